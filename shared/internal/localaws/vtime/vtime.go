@@ -1,0 +1,224 @@
+// Package vtime is the clock of the embedded AWS: a discrete-event scheduler
+// that runs one process at a time. Nothing under it needs a lock, hours pass
+// in milliseconds, and the same inputs always give the same interleaving.
+//
+// The goroutine that owns a Scheduler drives it: its own Sleep runs the world
+// for that long. Follow drives it by the wall clock instead.
+package vtime
+
+import (
+	"container/heap"
+	"context"
+	"iter"
+	"time"
+)
+
+// Scheduler implements platform.Clock. Only Do may be called from a goroutine
+// other than its owner and its processes.
+type Scheduler struct {
+	now      time.Time
+	timers   timerHeap
+	sequence uint64
+	current  *worker
+	idle     []*worker
+	outside  chan func()
+}
+
+// New returns a scheduler whose time stands at start.
+func New(start time.Time) *Scheduler {
+	return &Scheduler{now: start, outside: make(chan func())}
+}
+
+// Now returns the virtual time.
+func (s *Scheduler) Now() time.Time { return s.now }
+
+// After calls fn once d has passed. fn must not block; it may call Go.
+func (s *Scheduler) After(d time.Duration, fn func()) {
+	s.sequence++
+	heap.Push(&s.timers, timer{at: s.now.Add(max(d, 0)), sequence: s.sequence, fire: fn})
+}
+
+// Go starts a process, which may block in Sleep, Wait and Parallel.
+func (s *Scheduler) Go(body func()) {
+	s.After(0, func() {
+		w := s.takeWorker()
+		w.body = body
+		s.resume(w)
+	})
+}
+
+// Wait blocks the caller until the function given to arm is first called.
+func (s *Scheduler) Wait(arm func(wake func())) {
+	w, woken := s.current, false
+	arm(func() {
+		if !woken && w != nil {
+			s.After(0, func() { s.resume(w) })
+		}
+		woken = true
+	})
+	if w != nil {
+		w.yield(struct{}{})
+		return
+	}
+	for !woken {
+		if len(s.timers) == 0 {
+			panic("vtime: waiting for something that nothing is left to do")
+		}
+		s.fireNext()
+	}
+}
+
+// Sleep blocks the caller for d. It notices an ended context only before and
+// after, since contexts end outside virtual time.
+func (s *Scheduler) Sleep(ctx context.Context, d time.Duration) error {
+	if ctx.Err() == nil {
+		s.Wait(func(wake func()) { s.After(d, wake) })
+	}
+	return ctx.Err()
+}
+
+// Parallel calls body(0) to body(n-1) in at most width processes, and waits.
+func (s *Scheduler) Parallel(n, width int, body func(i int)) {
+	next := 0
+	work := func() {
+		for next < n {
+			next++
+			body(next - 1)
+		}
+	}
+	running := min(n, width)
+	if running <= 1 {
+		work()
+		return
+	}
+	s.Wait(func(wake func()) {
+		for range running {
+			s.Go(func() {
+				work()
+				if running--; running == 0 {
+					wake()
+				}
+			})
+		}
+	})
+}
+
+// Follow keeps virtual time level with the wall clock and serves Do, until
+// the context ends.
+func (s *Scheduler) Follow(ctx context.Context) {
+	began, origin := time.Now(), s.now
+	catchUp := func() {
+		target := origin.Add(time.Since(began))
+		for len(s.timers) > 0 && !s.timers[0].at.After(target) {
+			s.fireNext()
+		}
+		s.now = target
+	}
+	for {
+		catchUp()
+		var nextTimer <-chan time.Time
+		if len(s.timers) > 0 {
+			nextTimer = time.After(s.timers[0].at.Sub(s.now))
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-nextTimer:
+		case body := <-s.outside:
+			catchUp()
+			s.Go(body)
+		}
+	}
+}
+
+// Do runs body as a process of a scheduler that is in Follow, and waits for
+// it. After an error, body may still run.
+func (s *Scheduler) Do(ctx context.Context, body func()) error {
+	done := make(chan struct{})
+	select {
+	case s.outside <- func() { defer close(done); body() }:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	select {
+	case <-done:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Close frees the goroutines of finished processes. To leave none at all, let
+// every process end first.
+func (s *Scheduler) Close() {
+	for _, w := range s.idle {
+		w.stop()
+	}
+	s.idle = nil
+}
+
+func (s *Scheduler) fireNext() {
+	next := heap.Pop(&s.timers).(timer)
+	s.now = next.at
+	next.fire()
+}
+
+// A worker is a coroutine that runs one process after another, which spares
+// each of them growing a stack deep enough for the AWS SDK.
+type worker struct {
+	body  func()
+	next  func() (struct{}, bool)
+	yield func(struct{}) bool
+	stop  func()
+}
+
+func (s *Scheduler) takeWorker() *worker {
+	if last := len(s.idle) - 1; last >= 0 {
+		w := s.idle[last]
+		s.idle = s.idle[:last]
+		return w
+	}
+	w := &worker{}
+	w.next, w.stop = iter.Pull(func(yield func(struct{}) bool) {
+		w.yield = yield
+		for more := true; more; more = yield(struct{}{}) {
+			w.body()
+			w.body = nil
+			s.idle = append(s.idle, w)
+		}
+	})
+	return w
+}
+
+func (s *Scheduler) resume(w *worker) {
+	s.current = w
+	w.next()
+	s.current = nil
+}
+
+type timer struct {
+	at       time.Time
+	sequence uint64
+	fire     func()
+}
+
+type timerHeap []timer
+
+func (h timerHeap) Len() int      { return len(h) }
+func (h timerHeap) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
+func (h *timerHeap) Push(t any)   { *h = append(*h, t.(timer)) }
+
+func (h timerHeap) Less(i, j int) bool {
+	if order := h[i].at.Compare(h[j].at); order != 0 {
+		return order < 0
+	}
+	return h[i].sequence < h[j].sequence
+}
+
+func (h *timerHeap) Pop() any {
+	last := len(*h) - 1
+	t := (*h)[last]
+	(*h)[last] = timer{}
+	*h = (*h)[:last]
+	return t
+}

@@ -1,0 +1,86 @@
+package run
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Plan is what never changes about a run: its request, resolved against the
+// stack's settings and the account at the moment it was accepted. It is stored,
+// so a field may be added but never renamed or given a new meaning.
+type Plan struct {
+	// Request is the normalised request without its id and task token.
+	Request json.RawMessage `json:"request,omitempty"`
+
+	Name      string            `json:"name,omitempty"`
+	StartedBy string            `json:"startedBy,omitempty"`
+	RetryOf   string            `json:"retryOf,omitempty"`
+	Tags      map[string]string `json:"tags,omitempty"`
+	Priority  int               `json:"priority,omitempty"`
+	Limit     *Limit            `json:"limit,omitempty"`
+
+	// Count is the number of an array's members, and 0 for any other run.
+	Count int `json:"count,omitempty"`
+	// Indexes, if set, are the Count indexes that the array has in place of
+	// 0 to Count-1, in rising order.
+	Indexes []int `json:"indexes,omitempty"`
+
+	MaxWait       time.Duration `json:"maxWait,omitempty"`
+	LaunchTimeout time.Duration `json:"launchTimeout,omitempty"`
+	Timeout       time.Duration `json:"timeout,omitempty"`
+	StartRetries  int           `json:"startRetries,omitempty"`
+	Retries       int           `json:"retries,omitempty"`
+	// RetryOn holds reasons and decimal exit codes.
+	RetryOn []string `json:"retryOn,omitempty"`
+
+	// MultiRole tells a request with "roles" from a plain one, which has one
+	// nameless role of one task.
+	MultiRole bool   `json:"multiRole,omitempty"`
+	Roles     []Role `json:"roles,omitempty"`
+	// FallbackAfter[i] is the wait after which every role uses Options[i+1].
+	FallbackAfter []time.Duration `json:"fallbackAfter,omitempty"`
+}
+
+// Limit bounds how many runs with one key hold a slot at once.
+type Limit struct {
+	Key string `json:"key"`
+	Max int    `json:"max"`
+}
+
+// Role is a group of identical tasks. The first role is the leader.
+type Role struct {
+	Name  string `json:"name,omitempty"`
+	Count int    `json:"count"`
+	Min   int    `json:"min"`
+	// Options holds the way to launch as requested, then one per fallback.
+	Options []Option `json:"options"`
+}
+
+// Option is one way to launch a role's task.
+type Option struct {
+	// Cluster is an ECS cluster's name, or empty for a cluster of the run's own.
+	Cluster string `json:"cluster,omitempty"`
+	// Shape is a short hash of all that decides where the task can be placed,
+	// size included. Runs with one cluster and shape stand in one line.
+	Shape string `json:"shape"`
+	Size  Size   `json:"size"`
+	// Fargate is set when the task is known to launch on Fargate.
+	Fargate bool `json:"fargate,omitempty"`
+	// LaunchType is set when the request bypasses capacity providers.
+	LaunchType string `json:"launchType,omitempty"`
+	// Main names the containers that must exit 0.
+	Main []string `json:"main"`
+	// RunTask is the RunTask request, less what differs from launch to launch.
+	RunTask json.RawMessage `json:"runTask"`
+	// Definition is the RegisterTaskDefinition request of an inline definition,
+	// and Family the family in it, which is unique to its content.
+	Definition json.RawMessage `json:"definition,omitempty"`
+	Family     string          `json:"family,omitempty"`
+}
+
+// Size is an amount of a cluster's room: CPU units, MiB and GPUs.
+type Size struct {
+	CPU    int `json:"cpu,omitempty"`
+	Memory int `json:"memory,omitempty"`
+	GPU    int `json:"gpu,omitempty"`
+}
