@@ -1,0 +1,232 @@
+package localdynamo
+
+import (
+	"cmp"
+	"slices"
+)
+
+const (
+	maxPageBytes = 1 << 20
+	// afterAllKeys sorts after every result of attribute.sortable.
+	afterAllKeys = "\xff"
+)
+
+type getInput struct {
+	TableName      string
+	Key            attributes
+	ConsistentRead bool
+}
+
+type getOutput struct {
+	Item attributes `json:",omitempty"`
+}
+
+func (s *Service) getItem(in getInput) (getOutput, error) {
+	t, err := s.table(in.TableName)
+	if err != nil {
+		return getOutput{}, err
+	}
+	k, err := t.parseKey(in.Key)
+	if err != nil {
+		return getOutput{}, err
+	}
+	r := t.get(k)
+	s.usage.ReadUnits += readUnits(r.bytes(), in.ConsistentRead)
+	return getOutput{r.attributes()}, nil
+}
+
+type queryInput struct {
+	bindings
+	TableName, IndexName   string
+	KeyConditionExpression *string
+	ExclusiveStartKey      attributes
+	ScanIndexForward       *bool
+	Limit                  *int
+	ConsistentRead         bool
+}
+
+type queryOutput struct {
+	Items               []attributes
+	Count, ScannedCount int
+	LastEvaluatedKey    attributes `json:",omitempty"`
+}
+
+// span is the range keys of one partition from low up to, but without, high.
+type span struct{ hash, low, high string }
+
+func (s span) contains(k key) bool { return k.hash == s.hash && s.low <= k.sort && k.sort < s.high }
+
+func (s *Service) query(in queryInput) (queryOutput, error) {
+	out := queryOutput{Items: []attributes{}}
+	t, err := s.table(in.TableName)
+	if err != nil {
+		return out, err
+	}
+	v, err := in.source(t)
+	if err != nil {
+		return out, err
+	}
+	keys, err := in.span(s, t, v)
+	if err != nil {
+		return out, err
+	}
+	cursor, err := in.cursor(t, v, keys)
+	if err != nil {
+		return out, err
+	}
+	if in.Limit != nil && *in.Limit < 1 {
+		return out, invalid("Limit must be greater than or equal to 1")
+	}
+	bytes := 0
+	v.walk(keys, cursor, in.ScanIndexForward == nil || *in.ScanIndexForward, func(r *row) bool {
+		out.Items = append(out.Items, v.project(r.item))
+		bytes += r.size
+		// A full page has a cursor even when nothing follows it.
+		if bytes >= maxPageBytes || in.Limit != nil && len(out.Items) == *in.Limit {
+			out.LastEvaluatedKey = r.item.pick(v.cursorNames)
+		}
+		return out.LastEvaluatedKey == nil
+	})
+	out.Count, out.ScannedCount = len(out.Items), len(out.Items)
+	s.usage.ReadUnits += readUnits(bytes, in.ConsistentRead)
+	return out, nil
+}
+
+// walk visits the rows of a span that lie beyond the cursor, which may be nil.
+func (v *view) walk(keys span, cursor *row, forward bool, visit func(*row) bool) {
+	iterate, edge := v.rows.AscendGreaterOrEqual, keys.low
+	if !forward {
+		iterate, edge = v.rows.DescendLessOrEqual, keys.high
+	}
+	start := cmp.Or(cursor, &row{key: key{keys.hash, edge}})
+	startsOutside := cursor != nil || !forward
+	iterate(start, func(r *row) bool {
+		if startsOutside && r.key == start.key && r.primary == start.primary {
+			return true
+		}
+		return keys.contains(r.key) && visit(r)
+	})
+}
+
+func (in *queryInput) source(t *table) (*view, error) {
+	if in.IndexName == "" {
+		return &t.view, nil
+	}
+	i := slices.IndexFunc(t.indexes, func(x *index) bool { return x.name == in.IndexName })
+	if i < 0 {
+		return nil, invalid("The table does not have the specified index: %s", in.IndexName)
+	}
+	if in.ConsistentRead {
+		return nil, invalid("Consistent reads are not supported on global secondary indexes")
+	}
+	return &t.indexes[i].view, nil
+}
+
+func (in *queryInput) cursor(t *table, v *view, keys span) (*row, error) {
+	if in.ExclusiveStartKey == nil {
+		return nil, nil
+	}
+	k, complete := v.keyOf(in.ExclusiveStartKey)
+	primary, hasPrimary := t.keyOf(in.ExclusiveStartKey)
+	if !complete || !hasPrimary || len(in.ExclusiveStartKey) != len(v.cursorNames) {
+		return nil, invalid("The provided starting key is invalid")
+	}
+	if !keys.contains(k) {
+		return nil, invalid("The provided starting key is outside query boundaries based on provided conditions")
+	}
+	if in.IndexName == "" {
+		return &row{key: k}, nil
+	}
+	return &row{key: k, primary: primary}, nil
+}
+
+// span turns the key condition into the keys that it selects.
+func (in *queryInput) span(s *Service, t *table, v *view) (span, error) {
+	keys := span{high: afterAllKeys}
+	parsed, err := s.conditions.parse(cmp.Or(in.KeyConditionExpression, new("")))
+	if err != nil {
+		return keys, err
+	}
+	if err := in.check(parsed.placeholders); err != nil {
+		return keys, err
+	}
+	terms := []*condition{parsed.tree}
+	if parsed.tree.operator == "AND" {
+		terms = parsed.tree.parts
+	}
+	var seen []string
+	for _, term := range terms {
+		name, values, err := in.keyTerm(term, t, v)
+		switch {
+		case err != nil:
+		case slices.Contains(seen, name):
+			err = invalid("KeyConditionExpressions must only contain one condition per key")
+		case name != v.keyNames[0]:
+			err = keys.narrow(term.operator, values)
+		case term.operator == "=":
+			keys.hash = values[0].sortable()
+		}
+		if err != nil {
+			return keys, err
+		}
+		seen = append(seen, name)
+	}
+	if keys.hash == "" {
+		return keys, invalid("Query condition missed key schema element: %s", v.keyNames[0])
+	}
+	return keys, nil
+}
+
+// keyTerm returns the key that a term is about and the values it is compared with.
+func (in *queryInput) keyTerm(term *condition, t *table, v *view) (string, []attribute, error) {
+	if len(term.operands) < 2 || !slices.Contains(v.keyNames, in.name(term.operands[0])) {
+		return "", nil, invalid("Query key condition not supported")
+	}
+	name := in.name(term.operands[0])
+	var values []attribute
+	for _, o := range term.operands[1:] {
+		if !o.isValue() {
+			return "", nil, invalid("Query key condition not supported")
+		}
+		value := in.value(o, nil)
+		if err := t.checkKeys(v, attributes{name: value}); err != nil {
+			return "", nil, err
+		}
+		values = append(values, value)
+	}
+	return name, values, nil
+}
+
+func (s *span) narrow(operator string, values []attribute) error {
+	first, last := values[0].sortable(), values[len(values)-1].sortable()
+	justAfter := last + "\x00"
+	switch {
+	case first > last:
+		return invalid("The BETWEEN operator requires upper bound to be greater than or equal to lower bound")
+	case operator == "=" || operator == "BETWEEN":
+		s.low, s.high = first, justAfter
+	case operator == "<":
+		s.high = first
+	case operator == "<=":
+		s.high = justAfter
+	case operator == ">":
+		s.low = justAfter
+	case operator == ">=":
+		s.low = first
+	case operator == "begins_with" && values[0].N == nil:
+		s.low, s.high = first, afterPrefix(first)
+	default:
+		return invalid("Query key condition not supported: %s", operator)
+	}
+	return nil
+}
+
+// afterPrefix returns the least string above all that start with a sortable key.
+func afterPrefix(prefix string) string {
+	bound := []byte(prefix)
+	for bound[len(bound)-1] == 0xff {
+		bound = bound[:len(bound)-1]
+	}
+	bound[len(bound)-1]++
+	return string(bound)
+}

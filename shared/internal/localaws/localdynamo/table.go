@@ -1,0 +1,312 @@
+package localdynamo
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/btree"
+)
+
+const (
+	maxItemBytes     = 400 << 10
+	maxHashKeyBytes  = 2048
+	maxRangeKeyBytes = 1024
+	overheadBytes    = 100 // stored with each item and index entry
+	writeUnitBytes   = 1 << 10
+	readUnitBytes    = 4 << 10
+	maxExpiryDelay   = 48 * time.Hour
+	treeDegree       = 16
+)
+
+// key holds the sortable forms of a hash key and a range key.
+type key struct{ hash, sort string }
+
+func (k key) compare(other key) int {
+	if order := strings.Compare(k.hash, other.hash); order != 0 {
+		return order
+	}
+	return strings.Compare(k.sort, other.sort)
+}
+
+// row is an item's place in a table or an index.
+type row struct {
+	key key
+	// primary tells apart the entries of an index that share a key.
+	primary key
+	item    attributes
+	size    int // of the projection
+}
+
+func (r *row) before(other *row) bool {
+	if order := r.key.compare(other.key); order != 0 {
+		return order < 0
+	}
+	return r.primary.compare(other.primary) < 0
+}
+
+func (r *row) bytes() int {
+	if r == nil {
+		return 0
+	}
+	return r.size
+}
+
+func (r *row) attributes() attributes {
+	if r == nil {
+		return nil
+	}
+	return r.item
+}
+
+// view is what tables and indexes have in common: rows in key order.
+type view struct {
+	// keyNames is the hash key, and the range key if there is one.
+	keyNames []string
+	// cursorNames are the attributes of a LastEvaluatedKey.
+	cursorNames []string
+	// projected is nil where all attributes are.
+	projected []string
+	rows      *btree.BTreeG[*row]
+}
+
+func newView(hashKey, rangeKey string) view {
+	names := []string{hashKey}
+	if rangeKey != "" {
+		names = append(names, rangeKey)
+	}
+	return view{keyNames: names, cursorNames: names, rows: btree.NewG(treeDegree, (*row).before)}
+}
+
+func (v *view) keyOf(item attributes) (k key, complete bool) {
+	k.hash = item[v.keyNames[0]].sortable()
+	if len(v.keyNames) == 1 {
+		return k, k.hash != ""
+	}
+	k.sort = item[v.keyNames[1]].sortable()
+	return k, k.hash != "" && k.sort != ""
+}
+
+func (v *view) project(item attributes) attributes {
+	if v.projected == nil {
+		return item
+	}
+	return item.pick(v.projected)
+}
+
+// replace swaps one row for another. Either may be nil.
+func (v *view) replace(old, next *row) {
+	if old != nil && (next == nil || next.key != old.key) {
+		v.rows.Delete(old)
+	}
+	if next != nil {
+		v.rows.ReplaceOrInsert(next)
+	}
+}
+
+type table struct {
+	view
+	ttlAttribute string
+	indexes      []*index
+	keyKinds     map[string]kind
+	locked       map[key]bool
+}
+
+type index struct {
+	view
+	name string
+	// arrivals holds when the last change on its way here arrives, by item.
+	arrivals map[key]time.Time
+}
+
+func newTable(description Table) *table {
+	t := &table{
+		view:         newView(description.HashKey, description.RangeKey),
+		ttlAttribute: description.TTLAttribute,
+		keyKinds:     map[string]kind{},
+		locked:       map[key]bool{},
+	}
+	for _, d := range description.Indexes {
+		x := &index{view: newView(d.HashKey, d.RangeKey), name: d.Name, arrivals: map[key]time.Time{}}
+		x.cursorNames = distinct(x.keyNames, t.keyNames)
+		if !d.All {
+			x.projected = distinct(x.cursorNames, d.Include)
+		}
+		t.indexes = append(t.indexes, x)
+	}
+	return t
+}
+
+func distinct(a, b []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
+}
+
+func (t *table) get(k key) *row {
+	r, _ := t.rows.Get(&row{key: k})
+	return r
+}
+
+// parseKey checks the Key of a request.
+func (t *table) parseKey(given attributes) (key, error) {
+	k, complete := t.keyOf(given)
+	if !complete || len(given) != len(t.keyNames) {
+		return key{}, invalid("The provided key element does not match the schema")
+	}
+	return k, t.checkKeys(&t.view, given)
+}
+
+// checkKeys checks those keys of a table or index that the item has.
+func (t *table) checkKeys(v *view, item attributes) error {
+	for i, name := range v.keyNames {
+		value, present := item[name]
+		limit := [...]int{maxHashKeyBytes, maxRangeKeyBytes}[i]
+		switch {
+		case !present:
+		case value.kind() == kindBoolean || value.kind() != cmp.Or(t.keyKinds[name], value.kind()):
+			return invalid("One or more parameter values were invalid: Type mismatch for key %s", name)
+		case value.size() == 0:
+			return invalid("The AttributeValue for a key attribute cannot contain an empty value. Key: %s", name)
+		case value.size() > limit:
+			return invalid("Size of key %s has exceeded the maximum size limit of %d bytes", name, limit)
+		}
+	}
+	return nil
+}
+
+// newRow checks an item that is about to be stored.
+func (t *table) newRow(k key, item attributes) (*row, error) {
+	for _, x := range t.indexes {
+		if err := t.checkKeys(&x.view, item); err != nil {
+			return nil, err
+		}
+	}
+	r := &row{key: k, item: item, size: item.size()}
+	if r.size > maxItemBytes {
+		return nil, invalid("Item size has exceeded the maximum allowed size")
+	}
+	return r, nil
+}
+
+func (t *table) learnKeyKinds(v *view, item attributes) {
+	for _, name := range v.keyNames {
+		if t.keyKinds[name] == kindAbsent {
+			t.keyKinds[name] = item[name].kind()
+		}
+	}
+}
+
+// entryOf returns a table row's entry in the index, or nil if it has none.
+func (x *index) entryOf(r *row) *row {
+	k, complete := x.keyOf(r.attributes())
+	if !complete {
+		return nil
+	}
+	entry := &row{key: k, primary: r.key, item: r.item}
+	if x.projected == nil {
+		entry.size = r.size
+	}
+	for _, name := range x.projected {
+		if value, ok := r.item[name]; ok {
+			entry.size += len(name) + value.size()
+		}
+	}
+	return entry
+}
+
+func (x *index) sameProjection(a, b attributes) bool {
+	if x.projected == nil {
+		return a.same(b)
+	}
+	return !slices.ContainsFunc(x.projected, func(name string) bool { return !a[name].same(b[name]) })
+}
+
+// store replaces a row of a table and returns the write units that this
+// takes in its indexes. Either row may be nil.
+func (s *Service) store(t *table, old, next *row) (indexUnits float64) {
+	t.replace(old, next)
+	t.learnKeyKinds(&t.view, next.attributes())
+	s.usage.StoredBytes += storedBytes(next) - storedBytes(old)
+	for _, x := range t.indexes {
+		t.learnKeyKinds(&x.view, next.attributes())
+		indexUnits += s.reindex(x, old, next)
+	}
+	expiry := next.attributes()[t.ttlAttribute]
+	if expiry.N != nil && !expiry.same(old.attributes()[t.ttlAttribute]) {
+		s.scheduleExpiry(t, next.key, expiry)
+	}
+	return indexUnits
+}
+
+func (s *Service) reindex(x *index, old, next *row) (units float64) {
+	if x.sameProjection(old.attributes(), next.attributes()) {
+		return 0
+	}
+	from, to := x.entryOf(old), x.entryOf(next)
+	switch {
+	case from == nil && to == nil:
+		return 0
+	case from != nil && to != nil && from.key != to.key:
+		units = writeUnits(from.size) + writeUnits(to.size)
+	default:
+		units = writeUnits(max(from.bytes(), to.bytes()))
+	}
+	s.usage.StoredBytes += storedBytes(to) - storedBytes(from)
+	s.propagate(x, from, to)
+	return units
+}
+
+// propagate changes an index after its lag, behind the item's earlier changes.
+func (s *Service) propagate(x *index, from, to *row) {
+	primary, now := cmp.Or(from, to).primary, s.clock.Now()
+	earlier, behind := x.arrivals[primary]
+	var lag time.Duration
+	if s.IndexLag != nil {
+		lag = s.IndexLag()
+	}
+	if behind {
+		// Strictly later, so that arrival times identify changes.
+		lag = max(lag, earlier.Sub(now)+time.Nanosecond)
+	}
+	if lag <= 0 {
+		x.replace(from, to)
+		return
+	}
+	arrival := now.Add(lag)
+	x.arrivals[primary] = arrival
+	s.clock.After(lag, func() {
+		x.replace(from, to)
+		if x.arrivals[primary].Equal(arrival) {
+			delete(x.arrivals, primary)
+		}
+	})
+}
+
+// scheduleExpiry deletes an item late and free of charge, unless its TTL changes first.
+func (s *Service) scheduleExpiry(t *table, k key, expiry attribute) {
+	at := time.Unix(*expiry.N, 0).Add(time.Duration(s.random.Int64N(int64(maxExpiryDelay))))
+	s.clock.After(at.Sub(s.clock.Now()), func() {
+		if r := t.get(k); r.attributes()[t.ttlAttribute].same(expiry) {
+			s.store(t, r, nil)
+		}
+	})
+}
+
+func storedBytes(r *row) int64 {
+	if r == nil {
+		return 0
+	}
+	return int64(r.size + overheadBytes)
+}
+
+func writeUnits(bytes int) float64 {
+	return float64(max(1, (bytes+writeUnitBytes-1)/writeUnitBytes))
+}
+
+func readUnits(bytes int, consistent bool) float64 {
+	units := float64(max(1, (bytes+readUnitBytes-1)/readUnitBytes))
+	if consistent {
+		return units
+	}
+	return units / 2
+}
