@@ -9,7 +9,10 @@ package vtime
 import (
 	"container/heap"
 	"context"
+	"errors"
+	"fmt"
 	"iter"
+	"runtime/debug"
 	"time"
 )
 
@@ -20,6 +23,7 @@ type Scheduler struct {
 	timers   timerHeap
 	sequence uint64
 	current  *worker
+	workers  []*worker
 	idle     []*worker
 	outside  chan func()
 }
@@ -57,7 +61,9 @@ func (s *Scheduler) Wait(arm func(wake func())) {
 		woken = true
 	})
 	if w != nil {
-		w.yield(struct{}{})
+		if !w.yield(struct{}{}) {
+			panic(errClosed)
+		}
 		return
 	}
 	for !woken {
@@ -148,13 +154,17 @@ func (s *Scheduler) Do(ctx context.Context, body func()) error {
 	}
 }
 
-// Close frees the goroutines of finished processes. To leave none at all, let
-// every process end first.
+// errClosed unwinds a process that Close finds blocked.
+var errClosed = errors.New("vtime: the scheduler is closed")
+
+// Close drops all timers and ends all processes, running their deferred calls,
+// so that no goroutine is left. Only the owner may call it.
 func (s *Scheduler) Close() {
-	for _, w := range s.idle {
+	for _, w := range s.workers {
+		s.current = w
 		w.stop()
 	}
-	s.idle = nil
+	s.current, s.workers, s.idle, s.timers = nil, nil, nil, nil
 }
 
 func (s *Scheduler) fireNext() {
@@ -180,6 +190,7 @@ func (s *Scheduler) takeWorker() *worker {
 	}
 	w := &worker{}
 	w.next, w.stop = iter.Pull(func(yield func(struct{}) bool) {
+		defer passPanicOn()
 		w.yield = yield
 		for more := true; more; more = yield(struct{}{}) {
 			w.body()
@@ -187,13 +198,23 @@ func (s *Scheduler) takeWorker() *worker {
 			s.idle = append(s.idle, w)
 		}
 	})
+	s.workers = append(s.workers, w)
 	return w
+}
+
+// passPanicOn adds the process's stack to a panic, which surfaces in the owner
+// and would show only the owner's.
+func passPanicOn() {
+	cause := recover()
+	if err, _ := cause.(error); cause != nil && !errors.Is(err, errClosed) {
+		panic(fmt.Sprintf("%v\n\nin a process of the virtual clock:\n%s", cause, debug.Stack()))
+	}
 }
 
 func (s *Scheduler) resume(w *worker) {
 	s.current = w
+	defer func() { s.current = nil }()
 	w.next()
-	s.current = nil
 }
 
 type timer struct {

@@ -1,0 +1,522 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Transform: AWS::Serverless-2016-10-31
+Description: ecsq, a serverless queue in front of Amazon ECS
+
+# Logical ids are part of the contract: renaming one replaces its resource.
+
+Parameters:
+  DefaultCluster:
+    Type: String
+    Default: ""
+    AllowedPattern: "[A-Za-z0-9_-]{0,255}"
+    Description: >-
+      Name of the cluster for requests that name none. If empty, a multi-role run gets a cluster of
+      its own and any other run uses "default".
+  Subnets:
+    Type: String
+    Default: ""
+    Description: Comma-separated subnet ids for awsvpc requests that name no network.
+  SecurityGroups:
+    Type: String
+    Default: ""
+    Description: Comma-separated security group ids that go with Subnets.
+  AssignPublicIp:
+    Type: String
+    Default: DISABLED
+    AllowedValues: [ENABLED, DISABLED]
+    Description: Whether Fargate tasks in Subnets get a public address, which a public subnet needs to pull images.
+  AllowedClusters:
+    Type: CommaDelimitedList
+    Default: "*"
+    AllowedPattern: "[A-Za-z0-9_*?-]+"
+    Description: Comma-separated names of the clusters that senders may launch in. * and ? are wildcards.
+  PassableRoles:
+    Type: String
+    Default: ""
+    AllowedPattern: "(arn:[^, ]+(,arn:[^, ]+)*)?"
+    Description: >-
+      Comma-separated ARNs, without spaces, of the roles that senders' tasks may use besides the
+      stack's own execution role. * and ? are wildcards. Every sender can act as each of them.
+  AllowHostAccess:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: >-
+      Whether inline task definitions may reach the host (privileged, host volumes or devices, host
+      network, PID or IPC mode, added capabilities).
+  LaunchRateShare:
+    Type: Number
+    Default: 80
+    MinValue: 1
+    MaxValue: 100
+    Description: Percentage of the account's ECS launch rate that this stack may take.
+  IntakeConcurrency:
+    Type: Number
+    Default: 100
+    MinValue: 2
+    MaxValue: 1000
+    Description: Most submitter invocations at once for each of the two queues.
+  EventBusName:
+    Type: String
+    Default: default
+    AllowedPattern: "[A-Za-z0-9._/-]{1,256}"
+    Description: Name of the existing event bus that gets Run State Change events.
+  AlarmTopicArn:
+    Type: String
+    Default: ""
+    Description: SNS topic that the alarms notify. If empty, they only change state.
+  WaitAlarmSeconds:
+    Type: Number
+    Default: 3600
+    MinValue: 60
+    Description: The LongWait alarm fires when a run has waited longer than this.
+  LogRetentionDays:
+    Type: Number
+    Default: 30
+    AllowedValues: [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653]
+    Description: How long the logs of the functions and of short-form tasks are kept.
+
+Conditions:
+  HasPassableRoles: !Not [!Equals [!Ref PassableRoles, ""]]
+  HasAlarmTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
+
+Globals:
+  Function:
+    Runtime: provided.al2023
+    Handler: bootstrap
+    Architectures: [arm64]
+    MemorySize: 256
+    Environment:
+      Variables:
+        ECSQ_STACK: !Ref AWS::StackName
+        ECSQ_ACCOUNT: !Ref AWS::AccountId
+        ECSQ_TABLE: !Ref Table
+        ECSQ_QUEUE_URL: !Ref Queue
+        ECSQ_WAKE_QUEUE_URL: !Ref WakeQueue
+        ECSQ_DEAD_LETTER_QUEUE_URL: !Ref DeadLetterQueue
+        ECSQ_EVENT_BUS: !Ref EventBusName
+        ECSQ_TASK_LOG_GROUP: !Ref TaskLogGroup
+        ECSQ_EXECUTION_ROLE: !GetAtt TaskExecutionRole.Arn
+        ECSQ_DEFAULT_CLUSTER: !Ref DefaultCluster
+        ECSQ_SUBNETS: !Ref Subnets
+        ECSQ_SECURITY_GROUPS: !Ref SecurityGroups
+        ECSQ_ASSIGN_PUBLIC_IP: !Ref AssignPublicIp
+        ECSQ_ALLOWED_CLUSTERS: !Join [",", !Ref AllowedClusters]
+        ECSQ_PASSABLE_ROLES: !Ref PassableRoles
+        ECSQ_ALLOW_HOST_ACCESS: !Ref AllowHostAccess
+        ECSQ_LAUNCH_RATE_SHARE: !Ref LaunchRateShare
+
+Resources:
+  # ---- Queues ----
+
+  Queue:
+    Type: AWS::SQS::Queue
+    Properties:
+      MessageRetentionPeriod: 1209600
+      SqsManagedSseEnabled: true
+      VisibilityTimeout: 180 # six times the submitter's timeout
+      RedrivePolicy:
+        deadLetterTargetArn: !GetAtt DeadLetterQueue.Arn
+        # A waiting run is acknowledged long before this; only a message that
+        # cannot be stored for days gets here.
+        maxReceiveCount: 1000
+
+  # Wakes have a queue of their own so that they never wait behind a burst.
+  # It needs no dead letters: the sweep repeats whatever a lost wake asked for.
+  WakeQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      MessageRetentionPeriod: 3600
+      SqsManagedSseEnabled: true
+      VisibilityTimeout: 180
+
+  DeadLetterQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      MessageRetentionPeriod: 1209600
+      SqsManagedSseEnabled: true
+
+  # ECS events that the finalizer never took. The sweep covers for them, so
+  # they are kept apart from the requests that someone must look at.
+  FailedEventQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      MessageRetentionPeriod: 1209600
+      SqsManagedSseEnabled: true
+
+  QueuesPolicy:
+    Type: AWS::SQS::QueuePolicy
+    Properties:
+      Queues: [!Ref Queue, !Ref WakeQueue, !Ref DeadLetterQueue]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: TLSOnly
+            Effect: Deny
+            Principal: "*"
+            Action: sqs:*
+            Resource: "*"
+            Condition: {Bool: {aws:SecureTransport: "false"}}
+
+  FailedEventQueuePolicy:
+    Type: AWS::SQS::QueuePolicy
+    Properties:
+      Queues: [!Ref FailedEventQueue]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: TLSOnly
+            Effect: Deny
+            Principal: "*"
+            Action: sqs:*
+            Resource: !GetAtt FailedEventQueue.Arn
+            Condition: {Bool: {aws:SecureTransport: "false"}}
+          - Sid: UndeliveredEvents
+            Effect: Allow
+            Principal: {Service: events.amazonaws.com}
+            Action: sqs:SendMessage
+            Resource: !GetAtt FailedEventQueue.Arn
+            Condition:
+              ArnEquals:
+                aws:SourceArn:
+                  - !GetAtt FinalizerTaskStopped.Arn
+                  - !GetAtt FinalizerTaskStarted.Arn
+                  - !GetAtt FinalizerInstanceChanged.Arn
+
+  # ---- State ----
+
+  Table:
+    Type: AWS::DynamoDB::Table
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
+      TimeToLiveSpecification: {AttributeName: expires, Enabled: true}
+      AttributeDefinitions:
+        - {AttributeName: pk, AttributeType: S}
+        - {AttributeName: sk, AttributeType: S}
+        - {AttributeName: shard, AttributeType: S}
+        - {AttributeName: dueAt, AttributeType: "N"}
+        - {AttributeName: submittedAt, AttributeType: "N"}
+        - {AttributeName: line, AttributeType: S}
+        - {AttributeName: place, AttributeType: S}
+      KeySchema:
+        - {AttributeName: pk, KeyType: HASH}
+        - {AttributeName: sk, KeyType: RANGE}
+      GlobalSecondaryIndexes:
+        - IndexName: due # unfinished runs, by when the sweep must look at them
+          KeySchema:
+            - {AttributeName: shard, KeyType: HASH}
+            - {AttributeName: dueAt, KeyType: RANGE}
+          Projection: {ProjectionType: INCLUDE, NonKeyAttributes: [census]}
+        - IndexName: line # runs that want a launch, in the order they get one
+          KeySchema:
+            - {AttributeName: line, KeyType: HASH}
+            - {AttributeName: place, KeyType: RANGE}
+          Projection: {ProjectionType: KEYS_ONLY}
+        - IndexName: submitted # all runs, for listing
+          KeySchema:
+            - {AttributeName: shard, KeyType: HASH}
+            - {AttributeName: submittedAt, KeyType: RANGE}
+          Projection: {ProjectionType: KEYS_ONLY}
+
+  # ---- Functions ----
+
+  Submitter:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: go1.x
+    Properties:
+      Description: Accepts requests from SQS and launches them on ECS
+      CodeUri: functions/submitter
+      Timeout: 30
+      Role: !GetAtt SubmitterRole.Arn
+      LoggingConfig: {LogGroup: !Ref SubmitterLogGroup}
+      # A long line is launched by a chain of wakes, which Lambda would cut at
+      # 16. Each link must launch or move a run, so the line bounds the chain.
+      RecursiveLoop: Allow
+      Events:
+        Requests:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt Queue.Arn
+            BatchSize: 10
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: {MaximumConcurrency: !Ref IntakeConcurrency}
+        Wakes:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt WakeQueue.Arn
+            BatchSize: 10
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: {MaximumConcurrency: !Ref IntakeConcurrency}
+
+  Finalizer:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: go1.x
+    Properties:
+      Description: Settles run status from ECS events, and sweeps up what they miss
+      CodeUri: functions/finalizer
+      Timeout: 60
+      Role: !GetAtt FinalizerRole.Arn
+      LoggingConfig: {LogGroup: !Ref FinalizerLogGroup}
+      EventInvokeConfig:
+        MaximumEventAgeInSeconds: 3600
+        MaximumRetryAttempts: 2
+        DestinationConfig:
+          OnFailure: {Type: SQS, Destination: !GetAtt FailedEventQueue.Arn}
+      Events:
+        TaskStopped: # anyone's task, since each one frees room
+          Type: EventBridgeRule
+          Properties:
+            Pattern:
+              source: [aws.ecs]
+              detail-type: [ECS Task State Change]
+              detail: {lastStatus: [STOPPED]}
+            DeadLetterConfig: {Arn: !GetAtt FailedEventQueue.Arn}
+        TaskStarted:
+          Type: EventBridgeRule
+          Properties:
+            Pattern:
+              source: [aws.ecs]
+              detail-type: [ECS Task State Change]
+              detail:
+                lastStatus: [PENDING, RUNNING]
+                startedBy: [{prefix: ecsq/}]
+            DeadLetterConfig: {Arn: !GetAtt FailedEventQueue.Arn}
+        InstanceChanged:
+          Type: EventBridgeRule
+          Properties:
+            Pattern:
+              source: [aws.ecs]
+              detail-type: [ECS Container Instance State Change]
+              detail: {status: [ACTIVE], agentConnected: [true]}
+            DeadLetterConfig: {Arn: !GetAtt FailedEventQueue.Arn}
+        Sweep:
+          Type: Schedule
+          Properties:
+            Schedule: rate(1 minute)
+
+  SubmitterLogGroup:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      RetentionInDays: !Ref LogRetentionDays
+
+  FinalizerLogGroup:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      RetentionInDays: !Ref LogRetentionDays
+
+  TaskLogGroup:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      RetentionInDays: !Ref LogRetentionDays
+
+  # ---- Permissions ----
+
+  # What it takes to move a run on, which both functions do.
+  AdvanceRunsPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action:
+              - dynamodb:GetItem
+              - dynamodb:Query
+              - dynamodb:PutItem
+              - dynamodb:UpdateItem
+              - dynamodb:DeleteItem
+            Resource: [!GetAtt Table.Arn, !Sub "${Table.Arn}/index/*"]
+          - Effect: Allow
+            Action: sqs:SendMessage
+            Resource: !GetAtt WakeQueue.Arn
+          - Effect: Allow
+            Action: events:PutEvents
+            Resource: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/${EventBusName}
+            Condition: {StringEquals: {events:source: ecsq}}
+          - Effect: Allow # the token is the authority; these take no resource
+            Action: [states:SendTaskSuccess, states:SendTaskFailure]
+            Resource: "*"
+          - Effect: Allow
+            Action: ecs:DescribeTasks
+            Resource: !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:task/*
+          - Effect: Allow
+            Action: ecs:ListTasks
+            Resource: "*"
+          - Effect: Allow
+            Action: ecs:DescribeClusters
+            Resource: !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:cluster/*
+          - Effect: Allow
+            Action: ecs:StopTask
+            Resource: !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:task/*
+            Condition: {StringEquals: {aws:ResourceTag/ecsq:stack: !Ref AWS::StackName}}
+
+  SubmitterRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}
+      ManagedPolicyArns: [!Ref AdvanceRunsPolicy]
+      Policies:
+        - PolicyName: submit
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt SubmitterLogGroup.Arn
+              - Effect: Allow
+                Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes, sqs:ChangeMessageVisibility]
+                Resource: [!GetAtt Queue.Arn, !GetAtt WakeQueue.Arn]
+              - Effect: Allow
+                Action: sqs:SendMessage
+                Resource: !GetAtt DeadLetterQueue.Arn
+              - Effect: Allow # takes no resource
+                Action: ecs:DescribeTaskDefinition
+                Resource: "*"
+              - Effect: Allow
+                Action: ecs:RegisterTaskDefinition
+                Resource: !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:task-definition/ecsq-*
+              - Sid: RunInAllowedClusters
+                Effect: Allow
+                Action: ecs:RunTask
+                Resource: !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:task-definition/*
+                Condition:
+                  ArnLike:
+                    ecs:cluster: !Split
+                      - ","
+                      - !Sub
+                        - arn:*:ecs:*:*:cluster/${Names}
+                        - Names: !Join [",arn:*:ecs:*:*:cluster/", !Ref AllowedClusters]
+              - Sid: RunInOwnClusters
+                Effect: Allow
+                Action: ecs:RunTask
+                Resource: !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:task-definition/*
+                Condition:
+                  ArnLike:
+                    ecs:cluster: !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:cluster/ecsq_${AWS::StackName}_*
+              - Effect: Allow
+                Action: ecs:CreateCluster
+                Resource: !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:cluster/ecsq_${AWS::StackName}_*
+                Condition: {StringEquals: {aws:RequestTag/ecsq:stack: !Ref AWS::StackName}}
+              - Effect: Allow
+                Action: ecs:TagResource
+                Resource: !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:*
+                Condition: {StringEquals: {ecs:CreateAction: [RunTask, CreateCluster, RegisterTaskDefinition]}}
+              - Effect: Allow
+                Action: iam:PassRole
+                Resource: !GetAtt TaskExecutionRole.Arn
+                Condition: {StringEquals: {iam:PassedToService: ecs-tasks.amazonaws.com}}
+              - !If
+                - HasPassableRoles
+                - Effect: Allow # ecs.amazonaws.com takes the role that manages a task's EBS volume
+                  Action: iam:PassRole
+                  Resource: !Split [",", !Ref PassableRoles]
+                  Condition: {StringEquals: {iam:PassedToService: [ecs-tasks.amazonaws.com, ecs.amazonaws.com]}}
+                - !Ref AWS::NoValue
+
+  FinalizerRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}
+      ManagedPolicyArns: [!Ref AdvanceRunsPolicy]
+      Policies:
+        - PolicyName: finalize
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt FinalizerLogGroup.Arn
+              - Effect: Allow
+                Action: sqs:SendMessage
+                Resource: [!GetAtt Queue.Arn, !GetAtt FailedEventQueue.Arn]
+              - Effect: Allow
+                Action: ecs:DeleteCluster
+                Resource: !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:cluster/ecsq_${AWS::StackName}_*
+                Condition: {StringEquals: {aws:ResourceTag/ecsq:stack: !Ref AWS::StackName}}
+
+  # Pulls images from this account's ECR and writes task logs. It reads no
+  # secret: a request with secrets names an execution role that may.
+  TaskExecutionRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: ecs-tasks.amazonaws.com}
+            Action: sts:AssumeRole
+            Condition: {StringEquals: {aws:SourceAccount: !Ref AWS::AccountId}}
+      Policies:
+        - PolicyName: pull-and-log
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ecr:GetAuthorizationToken
+                Resource: "*"
+              - Effect: Allow
+                Action: [ecr:BatchCheckLayerAvailability, ecr:BatchGetImage, ecr:GetDownloadUrlForLayer]
+                Resource: !Sub arn:${AWS::Partition}:ecr:*:${AWS::AccountId}:repository/*
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt TaskLogGroup.Arn
+
+  SubmitPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Send, cancel and follow ecsq runs
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: sqs:SendMessage
+            Resource: [!GetAtt Queue.Arn, !GetAtt WakeQueue.Arn]
+          - Effect: Allow
+            Action: [dynamodb:GetItem, dynamodb:Query]
+            Resource: [!GetAtt Table.Arn, !Sub "${Table.Arn}/index/*"]
+          - Effect: Allow
+            Action: cloudformation:DescribeStacks
+            Resource: !Ref AWS::StackId
+          - Effect: Allow
+            Action: logs:GetLogEvents
+            Resource: !GetAtt TaskLogGroup.Arn
+
+Outputs:
+  QueueUrl:
+    Description: Where requests and cancels are sent
+    Value: !Ref Queue
+  QueueArn:
+    Description: The same queue, for Scheduler targets and IAM policies
+    Value: !GetAtt Queue.Arn
+  WakeQueueUrl:
+    Description: Where a cancel gets ahead of a burst
+    Value: !Ref WakeQueue
+  DeadLetterQueueUrl:
+    Description: Refused requests, untouched, with the cause as an attribute
+    Value: !Ref DeadLetterQueue
+  TableName:
+    Description: The table of runs, which outlives the stack
+    Value: !Ref Table
+  TaskLogGroupName:
+    Description: Output of tasks sent in the short form
+    Value: !Ref TaskLogGroup
+  TaskExecutionRoleArn:
+    Description: Execution role of inline definitions that name none
+    Value: !GetAtt TaskExecutionRole.Arn
+  SubmitPolicyArn:
+    Description: Attach to whoever sends runs
+    Value: !Ref SubmitPolicy
+  DashboardUrl:
+    Description: The stack's CloudWatch dashboard
+    Value: !Sub https://${AWS::Region}.console.aws.amazon.com/cloudwatch/home?region=${AWS::Region}#dashboards/dashboard/${AWS::StackName}-${AWS::Region}
