@@ -1,0 +1,228 @@
+package request
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ecs"
+	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
+)
+
+// MaxOverridesLength is ECS's limit on a task's overrides, as JSON.
+const MaxOverridesLength = 8192
+
+// Binding is what follows from a task and its definition together.
+type Binding struct {
+	// Main names the containers that must exit 0.
+	Main []string
+	// Overrides are the request's, with command, env and the like folded in.
+	Overrides types.TaskOverride
+	// CPU, Memory and GPU are the room that the task takes.
+	CPU, Memory, GPU int
+}
+
+// Bind fits a task to its definition, and adds what does not fit to problems.
+func (t *Task) Bind(definition *ecs.RegisterTaskDefinitionInput, fargate bool, problems *Problems) Binding {
+	names := containerNames(definition)
+	known := func(path, name string) {
+		if !problems.full() && !slices.Contains(names, name) {
+			problems.Add(path, "the task definition has no container %s; it has %s", Quote(name), listNames(names))
+		}
+	}
+	for i, name := range t.overridden() {
+		known(itemPath(t.Path("overrides.containerOverrides"), i)+".name", name)
+	}
+	if t.MainContainer != "" {
+		known(t.Path("mainContainer"), t.MainContainer)
+	}
+	b := Binding{Main: t.mainContainers(definition)}
+	switch {
+	case len(b.Main) == 0:
+		problems.Add(t.Path("taskDefinition"), "has no essential container")
+	case len(names) > maxContainers:
+		problems.Add(t.Path("taskDefinition"), "has %d containers; ECS's limit is %d", len(names), maxContainers)
+		return b
+	case len(b.Main) > 1 && (t.Command != nil || t.GPU > 0):
+		problems.Add(t.Path("mainContainer"), "is required, to say which of %s gets the command or the GPUs", listNames(b.Main))
+	}
+	b.Overrides = t.fold(definition, b.Main)
+	b.measure(definition)
+	t.checkLength(b, problems)
+	if fargate {
+		t.checkFargate(definition, b, problems)
+	}
+	return b
+}
+
+// maxContainers is ECS's quota of containers in a task definition.
+const maxContainers = 10
+
+// checkUnbound checks what can be known of a task whose definition is a name.
+func (t *Task) checkUnbound(fargate bool, problems *Problems) {
+	// The main container is taken to be whichever makes the overrides shortest.
+	b := Binding{Main: []string{cmp.Or(t.MainContainer, cmp.Or(t.overridden()...), "?")}}
+	definition := &ecs.RegisterTaskDefinitionInput{}
+	b.Overrides = t.fold(definition, b.Main)
+	b.measure(definition)
+	t.checkLength(b, problems)
+	if !fargate {
+		return
+	}
+	t.checkFargateFeatures(b, problems)
+	if b.CPU > 0 && b.Memory > 0 {
+		t.checkFargateSize(b.CPU, b.Memory, false, problems)
+	}
+}
+
+func containerNames(definition *ecs.RegisterTaskDefinitionInput) []string {
+	var names []string
+	for _, container := range definition.ContainerDefinitions {
+		names = append(names, aws.ToString(container.Name))
+	}
+	return names
+}
+
+func listNames(names []string) string { return shorten(strings.Join(names, ", "), 4*maxShownRunes) }
+
+// overridden returns the containers that the request's overrides name.
+func (t *Task) overridden() []string {
+	var names []string
+	if t.Overrides != nil {
+		for _, container := range t.Overrides.ContainerOverrides {
+			names = append(names, aws.ToString(container.Name))
+		}
+	}
+	return names
+}
+
+func (t *Task) mainContainers(definition *ecs.RegisterTaskDefinitionInput) []string {
+	if t.MainContainer != "" {
+		return []string{t.MainContainer}
+	}
+	var essential, routers, overridden []string
+	named := t.overridden()
+	for _, container := range definition.ContainerDefinitions {
+		switch name := aws.ToString(container.Name); {
+		case container.Essential != nil && !*container.Essential:
+		case container.FirelensConfiguration != nil:
+			routers = append(routers, name)
+		default:
+			if essential = append(essential, name); slices.Contains(named, name) {
+				overridden = append(overridden, name)
+			}
+		}
+	}
+	switch {
+	case len(essential) == 0:
+		return routers
+	case len(overridden) == 1:
+		return overridden
+	}
+	return essential
+}
+
+// measure sets the size as ECS reckons it for placement: the task's own, or
+// else the sum of what its containers reserve.
+func (b *Binding) measure(definition *ecs.RegisterTaskDefinitionInput) {
+	var cpu, memory int
+	for _, container := range definition.ContainerDefinitions {
+		var override types.ContainerOverride
+		if i := indexOf(&b.Overrides, aws.ToString(container.Name)); i >= 0 {
+			override = b.Overrides.ContainerOverrides[i]
+		}
+		cpu += int(cmp.Or(aws.ToInt32(override.Cpu), container.Cpu))
+		memory += int(aws.ToInt32(cmp.Or(override.MemoryReservation, container.MemoryReservation, override.Memory, container.Memory)))
+		if override.ResourceRequirements == nil {
+			b.GPU += gpusIn(container.ResourceRequirements)
+		}
+	}
+	for _, override := range b.Overrides.ContainerOverrides {
+		b.GPU += gpusIn(override.ResourceRequirements)
+	}
+	b.CPU = cmp.Or(cpuUnit.of(b.Overrides.Cpu), cpuUnit.of(definition.Cpu), cpu)
+	b.Memory = cmp.Or(memoryUnit.of(b.Overrides.Memory), memoryUnit.of(definition.Memory), memory)
+}
+
+func gpusIn(requirements []types.ResourceRequirement) (count int) {
+	for _, requirement := range requirements {
+		if requirement.Type == types.ResourceTypeGpu {
+			n, err := strconv.ParseUint(aws.ToString(requirement.Value), 10, 16)
+			if err != nil {
+				n = 1 // a word, such as ALL: at least one
+			}
+			count += int(n)
+		}
+	}
+	return count
+}
+
+func (t *Task) checkLength(b Binding, problems *Problems) {
+	length := utf8.RuneCount(Wire(t.longest.Apply(b.Overrides, b.Main)))
+	if length <= MaxOverridesLength {
+		return
+	}
+	key := "overrides"
+	if t.Overrides == nil && t.Env != nil {
+		key = "env"
+	} else if t.Overrides == nil && t.Command != nil {
+		key = "command"
+	}
+	problems.Add(t.Path(key), "the overrides come to %d characters as JSON, counting command, env and ecsq's own variables; ECS's limit is %d, so pass large inputs by reference",
+		length, MaxOverridesLength)
+}
+
+func (t *Task) checkFargate(definition *ecs.RegisterTaskDefinitionInput, b Binding, problems *Problems) {
+	t.checkFargateFeatures(b, problems)
+	// ecsq chooses awsvpc for a definition of its own that has no mode.
+	if mode := definition.NetworkMode; mode != types.NetworkModeAwsvpc && (mode != "" || t.TaskDefinition != nil) {
+		problems.Add(t.Path("taskDefinition"), "has the network mode %s, and Fargate needs awsvpc", cmp.Or(mode, types.NetworkModeBridge))
+	}
+	windows := definition.RuntimePlatform != nil && strings.HasPrefix(string(definition.RuntimePlatform.OperatingSystemFamily), "WINDOWS")
+	cpu, memory := cmp.Or(b.Overrides.Cpu, definition.Cpu), cmp.Or(b.Overrides.Memory, definition.Memory)
+	t.checkFargateSize(cpuUnit.of(cpu), memoryUnit.of(memory), windows, problems)
+}
+
+func (t *Task) checkFargateFeatures(b Binding, problems *Problems) {
+	if b.GPU > 0 {
+		key := "taskDefinition"
+		if t.GPU > 0 {
+			key = "gpu"
+		} else if t.Overrides != nil && slices.ContainsFunc(t.Overrides.ContainerOverrides, asksForGPUs) {
+			key = "overrides"
+		}
+		problems.Add(t.Path(key), `Fargate has no GPUs; use "launchType": "EC2" or a capacity provider that has them`)
+	}
+	if len(t.PlacementConstraints) > 0 {
+		problems.Add(t.Path("placementConstraints"), "Fargate takes no placement constraints")
+	}
+	if len(t.PlacementStrategy) > 0 {
+		problems.Add(t.Path("placementStrategy"), "Fargate takes no placement strategy")
+	}
+}
+
+func asksForGPUs(override types.ContainerOverride) bool {
+	return gpusIn(override.ResourceRequirements) > 0
+}
+
+func (t *Task) checkFargateSize(cpu, memory int, windows bool, problems *Problems) {
+	err := CheckFargateSize(cpu, memory, windows)
+	if err == nil {
+		return
+	}
+	key := "taskDefinition"
+	switch {
+	case t.Memory > 0:
+		key = "memory"
+	case t.CPU > 0:
+		key = "cpu"
+	case t.Overrides != nil && t.Overrides.Memory != nil:
+		key = "overrides.memory"
+	case t.Overrides != nil && t.Overrides.Cpu != nil:
+		key = "overrides.cpu"
+	}
+	problems.Add(t.Path(key), "%v", err)
+}

@@ -1,0 +1,92 @@
+package request
+
+import (
+	"encoding/json"
+	"maps"
+)
+
+// layers is the task fields of a request, with a role's and a fallback's laid
+// over them.
+type layers struct {
+	fields object
+	// origins holds the path of the layer that set each field.
+	origins map[string]string
+	// path is that of the last layer.
+	path string
+}
+
+// displaces pairs the fields that clear each other when a layer sets one.
+var displaces = map[string]string{
+	"launchType":               "capacityProviderStrategy",
+	"capacityProviderStrategy": "launchType",
+	"image":                    "taskDefinition",
+	"taskDefinition":           "image",
+}
+
+// under returns l with another layer over it.
+func (l layers) under(layer object, path string) layers {
+	result := layers{fields: object{}, origins: map[string]string{}, path: path}
+	maps.Copy(result.fields, l.fields)
+	maps.Copy(result.origins, l.origins)
+	for key := range layer {
+		delete(result.fields, displaces[key])
+	}
+	if layer["launchType"] != nil || layer["capacityProviderStrategy"] != nil {
+		// ECS refuses these on the other kind of capacity, and an empty value
+		// can't clear them, since it means "unused".
+		if namesFargate(layer) {
+			delete(result.fields, "placementConstraints")
+			delete(result.fields, "placementStrategy")
+		} else {
+			delete(result.fields, "platformVersion")
+		}
+	}
+	for key, value := range layer {
+		if s := model().task.get(key); s != nil {
+			if inherited := result.fields[key]; s.kind == pairsKind && inherited != nil {
+				value = mergePairs(s, inherited, value)
+			}
+			result.fields[key], result.origins[key] = value, path
+		}
+	}
+	return result
+}
+
+func namesFargate(layer object) bool {
+	for _, item := range objects(layer, "capacityProviderStrategy") {
+		if isFargateProvider(get[string](item, "capacityProvider")) {
+			return true
+		}
+	}
+	return layer["launchType"] == choice("FARGATE")
+}
+
+func mergePairs(s *shape, outer, inner any) any {
+	merged := object{}
+	if s.asMap {
+		maps.Copy(merged, outer.(object))
+		maps.Copy(merged, inner.(object))
+		return merged
+	}
+	for _, list := range []any{outer, inner} {
+		for _, item := range list.([]any) {
+			merged[get[string](item.(object), s.pairKey)] = item.(object)[s.pairValue]
+		}
+	}
+	return pairList(merged, s.pairKey, s.pairValue)
+}
+
+// task gives the fields their Go types, and returns their size as JSON.
+func (l layers) task() (Task, int) {
+	fields := l.fields
+	if inline, isInline := fields["taskDefinition"].(object); isInline {
+		fields = maps.Clone(fields)
+		fields["definition"] = inline
+		delete(fields, "taskDefinition")
+	}
+	task, encoded := Task{path: l.path, origins: l.origins}, encode(fields)
+	if err := json.Unmarshal(encoded, &task); err != nil {
+		panic("request: the model and the SDK's types disagree: " + err.Error())
+	}
+	return task, len(encoded)
+}

@@ -1,0 +1,298 @@
+package request
+
+import (
+	"maps"
+	"math"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/ecs"
+	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
+)
+
+type kind uint8
+
+const (
+	textKind kind = iota
+	integerKind
+	booleanKind
+	enumKind
+	listKind
+	mapKind
+	structKind
+	pairsKind
+	durationKind
+	cpuKind
+	memoryKind
+	definitionKind
+	indexesKind
+	retryOnKind
+)
+
+// shape says what a value may be and how it is normalised.
+type shape struct {
+	kind kind
+	// name is a structure's type name.
+	name string
+
+	check    func(string) error // text
+	values   []string           // enum
+	min, max int                // integer; duration, in seconds; max also bounds a list
+	// keepZero is set where 0 or false differs from leaving the key out.
+	keepZero bool
+	// asText is set for a CPU or memory amount that ECS takes as a string.
+	asText bool
+
+	item *shape // list, pairs; the structure of a definition
+	// isSet marks a list of text whose order means nothing, and isArgv one in
+	// which empty text is an argument.
+	isSet, isArgv bool
+	// pairKey and pairValue name the fields of a pairs item. Pairs are accepted
+	// as a list or a map, and normalised to a map only if asMap is set.
+	pairKey, pairValue string
+	asMap              bool
+
+	fields map[string]field // structure, by folded name
+	// needs lists the fields without which a structure means nothing.
+	needs []string
+	// own marks ecsq's structures, which no skeleton prefills.
+	own bool
+}
+
+// field is a structure's member. One without a shape is accepted and dropped.
+type field struct {
+	name  string
+	shape *shape
+}
+
+func (s *shape) set(name string, value *shape) { s.fields[fold(name)] = field{name, value} }
+
+func (s *shape) get(name string) *shape { return s.fields[fold(name)].shape }
+
+// with returns a structure of ecsq's own that has more fields than s.
+func (s *shape) with(name string, more map[string]*shape, needs ...string) *shape {
+	extended := &shape{kind: structKind, name: name, fields: map[string]field{}, needs: needs, own: true}
+	maps.Copy(extended.fields, s.fields)
+	for key, value := range more {
+		extended.set(key, value)
+	}
+	return extended
+}
+
+func text(check func(string) error) *shape { return &shape{kind: textKind, check: check} }
+
+func integer(least, most int) *shape { return &shape{kind: integerKind, min: least, max: most} }
+
+func exactInteger(least, most int) *shape {
+	return &shape{kind: integerKind, min: least, max: most, keepZero: true}
+}
+
+func duration(most time.Duration, zeroIsUnset bool) *shape {
+	return &shape{kind: durationKind, min: 1, max: int(most.Seconds()), keepZero: !zeroIsUnset}
+}
+
+func pairs(item *shape, key, value string, asMap bool) *shape {
+	return &shape{kind: pairsKind, item: item, pairKey: key, pairValue: value, asMap: asMap}
+}
+
+const day = 24 * time.Hour
+
+var (
+	anyText      = text(nil)
+	argv         = &shape{kind: listKind, item: anyText, isArgv: true}
+	textSet      = &shape{kind: listKind, item: anyText, isSet: true}
+	runReference = text(checkRunReference)
+)
+
+// refinements replace the shapes of those SDK fields about which more is known
+// than their Go type says.
+var refinements = map[string]*shape{
+	"AwsVpcConfiguration.securityGroups":  textSet,
+	"AwsVpcConfiguration.subnets":         textSet,
+	"CapacityProviderStrategyItem.base":   integer(0, 100_000),
+	"CapacityProviderStrategyItem.weight": exactInteger(0, 1000),
+	"ContainerDefinition.command":         argv,
+	// An entry point of [""] clears the image's, so it is no placeholder.
+	"ContainerDefinition.entryPoint":     {kind: listKind, item: anyText, isArgv: true, keepZero: true},
+	"ContainerDefinition.name":           text(checkName(255)),
+	"ContainerOverride.command":          argv,
+	"EphemeralStorage.sizeInGiB":         integer(21, 200),
+	"HealthCheck.command":                argv,
+	"KeyValuePair.name":                  text(checkVariable),
+	"LinuxParameters.maxSwap":            exactInteger(0, math.MaxInt32),
+	"LinuxParameters.swappiness":         exactInteger(0, 100),
+	"RegisterTaskDefinitionInput.cpu":    {kind: cpuKind, asText: true},
+	"RegisterTaskDefinitionInput.family": text(checkName(255)),
+	"RegisterTaskDefinitionInput.memory": {kind: memoryKind, asText: true},
+	"RunTaskInput.cluster":               text(checkCluster),
+	"Secret.name":                        text(checkVariable),
+	"Tag.key":                            text(checkTagKey),
+	"Tag.value":                          text(CheckTagValue),
+	"TaskOverride.cpu":                   {kind: cpuKind, asText: true},
+	"TaskOverride.memory":                {kind: memoryKind, asText: true},
+	"Ulimit.hardLimit":                   exactInteger(-1, math.MaxInt32),
+	"Ulimit.softLimit":                   exactInteger(-1, math.MaxInt32),
+}
+
+// needs tells a filled-in structure from a skeleton's placeholder.
+var needs = map[string][]string{
+	"AwsVpcConfiguration":                     {"subnets"},
+	"CapacityProviderStrategyItem":            {"capacityProvider"},
+	"ContainerDefinition":                     {"name", "image"},
+	"ContainerDependency":                     {"containerName", "condition"},
+	"ContainerOverride":                       {"name"},
+	"Device":                                  {"hostPath"},
+	"EFSVolumeConfiguration":                  {"fileSystemId"},
+	"EnvironmentFile":                         {"type", "value"},
+	"FSxWindowsFileServerVolumeConfiguration": {"fileSystemId"},
+	"KeyValuePair":                            {"name"},
+	"MountPoint":                              {"sourceVolume"},
+	"PlacementConstraint":                     {"type"},
+	"PlacementStrategy":                       {"type"},
+	"ProxyConfiguration":                      {"containerName"},
+	"RegisterTaskDefinitionInput":             {"containerDefinitions"},
+	"ResourceRequirement":                     {"type", "value"},
+	"Secret":                                  {"name", "valueFrom"},
+	"Tag":                                     {"key"},
+	"TaskDefinitionPlacementConstraint":       {"expression"},
+	"TaskManagedEBSVolumeConfiguration":       {"roleArn"},
+	"TaskVolumeConfiguration":                 {"name"},
+	"Tmpfs":                                   {"containerPath"},
+	"Volume":                                  {"name"},
+	"VolumeFrom":                              {"sourceContainer"},
+}
+
+// pairFields names the key and value of the SDK's lists that are really maps.
+var pairFields = map[string][2]string{
+	"KeyValuePair": {"name", "value"},
+	"Secret":       {"name", "valueFrom"},
+	"Tag":          {"key", "value"},
+}
+
+// shapeOf derives a shape from an SDK type, so that a field added to ECS is
+// accepted as soon as the SDK is updated.
+func shapeOf(t reflect.Type) *shape {
+	optional := t.Kind() == reflect.Pointer
+	if optional {
+		t = t.Elem()
+	}
+	switch t.Kind() {
+	case reflect.Bool:
+		return &shape{kind: booleanKind, keepZero: optional}
+	case reflect.Int32:
+		return integer(0, math.MaxInt32)
+	case reflect.String:
+		if values := enumValues(t); values != nil {
+			return &shape{kind: enumKind, values: values}
+		}
+		return anyText
+	case reflect.Map:
+		return &shape{kind: mapKind}
+	case reflect.Slice:
+		item := shapeOf(t.Elem())
+		if names, isPair := pairFields[item.name]; isPair {
+			return pairs(item, names[0], names[1], false)
+		}
+		item.keepZero = item.keepZero || item.kind == integerKind
+		return &shape{kind: listKind, item: item}
+	case reflect.Struct:
+		return structureOf(t)
+	}
+	panic("request: no shape for the SDK type " + t.String())
+}
+
+func structureOf(t reflect.Type) *shape {
+	s := &shape{kind: structKind, name: t.Name(), fields: map[string]field{}, needs: needs[t.Name()]}
+	for f := range t.Fields() {
+		if !f.IsExported() {
+			continue
+		}
+		name := wireName(f.Name)
+		if refined, found := refinements[s.name+"."+name]; found {
+			s.set(name, refined)
+		} else {
+			s.set(name, shapeOf(f.Type))
+		}
+	}
+	return s
+}
+
+func enumValues(t reflect.Type) []string {
+	// The name is a constant, so the linker can still drop all other methods.
+	method := reflect.Zero(t).MethodByName("Values")
+	if !method.IsValid() {
+		return nil
+	}
+	var values []string
+	for _, value := range method.Call(nil)[0].Seq2() {
+		values = append(values, value.String())
+	}
+	slices.Sort(values)
+	return values
+}
+
+// shapes are the roots of the model.
+type shapes struct {
+	request *shape
+	// task holds the fields that roles inherit and fallbacks replace.
+	task *shape
+}
+
+var model = sync.OnceValue(func() shapes {
+	definition := shapeOf(reflect.TypeFor[ecs.RegisterTaskDefinitionInput]())
+	for f := range reflect.TypeFor[types.TaskDefinition]().Fields() {
+		if readOnly := f.IsExported() && definition.get(f.Name) == nil; readOnly {
+			definition.set(wireName(f.Name), nil)
+		}
+	}
+	task := shapeOf(reflect.TypeFor[ecs.RunTaskInput]()).with("Task", map[string]*shape{
+		"taskDefinition":   {kind: definitionKind, item: definition},
+		"image":            text(checkImage),
+		"command":          argv,
+		"env":              pairs(shapeOf(reflect.TypeFor[types.KeyValuePair]()), "name", "value", true),
+		"secrets":          pairs(shapeOf(reflect.TypeFor[types.Secret]()), "name", "valueFrom", true),
+		"cpu":              {kind: cpuKind},
+		"memory":           {kind: memoryKind},
+		"gpu":              exactInteger(0, 64),
+		"taskRoleArn":      anyText,
+		"executionRoleArn": anyText,
+		"mainContainer":    text(checkName(255)),
+	})
+	for _, ofTheRun := range []string{"clientToken", "count", "startedBy"} {
+		delete(task.fields, fold(ofTheRun))
+	}
+	role := task.with("Role", map[string]*shape{
+		"name":  text(checkName(64)),
+		"count": integer(1, MaxRoleTasks),
+		"min":   exactInteger(0, MaxRoleTasks),
+	}, "name")
+	fallback := task.with("Fallback", map[string]*shape{"after": duration(14*day, false)}, "after")
+	limit := new(shape).with("Limit", map[string]*shape{
+		"key": text(checkLabel),
+		"max": exactInteger(1, 1_000_000),
+	}, "key", "max")
+	return shapes{task: task, request: task.with("Request", map[string]*shape{
+		"$schema":       nil,
+		"cancel":        nil, // Parse has dealt with one that is not empty.
+		"id":            text(checkID),
+		"clientToken":   text(checkID),
+		"taskToken":     text(checkTaskToken),
+		"name":          text(checkLabel),
+		"startedBy":     text(CheckTagValue),
+		"retryOf":       runReference,
+		"count":         integer(1, MaxCount),
+		"indexes":       {kind: indexesKind},
+		"priority":      integer(-1_000_000, 1_000_000),
+		"limit":         limit,
+		"maxWait":       duration(14*day, false),
+		"launchTimeout": duration(14*day, false),
+		"timeout":       duration(365*day, true),
+		"startRetries":  exactInteger(0, 100),
+		"retries":       integer(0, 100),
+		"retryOn":       {kind: listKind, item: &shape{kind: retryOnKind}, isSet: true},
+		"roles":         {kind: listKind, item: role, max: MaxRoles},
+		"fallback":      {kind: listKind, item: fallback, max: MaxFallbacks},
+	})}
+})

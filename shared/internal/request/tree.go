@@ -1,0 +1,199 @@
+package request
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+type nodeKind uint8
+
+const (
+	nullNode nodeKind = iota
+	boolNode
+	numberNode
+	stringNode
+	arrayNode
+	objectNode
+)
+
+// node is a JSON value as it was written. Unlike a decoded map, it keeps
+// duplicate keys, their order and the spelling of numbers.
+type node struct {
+	kind nodeKind
+	text string
+	// members holds an object's members, or an array's items without keys.
+	members []member
+}
+
+type member struct {
+	key   string
+	value *node
+}
+
+func (n *node) scalar() bool {
+	return n.kind == boolNode || n.kind == numberNode || n.kind == stringNode
+}
+
+// given reports whether the value is there and neither null nor empty.
+func (n *node) given() bool { return n != nil && (n.text != "" || len(n.members) > 0) }
+
+// member returns the value of the first key that folds to the given one.
+func (n *node) member(folded string) *node {
+	if n == nil || n.kind != objectNode {
+		return nil
+	}
+	for _, m := range n.members {
+		if fold(m.key) == folded {
+			return m.value
+		}
+	}
+	return nil
+}
+
+func (n *node) occurrences(folded string) (count int) {
+	for _, m := range n.members {
+		if fold(m.key) == folded {
+			count++
+		}
+	}
+	return count
+}
+
+// fold makes taskDefinition, TaskDefinition and task_definition one key.
+func fold(key string) string {
+	return strings.Map(func(r rune) rune {
+		switch {
+		case r == '_' || r == '-':
+			return -1
+		case 'A' <= r && r <= 'Z':
+			return r + 'a' - 'A'
+		}
+		return r
+	}, key)
+}
+
+var (
+	byteOrderMark = []byte("\xef\xbb\xbf")
+	errTooDeep    = fmt.Errorf("the body is more than %d levels deep", MaxDepth)
+)
+
+// readTree reads a body. With an error it returns what can still be read of the
+// top level, so that the refusal can reach the sender.
+func readTree(body []byte) (*node, error) {
+	size := len(body)
+	body = bytes.TrimPrefix(body, byteOrderMark)
+	var err error
+	switch {
+	case size > MaxBodyBytes:
+		err = fmt.Errorf("the body has %d bytes; the limit is %d (256 KiB)", size, MaxBodyBytes)
+	case !utf8.Valid(body):
+		err = errors.New("the body is not UTF-8 text")
+	case !json.Valid(body):
+		err = syntaxError(body)
+	default:
+		decoder := json.NewDecoder(bytes.NewReader(body))
+		decoder.UseNumber()
+		var root *node
+		if root, err = readValue(decoder, MaxDepth); err == nil {
+			return root, nil
+		}
+	}
+	return readTopLevel(body), err
+}
+
+func readValue(decoder *json.Decoder, levelsLeft int) (*node, error) {
+	token, err := decoder.Token()
+	if err != nil {
+		return nil, err
+	}
+	switch value := token.(type) {
+	case nil:
+		return &node{}, nil
+	case bool:
+		return &node{kind: boolNode, text: strconv.FormatBool(value)}, nil
+	case json.Number:
+		return &node{kind: numberNode, text: string(value)}, nil
+	case string:
+		return &node{kind: stringNode, text: value}, nil
+	}
+	if levelsLeft == 0 {
+		return nil, errTooDeep
+	}
+	container := &node{kind: arrayNode}
+	if token == json.Delim('{') {
+		container.kind = objectNode
+	}
+	for decoder.More() {
+		var m member
+		if container.kind == objectNode {
+			if token, err = decoder.Token(); err != nil {
+				return nil, err
+			}
+			m.key, _ = token.(string)
+		}
+		if m.value, err = readValue(decoder, levelsLeft-1); err != nil {
+			return nil, err
+		}
+		container.members = append(container.members, m)
+	}
+	_, err = decoder.Token()
+	return container, err
+}
+
+// readTopLevel returns the text members of an object, up to its first mistake.
+func readTopLevel(body []byte) *node {
+	const largestSQSMessage, mostMembers = 1 << 20, 200
+	root := &node{kind: objectNode}
+	decoder := json.NewDecoder(bytes.NewReader(body[:min(len(body), largestSQSMessage)]))
+	if token, _ := decoder.Token(); token != json.Delim('{') {
+		return root
+	}
+	for range mostMembers {
+		var raw json.RawMessage
+		token, _ := decoder.Token()
+		key, isKey := token.(string)
+		if !isKey || decoder.Decode(&raw) != nil {
+			break
+		}
+		value := &node{}
+		if raw[0] == '"' && utf8.Valid(raw) && json.Unmarshal(raw, &value.text) == nil {
+			value.kind = stringNode
+		}
+		root.members = append(root.members, member{key, value})
+	}
+	return root
+}
+
+// syntaxError says where the JSON breaks. It leaves out encoding/json's own
+// message, which quotes the body.
+func syntaxError(body []byte) error {
+	if len(bytes.TrimSpace(body)) == 0 {
+		return errors.New("the body is empty; send a JSON object")
+	}
+	var syntax *json.SyntaxError
+	if !errors.As(json.Unmarshal(body, new(json.RawMessage)), &syntax) {
+		return errors.New("the body is not valid JSON")
+	}
+	offset, hint := int(syntax.Offset)-1, "check the quotes, commas and brackets"
+	switch message := syntax.Error(); {
+	case strings.Contains(message, "exceeded max depth"):
+		return errTooDeep
+	case strings.Contains(message, "unexpected end"):
+		offset, hint = len(body), "it ends too soon"
+	case strings.Contains(message, "after top-level value"):
+		hint = "something follows the first value; send one request a message"
+	case strings.Contains(message, "in string"):
+		hint = "a line break, tab or backslash in text must be escaped"
+	case body[offset] == '\'':
+		hint = "text takes double quotes; in Python, use json.dumps"
+	}
+	before := body[:offset]
+	line := bytes.Count(before, []byte("\n")) + 1
+	column := utf8.RuneCount(before[bytes.LastIndexByte(before, '\n')+1:]) + 1
+	return fmt.Errorf("the body is not valid JSON at line %d, column %d: %s", line, column, hint)
+}

@@ -1,0 +1,181 @@
+package request
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// span is a duration in whole seconds.
+type span int
+
+var spanUnits = []struct {
+	letter  string
+	seconds span
+}{{"d", 86400}, {"h", 3600}, {"m", 60}, {"s", 1}}
+
+func (s span) String() string {
+	var text strings.Builder
+	for _, unit := range spanUnits {
+		if s >= unit.seconds {
+			text.WriteString(strconv.Itoa(int(s/unit.seconds)) + unit.letter)
+			s %= unit.seconds
+		}
+	}
+	return text.String()
+}
+
+func (s span) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+func (s span) duration() time.Duration { return time.Duration(s) * time.Second }
+
+func spanOf(d time.Duration) span { return span(d / time.Second) }
+
+func readSpan(word string, s *shape) (any, error) {
+	seconds, ok := decimal(word)
+	if !ok {
+		seconds, ok = secondsIn(strings.ToLower(strings.ReplaceAll(word, " ", "")))
+	}
+	switch {
+	case !ok:
+		return nil, errors.New(`must be a duration such as "90s", "1h30m" or "2d", or a number of seconds`)
+	case seconds == 0 && !s.keepZero:
+		return nil, nil
+	case seconds <= 0 || seconds > float64(s.max):
+		return nil, fmt.Errorf("must be from %v to %v", span(s.min), span(s.max))
+	}
+	return span(math.Ceil(seconds)), nil
+}
+
+// secondsIn reads Go's durations, and days before them.
+func secondsIn(word string) (float64, bool) {
+	var seconds float64
+	if count, rest, hasDays := strings.Cut(word, "d"); hasDays {
+		days, ok := decimal(count)
+		if seconds, word = math.Round(days*day.Seconds()), rest; !ok || rest == "" {
+			return seconds, ok
+		}
+	}
+	d, err := time.ParseDuration(word)
+	return seconds + d.Seconds(), err == nil
+}
+
+// unit reads an amount of CPU or memory.
+type unit struct {
+	// scales gives the worth of each suffix.
+	scales      map[string]float64
+	least, most float64
+	advice      string
+}
+
+var (
+	cpuUnit = unit{
+		scales: map[string]float64{"": 1, "vcpu": 1024, "vcpus": 1024},
+		least:  128, most: 1 << 20,
+		advice: `must be at least 128 whole CPU units (1024 to a vCPU), or text such as "2 vCPU"`,
+	}
+	memoryUnit = unit{
+		scales: map[string]float64{"": 1, "mb": 1, "mib": 1, "mi": 1, "gb": 1024, "gib": 1024, "gi": 1024, "g": 1024},
+		least:  6, most: 1 << 25,
+		advice: `must be at least 6 whole MiB, or text such as "4 GB"`,
+	}
+	quantity = regexp.MustCompile(`^([0-9.]+(?:e\+?[0-9]+)?) *([a-z]*)$`)
+)
+
+func (u unit) parse(word string) (float64, bool) {
+	if amount, ok := decimal(word); ok {
+		return amount, true
+	}
+	parts := quantity.FindStringSubmatch(strings.ToLower(word))
+	if parts == nil {
+		return 0, false
+	}
+	amount, ok := decimal(parts[1])
+	scale, known := u.scales[parts[2]]
+	return amount * scale, ok && known
+}
+
+func (u unit) read(word string, asText bool) (any, error) {
+	amount, ok := u.parse(word)
+	switch {
+	case ok && amount == 0:
+		return nil, nil
+	case amount > u.most:
+		return nil, fmt.Errorf("must be at most %.0f", u.most)
+	case !ok || amount < u.least || amount != math.Trunc(amount):
+		return nil, errors.New(u.advice)
+	case asText:
+		return strconv.Itoa(int(amount)), nil
+	}
+	return int(amount), nil
+}
+
+// of returns an amount that ECS holds as text, or 0 if there is none.
+func (u unit) of(text *string) int {
+	if text == nil {
+		return 0
+	}
+	amount, _ := u.parse(*text)
+	return int(amount)
+}
+
+// ranges is a rising list of an array's indexes.
+type ranges []int
+
+// FormatIndexes writes rising indexes as the "indexes" key takes them: 3,10-20.
+func FormatIndexes(indexes []int) string {
+	var text []byte
+	for i := 0; i < len(indexes); i++ {
+		first := indexes[i]
+		for i+1 < len(indexes) && indexes[i+1] == indexes[i]+1 {
+			i++
+		}
+		if len(text) > 0 {
+			text = append(text, ',')
+		}
+		text = strconv.AppendInt(text, int64(first), 10)
+		if indexes[i] > first {
+			text = strconv.AppendInt(append(text, '-'), int64(indexes[i]), 10)
+		}
+	}
+	return string(text)
+}
+
+func (r ranges) MarshalText() ([]byte, error) { return []byte(FormatIndexes(r)), nil }
+
+var errIndexes = fmt.Errorf(`must be rising, distinct numbers from 0 to %d, as a list or as text such as "3,10-20"`, MaxCount-1)
+
+func readIndexes(n *node) (any, error) {
+	var parts []string
+	switch n.kind {
+	case objectNode:
+		return nil, errIndexes
+	case arrayNode:
+		for _, m := range n.members {
+			parts = append(parts, m.value.text)
+		}
+	default:
+		parts = strings.Split(n.text, ",")
+	}
+	var indexes ranges
+	next := 0
+	for _, part := range parts {
+		from, to, isRange := strings.Cut(part, "-")
+		if !isRange {
+			to = from
+		}
+		first, firstOK := wholeNumber(strings.TrimSpace(from))
+		last, lastOK := wholeNumber(strings.TrimSpace(to))
+		if !firstOK || !lastOK || first < next || last < first || last >= MaxCount {
+			return nil, errIndexes
+		}
+		for next = first; next <= last; next++ {
+			indexes = append(indexes, next)
+		}
+	}
+	return indexes, nil
+}
