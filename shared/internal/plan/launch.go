@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -47,7 +46,7 @@ func RunTask(p *run.Plan, l Launch) (*ecs.RunTaskInput, error) {
 	}
 	option := p.Roles[l.Role].Options[l.Option]
 	input := &ecs.RunTaskInput{}
-	if err := json.Unmarshal(option.RunTask, input); err != nil {
+	if err := request.ReadWire(option.RunTask, input); err != nil {
 		return nil, fmt.Errorf("read the plan's RunTask request: %w", err)
 	}
 	if l.TaskDefinition != "" {

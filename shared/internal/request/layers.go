@@ -1,9 +1,6 @@
 package request
 
-import (
-	"encoding/json"
-	"maps"
-)
+import "maps"
 
 // layers is the task fields of a request, with a role's and a fallback's laid
 // over them.
@@ -85,7 +82,7 @@ func (l layers) task() (Task, int) {
 		delete(fields, "taskDefinition")
 	}
 	task, encoded := Task{path: l.path, origins: l.origins}, encode(fields)
-	if err := json.Unmarshal(encoded, &task); err != nil {
+	if err := ReadWire(encoded, &task); err != nil {
 		panic("request: the model and the SDK's types disagree: " + err.Error())
 	}
 	return task, len(encoded)

@@ -200,6 +200,13 @@ func shapeOf(t reflect.Type) *shape {
 	case reflect.Struct:
 		return structureOf(t)
 	}
+	if members := unions[t]; members != nil {
+		union := &shape{kind: structKind, name: t.Name(), fields: map[string]field{}}
+		for name, member := range members {
+			union.set(name, structureOf(member).get("value"))
+		}
+		return union
+	}
 	panic("request: no shape for the SDK type " + t.String())
 }
 

@@ -54,7 +54,9 @@ func (p *parser) structure(n *node, s *shape, path string) any {
 			excused = append(excused, p.unknownKey(s, path, m.key)...)
 		case slices.Contains(seen, f.name):
 			p.add(join(path, f.name), "duplicate key")
-		case f.shape != nil:
+		case f.shape == nil:
+			seen = append(seen, f.name)
+		default:
 			seen = append(seen, f.name)
 			faults := p.faults
 			if value := p.normalise(m.value, f.shape, join(path, f.name)); value != nil {

@@ -96,7 +96,7 @@ func Parse(body []byte) (Message, error) {
 	var message Message
 	switch {
 	case p.failed():
-	case root.member("cancel").given():
+	case isCancel(root):
 		message.Cancel = p.cancel(root)
 	default:
 		normal, _ := p.normalise(root, model().request, "").(object)
@@ -110,7 +110,16 @@ func Parse(body []byte) (Message, error) {
 	return message, nil
 }
 
+// isCancel takes an empty "cancel" beside other keys for an unused field.
+func isCancel(root *node) bool {
+	id := root.member("cancel")
+	return id.given() || (id != nil && len(root.members) == 1)
+}
+
 func (p *parser) cancel(root *node) string {
+	if !root.member("cancel").given() {
+		p.add("cancel", "must be the id of a run")
+	}
 	for _, m := range root.members {
 		if key := fold(m.key); key != "cancel" && key != "$schema" && m.value.given() {
 			p.add(childPath("", m.key), `a message with "cancel" takes no other key`)
