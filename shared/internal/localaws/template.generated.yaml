@@ -377,6 +377,9 @@ Resources:
               - Effect: Allow
                 Action: sqs:SendMessage
                 Resource: !GetAtt DeadLetterQueue.Arn
+              - Effect: Allow # to say when launchType bypasses managed scaling
+                Action: ecs:DescribeCapacityProviders
+                Resource: !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:capacity-provider/*
               - Effect: Allow # takes no resource
                 Action: ecs:DescribeTaskDefinition
                 Resource: "*"

@@ -1,0 +1,50 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"ecsq/shared/internal/ecsapi"
+	"ecsq/shared/internal/run"
+	"ecsq/shared/internal/store"
+)
+
+func (e *Engine) stopTasks(ctx context.Context, record *store.Record) error {
+	tasks := record.Run.ToStop()
+	if len(tasks) == 0 {
+		return nil
+	}
+	reason := "ecsq: exchanged for the run's fallback"
+	if ending := record.Run.Ending; ending != nil {
+		reason = fmt.Sprintf("ecsq: the run is %s %s", ending.Status, ending.Reason)
+	}
+	cluster := record.Run.ClusterName(record.Plan)
+	replies, failures := make([]*run.Task, len(tasks)), make([]error, len(tasks))
+	e.Clock.Parallel(len(tasks), Width, func(i int) { replies[i], failures[i] = e.ECS.Stop(ctx, cluster, tasks[i], reason) })
+	var stopping run.Observe
+	for _, reply := range replies {
+		if reply != nil {
+			stopping.Tasks = append(stopping.Tasks, *reply)
+		}
+	}
+	return errors.Join(append(failures, e.Apply(ctx, record, stopping))...)
+}
+
+// stopStrays stops tasks that carry a run's token but fill none of its slots.
+// Nearly all are late news of a task that has stopped since, so it asks first.
+func (e *Engine) stopStrays(ctx context.Context, record *store.Record, strays []string) error {
+	return Each(e, strays, func(arn string) error {
+		cluster := cmp.Or(ecsapi.ClusterOfTask(arn), record.Run.ClusterName(record.Plan))
+		known, err := e.ECS.Describe(ctx, cluster, []string{arn})
+		if err != nil || known[arn].Halting {
+			return err
+		}
+		stopped, err := e.ECS.Stop(ctx, cluster, arn, "ecsq: its run has moved on without it")
+		if stopped != nil {
+			e.Log.Stray(record.Run.ID, arn)
+		}
+		return err
+	})
+}

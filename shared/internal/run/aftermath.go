@@ -1,0 +1,60 @@
+package run
+
+import (
+	"slices"
+	"time"
+)
+
+// Retention is how long the record of an ended run keeps its id taken.
+const Retention = 30 * 24 * time.Hour
+
+// Owes reports whether an ended run still has something to publish or delete.
+func (r *Run) Owes() bool {
+	return r.Status.Final() && (r.Unpublished || len(r.TaskTokens) > 0 || r.OwesCluster())
+}
+
+// OwesCluster reports whether an ended run may still have a cluster of its own.
+func (r *Run) OwesCluster() bool {
+	return r.Status.Final() && r.Cluster != nil && r.Cluster.CreateUntil != 0 && !r.Cluster.Deleted
+}
+
+// ExpiresAt returns when the record may be deleted, or zero while anything
+// remains to do.
+func (r *Run) ExpiresAt() Instant {
+	switch {
+	case r.Status == "":
+		// The request may sit in the queue, or its array take weeks to reach it.
+		return r.CancelUntil.Add(Retention)
+	case r.DueAt == 0:
+		return r.FinishedAt.Add(Retention)
+	}
+	return 0
+}
+
+// Delivered records who has been told the final status.
+type Delivered struct {
+	Nonce      string
+	Published  bool
+	TaskTokens []string
+}
+
+func (d Delivered) apply(m *machine) {
+	if d.Nonce != m.Nonce {
+		return
+	}
+	m.Unpublished = m.Unpublished && !d.Published
+	if len(d.TaskTokens) > 0 {
+		m.TaskTokens = slices.DeleteFunc(m.TaskTokens, func(token string) bool { return slices.Contains(d.TaskTokens, token) })
+	}
+}
+
+// ClusterGone records that the run's own cluster did not exist at a moment.
+type ClusterGone struct{ At Instant }
+
+func (g ClusterGone) apply(m *machine) {
+	// Until the lease is over, a slow CreateCluster could bring it back.
+	if m.OwesCluster() && g.At > m.Cluster.CreateUntil {
+		m.Cluster.Deleted = true
+		m.note(Note{Event: ClusterDeleted})
+	}
+}

@@ -1,0 +1,113 @@
+package run
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// pauseRecheck is how far ahead a pause is assumed to last, so that a paused
+// run close to its maxWait is not looked at over and over.
+const pauseRecheck = 5 * time.Minute
+
+// Check records what ECS says right now of all the run's tasks, and applies the
+// deadlines. No other input does, so a run never times out on stale news.
+type Check struct {
+	Tasks []Task
+	// Missing are the tasks that ECS did not know.
+	Missing []string
+	Pauses  Pauses
+	// LineCause is what ECS last said to the head of the run's line.
+	LineCause string
+}
+
+func (c Check) apply(m *machine) {
+	m.checked = true
+	if m.Status == "" || m.Status.Final() || m.Array != nil {
+		return
+	}
+	Observe{Tasks: c.Tasks}.apply(m)
+	m.noteMissing(c.Missing)
+	if m.Ending != nil {
+		return
+	}
+	m.assemble()
+	cluster := m.ClusterName(m.plan)
+	if m.StartedAt == 0 {
+		m.PausedFor = c.Pauses.Within(cluster, m.WaitingSince, m.now.Add(pauseRecheck))
+	}
+	if m.ShortSince != 0 && c.Pauses.Stops(cluster) {
+		m.ShortSince = m.now
+	}
+	m.applyDeadlines(c.LineCause)
+}
+
+func (m *machine) noteMissing(missing []string) {
+	for i := range m.Slots {
+		slot := &m.Slots[i]
+		switch {
+		case !slot.hasTask() || !slices.Contains(missing, slot.TaskARN):
+		case slot.MissingSince == 0:
+			slot.MissingSince = m.now
+		case m.now.Since(slot.MissingSince) >= visibleAfter:
+			m.lose(i, "ECS no longer knows the task")
+		}
+	}
+}
+
+func (m *machine) applyDeadlines(lineCause string) {
+	passed := func(deadline Instant) bool { return deadline != 0 && deadline <= m.now }
+	cause := strings.TrimSuffix(uncapitalise(cmp.Or(lineCause, m.Message, "its turn never came")), ".")
+	switch d := m.deadlines(m.plan); {
+	case passed(d.run):
+		m.end(failure(Timeout, "Still running after its timeout of "+spell(m.plan.Timeout)))
+	case passed(d.start):
+		m.end(failure(LaunchTimeout, fmt.Sprintf("The task was still %s after its launchTimeout of %s; check its image and its network",
+			m.Slots[0].TaskStatus, spell(m.plan.LaunchTimeout))))
+	case passed(d.wait):
+		m.end(failure(WaitTimeout, fmt.Sprintf("Gave up after its maxWait of %s: %s", spell(m.plan.MaxWait), cause)))
+	case passed(d.short) && m.starving(m.plan):
+		m.end(Ending{Status: Waiting, Message: sentence("Gave its tasks back, since the rest found no room: " + cause)})
+	case passed(d.short):
+		roles := m.roles(m.plan)
+		role := roles[slices.IndexFunc(roles, roleSlots.short)]
+		m.end(failure(LaunchTimeout, fmt.Sprintf("Role %q had %d of the %d tasks it needs for longer than its launchTimeout of %s",
+			role.Name, role.count(SlotRunning, SlotDone), role.Min, spell(m.plan.LaunchTimeout))))
+	case passed(d.fallback):
+		for passed(m.deadlines(m.plan).fallback) {
+			m.Option++
+		}
+		m.note(Note{Event: FellBack, Words: fmt.Sprintf("Using fallback %d after waiting %s", m.Option, spell(m.plan.FallbackAfter[m.Option-1]))})
+	}
+}
+
+// deadlines are the moments at which a live attempt must change course; those
+// that do not apply are zero.
+type deadlines struct{ wait, fallback, start, short, run Instant }
+
+func (r *Run) deadlines(p *Plan) deadlines {
+	if r.Ending != nil || r.Status.Final() || len(r.Slots) == 0 {
+		return deadlines{}
+	}
+	d := deadlines{short: r.shortUntil(p)}
+	switch leader := r.Slots[0]; {
+	case r.StartedAt != 0:
+		if p.Timeout > 0 {
+			d.run = r.StartedAt.Add(p.Timeout)
+		}
+	case leader.Phase == SlotStarting:
+		d.start = leader.PlacedAt.Add(p.LaunchTimeout)
+	case leader.Phase != SlotRunning || r.starving(p):
+		origin := r.WaitingSince.Add(r.Placed + r.PausedFor)
+		d.wait = origin.Add(p.MaxWait)
+		if r.Option < len(p.FallbackAfter) {
+			d.fallback = origin.Add(p.FallbackAfter[r.Option])
+		}
+	}
+	return d
+}
+
+// waited returns how long the attempt has been waiting for room.
+func (m *machine) waited() time.Duration { return m.now.Since(m.WaitingSince) - m.Placed }

@@ -1,0 +1,181 @@
+package run
+
+import (
+	"reflect"
+	"slices"
+	"strconv"
+	"time"
+)
+
+// maxRetryPause is the longest pause before a relaunch or a further attempt.
+const maxRetryPause = 5 * time.Minute
+
+// Input is something that has happened to a run.
+type Input interface{ apply(*machine) }
+
+// Decision is what follows from an input.
+type Decision struct {
+	// Run is the next record; nil if the input changed nothing.
+	Run *Run
+	// Notes are what to log once the record is stored.
+	Notes []Note
+	// Strays are tasks of this run that no slot accounts for.
+	Strays []string
+	// WakeAt asks for a look at the run sooner than the sweep would give one.
+	WakeAt Instant
+}
+
+// Decide returns what follows from an input. It does not change r.
+func Decide(r *Run, plan *Plan, input Input, now Instant) Decision {
+	m := &machine{Run: r.clone(), plan: plan, now: now}
+	input.apply(m)
+	m.advance()
+	m.schedule()
+	decision := Decision{Notes: m.notes, Strays: m.strays}
+	if reflect.DeepEqual(r, m.Run) {
+		return decision
+	}
+	m.Version++
+	decision.Run = m.Run
+	decision.WakeAt = m.wakeAt(r)
+	return decision
+}
+
+// machine is a run in the middle of a decision.
+type machine struct {
+	*Run
+	plan *Plan
+	now  Instant
+
+	// checked is set when ECS was just asked about every task.
+	checked bool
+	// launcher is set when the input comes from whoever is launching the run,
+	// which therefore needs no wake.
+	launcher bool
+	notes    []Note
+	strays   []string
+}
+
+// advance draws the conclusions that hold whatever the input was.
+func (m *machine) advance() {
+	if m.Status == "" || m.Status.Final() {
+		return
+	}
+	before := m.Status
+	if m.Ending == nil && m.Array == nil {
+		m.assemble()
+	}
+	if m.Ending != nil && !m.anyLive() && m.membersEnded() {
+		m.conclude()
+	}
+	if !m.Status.Final() {
+		m.Status = m.liveStatus()
+	}
+	if m.Status != before {
+		m.announce(before)
+	}
+	m.releaseGates()
+	m.standInLine()
+}
+
+func (m *machine) liveStatus() Status {
+	switch {
+	case m.Ending != nil:
+		return Stopping
+	case m.StartedAt != 0:
+		return Running
+	case m.Array == nil && (m.Slots[0].Phase == SlotStarting || m.Slots[0].Phase == SlotRunning):
+		return Starting
+	}
+	return Waiting
+}
+
+// announce words and notes a change of status.
+func (m *machine) announce(before Status) {
+	switch m.Status {
+	case Starting, Running:
+		m.Reason, m.Message = "", ""
+		if before == Waiting && m.Array == nil {
+			m.note(Note{Event: Placed, Task: m.Slots[0].TaskARN, Waited: m.waited()})
+		}
+		if m.Status == Running {
+			m.note(Note{Event: Started})
+		}
+	case Stopping:
+		m.Reason, m.Message = "", m.Ending.Message
+		m.note(Note{Event: TearingDown, Words: m.Message})
+	case Succeeded, Failed, Cancelled:
+		m.note(Note{Event: Ended, Words: m.Message})
+	case Waiting: // whatever sent it back has said why
+	}
+}
+
+// end gives the attempt its verdict, unless it has one.
+func (m *machine) end(verdict Ending) {
+	if m.Ending == nil && m.Status != "" && !m.Status.Final() {
+		m.Ending = &verdict
+	}
+}
+
+// conclude acts on the verdict of an attempt whose tasks have all stopped.
+func (m *machine) conclude() {
+	verdict := m.Ending
+	m.Ending = nil
+	switch {
+	case verdict.Status == Waiting:
+		m.GiveBacks++
+		// Longer than other pauses, so that others get the room given back.
+		m.startOver(Backoff(m.GiveBacks+3, maxRetryPause))
+		m.wait(NoCapacity, verdict.Message)
+		m.note(Note{Event: GaveBack, Words: m.Message})
+	case m.mayRetry(verdict):
+		m.startOver(Backoff(m.Attempt, maxRetryPause))
+		m.wait(Retry, "Attempt "+strconv.Itoa(m.Attempt)+" failed: "+uncapitalise(verdict.Message))
+		m.Attempt++
+		m.WaitingSince, m.Placed, m.PausedFor, m.Option, m.GiveBacks = m.now, 0, 0, 0, 0
+		m.note(Note{Event: Retrying, Words: m.Message})
+	default:
+		m.Status, m.Reason, m.Message, m.ExitCode = verdict.Status, verdict.Reason, verdict.Message, verdict.ExitCode
+		m.FinishedAt, m.Unpublished = m.now, true
+	}
+}
+
+func (m *machine) startOver(pause time.Duration) {
+	m.Slots = make([]Slot, len(m.Slots))
+	m.Slots[0].NotBefore = m.now.Add(pause)
+	m.StartedAt, m.ShortSince, m.Address = 0, 0, ""
+}
+
+func (m *machine) mayRetry(verdict *Ending) bool {
+	if verdict.Status != Failed || m.Attempt > m.plan.Retries || len(m.Slots) == 0 {
+		return false
+	}
+	if len(m.plan.RetryOn) > 0 {
+		return slices.Contains(m.plan.RetryOn, string(verdict.Reason)) ||
+			verdict.ExitCode != nil && slices.Contains(m.plan.RetryOn, strconv.Itoa(*verdict.ExitCode))
+	}
+	switch verdict.Reason {
+	case Lost, Stopped:
+		return false
+	case ExitCode, OutOfMemory, Interrupted:
+		return true
+	default:
+		return m.StartedAt != 0 // retries are for code that ran
+	}
+}
+
+// wait records why the run wants a task and has none. Only a run that is, or
+// is about to be, WAITING has a reason.
+func (m *machine) wait(reason Reason, words string) {
+	if m.Ending != nil || m.StartedAt != 0 {
+		return
+	}
+	m.Message = sentence(words)
+	if m.liveStatus() == Waiting {
+		m.Reason = reason
+	}
+}
+
+func failure(reason Reason, words string) Ending {
+	return Ending{Status: Failed, Reason: reason, Message: sentence(words)}
+}

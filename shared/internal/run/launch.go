@@ -1,0 +1,270 @@
+package run
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+const (
+	// tokenLife is how long a launch may be repeated. ECS keeps a client token
+	// for an hour after its task stops; past that a repeat could start another.
+	tokenLife = 55 * time.Minute
+	// visibleAfter is how long ECS may take to show a new task.
+	visibleAfter = 5 * time.Minute
+	// maxDoubts is how many tries an answer gets that may or may not heal.
+	maxDoubts = 5
+)
+
+// Wanted returns the slots that need a new task now, those that a role needs
+// for its min first.
+func (r *Run) Wanted(p *Plan, now Instant) []int {
+	if r.Ending != nil || r.Status.Final() || len(r.Slots) == 0 {
+		return nil
+	}
+	ready := func(slot int) bool { return r.Slots[slot].Phase == SlotIdle && r.Slots[slot].NotBefore <= now }
+	if ready(0) {
+		return []int{0}
+	}
+	if r.Slots[0].Phase != SlotRunning {
+		return nil
+	}
+	var needed, spare []int
+	for _, role := range r.roles(p)[1:] {
+		covered := role.count(SlotLaunching, SlotUnplaced, SlotStarting, SlotRunning, SlotDone)
+		for slot := role.first; slot < role.first+role.Count; slot++ {
+			switch {
+			case !ready(slot):
+			case covered < role.Min:
+				covered++
+				needed = append(needed, slot)
+			default:
+				spare = append(spare, slot)
+			}
+		}
+	}
+	return append(needed, spare...)
+}
+
+// Repeatable returns the slots whose launch has no known outcome and is free
+// to be sent again.
+func (r *Run) Repeatable(now Instant) []int {
+	var slots []int
+	for i, s := range r.Slots {
+		if s.abandoned(now) && s.NotBefore <= now && now.Since(s.IntentAt) < tokenLife {
+			slots = append(slots, i)
+		}
+	}
+	return slots
+}
+
+// Unsettled reports whether some launch has no known outcome yet.
+func (r *Run) Unsettled() bool {
+	return slices.ContainsFunc(r.Slots, func(s Slot) bool { return s.Phase == SlotLaunching })
+}
+
+// Held returns the slots that a claim won.
+func (r *Run) Held(holder string) []int {
+	var slots []int
+	for i, s := range r.Slots {
+		if s.Phase == SlotLaunching && s.Holder == holder {
+			slots = append(slots, i)
+		}
+	}
+	return slots
+}
+
+func (s *Slot) abandoned(now Instant) bool { return s.Phase == SlotLaunching && s.LeaseUntil <= now }
+
+// Claim stores the intent to call RunTask, for those of the slots that still
+// want a task or whose launch is still repeatable.
+type Claim struct {
+	Slots []int
+	// Holder is unique to the claim, and Until lies past its caller's deadline.
+	Holder string
+	Until  Instant
+	// Revisions has the revision of each inline definition, by family.
+	Revisions map[string]int
+}
+
+func (c Claim) apply(m *machine) {
+	m.launcher = true
+	wanted, repeatable := m.Wanted(m.plan, m.now), m.Repeatable(m.now)
+	for _, i := range c.Slots {
+		slot, family := &m.Slots[i], m.plan.Option(i, m.Option).Family
+		switch {
+		case slices.Contains(repeatable, i):
+			if slot.Holder != "" { // it died without a word, perhaps after its call
+				slot.UnsureAt, slot.Rebuffed = slot.LeaseUntil, false
+			}
+		case slices.Contains(wanted, i) && (family == "" || c.Revisions[family] != 0):
+			m.Launches++
+			m.Holds = append(m.Holds, m.GatesAhead(m.plan)...)
+			slot.vacate()
+			slot.Phase, slot.Launch, slot.IntentAt = SlotLaunching, m.Launches, m.now
+			slot.Option, slot.Revision = m.Option, c.Revisions[family]
+		default:
+			continue
+		}
+		slot.Holder, slot.LeaseUntil, slot.NotBefore = c.Holder, c.Until, 0
+		if m.Cluster != nil && !m.Cluster.Ready {
+			m.Cluster.CreateUntil = c.Until
+		}
+	}
+}
+
+// vacate readies a slot for a new launch, keeping only its counts.
+func (s *Slot) vacate() { *s = Slot{Failures: s.Failures, Doubts: s.Doubts} }
+
+// Outcome is the class of an answer to RunTask.
+type Outcome int
+
+// The outcomes.
+const (
+	// Unknown: ECS may or may not have made a task.
+	Unknown Outcome = iota
+	// GotTask: it has.
+	GotTask
+	// NoRoom: it would, if there were capacity.
+	NoRoom
+	// Busy: it would, if it were asked more slowly.
+	Busy
+	// Doubtful: it would not, for a cause that may heal.
+	Doubtful
+	// Refused: it never will.
+	Refused
+)
+
+// Answer is ECS's answer to one launch.
+type Answer struct {
+	Launch  Launch
+	Outcome Outcome
+	// OfToken is set when the answer is the one that ECS keeps for the token, and
+	// so speaks for every call made with it. An exception speaks for one call.
+	OfToken bool
+	Words   string
+	Task    Task
+}
+
+// Answered records the answers to a claim's launches.
+type Answered struct {
+	Holder  string
+	Answers []Answer
+	// ClusterReady is set once the run's own cluster is known to exist.
+	ClusterReady bool
+}
+
+func (a Answered) apply(m *machine) {
+	m.launcher = true
+	if a.ClusterReady && m.Cluster != nil {
+		m.Cluster.Ready = true
+	}
+	for _, answer := range a.Answers {
+		if answer.Outcome == GotTask {
+			answer.Task.Launch = answer.Launch
+			m.observe(answer.Task)
+			continue
+		}
+		slot := m.slotOf(answer.Launch)
+		switch {
+		case slot == nil || slot.Phase != SlotLaunching:
+		case answer.OfToken:
+			m.miss(answer)
+		case slot.Holder != a.Holder: // whoever took over will hear for itself
+		case answer.Outcome == Unknown || slot.UnsureAt != 0:
+			m.stayUnsettled(slot, answer)
+		default:
+			m.miss(answer)
+		}
+	}
+}
+
+// slotOf returns the slot whose current launch this is, or nil.
+func (m *machine) slotOf(l Launch) *Slot {
+	if l.Nonce != m.Nonce || l.Slot >= len(m.Slots) || l.Number == 0 || m.Slots[l.Slot].Launch != l.Number {
+		return nil
+	}
+	return &m.Slots[l.Slot]
+}
+
+func (m *machine) stayUnsettled(slot *Slot, answer Answer) {
+	reason := Throttled
+	switch answer.Outcome {
+	case Unknown:
+		slot.UnsureAt, slot.Rebuffed = m.now, false
+	case Busy:
+	case NoRoom:
+		slot.Rebuffed, reason = true, NoCapacity
+	default:
+		slot.Rebuffed, reason = true, Retry
+	}
+	slot.Holder, slot.LeaseUntil = "", 0
+	slot.NotBefore = m.now.Add(min(max(m.now.Since(slot.IntentAt), 2*time.Second), time.Minute))
+	m.wait(reason, answer.Words)
+	m.note(Note{Event: Unsettled, Words: answer.Words})
+}
+
+// miss settles a launch that made no task. The next one takes a new number,
+// because ECS would answer the old token with the same failures.
+func (m *machine) miss(answer Answer) {
+	i := answer.Launch.Slot
+	slot := &m.Slots[i]
+	slot.vacate()
+	switch answer.Outcome {
+	case NoRoom:
+		m.lackCapacity(NoCapacity, answer.Words)
+	case Busy:
+		m.lackCapacity(Throttled, answer.Words)
+	case Doubtful:
+		if slot.Doubts++; slot.Doubts >= maxDoubts {
+			m.giveUpOn(i, failure(LaunchRefused, fmt.Sprintf("After %d tries, %s", maxDoubts, answer.Words)))
+			return
+		}
+		// The pause takes it out of its line, where it would block the rest.
+		slot.NotBefore = m.now.Add(Backoff(slot.Doubts, maxRetryPause))
+		m.wait(Retry, answer.Words)
+		m.note(Note{Event: Missed, Cause: Retry, Words: answer.Words})
+	default:
+		m.giveUpOn(i, failure(LaunchRefused, answer.Words))
+	}
+}
+
+func (m *machine) lackCapacity(cause Reason, words string) {
+	m.wait(cause, words)
+	m.note(Note{Event: Missed, Cause: cause, Words: words})
+}
+
+// Searchable returns the slots whose launch repeating cannot settle: its token
+// may have expired, or ECS refuses the call before it looks at the token.
+func (r *Run) Searchable(now Instant) []int {
+	var slots []int
+	for i, s := range r.Slots {
+		rebuffed := s.Rebuffed && s.Holder == "" && now.Since(s.UnsureAt) >= visibleAfter
+		if s.abandoned(now) && (rebuffed || now.Since(s.IntentAt) >= tokenLife) {
+			slots = append(slots, i)
+		}
+	}
+	return slots
+}
+
+// NotFound records that a search of ECS showed no task for a launch.
+type NotFound struct {
+	Launch Launch
+	// UnsureAt is the slot's when the search began. If it has moved since, the
+	// search was too early for that call.
+	UnsureAt Instant
+	// Thorough is set if every stopped task that could be it was looked at.
+	Thorough bool
+}
+
+func (n NotFound) apply(m *machine) {
+	slot := m.slotOf(n.Launch)
+	switch {
+	case slot == nil || slot.UnsureAt != n.UnsureAt || !slices.Contains(m.Searchable(m.now), n.Launch.Slot):
+	case m.now.Since(slot.IntentAt) >= tokenLife:
+		m.lose(n.Launch.Slot, "RunTask never gave a clear answer and ECS shows no task for it")
+	case n.Thorough:
+		// ECS would still remember a task, so there never was one.
+		slot.vacate()
+	}
+}

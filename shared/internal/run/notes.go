@@ -1,0 +1,67 @@
+package run
+
+import (
+	"strings"
+	"time"
+	"unicode"
+)
+
+// Event names a decision in the log.
+type Event string
+
+// The decisions that are logged.
+const (
+	Accepted         Event = "accepted"
+	CancelRemembered Event = "cancel remembered"
+	Queued           Event = "queued"
+	Launched         Event = "launched"
+	Missed           Event = "missed"
+	Unsettled        Event = "unsettled"
+	Placed           Event = "placed"
+	Started          Event = "started"
+	Replacing        Event = "replacing"
+	FellBack         Event = "fell back"
+	GaveBack         Event = "gave back"
+	Retrying         Event = "retrying"
+	TearingDown      Event = "tearing down"
+	Ended            Event = "ended"
+	ClusterDeleted   Event = "cluster deleted"
+)
+
+// Note is one decision, as it is logged.
+type Note struct {
+	Event Event
+	Words string
+	Task  string
+	// Cause is set for Missed, and Waited for Placed.
+	Cause  Reason
+	Waited time.Duration
+}
+
+func (m *machine) note(n Note) {
+	n.Words = sentence(n.Words)
+	m.notes = append(m.notes, n)
+}
+
+// maxMessage leaves room for a refusal that lists many problems.
+const maxMessage = 2048
+
+// sentence makes one bounded line of text that may come from anywhere.
+func sentence(words string) string {
+	words = strings.Join(strings.FieldsFunc(words, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }), " ")
+	if len(words) > maxMessage {
+		words = words[:maxMessage] + ".."
+	}
+	if words == "" || strings.HasSuffix(words, "?") {
+		return words
+	}
+	return strings.TrimSuffix(strings.ToValidUTF8(words, ""), ".") + "."
+}
+
+// uncapitalise lets one of our own sentences follow a colon. "ECS" stays.
+func uncapitalise(text string) string {
+	if len(text) < 2 || unicode.IsUpper(rune(text[1])) {
+		return text
+	}
+	return strings.ToLower(text[:1]) + text[1:]
+}

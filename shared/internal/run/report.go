@@ -1,0 +1,120 @@
+package run
+
+import "time"
+
+// Report is a run's status as users read it, in events and from the command
+// line. Its JSON is public: add to it, never change it.
+type Report struct {
+	ID        string            `json:"id"`
+	Stack     string            `json:"stack"`
+	Version   int64             `json:"version"`
+	Status    Status            `json:"status"`
+	Reason    Reason            `json:"reason,omitempty"`
+	Message   string            `json:"message,omitempty"`
+	ExitCode  *int              `json:"exitCode,omitempty"`
+	Attempt   int               `json:"attempt"`
+	Name      string            `json:"name,omitempty"`
+	Address   string            `json:"address,omitempty"`
+	Cluster   string            `json:"cluster,omitempty"`
+	StartedBy string            `json:"startedBy,omitempty"`
+	RetryOf   string            `json:"retryOf,omitempty"`
+	Tags      map[string]string `json:"tags,omitempty"`
+	Counts    *Counts           `json:"counts,omitempty"`
+	Tasks     []TaskReport      `json:"tasks,omitempty"`
+
+	SubmittedAt  time.Time `json:"submittedAt,omitzero"`
+	WaitingSince time.Time `json:"waitingSince,omitzero"`
+	NextTryAt    time.Time `json:"nextTryAt,omitzero"`
+	StartedAt    time.Time `json:"startedAt,omitzero"`
+	FinishedAt   time.Time `json:"finishedAt,omitzero"`
+}
+
+// TaskReport is the latest task of one slot.
+type TaskReport struct {
+	ARN      string `json:"arn"`
+	Role     string `json:"role,omitempty"`
+	Index    int    `json:"index"`
+	Status   string `json:"status,omitempty"`
+	ExitCode *int   `json:"exitCode,omitempty"`
+}
+
+// Counts sorts an array's members. Running includes starting and stopping.
+type Counts struct {
+	Total     int `json:"total"`
+	Waiting   int `json:"waiting"`
+	Running   int `json:"running"`
+	Succeeded int `json:"succeeded"`
+	Failed    int `json:"failed"`
+	Cancelled int `json:"cancelled"`
+}
+
+// Report returns the run's status.
+func (r *Run) Report(stack string, p *Plan) Report {
+	report := Report{
+		ID: r.ID, Stack: stack, Version: r.Version, Status: r.Status, Reason: r.Reason, Message: r.Message,
+		ExitCode: r.ExitCode, Attempt: r.Attempt, Address: r.Address, Cluster: r.ClusterName(p),
+		Name: p.Name, StartedBy: p.StartedBy, RetryOf: p.RetryOf, Tags: p.Tags,
+		SubmittedAt: r.SubmittedAt.Time(), StartedAt: r.StartedAt.Time(), FinishedAt: r.FinishedAt.Time(),
+	}
+	if r.Status == Waiting {
+		report.WaitingSince = r.WaitingSince.Time()
+		if len(r.Slots) > 0 {
+			report.NextTryAt = r.Slots[0].NotBefore.Time()
+		}
+	}
+	for i, slot := range r.Slots {
+		if slot.TaskARN != "" {
+			role, index := p.Locate(i)
+			report.Tasks = append(report.Tasks, TaskReport{
+				ARN: slot.TaskARN, Role: p.Roles[role].Name, Index: index, Status: slot.TaskStatus, ExitCode: slot.ExitCode,
+			})
+		}
+	}
+	if r.Array != nil {
+		report.Counts = r.Counts(p, r.Array.Tally)
+	}
+	return report
+}
+
+// Counts returns an array's counts, given a tally of its members.
+func (r *Run) Counts(p *Plan, t Tally) *Counts {
+	counts := &Counts{Total: p.Count, Running: t.Active, Succeeded: t.Succeeded, Failed: t.Failed, Cancelled: t.Cancelled}
+	if rest := p.Count - t.Active - t.Ended(); r.Status.Final() {
+		counts.Cancelled += rest // never opened
+	} else {
+		counts.Waiting = rest
+	}
+	return counts
+}
+
+// Census is what the sweep counts a live run as, read from an index.
+type Census struct {
+	// Waiting and Active are numbers of runs. An array counts as the members
+	// that it has yet to open.
+	Waiting int     `json:"w,omitempty"`
+	Active  int     `json:"a,omitempty"`
+	Since   Instant `json:"t,omitempty"`
+	// Cluster is empty for a cluster of the run's own.
+	Cluster string `json:"c,omitempty"`
+}
+
+// Census returns what the run counts as.
+func (r *Run) Census(p *Plan) Census {
+	if r.Status == "" || r.Status.Final() {
+		return Census{}
+	}
+	census := Census{}
+	if r.Cluster == nil {
+		census.Cluster = r.ClusterName(p)
+	}
+	switch {
+	case r.Array != nil && r.Ending == nil:
+		census.Waiting = p.Count - r.Array.Opened
+	case r.Array != nil:
+	case r.Status == Waiting || r.Status == Starting && r.starving(p):
+		census.Waiting, census.Since = 1, r.WaitingSince
+	default:
+		census.Active = 1
+	}
+	return census
+}

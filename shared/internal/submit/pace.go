@@ -1,0 +1,64 @@
+package submit
+
+import (
+	"context"
+	"strconv"
+	"time"
+)
+
+// All of a stack's invocations share a budget for each second. At a share of
+// 100% it buys Fargate's 20 launches, or 30 on instances: that leaves a quarter
+// of RunTask's 40 to StopTask, which draws on the same bucket.
+const (
+	fullBudget   = 60
+	fargateCost  = 3
+	instanceCost = 2
+
+	// paceHorizon is how many seconds ahead a launch may be booked.
+	paceHorizon = 5
+)
+
+// turnsInSecond returns when in a second up to n launches may go, given what
+// others have taken of it. They are spread over it, so that the end of one
+// second and the start of the next never add up to a burst.
+func turnsInSecond(share, taken, n, cost int) []time.Duration {
+	budget := max(fullBudget*share/100, fargateCost)
+	var offsets []time.Duration
+	for ; len(offsets) < n && taken+cost <= budget; taken += cost {
+		offsets = append(offsets, time.Second*time.Duration(taken)/time.Duration(budget))
+	}
+	return offsets
+}
+
+// book reserves up to n launches within so many seconds, and returns when each
+// may go. It takes from two seconds at most, which leaves the next to other lines.
+func (v *invocation) book(ctx context.Context, n int, fargate bool, seconds int) ([]time.Time, error) {
+	cost := instanceCost
+	if fargate {
+		cost = fargateCost
+	}
+	var turns []time.Time
+	second := v.Clock.Now().Truncate(time.Second)
+	for used := 0; seconds > 0 && used < 2 && len(turns) < n; seconds, second = seconds-1, second.Add(time.Second) {
+		wanted := n - len(turns)
+		taken, err := v.Store.Count(ctx, "pace#"+strconv.FormatInt(second.Unix(), 10), wanted*cost)
+		if err != nil {
+			return nil, err
+		}
+		offsets := turnsInSecond(v.Stack.LaunchRateShare, taken, wanted, cost)
+		for _, offset := range offsets {
+			turns = append(turns, second.Add(offset))
+		}
+		if len(offsets) > 0 {
+			used++
+		}
+	}
+	return turns, nil
+}
+
+func (v *invocation) awaitTurn(ctx context.Context, turn time.Time) error {
+	if wait := turn.Sub(v.Clock.Now()); wait > 0 {
+		return v.Clock.Sleep(ctx, wait)
+	}
+	return nil
+}
