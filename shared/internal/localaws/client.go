@@ -11,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/ecs"
+	"github.com/aws/smithy-go/middleware"
 
 	"ecsq/shared/internal/localaws/wire"
 )
@@ -28,6 +29,7 @@ func (w *World) config(from *instance) aws.Config {
 		Credentials:                aws.AnonymousCredentials{},
 		HTTPClient:                 memoryClient{w, from},
 		DisableClockSkewCorrection: true,
+		APIOptions:                 []func(*middleware.Stack) error{skipAddressing},
 		Retryer:                    func() aws.Retryer { return w.retryer(retry.DefaultMaxAttempts, 50*time.Millisecond) },
 		ServiceOptions: []func(string, any){func(_ string, options any) {
 			switch options := options.(type) {
@@ -39,6 +41,19 @@ func (w *World) config(from *instance) aws.Config {
 			}
 		}},
 	}
+}
+
+// skipAddressing drops the SDK's steps that address, label and sign a request.
+// In memory nothing reads their work, and they take much of a call's CPU time.
+func skipAddressing(stack *middleware.Stack) error {
+	// Remove fails only for a step that an operation lacks.
+	for _, id := range []string{"ClientRequestID", "UserAgent"} {
+		_, _ = stack.Build.Remove(id)
+	}
+	for _, id := range []string{"ResolveAuthScheme", "GetIdentity", "ResolveEndpointV2", "ComputePayloadHash", "setLegacyContextSigningOptions", "Signing"} {
+		_, _ = stack.Finalize.Remove(id)
+	}
+	return nil
 }
 
 // retryer is the SDK's standard one, except that it backs off on the virtual
