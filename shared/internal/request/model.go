@@ -272,7 +272,7 @@ var model = sync.OnceValue(func() shapes {
 	}
 	role := task.with("Role", map[string]*shape{
 		"name":  text(checkName(64)),
-		"count": integer(1, MaxRoleTasks),
+		"count": exactInteger(1, MaxRoleTasks),
 		"min":   exactInteger(0, MaxRoleTasks),
 	}, "name")
 	fallback := task.with("Fallback", map[string]*shape{"after": duration(14*day, false)}, "after")

@@ -94,7 +94,7 @@ func readTree(body []byte) (*node, error) {
 	case !utf8.Valid(body):
 		err = errors.New("the body is not UTF-8 text")
 	case !json.Valid(body):
-		err = syntaxError(body)
+		err = SyntaxError(body)
 	default:
 		decoder := json.NewDecoder(bytes.NewReader(body))
 		decoder.UseNumber()
@@ -169,9 +169,9 @@ func readTopLevel(body []byte) *node {
 	return root
 }
 
-// syntaxError says where the JSON breaks. It leaves out encoding/json's own
-// message, which quotes the body.
-func syntaxError(body []byte) error {
+// SyntaxError says where a body that is not JSON breaks. It leaves out
+// encoding/json's own message, which quotes the body.
+func SyntaxError(body []byte) error {
 	if len(bytes.TrimSpace(body)) == 0 {
 		return errors.New("the body is empty; send a JSON object")
 	}

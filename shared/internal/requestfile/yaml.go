@@ -1,0 +1,192 @@
+package requestfile
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"ecsq/shared/internal/request"
+)
+
+// aliasAllowance is how many bytes aliases may add to a whole file.
+const aliasAllowance = 32 << 20
+
+func splitYAML(text []byte) ([]located, error) {
+	var bodies []located
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	w := jsonWriter{budget: 8*len(text) + aliasAllowance}
+	w.strings = json.NewEncoder(&w.out)
+	w.strings.SetEscapeHTML(false)
+	for {
+		var document yaml.Node
+		switch err := decoder.Decode(&document); {
+		case errors.Is(err, io.EOF):
+			return bodies, nil
+		case err != nil && strings.Contains(err.Error(), "unknown anchor"):
+			// The library's message would quote what may be a password.
+			return nil, errors.New("not valid YAML: an alias has no anchor; put text that starts with * in quotes")
+		case err != nil:
+			return nil, fmt.Errorf("not valid YAML: %s", strings.TrimPrefix(err.Error(), "yaml: "))
+		}
+		items := document.Content
+		if len(items) == 1 && items[0].Kind == yaml.SequenceNode {
+			items = items[0].Content
+		}
+		for _, item := range items {
+			if item.ShortTag() == "!!null" {
+				continue
+			}
+			w.out.Reset()
+			w.steps = 0
+			if err := w.write(item, 0); err != nil {
+				return nil, err
+			}
+			if w.budget -= w.out.Len() + w.steps; w.budget < 0 {
+				return nil, fmt.Errorf("line %d: aliases add more than %d MiB to the file; split it", item.Line, aliasAllowance>>20)
+			}
+			bodies = append(bodies, located{item.Line, bytes.Clone(w.out.Bytes())})
+		}
+	}
+}
+
+// jsonWriter writes YAML nodes as JSON. It never decodes a scalar, so 007, 1.10
+// and "on" keep their spelling, and request.Parse reads each as its key demands.
+type jsonWriter struct {
+	out     bytes.Buffer
+	strings *json.Encoder
+	// steps counts the nodes of one request; merges can cost time and write nothing.
+	steps  int
+	budget int
+}
+
+// enter resolves an alias and keeps a request within its limits.
+func (w *jsonWriter) enter(n *yaml.Node, depth int) (*yaml.Node, error) {
+	if w.steps++; max(w.steps, w.out.Len()) > request.MaxBodyBytes {
+		return nil, fmt.Errorf("line %d: the request is larger than 256 KiB, with its aliases expanded", n.Line)
+	}
+	if depth > request.MaxDepth {
+		return nil, fmt.Errorf("line %d: the request is more than %d levels deep, or an alias refers to itself", n.Line, request.MaxDepth)
+	}
+	if n.Kind == yaml.AliasNode {
+		n = n.Alias
+	}
+	if tag := n.ShortTag(); !strings.HasPrefix(tag, "!!") || tag == "!!binary" {
+		return nil, fmt.Errorf("line %d: YAML tags are not supported; put text that starts with ! in quotes", n.Line)
+	}
+	return n, nil
+}
+
+func (w *jsonWriter) write(n *yaml.Node, depth int) error {
+	n, err := w.enter(n, depth)
+	if err != nil {
+		return err
+	}
+	switch tag := n.ShortTag(); {
+	case n.Kind == yaml.MappingNode:
+		entries, err := w.entries(n, depth)
+		if err != nil {
+			return err
+		}
+		return w.writeEntries('{', entries, '}', depth)
+	case n.Kind == yaml.SequenceNode:
+		entries := make([]entry, len(n.Content))
+		for i, item := range n.Content {
+			entries[i].value = item
+		}
+		return w.writeEntries('[', entries, ']', depth)
+	case tag == "!!null":
+		w.out.WriteString("null")
+	case n.Style == 0 && tag != "!!str" && json.Valid([]byte(n.Value)):
+		w.out.WriteString(n.Value)
+	default:
+		return w.writeString(n.Value)
+	}
+	return nil
+}
+
+func (w *jsonWriter) writeString(text string) error {
+	if err := w.strings.Encode(text); err != nil {
+		return err
+	}
+	w.out.Truncate(w.out.Len() - len(newline))
+	return nil
+}
+
+type entry struct {
+	key   string
+	value *yaml.Node
+}
+
+func (w *jsonWriter) writeEntries(opening byte, entries []entry, closing byte, depth int) error {
+	w.out.WriteByte(opening)
+	for i, e := range entries {
+		if i > 0 {
+			w.out.WriteByte(',')
+		}
+		if opening == '{' {
+			if err := w.writeString(e.key); err != nil {
+				return err
+			}
+			w.out.WriteByte(':')
+		}
+		if err := w.write(e.value, depth+1); err != nil {
+			return err
+		}
+	}
+	return w.out.WriteByte(closing)
+}
+
+// entries returns a mapping's own entries, duplicates included so that they are
+// refused, and then those that it merges in with << and does not override.
+func (w *jsonWriter) entries(mapping *yaml.Node, depth int) ([]entry, error) {
+	var entries []entry
+	var sources []*yaml.Node
+	for i := 0; i+1 < len(mapping.Content); i += 2 {
+		key, err := w.enter(mapping.Content[i], depth)
+		switch value := mapping.Content[i+1]; {
+		case err != nil:
+			return nil, err
+		case key.Kind != yaml.ScalarNode:
+			return nil, fmt.Errorf("line %d: a key must be text; put text that starts with { or [ in quotes", key.Line)
+		case key.ShortTag() != "!!merge":
+			entries = append(entries, entry{key.Value, value})
+		case value.Kind == yaml.SequenceNode:
+			sources = append(sources, value.Content...)
+		default:
+			sources = append(sources, value)
+		}
+	}
+	return w.merge(entries, sources, depth+1)
+}
+
+func (w *jsonWriter) merge(entries []entry, sources []*yaml.Node, depth int) ([]entry, error) {
+	// from holds the source of each key; 0 is the mapping itself.
+	from := map[string]int{}
+	for _, e := range entries {
+		from[e.key] = 0
+	}
+	for i, source := range sources {
+		source, err := w.enter(source, depth)
+		if err != nil {
+			return nil, err
+		}
+		if source.Kind != yaml.MappingNode {
+			return nil, fmt.Errorf("line %d: << takes a mapping or a list of them", source.Line)
+		}
+		merged, err := w.entries(source, depth)
+		if err != nil {
+			return nil, err
+		}
+		for _, e := range merged {
+			if earlier, taken := from[e.key]; !taken || earlier == i+1 {
+				entries, from[e.key] = append(entries, e), i+1
+			}
+		}
+	}
+	return entries, nil
+}
