@@ -71,7 +71,7 @@ func (s *Service) runTask(in runInput) (tasksOutput, error) {
 	if err := s.admit(l); err != nil {
 		return tasksOutput{}, err
 	}
-	for len(r.tasks) < l.count && r.failures == nil {
+	for i := 0; i < l.count && r.failures == nil; i++ {
 		s.startOne(l, r)
 	}
 	if c, token := l.cluster, in.ClientToken; token != "" {
