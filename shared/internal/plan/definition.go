@@ -29,7 +29,6 @@ func registered(d *types.TaskDefinition) *ecs.RegisterTaskDefinitionInput {
 		ExecutionRoleArn:              d.ExecutionRoleArn,
 		PlacementConstraints:          d.PlacementConstraints,
 		RuntimePlatform:               d.RuntimePlatform,
-		InferenceAccelerators:         d.InferenceAccelerators,
 		TrustedExecutionConfiguration: d.TrustedExecutionConfiguration,
 		Volumes:                       d.Volumes,
 	}

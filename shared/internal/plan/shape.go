@@ -26,7 +26,6 @@ type placement struct {
 	OwnConstraints   []types.TaskDefinitionPlacementConstraint
 	Platform         *types.RuntimePlatform
 	TrustedExecution *types.TrustedExecutionConfiguration
-	Accelerators     []types.InferenceAccelerator
 	// HostNeeds holds ports, attributes, devices and kinds of volume, sorted.
 	HostNeeds []string
 }
@@ -42,7 +41,6 @@ func shapeOf(d *draft, size run.Size) string {
 		OwnConstraints:   d.definition.PlacementConstraints,
 		Platform:         d.definition.RuntimePlatform,
 		TrustedExecution: d.definition.TrustedExecutionConfiguration,
-		Accelerators:     d.definition.InferenceAccelerators,
 	}
 	if network := d.input.NetworkConfiguration; network != nil {
 		p.Subnets = slices.Sorted(slices.Values(network.AwsvpcConfiguration.Subnets))

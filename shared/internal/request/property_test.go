@@ -19,7 +19,7 @@ func checkParse(t fataler, body []byte) *Request {
 	t.Helper()
 	message, err := Parse(body)
 	if err != nil {
-		asRefusal(t, err)
+		_ = asRefusal(t, err)
 		return nil
 	}
 	first := message.Request

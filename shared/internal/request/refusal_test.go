@@ -204,7 +204,7 @@ func TestHugeInputIsRefusedInBoundedMemory(t *testing.T) {
 		runtime.ReadMemStats(&before)
 		_, err := Parse(data)
 		runtime.ReadMemStats(&after)
-		asRefusal(t, err)
+		_ = asRefusal(t, err)
 		// This counts garbage too, so the peak is far lower.
 		allocated := (after.TotalAlloc - before.TotalAlloc) >> 20
 		t.Logf("%s: %d MiB", name, allocated)

@@ -244,7 +244,7 @@ func TestSchemaAndParseRefuseAlike(t *testing.T) {
 		bodies = append(bodies, `{"image": "a", `+fields+`}`)
 	}
 	for _, body := range bodies {
-		refuse(t, body)
+		_ = refuse(t, body)
 		if validate(body) == nil {
 			t.Errorf("the schema accepts %s", body)
 		}
