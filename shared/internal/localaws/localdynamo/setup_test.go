@@ -13,7 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"ecsq/shared/internal/localaws/localdynamo"
-	"ecsq/shared/internal/localaws/localdynamo/sdktest"
+	"ecsq/shared/internal/localaws/sdktest"
 	"ecsq/shared/internal/localaws/vtime"
 )
 

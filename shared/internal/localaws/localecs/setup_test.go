@@ -13,8 +13,8 @@ import (
 	"github.com/aws/smithy-go"
 	"github.com/google/go-cmp/cmp"
 
-	"ecsq/shared/internal/localaws/localdynamo/sdktest"
 	"ecsq/shared/internal/localaws/localecs"
+	"ecsq/shared/internal/localaws/sdktest"
 	"ecsq/shared/internal/localaws/vtime"
 )
 
