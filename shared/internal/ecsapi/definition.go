@@ -8,6 +8,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/ecs"
 	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
+
+	"ecsq/shared/internal/request"
 )
 
 // TaskDefinition returns the definition with a family, family:revision or ARN.
@@ -39,7 +41,7 @@ func (c *Client) ActiveRevision(ctx context.Context, family string) (int, error)
 // Register makes one call to register a definition, and returns its revision.
 func (c *Client) Register(ctx context.Context, definition json.RawMessage) (int, error) {
 	var in ecs.RegisterTaskDefinitionInput
-	if err := json.Unmarshal(definition, &in); err != nil {
+	if err := request.ReadWire(definition, &in); err != nil {
 		return 0, fmt.Errorf("reading a stored task definition: %w", err)
 	}
 	out, err := c.api.RegisterTaskDefinition(ctx, &in, once) // it takes no token

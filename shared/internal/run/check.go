@@ -41,7 +41,15 @@ func (c Check) apply(m *machine) {
 	if m.ShortSince != 0 && c.Pauses.Stops(cluster) {
 		m.ShortSince = m.now
 	}
-	m.applyDeadlines(c.LineCause)
+	if !m.Slots[0].inDoubt(m.now) {
+		m.applyDeadlines(c.LineCause)
+	}
+}
+
+// inDoubt reports whether the slot's task may have run, or ended, unseen. A
+// deadline could then give the wrong verdict, so it waits for the truth.
+func (s *Slot) inDoubt(now Instant) bool {
+	return s.MissingSince != 0 || s.abandoned(now) || s.Phase == SlotLaunching && s.UnsureAt != 0
 }
 
 func (m *machine) noteMissing(missing []string) {

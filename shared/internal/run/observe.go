@@ -162,7 +162,7 @@ func (m *machine) stopped(task Task) {
 	case m.Ending != nil:
 		slot.Phase = SlotDone
 		// The leader's own exit outranks a stop that came too late to cause it.
-		if i == 0 && stop.Cause == Exited && (verdict.Status == Succeeded || m.Ending.Status == Waiting) {
+		if i == 0 && stop.Cause == Exited && (verdict.Status == Succeeded || m.Ending.Status != Cancelled) {
 			m.Ending = &verdict
 		}
 	case !ran && exchanged:
@@ -226,6 +226,9 @@ func (m *machine) lose(i int, words string) {
 	switch {
 	case m.Ending != nil:
 		slot.Phase = SlotDone
+		if i == 0 && !slot.Halting && m.Ending.Status != Cancelled {
+			m.Ending = &verdict // nothing shows that our stop is what ended it
+		}
 	case i == 0:
 		m.giveUpOn(i, verdict)
 	default:
