@@ -47,12 +47,17 @@ func New(options localaws.Options, parameters map[string]string) (*Sandbox, erro
 
 // Deploy adds a stack to a world.
 func Deploy(world *localaws.World, name string, parameters map[string]string) (*Sandbox, error) {
+	return DeployCode(world, name, parameters, map[string]localaws.Function{"Submitter": submit.New, "Finalizer": finalize.New})
+}
+
+// DeployCode is Deploy with other code in the functions, by logical id.
+func DeployCode(world *localaws.World, name string, parameters map[string]string, code map[string]localaws.Function) (*Sandbox, error) {
 	all := map[string]string{"Subnets": Subnet}
 	for key, value := range parameters {
 		all[key] = value
 	}
 	world.AddSubnet(Subnet)
-	stack, err := world.Deploy(name, all, map[string]localaws.Function{"Submitter": submit.New, "Finalizer": finalize.New})
+	stack, err := world.Deploy(name, all, code)
 	if err != nil {
 		return nil, err
 	}
