@@ -495,6 +495,216 @@ Resources:
             Action: logs:GetLogEvents
             Resource: !GetAtt TaskLogGroup.Arn
 
+  # ---- CloudWatch; docs/runbook.md has an entry for each alarm ----
+
+  DeadLettersAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: >-
+        Requests were refused and did not run. `ecsq dead-letters list` shows why.
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions: [{Name: QueueName, Value: !GetAtt DeadLetterQueue.QueueName}]
+      Statistic: Maximum
+      Period: 60
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: ignore
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
+  LongWaitAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: >-
+        A run has waited longer than WaitAlarmSeconds. `ecsq list --status WAITING` shows which and why.
+      Namespace: ecsq
+      MetricName: OldestWait
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Maximum
+      Period: 60
+      EvaluationPeriods: 3
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: !Ref WaitAlarmSeconds
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
+  SweepStoppedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: >-
+        No sweep has finished for ten minutes, so deadlines and lost events go unnoticed. Look at the
+        finalizer's log and its schedule.
+      Namespace: ecsq
+      MetricName: Sweeps
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 2
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      TreatMissingData: breaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
+  FunctionErrorsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: >-
+        A function keeps crashing, timing out or failing events. The saved query "faults" shows why.
+      Metrics:
+        - {Id: errors, Label: Function errors, Expression: "SUM([submitter, finalizer])"}
+        - Id: submitter
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref Submitter}]}
+            Period: 300
+            Stat: Sum
+        - Id: finalizer
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref Finalizer}]}
+            Period: 300
+            Stat: Sum
+      EvaluationPeriods: 2
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
+  FaultsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: >-
+        Calls to AWS have kept failing for 15 minutes. Nothing is lost, but runs may be held up. The
+        saved query "faults" shows which calls.
+      Namespace: ecsq
+      MetricName: Faults
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 3
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
+  StuckClusterAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: >-
+        ECS keeps refusing to delete the cluster of an ended run. The saved query "faults" has its name
+        and ECS's words.
+      Namespace: ecsq
+      MetricName: StuckClusters
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Maximum
+      Period: 60
+      EvaluationPeriods: 3
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
+  RunHistoryQuery:
+    Type: AWS::Logs::QueryDefinition
+    Properties:
+      Name: !Sub ${AWS::StackName}/one run
+      LogGroupNames: [!Ref SubmitterLogGroup, !Ref FinalizerLogGroup]
+      QueryString: |
+        fields @timestamp, msg, status, reason, attempt, detail, task
+        | filter run = "PUT THE RUN ID HERE"
+        | sort @timestamp asc
+
+  FailuresQuery:
+    Type: AWS::Logs::QueryDefinition
+    Properties:
+      Name: !Sub ${AWS::StackName}/failed runs
+      LogGroupNames: [!Ref SubmitterLogGroup, !Ref FinalizerLogGroup]
+      QueryString: |
+        fields @timestamp, run, reason, detail
+        | filter msg = "ended" and status = "FAILED"
+        | sort @timestamp desc
+
+  FaultsQuery:
+    Type: AWS::Logs::QueryDefinition
+    Properties:
+      Name: !Sub ${AWS::StackName}/faults
+      LogGroupNames: [!Ref SubmitterLogGroup, !Ref FinalizerLogGroup]
+      QueryString: |
+        fields @timestamp, msg, run, cluster, coalesce(detail, errorMessage, @message) as what
+        | filter level in ["ERROR", "WARN"] or ispresent(errorMessage) or @message like /Task timed out|Status: (timeout|error)/
+        | sort @timestamp desc
+
+  Dashboard:
+    Type: AWS::CloudWatch::Dashboard
+    Properties:
+      DashboardName: !Sub ${AWS::StackName}-${AWS::Region} # dashboards are global
+      DashboardBody: !Sub |
+        {"start": "-PT3H", "widgets": [
+          {"type": "alarm", "width": 24, "height": 2, "properties": {"title": "Alarms", "alarms": [
+            "${DeadLettersAlarm.Arn}", "${LongWaitAlarm.Arn}", "${SweepStoppedAlarm.Arn}",
+            "${FunctionErrorsAlarm.Arn}", "${FaultsAlarm.Arn}", "${StuckClusterAlarm.Arn}"]}},
+          {"type": "metric", "width": 6, "height": 6, "properties":
+            {"title": "Runs now", "region": "${AWS::Region}", "period": 60, "stat": "Maximum", "metrics": [
+              ["ecsq", "Waiting", "Stack", "${AWS::StackName}"],
+              ["ecsq", "Running", "Stack", "${AWS::StackName}"]]}},
+          {"type": "metric", "width": 6, "height": 6, "properties":
+            {"title": "Waiting by cluster", "region": "${AWS::Region}", "period": 60, "stat": "Maximum", "metrics": [
+              [{"id": "clusters", "expression": "SEARCH('{ecsq,Cluster,Stack} MetricName=\"Waiting\" Stack=\"${AWS::StackName}\"', 'Maximum', 60)"}]]}},
+          {"type": "metric", "width": 6, "height": 6, "properties":
+            {"title": "Oldest wait", "region": "${AWS::Region}", "period": 60, "stat": "Maximum", "metrics": [
+              ["ecsq", "OldestWait", "Stack", "${AWS::StackName}"]]}},
+          {"type": "metric", "width": 6, "height": 6, "properties":
+            {"title": "Time waited by runs that got room", "region": "${AWS::Region}", "period": 60, "stat": "p50", "metrics": [
+              ["ecsq", "WaitTime", "Stack", "${AWS::StackName}", {"stat": "p50", "label": "p50"}],
+              ["ecsq", "WaitTime", "Stack", "${AWS::StackName}", {"stat": "p90", "label": "p90"}],
+              ["ecsq", "WaitTime", "Stack", "${AWS::StackName}", {"stat": "p99", "label": "p99"}]]}},
+          {"type": "log", "width": 12, "height": 7, "properties":
+            {"title": "Why runs wait", "region": "${AWS::Region}", "view": "table",
+             "query": "SOURCE '${SubmitterLogGroup}' | SOURCE '${FinalizerLogGroup}' | filter msg = 'line waits' | stats latest(@timestamp) as lastSeen by cluster, detail | sort lastSeen desc | limit 20"}},
+          {"type": "log", "width": 12, "height": 7, "properties":
+            {"title": "Recent failures", "region": "${AWS::Region}", "view": "table",
+             "query": "SOURCE '${SubmitterLogGroup}' | SOURCE '${FinalizerLogGroup}' | filter msg = 'ended' and status = 'FAILED' | fields @timestamp, run, reason, detail | sort @timestamp desc | limit 50"}},
+          {"type": "metric", "width": 8, "height": 6, "properties":
+            {"title": "Accepted and launched", "region": "${AWS::Region}", "period": 60, "stat": "Sum", "metrics": [
+              ["ecsq", "Accepted", "Stack", "${AWS::StackName}"],
+              ["ecsq", "Launched", "Stack", "${AWS::StackName}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties":
+            {"title": "Misses by cause", "region": "${AWS::Region}", "period": 60, "stat": "Sum", "stacked": true, "metrics": [
+              ["ecsq", "Misses", "Stack", "${AWS::StackName}", "Cause", "NoCapacity"],
+              ["ecsq", "Misses", "Stack", "${AWS::StackName}", "Cause", "Throttled"],
+              ["ecsq", "Misses", "Stack", "${AWS::StackName}", "Cause", "Retry"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties":
+            {"title": "Outcomes", "region": "${AWS::Region}", "period": 60, "stat": "Sum", "stacked": true, "metrics": [
+              ["ecsq", "Ended", "Stack", "${AWS::StackName}", "Outcome", "SUCCEEDED"],
+              ["ecsq", "Ended", "Stack", "${AWS::StackName}", "Outcome", "FAILED"],
+              ["ecsq", "Ended", "Stack", "${AWS::StackName}", "Outcome", "CANCELLED"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties":
+            {"title": "Teardowns", "region": "${AWS::Region}", "period": 60, "stat": "Sum", "metrics": [
+              ["ecsq", "Teardowns", "Stack", "${AWS::StackName}"],
+              ["ecsq", "ClustersDeleted", "Stack", "${AWS::StackName}"],
+              ["ecsq", "StraysStopped", "Stack", "${AWS::StackName}"],
+              ["ecsq", "StuckClusters", "Stack", "${AWS::StackName}", {"stat": "Maximum"}]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties":
+            {"title": "Dead letters and undelivered events", "region": "${AWS::Region}", "period": 60, "stat": "Sum", "metrics": [
+              ["ecsq", "DeadLetters", "Stack", "${AWS::StackName}"],
+              ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${DeadLetterQueue.QueueName}", {"stat": "Maximum", "label": "In the dead-letter queue"}],
+              ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${FailedEventQueue.QueueName}", {"stat": "Maximum", "label": "Undelivered events"}]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties":
+            {"title": "Function errors", "region": "${AWS::Region}", "period": 60, "stat": "Sum", "metrics": [
+              ["ecsq", "Faults", "Stack", "${AWS::StackName}"],
+              ["AWS/Lambda", "Errors", "FunctionName", "${Submitter}", {"label": "Submitter errors"}],
+              ["AWS/Lambda", "Throttles", "FunctionName", "${Submitter}", {"label": "Submitter throttles"}],
+              ["AWS/Lambda", "Errors", "FunctionName", "${Finalizer}", {"label": "Finalizer errors"}],
+              ["AWS/Lambda", "Throttles", "FunctionName", "${Finalizer}", {"label": "Finalizer throttles"}]]}}
+        ]}
+
 Outputs:
   QueueUrl:
     Description: Where requests and cancels are sent
