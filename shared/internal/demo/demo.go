@@ -1,0 +1,50 @@
+// Package demo plays the three failures that ecsq ends, through the real
+// handlers on the embedded AWS. Every figure is counted from what happened.
+package demo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+)
+
+// ErrBroken means that a run was lost, doubled or left something behind.
+var ErrBroken = errors.New("the demo broke a promise; see the lines marked FAILED above")
+
+// Play writes the demo to out. With animate it redraws one line of progress and
+// slows down enough to be watched.
+func Play(ctx context.Context, out io.Writer, animate bool) error {
+	return play(ctx, out, animate, func(*stage) {})
+}
+
+func play(ctx context.Context, out io.Writer, animate bool, prepare func(*stage)) error {
+	fmt.Fprintln(out, "A simulation: ecsq's real handlers and SDK clients, on an embedded AWS in virtual time.")
+	broken := false
+	for i, act := range []struct {
+		title string
+		play  func(*stage) error
+	}{
+		{"200 runs are sent to a cluster with room for 20", fullCluster},
+		{"A run is sent to a GPU cluster that has scaled to zero", emptyCluster},
+		{"A Dask cluster is asked for in a size that Fargate lacks, then corrected", zombieCluster},
+	} {
+		fmt.Fprintf(out, "\n%d. %s\n", i+1, act.title)
+		s, err := newStage(ctx, out, animate)
+		if err != nil {
+			return err
+		}
+		prepare(s)
+		err = act.play(s)
+		s.Close()
+		if err != nil {
+			return err
+		}
+		broken = broken || s.broken
+	}
+	if broken {
+		return ErrBroken
+	}
+	fmt.Fprintln(out, "\nNo run was lost or doubled, and nothing was left behind.")
+	return nil
+}
