@@ -48,7 +48,12 @@ func FromProcess(ctx context.Context) (Platform, error) {
 	if err != nil {
 		return Platform{}, fmt.Errorf("loading the AWS configuration: %w", err)
 	}
-	return Platform{AWS: cfg, Getenv: os.Getenv, Log: os.Stdout, Clock: WallClock{}, Random: rand.New(runtimeSource{})}, nil
+	return FromConfig(cfg), nil
+}
+
+// FromConfig is FromProcess for a caller that has its AWS configuration.
+func FromConfig(cfg aws.Config) Platform {
+	return Platform{AWS: cfg, Getenv: os.Getenv, Log: os.Stdout, Clock: WallClock{}, Random: rand.New(runtimeSource{})}
 }
 
 // runtimeSource is the runtime's generator, which is safe for concurrent use.
