@@ -1,0 +1,145 @@
+// Package client sends runs to an ecsq stack and follows them.
+//
+// It needs no permission beyond the policy in the stack's SubmitPolicyArn
+// output. A request is the JSON of an ECS RunTask call, with ecsq's own keys
+// where wanted; docs/requests.md describes it.
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+
+	"ecsq/shared/internal/platform"
+	"ecsq/shared/internal/producer"
+	"ecsq/shared/internal/request"
+)
+
+// Errors to test for with errors.Is.
+var (
+	// ErrNoStack means that the account and Region have no such ecsq stack.
+	ErrNoStack = producer.ErrNoStack
+	// ErrNoRun means that no run is recorded under the id. One that was just
+	// sent may still be in the queue.
+	ErrNoRun = producer.ErrNoRun
+	// ErrIDTaken means that the id belongs to a different request.
+	ErrIDTaken = producer.ErrIDTaken
+	// ErrInvalid means that a request can never be accepted as it is. The error's
+	// text names each field at fault.
+	ErrInvalid = errors.New("invalid request")
+)
+
+// Client is a connection to one stack. It is safe for concurrent use.
+type Client struct{ producer *producer.Producer }
+
+// Open finds a stack by name, with one call to CloudFormation.
+func Open(ctx context.Context, cfg aws.Config, stack string) (*Client, error) {
+	return wrap(producer.Open(ctx, platform.FromConfig(cfg), stack))
+}
+
+// Outputs are a stack's name and the outputs that a Client uses.
+type Outputs struct {
+	Stack        string
+	QueueURL     string
+	WakeQueueURL string
+	TableName    string
+}
+
+// New is Open for a caller that knows the stack's outputs. It makes no call.
+func New(cfg aws.Config, outputs Outputs) (*Client, error) {
+	return wrap(producer.New(platform.FromConfig(cfg), producer.Stack{Name: outputs.Stack, Outputs: map[string]string{
+		producer.OutputQueue: outputs.QueueURL, producer.OutputWakeQueue: outputs.WakeQueueURL, producer.OutputTable: outputs.TableName,
+	}}))
+}
+
+func wrap(p *producer.Producer, err error) (*Client, error) {
+	if err != nil {
+		return nil, err
+	}
+	return &Client{producer: p}, nil
+}
+
+// Receipt identifies a request that was sent.
+type Receipt struct {
+	// ID is the request's id, or the one made up for a request without any.
+	ID string
+	// MessageID is SQS's. It is empty if a repeat did not need sending.
+	MessageID string
+	// Repeat is set if the same request had this id already, so nothing new runs.
+	Repeat bool
+
+	fingerprint string
+}
+
+// Submit checks a request and sends it. Give the request an id if the call may
+// be repeated after an error: the run then starts only once.
+func (c *Client) Submit(ctx context.Context, request []byte) (Receipt, error) {
+	receipts, err := c.SubmitAll(ctx, [][]byte{request})
+	if len(receipts) == 0 {
+		return Receipt{}, err
+	}
+	return receipts[0], err
+}
+
+// SubmitAll is Submit for many requests, in batches, with a receipt for each.
+// After ErrInvalid or ErrIDTaken nothing has been sent. If sending fails
+// part-way the receipts come with the error, and those with neither MessageID
+// nor Repeat may not have been sent.
+func (c *Client) SubmitAll(ctx context.Context, requests [][]byte) ([]Receipt, error) {
+	parsed := make([]*request.Request, len(requests))
+	var faults []error
+	for i, body := range requests {
+		message, err := request.Parse(body)
+		if err == nil && message.Request == nil {
+			err = errors.New("cancel: use Client.Cancel for this")
+		}
+		if parsed[i] = message.Request; err != nil {
+			faults = append(faults, fmt.Errorf("%w (%d of %d): %s", ErrInvalid, i+1, len(requests), err.Error()))
+		}
+	}
+	if len(faults) > 0 {
+		return nil, errors.Join(faults...)
+	}
+	sent, err := c.producer.Submit(ctx, parsed, nil)
+	var receipts []Receipt
+	for _, r := range sent {
+		receipts = append(receipts, Receipt{ID: r.ID, MessageID: r.MessageID, Repeat: r.Repeat, fingerprint: r.Fingerprint})
+	}
+	return receipts, public(err)
+}
+
+// Status returns the present status of a run, or of an array's member "ID#N".
+func (c *Client) Status(ctx context.Context, id string) (Status, error) {
+	report, err := c.producer.Status(ctx, id)
+	if err != nil {
+		return Status{}, err
+	}
+	return statusOf(report), nil
+}
+
+// Wait polls until a run has ended, and returns its final status. A run that
+// failed or was refused is not an error: see Status.Status. Ending the context
+// ends the wait, not the run.
+//
+// For a run that was sent some other way, pass Receipt{ID: id}, with the
+// MessageID if it is known. Without it, Wait returns ErrNoRun if the run is not
+// recorded within a minute.
+func (c *Client) Wait(ctx context.Context, receipt Receipt) (Status, error) {
+	reports, err := c.producer.Wait(ctx, []producer.Receipt{{ID: receipt.ID, MessageID: receipt.MessageID, Fingerprint: receipt.fingerprint}}, nil)
+	return statusOf(reports[0]), err
+}
+
+// Cancel asks that a run be cancelled, and does not wait for that. It is
+// harmless to repeat, and for a run that has ended.
+func (c *Client) Cancel(ctx context.Context, id string) error {
+	return public(c.producer.Cancel(ctx, id))
+}
+
+func public(err error) error {
+	if refusal, ok := errors.AsType[*request.Refusal](err); ok {
+		return fmt.Errorf("%w: %s", ErrInvalid, refusal.Error())
+	}
+	return err
+}

@@ -1,0 +1,85 @@
+package client
+
+import (
+	"maps"
+	"time"
+
+	"ecsq/shared/internal/run"
+)
+
+// The values of Status.Status. The last three are final.
+const (
+	Waiting   = "WAITING"
+	Starting  = "STARTING"
+	Running   = "RUNNING"
+	Stopping  = "STOPPING"
+	Succeeded = "SUCCEEDED"
+	Failed    = "FAILED"
+	Cancelled = "CANCELLED"
+)
+
+// Status is where a run stands. Its JSON is the detail of a "Run State Change"
+// event, so it decodes those too.
+type Status struct {
+	ID    string `json:"id"`
+	Stack string `json:"stack"`
+	// Version rises with every change under the id.
+	Version int64  `json:"version"`
+	Status  string `json:"status"`
+	// Reason says why the run waits or failed, such as NoCapacity or ExitCode.
+	Reason   string `json:"reason,omitempty"`
+	Message  string `json:"message,omitempty"`
+	ExitCode *int   `json:"exitCode,omitempty"`
+	Attempt  int    `json:"attempt"`
+	Name     string `json:"name,omitempty"`
+	// Address is the private address of the task, or of a multi-role run's leader.
+	Address   string            `json:"address,omitempty"`
+	Cluster   string            `json:"cluster,omitempty"`
+	StartedBy string            `json:"startedBy,omitempty"`
+	RetryOf   string            `json:"retryOf,omitempty"`
+	Tags      map[string]string `json:"tags,omitempty"`
+	// Counts is set for an array.
+	Counts *Counts `json:"counts,omitempty"`
+	Tasks  []Task  `json:"tasks,omitempty"`
+
+	SubmittedAt  time.Time `json:"submittedAt,omitzero"`
+	WaitingSince time.Time `json:"waitingSince,omitzero"`
+	NextTryAt    time.Time `json:"nextTryAt,omitzero"`
+	StartedAt    time.Time `json:"startedAt,omitzero"`
+	FinishedAt   time.Time `json:"finishedAt,omitzero"`
+}
+
+// Final reports whether the run has ended, so that its status never changes again.
+func (s Status) Final() bool { return run.Status(s.Status).Final() }
+
+// Task is the latest ECS task in one place of a run.
+type Task struct {
+	ARN      string `json:"arn"`
+	Role     string `json:"role,omitempty"`
+	Index    int    `json:"index"`
+	Status   string `json:"status,omitempty"`
+	ExitCode *int   `json:"exitCode,omitempty"`
+}
+
+// Counts sorts an array's members. Running includes starting and stopping.
+type Counts struct {
+	Total     int `json:"total"`
+	Waiting   int `json:"waiting"`
+	Running   int `json:"running"`
+	Succeeded int `json:"succeeded"`
+	Failed    int `json:"failed"`
+	Cancelled int `json:"cancelled"`
+}
+
+func statusOf(r run.Report) Status {
+	status := Status{
+		ID: r.ID, Stack: r.Stack, Version: r.Version, Status: string(r.Status), Reason: string(r.Reason), Message: r.Message,
+		ExitCode: r.ExitCode, Attempt: r.Attempt, Name: r.Name, Address: r.Address, Cluster: r.Cluster,
+		StartedBy: r.StartedBy, RetryOf: r.RetryOf, Tags: maps.Clone(r.Tags), Counts: (*Counts)(r.Counts),
+		SubmittedAt: r.SubmittedAt, WaitingSince: r.WaitingSince, NextTryAt: r.NextTryAt, StartedAt: r.StartedAt, FinishedAt: r.FinishedAt,
+	}
+	for _, task := range r.Tasks {
+		status.Tasks = append(status.Tasks, Task(task))
+	}
+	return status
+}

@@ -1,0 +1,102 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"ecsq/shared/internal/operate"
+	"ecsq/shared/internal/term"
+)
+
+func (a *app) deadLettersCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use: "dead-letters", Short: "List refused messages with their causes, or send them again",
+		Args: cobra.NoArgs, RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
+	}
+	command.AddCommand(a.listLettersCommand(), a.resendCommand())
+	return command
+}
+
+func (a *app) listLettersCommand() *cobra.Command {
+	var limit uint16
+	var bodies bool
+	command := &cobra.Command{
+		Use: "list", Short: "List dead letters with their causes, leaving them in their queue",
+		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: a.connected(func(ctx context.Context, o operate.Operator, _ []string) error {
+			letters, err := o.DeadLetters(ctx, int(limit))
+			a.printLetters(letters, bodies)
+			if err == nil && len(letters) == 0 {
+				a.notes.Linef("There are no dead letters.")
+			} else if limit > 0 && len(letters) == int(limit) {
+				a.notes.Linef("There may be more; --limit 0 lists them all.")
+			}
+			return err
+		}),
+	}
+	command.Flags().Uint16VarP(&limit, "limit", "n", 100, "most letters to list; 0 lists all")
+	command.Flags().BoolVar(&bodies, "bodies", false, "also print the bodies, with any environment values and task tokens in them")
+	return command
+}
+
+func (a *app) printLetters(letters []operate.DeadLetter, bodies bool) {
+	rows := [][]term.Cell{term.Cells(term.Bold, "MESSAGE ID", "RUN ID", "AGE", "CAUSE")}
+	for _, letter := range letters {
+		if !bodies {
+			letter.Body = ""
+		}
+		if a.json {
+			a.out.JSON(letter)
+			continue
+		}
+		rows = append(rows, term.Cells("", letter.MessageID, cmp.Or(letter.RunID, "-"), spellSpan(time.Since(letter.SentAt)), letter.Cause))
+		if bodies {
+			rows = append(rows, term.Cells(term.Faint, "", "", "", letter.Body))
+		}
+	}
+	if len(rows) > 1 {
+		a.out.Table(rows)
+	}
+}
+
+func (a *app) resendCommand() *cobra.Command {
+	var all bool
+	command := &cobra.Command{
+		Use:   "resend ID... | --all",
+		Short: "Send dead letters again, unchanged, by message id or run id",
+		Long: `Moves dead letters back to the request queue, unchanged, and prints the ids of their runs.
+This helps once the cause is cured, as after a change to the stack's parameters.`,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		Args: func(_ *cobra.Command, ids []string) error {
+			if all == (len(ids) > 0) {
+				return errors.New("give either message or run ids, or --all")
+			}
+			return nil
+		},
+		RunE: a.connected(func(ctx context.Context, o operate.Operator, ids []string) error {
+			met := map[string]bool{}
+			receipts, err := o.Resend(ctx, func(letter operate.DeadLetter) bool {
+				met[letter.MessageID], met[letter.RunID] = true, true
+				return all || slices.Contains(ids, letter.MessageID) || letter.RunID != "" && slices.Contains(ids, letter.RunID)
+			})
+			for _, receipt := range receipts {
+				a.printReceipt(receipt)
+			}
+			if missing := slices.DeleteFunc(ids, func(id string) bool { return met[id] }); err == nil && len(missing) > 0 {
+				return fmt.Errorf("no dead letter has the id %q; see `ecsq dead-letters list`", missing)
+			}
+			if err == nil && len(receipts) == 0 {
+				a.notes.Linef("There are no dead letters.")
+			}
+			return err
+		}),
+	}
+	command.Flags().BoolVar(&all, "all", false, "resend every dead letter")
+	return command
+}

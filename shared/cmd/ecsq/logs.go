@@ -1,0 +1,75 @@
+package main
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"ecsq/shared/internal/operate"
+	"ecsq/shared/internal/producer"
+)
+
+// logLag is how long the awslogs driver may hold a task's last lines.
+const logLag = 5 * time.Second
+
+func (a *app) logsCommand() *cobra.Command {
+	var follow, timestamps bool
+	var container string
+	command := &cobra.Command{
+		Use:   "logs ID",
+		Short: "Print the output of a run's tasks",
+		Long: `Prints the CloudWatch logs of a run's latest tasks, task by task. Lines of a multi-role run
+start with the role, and lines of an array with the member.`,
+		Args: cobra.ExactArgs(1), ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: a.connected(func(ctx context.Context, o operate.Operator, args []string) error {
+			options := a.logOptions(timestamps)
+			options.Follow, options.Container = follow, container
+			lines, unreadable, show, notice := 0, false, options.Line, options.Notice
+			options.Line = func(line operate.LogLine) { lines++; show(line) }
+			options.Notice = func(text string) { unreadable = true; notice(text) }
+			report, err := o.Logs(ctx, producer.Receipt{ID: args[0]}, options)
+			switch {
+			case err != nil || lines > 0:
+				return err
+			case unreadable:
+				return exitFailed
+			}
+			a.notes.Linef("No output; %s", spellChange(report))
+			return nil
+		}),
+	}
+	flags := command.Flags()
+	flags.BoolVarP(&follow, "follow", "f", false, "keep printing until the run has ended")
+	flags.BoolVarP(&timestamps, "timestamps", "t", false, "start each line with its time")
+	flags.StringVar(&container, "container", "", "print this container's log in place of the main one's")
+	return command
+}
+
+func (a *app) logOptions(timestamps bool) operate.LogOptions {
+	options := operate.LogOptions{
+		Linger: logLag,
+		Notice: func(text string) { a.notes.Linef("ecsq: %s", text) },
+		Line: func(line operate.LogLine) {
+			if a.json {
+				a.out.JSON(line)
+				return
+			}
+			prefix := ""
+			if timestamps {
+				prefix = line.Time.Format("2006-01-02T15:04:05.000Z ")
+			}
+			if line.Source != "" {
+				prefix += "[" + line.Source + "] "
+			}
+			for text := range strings.SplitSeq(strings.TrimSuffix(line.Text, "\n"), "\n") {
+				a.out.Linef("%s%s", prefix, strings.TrimSuffix(text, "\r"))
+			}
+		},
+	}
+	if a.local { // there, a task's lines are stored before it is seen to stop
+		options.Linger = 0
+	}
+	return options
+}

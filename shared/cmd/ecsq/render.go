@@ -1,0 +1,162 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"ecsq/shared/internal/run"
+	"ecsq/shared/internal/term"
+)
+
+var statusColours = map[run.Status]term.Colour{
+	run.Waiting: term.Yellow, run.Starting: term.Cyan, run.Running: term.Cyan, run.Stopping: term.Cyan,
+	run.Succeeded: term.Green, run.Failed: term.Red, run.Cancelled: term.Faint,
+}
+
+// printRuns prints a line for each run.
+func (a *app) printRuns(reports []run.Report) {
+	if a.json {
+		for _, report := range reports {
+			a.out.JSON(report)
+		}
+		return
+	}
+	rows := [][]term.Cell{term.Cells(term.Bold, "ID", "STATUS", "REASON", "EXIT", "AGE", "CLUSTER", "MESSAGE")}
+	for _, r := range reports {
+		message := r.Message
+		if r.Counts != nil && !r.Status.Final() {
+			message = strings.TrimSpace(spellCounts(*r.Counts) + ". " + message)
+		}
+		row := term.Cells("", r.ID, string(r.Status), cmp.Or(string(r.Reason), "-"), cmp.Or(spellExit(r.ExitCode), "-"),
+			spellSpan(time.Since(r.SubmittedAt)), cmp.Or(r.Cluster, "-"), message)
+		row[1].Colour = statusColours[r.Status]
+		rows = append(rows, row)
+	}
+	if len(reports) > 0 {
+		a.out.Table(rows)
+	}
+}
+
+// details returns all that is known of a run, as rows of a name and a value.
+func details(r run.Report, now time.Time) [][]term.Cell {
+	var rows [][]term.Cell
+	add := func(name, value string) {
+		if value != "" {
+			rows = append(rows, []term.Cell{{Text: name, Colour: term.Faint}, {Text: value}})
+		}
+	}
+	add("Run", r.ID)
+	add("Status", spellStatus(r))
+	rows[len(rows)-1][1].Colour = statusColours[r.Status]
+	add("Message", r.Message)
+	add("Waiting since", spellTime(r.WaitingSince, now))
+	add("Next try", nextTry(r, now))
+	add("Exit code", spellExit(r.ExitCode))
+	if r.Counts != nil {
+		add("Members", spellCounts(*r.Counts))
+	}
+	if r.Attempt > 1 {
+		add("Attempt", strconv.Itoa(r.Attempt))
+	}
+	add("Name", r.Name)
+	add("Cluster", r.Cluster)
+	add("Address", r.Address)
+	add("Started by", r.StartedBy)
+	add("Retry of", r.RetryOf)
+	for _, key := range slices.Sorted(maps.Keys(r.Tags)) {
+		add("Tag", key+"="+r.Tags[key])
+	}
+	add("Submitted", spellTime(r.SubmittedAt, now))
+	add("Started", spellTime(r.StartedAt, now))
+	add("Finished", spellTime(r.FinishedAt, now))
+	for _, task := range r.Tasks {
+		name, value := "Task", task.ARN+" "+task.Status
+		if task.Role != "" {
+			name = fmt.Sprintf("Task %s/%d", task.Role, task.Index)
+		}
+		if task.ExitCode != nil {
+			value += ", exit code " + spellExit(task.ExitCode)
+		}
+		add(name, value)
+	}
+	return rows
+}
+
+func nextTry(r run.Report, now time.Time) string {
+	switch placing := len(r.Tasks) > 0 && r.Tasks[0].Status == "PROVISIONING"; {
+	case r.Status != run.Waiting:
+		return ""
+	case placing:
+		return "none is needed: ECS starts the task when its capacity provider has room"
+	case r.Reason == run.Paused:
+		return "after `ecsq resume`"
+	case r.Reason == run.AtLimit:
+		return "when a run with the same limit key ends"
+	case r.NextTryAt.After(now) && r.Reason == run.Retry:
+		return spellTime(r.NextTryAt, now)
+	case r.NextTryAt.After(now):
+		return "its line is tried at " + spellTime(r.NextTryAt, now) + ", or as soon as room comes free"
+	}
+	return "its line is tried within a minute, or as soon as room comes free"
+}
+
+func spellStatus(r run.Report) string {
+	if r.Reason == "" {
+		return string(r.Status)
+	}
+	return fmt.Sprintf("%s (%s)", r.Status, r.Reason)
+}
+
+// spellChange is a run's status in one line.
+func spellChange(r run.Report) string {
+	return strings.TrimSuffix(fmt.Sprintf("%s is %s: %s", r.ID, spellStatus(r), r.Message), ": ")
+}
+
+func spellExit(code *int) string {
+	if code == nil {
+		return ""
+	}
+	return strconv.Itoa(*code)
+}
+
+func spellCounts(c run.Counts) string {
+	var parts []string
+	names := []string{"waiting", "running", "succeeded", "failed", "cancelled"}
+	for i, count := range []int{c.Waiting, c.Running, c.Succeeded, c.Failed, c.Cancelled} {
+		if count > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", count, names[i]))
+		}
+	}
+	return fmt.Sprintf("%s of %d", strings.Join(parts, ", "), c.Total)
+}
+
+func spellTime(at, now time.Time) string {
+	if at.IsZero() {
+		return ""
+	}
+	relative := spellSpan(now.Sub(at)) + " ago"
+	if at.After(now) {
+		relative = "in " + spellSpan(at.Sub(now))
+	}
+	return fmt.Sprintf("%s (%s)", at.In(now.Location()).Format(time.DateTime+" MST"), relative)
+}
+
+// spellSpan keeps the two largest units.
+func spellSpan(d time.Duration) string {
+	const minute, hour, day = 60, 60 * 60, 24 * 60 * 60
+	switch s := max(int(d.Round(time.Second).Seconds()), 0); {
+	case s < minute:
+		return fmt.Sprintf("%ds", s)
+	case s < hour:
+		return fmt.Sprintf("%dm%02ds", s/minute, s%minute)
+	case s < day:
+		return fmt.Sprintf("%dh%02dm", s/hour, s%hour/minute)
+	default:
+		return fmt.Sprintf("%dd%02dh", s/day, s%day/hour)
+	}
+}

@@ -1,0 +1,160 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"ecsq/shared/internal/operate"
+	"ecsq/shared/internal/producer"
+	"ecsq/shared/internal/request"
+	"ecsq/shared/internal/run"
+)
+
+// runFlags each set one key of the request, whose parser checks the value.
+var runFlags = []struct{ flag, key, help string }{
+	{"cpu", "cpu", `CPU units, or "2 vCPU"`},
+	{"memory", "memory", `MiB, or "4 GB"`},
+	{"gpu", "gpu", "number of GPUs"},
+	{"cluster", "cluster", "ECS cluster"},
+	{"launch-type", "launchType", "FARGATE, EC2 or EXTERNAL"},
+	{"task-role", "taskRoleArn", "IAM role of the command"},
+	{"execution-role", "executionRoleArn", "IAM role that pulls the image and reads secrets"},
+	{"id", "id", "the run's id, which makes the command safe to repeat"},
+	{"name", "name", "a name that one live run holds at a time"},
+	{"count", "count", "run an array of so many members"},
+	{"priority", "priority", "higher goes first"},
+	{"retries", "retries", "further attempts if the command fails"},
+	{"timeout", "timeout", "longest running time, such as 30m"},
+	{"max-wait", "maxWait", "longest wait for capacity, such as 2h"},
+}
+
+// runMapFlags each add to one map of the request.
+var runMapFlags = []struct{ flag, short, key, help string }{
+	{"env", "e", "env", "environment variable as `KEY=VALUE`"},
+	{"secret", "", "secrets", "environment variable from Secrets Manager or SSM, as `KEY=ARN`"},
+	{"tag", "", "tags", "tag as `KEY=VALUE`"},
+}
+
+func (a *app) runCommand() *cobra.Command {
+	var detach bool
+	command := &cobra.Command{
+		Use:   "run IMAGE [-- COMMAND...]",
+		Short: "Run a command, follow its output and exit with its code",
+		Long: `Sends one run in the short form, prints its output and exits with the task's exit code,
+or with 1 if it failed without one. Ctrl-C cancels the run.`,
+		Example: `  ecsq run alpine -- echo hello
+  ecsq run python:3.13 --cpu "2 vCPU" --memory "8 GB" -e EPOCHS=3 -- python -m train`,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		Args: func(command *cobra.Command, args []string) error {
+			if dash := command.ArgsLenAtDash(); dash != 1 && (dash >= 0 || len(args) != 1) {
+				return errors.New("give one image, then -- and the command, as in: ecsq run alpine -- echo hello")
+			}
+			return nil
+		},
+		RunE: func(command *cobra.Command, args []string) error {
+			req, err := shortForm(command, args)
+			if err != nil {
+				return err
+			}
+			o, err := a.connect(command.Context())
+			if err != nil {
+				return err
+			}
+			if detach {
+				return a.sendAndReport(command.Context(), o, []*request.Request{req}, false)
+			}
+			return a.runAttached(command.Context(), o, req)
+		},
+	}
+	flags := command.Flags()
+	flags.SortFlags = false
+	for _, f := range runFlags {
+		flags.String(f.flag, "", f.help)
+	}
+	for _, f := range runMapFlags {
+		flags.StringArrayP(f.flag, f.short, nil, f.help)
+	}
+	flags.BoolVarP(&detach, "detach", "d", false, "print the run's id and return")
+	return command
+}
+
+func shortForm(command *cobra.Command, args []string) (*request.Request, error) {
+	fields := map[string]any{"image": args[0], "command": args[1:]}
+	for _, f := range runFlags {
+		if flag := command.Flag(f.flag); flag.Changed {
+			fields[f.key] = flag.Value.String()
+		}
+	}
+	for _, f := range runMapFlags {
+		given, err := command.Flags().GetStringArray(f.flag)
+		if err != nil {
+			return nil, err
+		}
+		if fields[f.key], err = pairs("--"+f.flag, given); err != nil {
+			return nil, err
+		}
+	}
+	body, _ := json.Marshal(fields)
+	message, err := request.Parse(body)
+	return message.Request, err
+}
+
+func (a *app) runAttached(ctx context.Context, o operate.Operator, req *request.Request) error {
+	// An interrupt must not leave it unknown whether there is a run to cancel.
+	receipts, err := a.send(context.WithoutCancel(ctx), o, []*request.Request{req})
+	if err != nil {
+		return err
+	}
+	receipt, options, said := receipts[0], a.logOptions(false), ""
+	say := func(report run.Report) {
+		if line := spellChange(report); line != said {
+			a.notes.Linef("ecsq: %s", line)
+			said = line
+		}
+	}
+	options.Follow = true
+	options.Watch = func(report run.Report) {
+		if !report.Status.Final() { // the end is told after the last line of output
+			say(report)
+		}
+	}
+	report, err := o.Logs(ctx, receipt, options)
+	if err != nil && !report.Status.Final() {
+		if report, err = a.seeThrough(ctx, o, receipt, err); err != nil {
+			return fmt.Errorf("%w\nrun %q may go on; see `ecsq status`", err, receipt.ID)
+		}
+	} else if err != nil {
+		a.notes.Linef("ecsq: the output may be incomplete: %v", err)
+	}
+	if a.json {
+		a.out.JSON(report)
+	} else {
+		say(report)
+	}
+	if code := report.ExitCode; report.Status == run.Failed && code != nil && *code > 0 && *code < 256 {
+		return exitCode(*code)
+	}
+	return verdict(report)
+}
+
+// seeThrough waits for the end of a run whose output can no longer be followed.
+// An interrupt, before or during that, cancels the run.
+func (a *app) seeThrough(ctx context.Context, o operate.Operator, receipt producer.Receipt, cause error) (run.Report, error) {
+	if ctx.Err() == nil {
+		a.notes.Linef("ecsq: waiting without the output: %v", cause)
+		if reports, err := o.Wait(ctx, []producer.Receipt{receipt}, nil); ctx.Err() == nil {
+			return reports[0], err
+		}
+	}
+	ctx = context.WithoutCancel(ctx)
+	if err := o.Cancel(ctx, receipt.ID); err != nil {
+		return run.Report{}, err
+	}
+	a.notes.Linef("ecsq: cancelling %s; interrupt again to leave without waiting for that", receipt.ID)
+	reports, err := o.Wait(ctx, []producer.Receipt{receipt}, nil)
+	return reports[0], err
+}

@@ -1,0 +1,162 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"ecsq/shared/internal/operate"
+	"ecsq/shared/internal/run"
+)
+
+// selectors are the flags that pick runs.
+type selectors struct {
+	statuses, reasons, tags []string
+	since, array            string
+}
+
+func (s *selectors) addTo(command *cobra.Command) {
+	flags := command.Flags()
+	flags.StringSliceVar(&s.statuses, "status", nil, "select runs with one of these statuses")
+	flags.StringSliceVar(&s.reasons, "reason", nil, "select runs that wait or failed for one of these reasons")
+	flags.StringVar(&s.since, "since", "", "select runs sent since then: 90m, 2d, 2027-01-04 or an RFC 3339 time")
+	flags.StringArrayVar(&s.tags, "tag", nil, "select runs with this `KEY=VALUE` tag; repeat to require several")
+	flags.StringVar(&s.array, "array", "", "select among the members of the array with this `ID`")
+	// These fail only for a flag that does not exist.
+	_ = command.RegisterFlagCompletionFunc("status", cobra.FixedCompletions(words(operate.Statuses), cobra.ShellCompDirectiveNoFileComp))
+	_ = command.RegisterFlagCompletionFunc("reason", cobra.FixedCompletions(words(operate.Reasons), cobra.ShellCompDirectiveNoFileComp))
+	command.ValidArgsFunction = cobra.NoFileCompletions
+}
+
+func (s *selectors) given() bool {
+	return len(s.statuses)+len(s.reasons)+len(s.tags) > 0 || s.since != "" || s.array != ""
+}
+
+func (s *selectors) parse(now time.Time) (selector operate.Selector, err error) {
+	selector.Array = s.array
+	if selector.Statuses, err = oneOf("--status", s.statuses, operate.Statuses); err != nil {
+		return selector, err
+	}
+	if selector.Reasons, err = oneOf("--reason", s.reasons, operate.Reasons); err != nil {
+		return selector, err
+	}
+	if selector.Tags, err = pairs("--tag", s.tags); err != nil {
+		return selector, err
+	}
+	since, err := parseSince(s.since, now)
+	selector.Since = max(run.At(since), 0)
+	return selector, err
+}
+
+// valid is the cobra.PositionalArgs of a command that takes only selectors.
+func (s *selectors) valid(command *cobra.Command, args []string) error {
+	if _, err := s.parse(time.Now()); err != nil {
+		return err
+	}
+	return cobra.NoArgs(command, args)
+}
+
+// orIDs is the cobra.PositionalArgs of a command that takes ids or selectors.
+func (s *selectors) orIDs(command *cobra.Command, ids []string) error {
+	if s.given() == (len(ids) > 0) {
+		return usagef("give either run ids or selectors: --status, --reason, --since, --tag, --array")
+	}
+	return s.valid(command, nil)
+}
+
+// each calls a function with the selected runs, until it says stop.
+func (s *selectors) each(ctx context.Context, o operate.Operator, live bool, each func(run.Report) (more bool)) error {
+	selector, err := s.parse(time.Now())
+	if selector.Live = live; err != nil {
+		return err
+	}
+	return o.Select(ctx, selector, each)
+}
+
+// ids returns the ids that were given, or else those of the selected runs.
+func (a *app) ids(ctx context.Context, o operate.Operator, ids []string, s *selectors, live bool) ([]string, error) {
+	if len(ids) > 0 {
+		seen := map[string]bool{}
+		return slices.DeleteFunc(ids, func(id string) (again bool) {
+			again, seen[id] = seen[id], true
+			return again
+		}), nil
+	}
+	err := s.each(ctx, o, live, func(report run.Report) bool {
+		ids = append(ids, report.ID)
+		return true
+	})
+	if err == nil && ids == nil {
+		a.notes.Linef("No run matches.")
+	}
+	return ids, err
+}
+
+func words[T ~string](values []T) []string {
+	all := make([]string, len(values))
+	for i, value := range values {
+		all[i] = string(value)
+	}
+	return all
+}
+
+func oneOf[T ~string](flag string, given []string, allowed []T) ([]T, error) {
+	var chosen []T
+	for _, word := range given {
+		at := slices.IndexFunc(allowed, func(value T) bool { return strings.EqualFold(string(value), strings.TrimSpace(word)) })
+		if at < 0 {
+			return nil, usagef("%s: %q is not one of %s", flag, word, strings.Join(words(allowed), ", "))
+		}
+		chosen = append(chosen, allowed[at])
+	}
+	return chosen, nil
+}
+
+// pairs reads KEY=VALUE flags. Its errors leave values out, which may be secret.
+func pairs(flag string, given []string) (map[string]string, error) {
+	values := map[string]string{}
+	for i, pair := range given {
+		key, value, found := strings.Cut(pair, "=")
+		if !found || key == "" {
+			return nil, usagef("%s takes KEY=VALUE, and number %d is not of that form", flag, i+1)
+		}
+		if _, twice := values[key]; twice {
+			return nil, usagef("%s: %q is given twice", flag, key)
+		}
+		values[key] = value
+	}
+	return values, nil
+}
+
+func parseSince(text string, now time.Time) (time.Time, error) {
+	if text == "" {
+		return time.Time{}, nil
+	}
+	if span, err := time.ParseDuration(text); err == nil && span >= 0 {
+		return now.Add(-span), nil
+	}
+	if days, err := strconv.Atoi(strings.TrimSuffix(text, "d")); err == nil && strings.HasSuffix(text, "d") && days >= 0 && days <= math.MaxInt16 {
+		return now.Add(-time.Duration(days) * 24 * time.Hour), nil
+	}
+	for _, layout := range []string{time.RFC3339, time.DateTime, time.DateOnly} {
+		if at, err := time.ParseInLocation(layout, text, now.Location()); err == nil {
+			return at, nil
+		}
+	}
+	return time.Time{}, usagef("--since: %q is neither a duration such as 90m or 2d, nor a time such as 2027-01-04 or 2027-01-04T09:00:00Z", text)
+}
+
+func atLeastOne(what string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return fmt.Errorf("give %s", what)
+		}
+		return nil
+	}
+}

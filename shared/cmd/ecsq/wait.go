@@ -1,0 +1,85 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"ecsq/shared/internal/operate"
+	"ecsq/shared/internal/producer"
+	"ecsq/shared/internal/run"
+)
+
+func (a *app) waitCommand() *cobra.Command {
+	var s selectors
+	var timeout time.Duration
+	command := &cobra.Command{
+		Use:   "wait ID... | SELECTORS",
+		Short: "Wait for runs to end, and exit 1 unless all succeed",
+		Long: `Waits for runs to end and prints their final statuses. Ctrl-C ends the wait, not the runs.
+An id that is not recorded within a minute is an error.`,
+		Args: s.orIDs,
+		RunE: a.connected(func(ctx context.Context, o operate.Operator, args []string) error {
+			ids, err := a.ids(ctx, o, args, &s, false)
+			if err != nil {
+				return err
+			}
+			if timeout > 0 {
+				var cancel context.CancelFunc
+				ctx, cancel = context.WithTimeout(ctx, timeout)
+				defer cancel()
+			}
+			if err = a.wait(ctx, o, producer.Receipts(ids)); errors.Is(ctx.Err(), context.DeadlineExceeded) && errors.Is(err, ctx.Err()) {
+				return fmt.Errorf("not every run ended within %s; they go on", timeout)
+			}
+			return err
+		}),
+	}
+	s.addTo(command)
+	command.Flags().DurationVar(&timeout, "timeout", 0, "give up after so long, such as 10m, and exit 1")
+	return command
+}
+
+// wait prints the final statuses and returns their verdict.
+func (a *app) wait(ctx context.Context, o operate.Operator, receipts []producer.Receipt) error {
+	reports, err := a.await(ctx, o, receipts)
+	if err != nil {
+		return err
+	}
+	return verdict(reports...)
+}
+
+// await prints what it last saw of the runs, even if it is cut short.
+func (a *app) await(ctx context.Context, o operate.Operator, receipts []producer.Receipt) ([]run.Report, error) {
+	progress := a.notes.Progress("waiting", len(receipts))
+	reports, err := o.Wait(ctx, receipts, func(reports []run.Report) {
+		counts := countRuns(reports)
+		label := spellCounts(counts)
+		if len(reports) == 1 && reports[0].Counts == nil && reports[0].Status != "" {
+			label = spellStatus(reports[0])
+		}
+		progress.Set(label, counts.Total-counts.Waiting-counts.Running, counts.Total)
+	})
+	progress.Clear()
+	reports = slices.DeleteFunc(reports, func(r run.Report) bool { return r.Status == "" })
+	a.printRuns(reports)
+	return reports, err
+}
+
+// countRuns counts an array as its members.
+func countRuns(reports []run.Report) run.Counts {
+	var total int
+	var tally run.Tally
+	for _, report := range reports {
+		if c := report.Counts; c != nil {
+			total, tally = total+c.Total, tally.Plus(run.Tally{Active: c.Running, Succeeded: c.Succeeded, Failed: c.Failed, Cancelled: c.Cancelled}, 1)
+		} else {
+			total, tally = total+1, tally.Plus(run.TallyOf(report.Status), 1)
+		}
+	}
+	return *new(run.Run).Counts(&run.Plan{Count: total}, tally)
+}

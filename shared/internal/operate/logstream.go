@@ -1,0 +1,97 @@
+package operate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ecs"
+	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
+	"github.com/aws/smithy-go"
+
+	"ecsq/shared/internal/ecsapi"
+	"ecsq/shared/internal/request"
+	"ecsq/shared/internal/run"
+)
+
+// logStream is one container's log, and how far it has been read.
+type logStream struct {
+	label               string
+	region, group, name string
+	token               *string
+	denied              bool
+}
+
+// Denied reports whether AWS refused a call for lack of permission.
+func Denied(err error) bool {
+	api, ok := errors.AsType[smithy.APIError](err)
+	return ok && (strings.HasPrefix(api.ErrorCode(), "AccessDenied") || api.ErrorCode() == "UnauthorizedOperation")
+}
+
+// streamsOf returns the streams of a slot's task, named as the awslogs driver does.
+func (r *logReader) streamsOf(ctx context.Context, source *logSource, slot int) []*logStream {
+	plan, task := source.record.Plan, source.record.Run.Slots[slot]
+	option := plan.Option(slot, task.Option)
+	containers, err := r.containersOf(ctx, option)
+	if err != nil {
+		r.notice("cannot tell where the task logs: %v", err)
+		return nil
+	}
+	label, names := source.label, option.Main
+	if role, index := plan.Locate(slot); plan.Roles[role].Count > 1 {
+		label = plan.Roles[role].Name + "/" + strconv.Itoa(index)
+	} else if plan.MultiRole {
+		label = plan.Roles[role].Name
+	}
+	if r.Container != "" {
+		names = []string{r.Container}
+	}
+	var streams []*logStream
+	for _, name := range names {
+		at := slices.IndexFunc(containers, func(c types.ContainerDefinition) bool { return aws.ToString(c.Name) == name })
+		if at < 0 {
+			r.notice("the task has no container %q", name)
+			continue
+		}
+		logs := containers[at].LogConfiguration
+		if logs == nil || logs.LogDriver != types.LogDriverAwslogs || logs.Options["awslogs-stream-prefix"] == "" {
+			r.notice("the log of container %q cannot be found; its definition needs the awslogs driver and an awslogs-stream-prefix", name)
+			continue
+		}
+		stream := &logStream{
+			label: label, region: cmp.Or(logs.Options["awslogs-region"], r.AWS.Region), group: logs.Options["awslogs-group"],
+			name: logs.Options["awslogs-stream-prefix"] + "/" + name + "/" + path.Base(task.TaskARN),
+		}
+		if len(names) > 1 {
+			stream.label = strings.TrimSpace(label + " " + name)
+		}
+		streams = append(streams, stream)
+	}
+	return streams
+}
+
+func (r *logReader) containersOf(ctx context.Context, option *run.Option) ([]types.ContainerDefinition, error) {
+	if option.Definition != nil {
+		var inline ecs.RegisterTaskDefinitionInput
+		err := request.ReadWire(option.Definition, &inline)
+		return inline.ContainerDefinitions, err
+	}
+	var launch ecs.RunTaskInput
+	if err := request.ReadWire(option.RunTask, &launch); err != nil {
+		return nil, err
+	}
+	name := aws.ToString(launch.TaskDefinition)
+	if r.definitions[name] == nil {
+		definition, err := ecsapi.New(r.AWS, r.Stack.Name).TaskDefinition(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		r.definitions[name] = definition.ContainerDefinitions
+	}
+	return r.definitions[name], nil
+}

@@ -1,0 +1,73 @@
+// Package operate is what an operator does to a stack beyond sending runs:
+// selecting, retrying, pausing, and reading logs and dead letters.
+package operate
+
+import (
+	"context"
+	"errors"
+
+	"ecsq/shared/internal/producer"
+	"ecsq/shared/internal/run"
+	"ecsq/shared/internal/wake"
+)
+
+// Operator is a producer that may need more than the SubmitPolicy.
+type Operator struct{ *producer.Producer }
+
+// Unfit is the error for something that cannot be done to this run as it stands.
+type Unfit string
+
+func (u Unfit) Error() string { return string(u) }
+
+// Pause stops launches in a cluster, or in the stack if cluster is "". It
+// returns the pauses that are then in force.
+func (o Operator) Pause(ctx context.Context, cluster string) (run.Pauses, error) {
+	pauses, err := o.Store.EditPauses(ctx, func(ps run.Pauses) run.Pauses { return ps.Begin(cluster, o.Now()) })
+	return InForce(pauses), err
+}
+
+// Resume ends a cluster's pause, or every pause if cluster is "", and wakes the
+// lines that may now launch. It returns the pauses that remain in force.
+func (o Operator) Resume(ctx context.Context, cluster string) (run.Pauses, error) {
+	pauses, err := o.Store.EditPauses(ctx, func(ps run.Pauses) run.Pauses { return ps.End(cluster, o.Now()) })
+	if err != nil {
+		return nil, err
+	}
+	lines, err := o.Store.Lines(ctx, "") // a gate's line holds runs of any cluster
+	if err == nil {
+		err = o.Each(len(lines), func(i int) error {
+			line := lines[i]
+			_, atGate := line.ID.Gate()
+			if scope := line.ID.Scope(); !line.Occupied() || pauses.Stops(scope) || !atGate && cluster != "" && scope != cluster {
+				return nil
+			}
+			if err := o.Store.EndRest(ctx, line.ID); err != nil {
+				return err
+			}
+			return wake.Send(ctx, o.SQS, o.Stack.Outputs[producer.OutputWakeQueue], wake.Wake{Line: line.ID}, 0)
+		})
+	}
+	if err != nil {
+		err = errors.Join(errors.New("resumed, but launches start only with the next sweep, within a minute"), err)
+	}
+	return InForce(pauses), err
+}
+
+// InForce returns the pauses that have not ended.
+func InForce(pauses run.Pauses) run.Pauses {
+	var lasting run.Pauses
+	for _, pause := range pauses {
+		if pause.Until == 0 {
+			lasting = append(lasting, pause)
+		}
+	}
+	return lasting
+}
+
+// Paused names what a pause covers.
+func Paused(pause run.Pause) string {
+	if pause.Cluster == "" {
+		return "the whole stack"
+	}
+	return "cluster " + pause.Cluster
+}

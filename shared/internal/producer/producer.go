@@ -1,0 +1,108 @@
+// Package producer sends runs to a stack and follows them. It is the logic of
+// the public client and of the command line, and makes only the calls that the
+// template's SubmitPolicy allows.
+package producer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/cloudformation"
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
+	"github.com/aws/smithy-go"
+
+	"ecsq/shared/internal/platform"
+	"ecsq/shared/internal/run"
+	"ecsq/shared/internal/store"
+)
+
+// width is how many calls are made at once.
+const width = 16
+
+// ErrNoStack means that the account and Region have no ecsq stack of that name.
+var ErrNoStack = errors.New("no such stack")
+
+// Stack is a deployment as CloudFormation describes it.
+type Stack struct {
+	Name, ARN, Status   string
+	Parameters, Outputs map[string]string
+}
+
+// The outputs without which nothing can be sent or followed.
+const (
+	OutputQueue     = "QueueUrl"
+	OutputWakeQueue = "WakeQueueUrl"
+	OutputTable     = "TableName"
+)
+
+// Producer is a sender's connection to one stack. It is safe for concurrent use.
+type Producer struct {
+	platform.Platform
+	Stack Stack
+	Store *store.Store
+	SQS   *sqs.Client
+}
+
+// Open finds a stack by its name or ARN.
+func Open(ctx context.Context, p platform.Platform, name string) (*Producer, error) {
+	if name == "" { // CloudFormation would describe every stack
+		return nil, fmt.Errorf("%w: the name is empty", ErrNoStack)
+	}
+	out, err := cloudformation.NewFromConfig(p.AWS).DescribeStacks(ctx, &cloudformation.DescribeStacksInput{StackName: &name})
+	if stackMissing(err) || err == nil && len(out.Stacks) == 0 {
+		return nil, fmt.Errorf("%w: %q is not in %s; check the name, the Region and the account, or deploy it with `sam deploy`", ErrNoStack, name, p.AWS.Region)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("looking up stack %q: %w", name, err)
+	}
+	found := out.Stacks[0]
+	stack := Stack{
+		Name: aws.ToString(found.StackName), ARN: aws.ToString(found.StackId), Status: string(found.StackStatus),
+		Parameters: map[string]string{}, Outputs: map[string]string{},
+	}
+	for _, parameter := range found.Parameters {
+		stack.Parameters[aws.ToString(parameter.ParameterKey)] = aws.ToString(parameter.ParameterValue)
+	}
+	for _, output := range found.Outputs {
+		stack.Outputs[aws.ToString(output.OutputKey)] = aws.ToString(output.OutputValue)
+	}
+	return New(p, stack)
+}
+
+// stackMissing goes by the text, because the error has no code of its own.
+func stackMissing(err error) bool {
+	api, ok := errors.AsType[smithy.APIError](err)
+	return ok && api.ErrorCode() == "ValidationError" && strings.Contains(api.ErrorMessage(), "does not exist")
+}
+
+// New returns the producer of a stack whose outputs are known.
+func New(p platform.Platform, stack Stack) (*Producer, error) {
+	for _, output := range []string{OutputQueue, OutputWakeQueue, OutputTable} {
+		if stack.Outputs[output] == "" {
+			return nil, fmt.Errorf("%w: %q has no output %s, so it is not an ecsq stack or has not finished deploying", ErrNoStack, stack.Name, output)
+		}
+	}
+	return &Producer{Platform: p, Stack: stack, Store: store.New(p, stack.Outputs[OutputTable]), SQS: sqs.NewFromConfig(p.AWS)}, nil
+}
+
+// Now returns the time as records hold it.
+func (p *Producer) Now() run.Instant { return run.At(p.Clock.Now()) }
+
+// Each calls body(0) to body(n-1) side by side. After an error it starts no
+// more of them, and returns that error.
+func (p *Producer) Each(n int, body func(i int) error) error {
+	failed, fail := context.WithCancelCause(context.Background())
+	defer fail(nil)
+	p.Clock.Parallel(n, width, func(i int) {
+		if failed.Err() != nil {
+			return
+		}
+		if err := body(i); err != nil {
+			fail(err)
+		}
+	})
+	return context.Cause(failed)
+}

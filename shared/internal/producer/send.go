@@ -1,0 +1,110 @@
+package producer
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
+	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
+
+	"ecsq/shared/internal/request"
+)
+
+const (
+	maxBatchEntries = 10
+	// maxBatchBytes is the lower of the limits that SQS has had.
+	maxBatchBytes = 256 << 10
+	// sendTries is for entries that fail within a batch, which the SDK leaves alone.
+	sendTries = 6
+)
+
+// sendable escapes the two characters that JSON allows and SQS does not.
+var sendable = strings.NewReplacer("\uFFFE", `\ufffe`, "\uFFFF", `\uffff`)
+
+// span is the messages from one position up to, not at, another.
+type span struct{ from, to int }
+
+func batches(bodies []string) []span {
+	var spans []span
+	size := 0
+	for i, body := range bodies {
+		if last := len(spans) - 1; last >= 0 && i-spans[last].from < maxBatchEntries && size+len(body) <= maxBatchBytes {
+			spans[last].to, size = i+1, size+len(body)
+		} else {
+			spans, size = append(spans, span{i, i + 1}), len(body)
+		}
+	}
+	return spans
+}
+
+// Send puts bodies on the queue that an output names and returns their message
+// ids. After an error, the bodies with an empty id may not have been sent.
+// progress, if not nil, is told of each batch's size, from any goroutine.
+func (p *Producer) Send(ctx context.Context, output string, bodies []string, progress func(n int)) ([]string, error) {
+	ids, spans := make([]string, len(bodies)), batches(bodies)
+	return ids, p.Each(len(spans), func(i int) error {
+		from, to := spans[i].from, spans[i].to
+		if err := p.sendBatch(ctx, p.Stack.Outputs[output], bodies[from:to], ids[from:to]); err != nil {
+			return fmt.Errorf("sending to the queue: %w", err)
+		}
+		if progress != nil {
+			progress(to - from)
+		}
+		return nil
+	})
+}
+
+func (p *Producer) sendBatch(ctx context.Context, queueURL string, bodies, ids []string) error {
+	for try := 1; ; try++ {
+		in := &sqs.SendMessageBatchInput{QueueUrl: &queueURL}
+		for i := range bodies {
+			if ids[i] == "" {
+				in.Entries = append(in.Entries, types.SendMessageBatchRequestEntry{Id: aws.String(strconv.Itoa(i)), MessageBody: &bodies[i]})
+			}
+		}
+		out, err := p.SQS.SendMessageBatch(ctx, in)
+		if err != nil {
+			return err
+		}
+		for _, sent := range out.Successful {
+			if i, err := strconv.Atoi(aws.ToString(sent.Id)); err == nil && i >= 0 && i < len(ids) {
+				ids[i] = aws.ToString(sent.MessageId)
+			}
+		}
+		if len(out.Failed) == 0 {
+			return nil
+		}
+		for _, failed := range out.Failed {
+			if failed.SenderFault || try == sendTries {
+				return fmt.Errorf("%s: %s", aws.ToString(failed.Code), aws.ToString(failed.Message))
+			}
+		}
+		if err := p.Clock.Sleep(ctx, time.Duration(p.Random.Int64N(int64(100*time.Millisecond<<try)))); err != nil {
+			return err
+		}
+	}
+}
+
+// Cancel asks that runs be cancelled. It returns a *request.Refusal, and sends
+// nothing, if one of the ids could be no run's.
+func (p *Producer) Cancel(ctx context.Context, ids ...string) error {
+	bodies := make([]string, len(ids))
+	for i, id := range ids {
+		body, _ := json.Marshal(map[string]string{"cancel": id})
+		if _, err := request.Parse(body); err != nil {
+			return err
+		}
+		bodies[i] = sendable.Replace(string(body))
+	}
+	// The wake queue gets ahead of a burst. The request queue keeps a message for
+	// days, and brings this one after its run's, however long the backlog is.
+	_, aheadErr := p.Send(ctx, OutputWakeQueue, bodies, nil)
+	_, err := p.Send(ctx, OutputQueue, bodies, nil)
+	return errors.Join(aheadErr, err)
+}

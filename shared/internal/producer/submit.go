@@ -1,0 +1,118 @@
+package producer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"ecsq/shared/internal/request"
+	"ecsq/shared/internal/run"
+)
+
+// ErrIDTaken means that an id belongs to a different request.
+var ErrIDTaken = errors.New("the id belongs to a different request")
+
+// Receipt identifies a request that was sent. One with only an ID stands for
+// whichever run has that id.
+type Receipt struct {
+	ID string `json:"id"`
+	// MessageID is empty if there was no need to send a repeat.
+	MessageID string `json:"messageId,omitempty"`
+	// Repeat is set if the same request had this id already.
+	Repeat      bool   `json:"repeat,omitempty"`
+	Fingerprint string `json:"-"`
+}
+
+// Receipts returns the receipts of runs that are known only by their ids.
+func Receipts(ids []string) []Receipt {
+	receipts := make([]Receipt, len(ids))
+	for i, id := range ids {
+		receipts[i].ID = id
+	}
+	return receipts
+}
+
+// Submit sends requests and returns a receipt for each. If an id is taken or a
+// body too large it sends none. If sending fails part-way, the receipts of the
+// requests that are in doubt have neither MessageID nor Repeat.
+func (p *Producer) Submit(ctx context.Context, requests []*request.Request, progress func(n int)) ([]Receipt, error) {
+	receipts, err := p.identify(ctx, requests)
+	if err != nil {
+		return nil, err
+	}
+	var bodies []string
+	var positions []int
+	for i, req := range requests {
+		if receipts[i].Repeat && req.TaskToken == "" { // a token still wants its answer
+			continue
+		}
+		named := *req
+		named.ID = receipts[i].ID
+		body := sendable.Replace(string(named.JSON()))
+		if len(body) > request.MaxBodyBytes {
+			return nil, &request.Refusal{Problems: []request.Problem{{Text: fmt.Sprintf(
+				"request %d takes %d bytes once normalised, and the limit is %d; register its task definition and name it", i+1, len(body), request.MaxBodyBytes)}}}
+		}
+		bodies, positions = append(bodies, body), append(positions, i)
+	}
+	if progress != nil {
+		progress(len(requests) - len(bodies))
+	}
+	ids, err := p.Send(ctx, OutputQueue, bodies, progress)
+	for i, position := range positions {
+		receipts[position].MessageID = ids[i]
+	}
+	shareMessages(receipts)
+	return receipts, err
+}
+
+// shareMessages gives a repeat within one call the fate of its first copy.
+func shareMessages(receipts []Receipt) {
+	first := map[string]Receipt{}
+	for i, receipt := range receipts {
+		if original, seen := first[receipt.ID]; !seen {
+			first[receipt.ID] = receipt
+		} else if receipt.MessageID == "" {
+			receipts[i].MessageID, receipts[i].Repeat = original.MessageID, original.Repeat || original.MessageID != ""
+		}
+	}
+}
+
+// identify gives every request an id, and tells repeats from clashes.
+func (p *Producer) identify(ctx context.Context, requests []*request.Request) ([]Receipt, error) {
+	stored := make([]string, len(requests))
+	err := p.Each(len(requests), func(i int) error {
+		if requests[i].ID == "" {
+			return nil
+		}
+		record, err := p.Store.LoadID(ctx, requests[i].ID)
+		if err == nil && record.Run.TakesID() {
+			stored[i] = record.Run.Fingerprint
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	receipts, owners := make([]Receipt, len(requests)), map[string]string{}
+	var clashes []error
+	for i, req := range requests {
+		receipt := Receipt{ID: req.ID, Fingerprint: req.Fingerprint()}
+		if receipt.ID == "" {
+			receipt.ID = "run-" + run.NewNonce(p.Random) + run.NewNonce(p.Random)
+		}
+		if stored[i] != "" {
+			owners[receipt.ID] = stored[i]
+		}
+		switch owner, taken := owners[receipt.ID]; {
+		case !taken:
+			owners[receipt.ID] = receipt.Fingerprint
+		case owner == receipt.Fingerprint:
+			receipt.Repeat = true
+		default:
+			clashes = append(clashes, fmt.Errorf("%q: %w, which is left alone; send this one under a new id", receipt.ID, ErrIDTaken))
+		}
+		receipts[i] = receipt
+	}
+	return receipts, errors.Join(clashes...)
+}

@@ -1,0 +1,113 @@
+package term
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/rivo/uniseg"
+	"golang.org/x/term"
+)
+
+// Colour is an SGR parameter.
+type Colour string
+
+// The colours. The zero Colour is the terminal's own.
+const (
+	Bold   Colour = "1"
+	Faint  Colour = "2"
+	Red    Colour = "31"
+	Green  Colour = "32"
+	Yellow Colour = "33"
+	Cyan   Colour = "36"
+)
+
+// Printer writes lines, tables and JSON. It keeps its first error for Err.
+type Printer struct {
+	// Animated is set if lines can be redrawn, and Coloured if colour is wanted too.
+	Animated, Coloured bool
+
+	out io.Writer
+	err error
+}
+
+// New returns a printer that neither colours nor animates unless out is a terminal.
+func New(out io.Writer, getenv func(string) string) *Printer {
+	file, isFile := out.(*os.File)
+	animated := isFile && term.IsTerminal(int(file.Fd())) && getenv("TERM") != "dumb"
+	return &Printer{out: out, Animated: animated, Coloured: animated && getenv("NO_COLOR") == ""}
+}
+
+// Err returns the first error in encoding or writing.
+func (p *Printer) Err() error { return p.err }
+
+func (p *Printer) write(text string) {
+	if p.err == nil {
+		_, p.err = io.WriteString(p.out, text)
+	}
+}
+
+// Linef prints one line, whatever its arguments hold.
+func (p *Printer) Linef(format string, args ...any) {
+	p.write(Text(fmt.Sprintf(format, args...)) + "\n")
+}
+
+// JSON prints a value on one line.
+func (p *Printer) JSON(value any) { p.encode(value, "") }
+
+// IndentedJSON prints a value for people to read.
+func (p *Printer) IndentedJSON(value any) { p.encode(value, "  ") }
+
+func (p *Printer) encode(value any, indent string) {
+	text, err := encodeJSON(value, indent)
+	p.err = cmp.Or(p.err, err)
+	p.write(text)
+}
+
+// Cell is one field of a table.
+type Cell struct {
+	Text   string
+	Colour Colour
+}
+
+// Cells returns a row in one colour.
+func Cells(colour Colour, texts ...string) []Cell {
+	row := make([]Cell, len(texts))
+	for i, text := range texts {
+		row[i] = Cell{Text: text, Colour: colour}
+	}
+	return row
+}
+
+// Table prints rows in columns, aligned by the width that their text takes.
+func (p *Printer) Table(rows [][]Cell) {
+	var widths []int
+	for _, row := range rows {
+		for column, cell := range row {
+			if column == len(widths) {
+				widths = append(widths, 0)
+			}
+			widths[column] = max(widths[column], uniseg.StringWidth(cell.safe()))
+		}
+	}
+	for _, row := range rows {
+		var line strings.Builder
+		for column, cell := range row {
+			text := cell.safe()
+			line.WriteString(p.paint(cell.Colour, text))
+			line.WriteString(strings.Repeat(" ", widths[column]-uniseg.StringWidth(text)+2))
+		}
+		p.write(strings.TrimRight(line.String(), " ") + "\n")
+	}
+}
+
+func (c Cell) safe() string { return strings.ReplaceAll(Text(c.Text), "\t", `\t`) }
+
+func (p *Printer) paint(colour Colour, text string) string {
+	if !p.Coloured || colour == "" || text == "" {
+		return text
+	}
+	return "\x1b[" + string(colour) + "m" + text + "\x1b[0m"
+}
