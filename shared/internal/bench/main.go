@@ -1,0 +1,142 @@
+// Bench measures ecsq against its performance targets, on the embedded AWS in
+// virtual time. docs/performance.md explains the rows and gives the figures.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"runtime/pprof"
+	"slices"
+	"strings"
+	"time"
+)
+
+// bench is one run of the command.
+type bench struct {
+	out    io.Writer
+	seed   uint64
+	missed int
+}
+
+type row struct {
+	name, title string
+	measure     func(*bench) error
+}
+
+var rows = []row{
+	{"small", "200 runs of 30–90 s on 20 slots", backlogRow(200, 20)},
+	{"deep", "2,000 runs of 30–90 s on 20 slots", backlogRow(2000, 20)},
+	{"wide", "10,000 runs of 30–90 s on 500 slots", backlogRow(10_000, 500)},
+	{"join", "100 slots join an empty cluster with 1,000 waiting", (*bench).slotsJoin},
+	{"fargate", "5,000 runs on unlimited Fargate, share 100%", (*bench).fargateRate},
+	{"wait", "1,000 runs wait an hour on a full cluster", (*bench).longWait},
+	{"mixed", "Mixed sizes, one run that can never fit", (*bench).mixedSizes},
+	{"cost", "Cost", (*bench).cost},
+	{"binary", "Function binaries", (*bench).binaries},
+	{"messages", "20,000 and 200,000 messages", scaleRow(messages, 20_000, 200_000)},
+	{"arrays", "Arrays of 10,000 and 100,000", scaleRow(array, 10_000, 100_000)},
+}
+
+func rowNames() []string {
+	var names []string
+	for _, r := range rows {
+		names = append(names, r.name)
+	}
+	return names
+}
+
+func main() {
+	b := &bench{out: os.Stdout}
+	names := flag.String("rows", strings.Join(rowNames(), ","), "comma-separated `names` of the rows to measure")
+	plot := flag.String("plot", "", "write the plot of slots in use to this SVG `file`")
+	profile := flag.String("cpuprofile", "", "write a CPU profile to this `file`")
+	flag.Uint64Var(&b.seed, "seed", 1, "seed of the work and of the embedded AWS")
+	flag.Parse()
+
+	chosen, err := choose(*names)
+	if err == nil && flag.NArg() > 0 {
+		err = fmt.Errorf("unexpected argument %q; choose rows with -rows", flag.Arg(0))
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(2)
+	}
+	if err := profiled(*profile, func() error { return b.run(chosen, *plot) }); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func choose(names string) ([]row, error) {
+	var chosen []row
+	for name := range strings.FieldsFuncSeq(names, func(r rune) bool { return r == ',' }) {
+		i := slices.Index(rowNames(), name)
+		if i < 0 {
+			return nil, fmt.Errorf("-rows: there is no row %q; the rows are %s", name, strings.Join(rowNames(), ", "))
+		}
+		chosen = append(chosen, rows[i])
+	}
+	return chosen, nil
+}
+
+func profiled(path string, work func() error) error {
+	if path == "" {
+		return work()
+	}
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	if err = pprof.StartCPUProfile(file); err == nil {
+		err = work()
+		pprof.StopCPUProfile()
+	}
+	return errors.Join(err, file.Close())
+}
+
+func (b *bench) run(chosen []row, plot string) error {
+	fmt.Fprintf(b.out, "A simulation on the embedded AWS, seed %d. No figure comes from real AWS.\n", b.seed)
+	if plot != "" {
+		if err := b.writePlot(plot); err != nil {
+			return fmt.Errorf("plot: %w", err)
+		}
+	}
+	for _, r := range chosen {
+		fmt.Fprintf(b.out, "\n%s: %s\n", r.name, r.title)
+		began := cpuTime()
+		if err := r.measure(b); err != nil {
+			return fmt.Errorf("%s: %w", r.name, err)
+		}
+		fmt.Fprintf(b.out, "  (%v of CPU)\n", (cpuTime() - began).Round(time.Second))
+	}
+	if b.missed > 0 {
+		return fmt.Errorf("targets missed: %d", b.missed)
+	}
+	return nil
+}
+
+// note prints a figure that has no target.
+func (b *bench) note(what, format string, args ...any) {
+	fmt.Fprintf(b.out, "  %-50s %s\n", what, fmt.Sprintf(format, args...))
+}
+
+// atMost and atLeast print a figure beside its target. format shows either.
+func (b *bench) atMost(what, format string, figure, limit float64) {
+	b.judge(what, fmt.Sprintf(format, figure), "≤ "+fmt.Sprintf(format, limit), figure <= limit)
+}
+
+func (b *bench) atLeast(what, format string, figure, limit float64) {
+	b.judge(what, fmt.Sprintf(format, figure), "≥ "+fmt.Sprintf(format, limit), figure >= limit)
+}
+
+func (b *bench) judge(what, figure, target string, met bool) {
+	verdict := "met"
+	if !met {
+		verdict = "MISSED"
+		b.missed++
+	}
+	b.note(what, "%-10s target %-10s %s", figure, target, verdict)
+}

@@ -1,0 +1,182 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"ecsq/shared/internal/localaws"
+	"ecsq/shared/internal/localaws/localecs"
+	"ecsq/shared/internal/localaws/localevents"
+	"ecsq/shared/internal/run"
+	"ecsq/shared/internal/sandbox"
+)
+
+// What is assumed beyond localaws.DefaultLatency.
+const (
+	leastIndexLag     = 50 * time.Millisecond
+	mostIndexLag      = 500 * time.Millisecond
+	transactionWindow = 10 * time.Millisecond
+	slotsPerInstance  = 10
+)
+
+// setup is how a trial differs from a stack with the template's defaults.
+type setup struct {
+	parameters map[string]string
+	// plain, if set, takes the place of both of ecsq's functions.
+	plain    *plainPolicy
+	keepLogs bool
+	world    localaws.Options
+}
+
+// A trial is a stack in a world of its own, with a cluster that has no slots yet.
+type trial struct {
+	*sandbox.Sandbox
+	began time.Time
+	// ended has the final status of each run, as its event told it.
+	ended map[string]ending
+	// stopped counts the tasks that have, and dropped the requests that a plain
+	// policy gave up on.
+	stopped, dropped int
+	published        int
+}
+
+type ending struct {
+	status run.Status
+	at     time.Time
+}
+
+// with runs one trial and closes it.
+func (b *bench) with(s setup, body func(*trial) error) error {
+	s.world.Seed, s.world.DiscardFunctionLogs = b.seed, !s.keepLogs
+	world := localaws.New(s.world)
+	defer world.Close()
+
+	t := &trial{ended: map[string]ending{}}
+	var err error
+	if s.plain != nil {
+		t.Sandbox, err = sandbox.DeployCode(world, "ecsq", s.parameters, map[string]localaws.Function{
+			"Submitter": s.plain.function(func() { t.dropped++ }),
+		})
+	} else {
+		t.Sandbox, err = sandbox.Deploy(world, "ecsq", s.parameters)
+	}
+	if err != nil {
+		return err
+	}
+	t.Dynamo.TransactionWindow = transactionWindow
+	t.Dynamo.IndexLag = func() time.Duration {
+		return leastIndexLag + time.Duration(t.Random.Int64N(int64(mostIndexLag-leastIndexLag)))
+	}
+	t.Events.DiscardPublished, t.Events.OnPublish = true, t.notePublished
+	t.ECS.OnChange = func(task *localecs.Task) {
+		if !task.StoppedAt.IsZero() {
+			t.stopped++
+		}
+	}
+	t.ECS.AddCluster(localecs.Cluster{Name: cluster})
+	if err := t.AddDefinition(definition, 0); err != nil {
+		return err
+	}
+	t.began = t.Clock.Now()
+	return body(t)
+}
+
+func (t *trial) notePublished(event localevents.Event) {
+	t.published++
+	var report struct {
+		ID     string
+		Status run.Status
+	}
+	// Only a final status has finishedAt; the rest are not worth decoding.
+	if bytes.Contains(event.Detail, []byte(`"finishedAt"`)) && json.Unmarshal(event.Detail, &report) == nil {
+		if _, repeated := t.ended[report.ID]; !repeated {
+			t.ended[report.ID] = ending{report.Status, t.Clock.Now()}
+		}
+	}
+}
+
+func (t *trial) addSlots(slots, perInstance int) {
+	for ; slots > 0; slots -= perInstance {
+		t.AddSlots(cluster, min(slots, perInstance))
+	}
+}
+
+// startWith gives the cluster its slots, and starts the trial's time once the
+// instances are no longer new.
+func (t *trial) startWith(slots, perInstance int) {
+	t.addSlots(slots, perInstance)
+	t.Pass(5 * time.Minute)
+	t.began = t.Clock.Now()
+}
+
+// send is one producer, which sends a batch of ten at a time: 1,000 a second.
+func (t *trial) send(bodies ...string) error {
+	_, err := t.Send(bodies...)
+	return err
+}
+
+// burst is a hundred producers, which the submitter cannot keep up with.
+func (t *trial) burst(bodies []string) error {
+	const producers = 100
+	batches := slices.Collect(slices.Chunk(bodies, 10))
+	failures := make([]error, len(batches))
+	t.Clock.Parallel(len(batches), producers, func(i int) { failures[i] = t.send(batches[i]...) })
+	return errors.Join(failures...)
+}
+
+// passUntil lets time pass until a condition holds, which it must within a day.
+func (t *trial) passUntil(what string, done func() bool) error {
+	for end := t.Clock.Now().Add(24 * time.Hour); !done(); t.Pass(time.Second) {
+		if t.Clock.Now().After(end) {
+			return fmt.Errorf("a day passed before %s", what)
+		}
+	}
+	return nil
+}
+
+// finish lets time pass until so many runs have ended in any way.
+func (t *trial) finish(runs int) error {
+	return t.passUntil("all runs ended", func() bool { return len(t.ended) >= runs })
+}
+
+// complete sends requests and lets time pass until as many runs have ended.
+func (t *trial) complete(bodies []string) error {
+	if err := t.send(bodies...); err != nil {
+		return err
+	}
+	return t.finish(len(bodies))
+}
+
+func (t *trial) succeeded() int {
+	count := 0
+	for _, end := range t.ended {
+		if end.status == run.Succeeded {
+			count++
+		}
+	}
+	return count
+}
+
+// launches and stops return when tasks took and freed their room.
+func (t *trial) launches() []time.Duration {
+	return mapped(t.ECS.Tasks(), func(task *localecs.Task) time.Duration { return task.PlacedAt.Sub(t.began) })
+}
+
+func (t *trial) stops() []time.Duration {
+	return mapped(t.ECS.Tasks(), func(task *localecs.Task) time.Duration { return task.StoppedAt.Sub(t.began) })
+}
+
+// calls returns how many AWS calls the functions have made.
+func (t *trial) calls() int {
+	total := 0
+	for _, count := range t.Calls() {
+		total += count
+	}
+	return total
+}
+
+func per(count, runs int) float64 { return float64(count) / float64(runs) }
