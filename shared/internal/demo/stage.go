@@ -134,7 +134,7 @@ func (s *stage) checkOnceEach(ids []string) {
 
 // checkClean gives the sweep a few rounds, then looks for anything left.
 func (s *stage) checkClean() {
-	for range 3 {
+	for round := 0; round < 10 && len(s.Leftovers()) > 0; round++ {
 		s.Pass(time.Minute)
 	}
 	left := s.Leftovers()

@@ -82,7 +82,7 @@ func match(words string, tables ...[]rule) rule {
 
 // explain puts ECS's words, cut to a length that keeps records small, in a sentence.
 func (r rule) explain(words string) string {
-	explanation := strings.ToUpper(r.meaning[:1]) + r.meaning[1:] + " (" + clip(words) + ")"
+	explanation := strings.ToUpper(r.meaning[:1]) + r.meaning[1:] + " (" + clip(strings.TrimSuffix(words, ".")) + ")"
 	if r.advice != "" {
 		explanation += "; " + r.advice
 	}

@@ -17,8 +17,8 @@ import (
 const (
 	// censusLimit bounds what a sweep reads, so its gauges stop rising there.
 	censusLimit = 20_000
-	// stuckAfter is how long after its run ended a cluster counts as stuck.
-	stuckAfter = 5 * time.Minute
+	// stuckAfter is how long a cluster may be overdue before it counts as stuck.
+	stuckAfter = 3 * time.Minute
 	// batchTime is a generous time for checking one batch of runs.
 	batchTime = 5 * time.Second
 )
@@ -52,7 +52,7 @@ func (f finalizer) sweep(ctx context.Context) error {
 		records := f.sweepRuns(ctx, batch)
 		checked += len(records)
 		for _, record := range records {
-			if record.Run.OwesCluster() && f.Now().Since(record.Run.FinishedAt) > stuckAfter {
+			if r := record.Run; r.OwesCluster() && f.Now().Since(max(r.FinishedAt, r.Cluster.CreateUntil)) > stuckAfter {
 				stuck++
 			}
 		}

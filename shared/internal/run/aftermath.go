@@ -52,7 +52,7 @@ func (d Delivered) apply(m *machine) {
 type ClusterGone struct{ At Instant }
 
 func (g ClusterGone) apply(m *machine) {
-	// Until the lease is over, a slow CreateCluster could bring it back.
+	// Until then, a slow CreateCluster could bring it back.
 	if m.OwesCluster() && g.At > m.Cluster.CreateUntil {
 		m.Cluster.Deleted = true
 		m.note(Note{Event: ClusterDeleted})

@@ -10,7 +10,7 @@ const (
 	// tokenLife is how long a launch may be repeated. ECS keeps a client token
 	// for an hour after its task stops; past that a repeat could start another.
 	tokenLife = 55 * time.Minute
-	// visibleAfter is how long ECS may take to show a new task.
+	// visibleAfter is how long a call may take to reach ECS and show its effect.
 	visibleAfter = 5 * time.Minute
 	// maxDoubts is how many tries an answer gets that may or may not heal.
 	maxDoubts = 5
@@ -108,7 +108,7 @@ func (c Claim) apply(m *machine) {
 		}
 		slot.Holder, slot.LeaseUntil, slot.NotBefore = c.Holder, c.Until, 0
 		if m.Cluster != nil && !m.Cluster.Ready {
-			m.Cluster.CreateUntil = c.Until
+			m.Cluster.CreateUntil = c.Until.Add(visibleAfter)
 		}
 	}
 }

@@ -167,6 +167,7 @@ func (m *machine) stopped(task Task) {
 		}
 	case !ran && exchanged:
 		slot.vacate()
+		m.wait(NoCapacity, "Its capacity provider found no room in time, so it is trying its fallback")
 	case !ran && stop.Cause == NeverPlaced:
 		slot.vacate()
 		m.lackCapacity(NoCapacity, stop.Words)

@@ -132,8 +132,8 @@ type Ending struct {
 // OwnCluster is an ECS cluster that exists for one run.
 type OwnCluster struct {
 	Name string `json:"name"`
-	// CreateUntil is the last moment at which CreateCluster may be called, and
-	// zero if it never was.
+	// CreateUntil is the last moment at which a CreateCluster may take effect,
+	// and zero if none was ever sent.
 	CreateUntil Instant `json:"createUntil,omitempty"`
 	Ready       bool    `json:"ready,omitempty"`
 	Deleted     bool    `json:"deleted,omitempty"`

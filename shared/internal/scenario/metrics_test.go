@@ -88,7 +88,7 @@ func busyDay(t *testing.T) *stack {
 		&ecs.RunTaskInput{Cluster: aws.String("batch"), TaskDefinition: aws.String("job"), StartedBy: &s.tasks("stray")[0].StartedBy})
 	s.must(err)
 	s.send(cancel("stray"))
-	s.Pass(3 * time.Minute)
+	s.Pass(7 * time.Minute)
 	return s
 }
 

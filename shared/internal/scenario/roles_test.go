@@ -193,7 +193,7 @@ func TestAClusterThatECSWillNotDeleteHoldsNoNameAndStaysDue(t *testing.T) {
 	s.reaches("a", "SUCCEEDED", time.Minute)
 	s.send(dask("b", 1, `"name":"analysis"`))
 	s.reaches("b", "SUCCEEDED", time.Minute)
-	s.Pass(10 * time.Minute)
+	s.Pass(11 * time.Minute)
 	if stuck := s.lastValue("StuckClusters"); stuck != 2 {
 		t.Errorf("StuckClusters is %v, want 2", stuck)
 	}
@@ -202,6 +202,18 @@ func TestAClusterThatECSWillNotDeleteHoldsNoNameAndStaysDue(t *testing.T) {
 	if stuck := s.lastValue("StuckClusters"); stuck != 0 {
 		t.Errorf("StuckClusters is %v, want 0", stuck)
 	}
+}
+
+func TestACreateClusterThatLandsAfterTheRunEndedIsUndone(t *testing.T) {
+	s := newStack(t)
+	s.script(forever)
+	s.fail("CreateCluster", 1, localaws.Fault{StallBefore: 290 * time.Second})
+	s.send(dask("a", 1))
+	s.Pass(time.Second)
+	s.send(cancel("a"))
+	s.reaches("a", "CANCELLED", 280*time.Second)
+	s.Pass(5 * time.Minute)
+	s.isClean()
 }
 
 func TestWhatIsNotOursOrNotEndedSurvives(t *testing.T) {

@@ -67,6 +67,16 @@ func TestPromises(t *testing.T) {
 	}
 }
 
+// A change to the code or the stories changes what a seed plays, so each of
+// these also has a scenario that tells its story directly.
+func TestSeedsThatOnceFailed(t *testing.T) {
+	for story, seed := range map[string]uint64{
+		"a stalled CreateCluster lands after the teardown": 1603,
+	} {
+		t.Run(story, func(t *testing.T) { play(t, seed) })
+	}
+}
+
 func TestASeedReplays(t *testing.T) {
 	var first, second strings.Builder
 	Play(Options{Seed: 7, Trace: &first})
