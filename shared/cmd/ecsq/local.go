@@ -18,14 +18,18 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/aws/aws-lambda-go/lambda"
 	"github.com/spf13/cobra"
 
+	"ecsq/shared/internal/finalize"
 	"ecsq/shared/internal/localaws"
 	"ecsq/shared/internal/localaws/localecs"
 	"ecsq/shared/internal/localaws/localexec"
 	"ecsq/shared/internal/localaws/wire"
+	"ecsq/shared/internal/platform"
 	"ecsq/shared/internal/producer"
 	"ecsq/shared/internal/sandbox"
+	"ecsq/shared/internal/submit"
 	"ecsq/shared/internal/term"
 )
 
@@ -67,7 +71,7 @@ With --exec a task's command runs as a process of this machine, as you, without 
 	flags.Uint16Var(&options.fargateQuota, "fargate-quota", 0, "most Fargate tasks at once; 0 is unlimited")
 	flags.BoolVar(&options.scaling, "managed-scaling", false, "give each cluster an Auto Scaling capacity provider as its default; it adds no instance")
 	flags.StringArrayVar(&options.parameters, "parameter", nil, "a parameter of the stack, as `KEY=VALUE`; repeatable")
-	flags.BoolVar(&options.printLogs, "function-logs", false, "print the functions' log lines, and keep them in memory")
+	flags.BoolVar(&options.printLogs, "function-logs", false, "print the functions' log lines")
 	return command
 }
 
@@ -87,10 +91,16 @@ func (a *app) serveLocal(ctx context.Context, options *localOptions) error {
 	defer listener.Close()
 	endpoint := "http://" + listener.Addr().String()
 	world := localaws.New(localaws.Options{
-		Seed: rand.Uint64(), Start: time.Now(), Latency: localLatency, Endpoint: endpoint, DiscardFunctionLogs: !options.printLogs,
+		Seed: rand.Uint64(), Start: time.Now(), Latency: localLatency, Endpoint: endpoint, DiscardFunctionLogs: true,
 	})
 	defer world.Close()
-	box, err := options.deploy(world, a.stack)
+	code := map[string]localaws.Function{"Submitter": submit.New, "Finalizer": finalize.New}
+	if options.printLogs {
+		for name, function := range code {
+			code[name] = a.logging(name, function)
+		}
+	}
+	box, err := options.deploy(world, a.stack, code)
 	if err != nil {
 		return usage{err}
 	}
@@ -98,9 +108,6 @@ func (a *app) serveLocal(ctx context.Context, options *localOptions) error {
 		runner := localexec.New(ctx, world.Clock, world.Logs.Write)
 		defer runner.Close()
 		world.ECS.Runner = runner
-	}
-	if options.printLogs {
-		a.relayLogs(box, map[string]int{})
 	}
 	a.announce(box, endpoint, options.exec)
 	return serve(ctx, world, listener)
@@ -123,7 +130,7 @@ func serve(ctx context.Context, world *localaws.World, listener net.Listener) er
 	return nil
 }
 
-func (o *localOptions) deploy(world *localaws.World, stack string) (*sandbox.Sandbox, error) {
+func (o *localOptions) deploy(world *localaws.World, stack string, code map[string]localaws.Function) (*sandbox.Sandbox, error) {
 	parameters, err := pairs("--parameter", o.parameters)
 	if err != nil {
 		return nil, err
@@ -145,7 +152,7 @@ func (o *localOptions) deploy(world *localaws.World, stack string) (*sandbox.San
 		}
 	}
 	world.ECS.FargateQuota, world.ECS.StopDelay = int(o.fargateQuota), 100*time.Millisecond
-	return sandbox.Deploy(world, stack, parameters)
+	return sandbox.DeployCode(world, stack, parameters, code)
 }
 
 func (o *localOptions) instancesByCluster(defaultCluster string) (map[string]uint16, error) {
@@ -165,15 +172,25 @@ func (o *localOptions) instancesByCluster(defaultCluster string) (map[string]uin
 
 var clusterFlag = regexp.MustCompile(`^([A-Za-z0-9_-]{1,255})(?:=(\d{1,4}))?$`)
 
-// relayLogs prints the functions' new lines a few times a second.
-func (a *app) relayLogs(box *sandbox.Sandbox, printed map[string]int) {
-	for _, function := range []string{"Submitter", "Finalizer"} {
-		for _, line := range box.Stack.LogLines(function)[printed[function]:] {
-			a.notes.Linef("%s %s", function, line)
-			printed[function]++
-		}
+// logging returns a function whose log lines are printed.
+func (a *app) logging(name string, function localaws.Function) localaws.Function {
+	return func(p platform.Platform) (lambda.Handler, error) {
+		p.Log = functionLog{name: name, printer: a.notes}
+		return function(p)
 	}
-	box.Clock.After(250*time.Millisecond, func() { a.relayLogs(box, printed) })
+}
+
+// functionLog takes whole lines, as the functions write them.
+type functionLog struct {
+	name    string
+	printer *term.Printer
+}
+
+func (l functionLog) Write(lines []byte) (int, error) {
+	for line := range strings.Lines(string(lines)) {
+		l.printer.Linef("%s %s", l.name, strings.TrimSuffix(line, "\n"))
+	}
+	return len(lines), nil
 }
 
 func (a *app) announce(box *sandbox.Sandbox, endpoint string, exec bool) {

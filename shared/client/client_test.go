@@ -1,0 +1,107 @@
+package client_test
+
+import (
+	"context"
+	"errors"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials"
+
+	"ecsq/shared/client"
+	"ecsq/shared/internal/localaws"
+	"ecsq/shared/internal/localaws/localecs"
+	"ecsq/shared/internal/sandbox"
+)
+
+// serve returns the configuration and outputs of a stack on loopback. The client
+// runs on the wall clock; its logic is tested in virtual time in package producer.
+func serve(t *testing.T) (aws.Config, map[string]string) {
+	t.Helper()
+	server := httptest.NewUnstartedServer(nil)
+	endpoint := "http://" + server.Listener.Addr().String()
+	quick := localaws.Latency{Call: time.Millisecond, RunTask: time.Millisecond, Event: time.Millisecond, Poller: time.Millisecond}
+	box, err := sandbox.New(localaws.Options{Start: time.Now(), Endpoint: endpoint, Latency: quick}, nil)
+	must(t, err)
+	box.ECS.AddCluster(localecs.Cluster{Name: "default"})
+	box.ECS.Script = func(*localecs.Task) localecs.Behaviour { return localecs.Behaviour{ExitCode: 3} }
+	server.Config.Handler = box.Handler(t.Context())
+	server.Start()
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		box.Clock.Follow(t.Context())
+		box.Close()
+	}()
+	t.Cleanup(func() { <-stopped; server.Close() })
+	return aws.Config{Region: "us-east-1", BaseEndpoint: &endpoint, Credentials: credentials.NewStaticCredentialsProvider("test", "test", "")}, box.Stack.Outputs
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestSubmitWaitAndCancel(t *testing.T) {
+	cfg, outputs := serve(t)
+	ctx := t.Context()
+	c, err := client.Open(ctx, cfg, "ecsq")
+	must(t, err)
+	receipts, err := c.SubmitAll(ctx, [][]byte{[]byte(`{"image": "a"}`), []byte(`{"id": "stuck", "image": "a", "launchType": "EC2"}`)})
+	must(t, err)
+	status, err := c.Wait(ctx, receipts[0])
+	must(t, err)
+	if status.ID != receipts[0].ID || status.Status != client.Failed || !status.Final() || *status.ExitCode != 3 {
+		t.Errorf("ended %+v", status)
+	}
+
+	brief, cancel := context.WithTimeout(ctx, 150*time.Millisecond)
+	defer cancel()
+	if _, err := c.Wait(brief, receipts[1]); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("a wait that timed out: %v", err)
+	}
+
+	c, err = client.New(cfg, client.Outputs{Stack: "ecsq", QueueURL: outputs["QueueUrl"], WakeQueueURL: outputs["WakeQueueUrl"], TableName: outputs["TableName"]})
+	must(t, err)
+	must(t, c.Cancel(ctx, "stuck"))
+	_, err = c.Wait(ctx, client.Receipt{ID: "stuck"})
+	must(t, err)
+	if status, err := c.Status(ctx, "stuck"); err != nil || status.Status != client.Cancelled || status.Stack != "ecsq" {
+		t.Errorf("after a cancel: %+v, %v", status, err)
+	}
+	if again, err := c.Submit(ctx, []byte(`{"id": "stuck", "image": "a", "launchType": "EC2"}`)); err != nil || !again.Repeat {
+		t.Errorf("a repeat: %+v, %v", again, err)
+	}
+	if _, err := c.Submit(ctx, []byte(`{"id": "stuck", "image": "b"}`)); !errors.Is(err, client.ErrIDTaken) {
+		t.Errorf("a clash: %v", err)
+	}
+}
+
+func TestErrors(t *testing.T) {
+	cfg, _ := serve(t)
+	ctx := t.Context()
+	if _, err := client.Open(ctx, cfg, "other"); !errors.Is(err, client.ErrNoStack) {
+		t.Errorf("another stack: %v", err)
+	}
+	if _, err := client.New(cfg, client.Outputs{}); !errors.Is(err, client.ErrNoStack) {
+		t.Errorf("no outputs: %v", err)
+	}
+	c, err := client.Open(ctx, cfg, "ecsq")
+	must(t, err)
+	for body, words := range map[string]string{`{"image": "a", "cpus": 1}`: "cpus", `{"cancel": "a"}`: "Client.Cancel", ``: ""} {
+		if _, err := c.Submit(ctx, []byte(body)); !errors.Is(err, client.ErrInvalid) || !strings.Contains(err.Error(), words) {
+			t.Errorf("%s: %v", body, err)
+		}
+	}
+	if err := c.Cancel(ctx, ""); !errors.Is(err, client.ErrInvalid) {
+		t.Errorf("an empty id: %v", err)
+	}
+	if _, err := c.Status(ctx, "nobody"); !errors.Is(err, client.ErrNoRun) {
+		t.Errorf("an unknown id: %v", err)
+	}
+}

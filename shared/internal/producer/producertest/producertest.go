@@ -1,0 +1,87 @@
+// Package producertest gives tests a producer on a sandbox, in virtual time.
+package producertest
+
+import (
+	"testing"
+
+	"ecsq/shared/internal/localaws"
+	"ecsq/shared/internal/localaws/localecs"
+	"ecsq/shared/internal/producer"
+	"ecsq/shared/internal/request"
+	"ecsq/shared/internal/run"
+	"ecsq/shared/internal/sandbox"
+)
+
+// Rig is a stack whose cluster "default" has no instance, with the task
+// definition "job". Its methods fail the test on an error.
+type Rig struct {
+	*sandbox.Sandbox
+	Producer *producer.Producer
+	// Made counts the calls from outside Lambda, under keys such as "sqs:SendMessage".
+	Made map[string]int
+
+	t *testing.T
+}
+
+// New deploys a stack with these parameters.
+func New(t *testing.T, parameters map[string]string) *Rig {
+	t.Helper()
+	box, err := sandbox.New(localaws.Options{DiscardFunctionLogs: true}, parameters)
+	r := &Rig{Sandbox: box, Made: map[string]int{}, t: t}
+	r.Must(err)
+	t.Cleanup(box.Close)
+	box.ECS.AddCluster(localecs.Cluster{Name: "default"})
+	r.Must(box.AddDefinition("job", 0))
+	box.Observe = func(call *localaws.Call, _ []byte, _ error) {
+		if call.Function == "" {
+			r.Made[call.Service+":"+call.Operation]++
+		}
+	}
+	r.Producer, err = producer.Open(t.Context(), box.Platform(), box.Stack.Name)
+	r.Must(err)
+	return r
+}
+
+// Must ends the test if there is an error.
+func (r *Rig) Must(err error) {
+	r.t.Helper()
+	if err != nil {
+		r.t.Fatal(err)
+	}
+}
+
+// Parse returns the requests in valid bodies.
+func (r *Rig) Parse(bodies ...string) []*request.Request {
+	r.t.Helper()
+	requests := make([]*request.Request, len(bodies))
+	for i, body := range bodies {
+		message, err := request.Parse([]byte(body))
+		r.Must(err)
+		requests[i] = message.Request
+	}
+	return requests
+}
+
+// Submit sends valid bodies.
+func (r *Rig) Submit(bodies ...string) []producer.Receipt {
+	r.t.Helper()
+	receipts, err := r.Producer.Submit(r.t.Context(), r.Parse(bodies...), nil)
+	r.Must(err)
+	return receipts
+}
+
+// Wait returns the final statuses.
+func (r *Rig) Wait(receipts []producer.Receipt) []run.Report {
+	r.t.Helper()
+	reports, err := r.Producer.Wait(r.t.Context(), receipts, nil)
+	r.Must(err)
+	return reports
+}
+
+// Status returns a run's status.
+func (r *Rig) Status(id string) run.Report {
+	r.t.Helper()
+	report, err := r.Producer.Status(r.t.Context(), id)
+	r.Must(err)
+	return report
+}
