@@ -1,0 +1,33 @@
+"""Start the Dask cluster in dask.json, compute on it, and give it back."""
+
+import json
+import pathlib
+import subprocess
+import time
+
+from distributed import Client
+
+
+def ecsq(*args, check=True):
+    return subprocess.run(["ecsq", *args], stdout=subprocess.PIPE, text=True, check=check).stdout.strip()
+
+
+def scheduler_address(run_id):
+    while True:
+        # Until the request has left the queue there is no status.
+        status = json.loads(ecsq("status", "--json", run_id, check=False) or "{}")
+        if status.get("status") == "RUNNING":
+            return f"tcp://{status['address']}:8786"
+        if "finishedAt" in status:
+            raise RuntimeError(status["message"])
+        time.sleep(2)
+
+
+run_id = ecsq("submit", pathlib.Path(__file__).with_name("dask.json"))
+try:
+    with Client(scheduler_address(run_id)) as client:
+        client.wait_for_workers(2, timeout=120)
+        squares = client.map(pow, range(100), [2] * 100)
+        print(run_id, client.submit(sum, squares).result())
+finally:
+    ecsq("cancel", run_id)

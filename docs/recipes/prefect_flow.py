@@ -1,0 +1,51 @@
+"""Fan 200 runs out through ecsq, and gather their results.
+
+QUEUE_URL=... python prefect_flow.py
+"""
+
+import json
+import os
+import subprocess
+
+import boto3
+from prefect import flow, runtime, task
+
+sqs = boto3.client("sqs")
+
+
+@task(retries=3)
+def enqueue(shard: int) -> str:
+    request = {
+        "id": f"{runtime.flow_run.id}-{shard}",  # a retried task starts nothing new
+        "cluster": "batch",
+        "launchType": "EC2",
+        "image": "public.ecr.aws/docker/library/busybox:stable",
+        "command": ["sh", "-c", "sleep 5 && echo done with $SHARD"],
+        "env": {"SHARD": shard},
+        "cpu": "1 vCPU",
+        "memory": "2 GB",
+    }
+    sqs.send_message(QueueUrl=os.environ["QUEUE_URL"], MessageBody=json.dumps(request))
+    return request["id"]
+
+
+@task(retries=3, retry_delay_seconds=30)
+def gather(ids: list[str]) -> list[dict]:
+    waited = subprocess.run(["ecsq", "wait", "--json", *ids], stdout=subprocess.PIPE)
+    statuses = [json.loads(line) for line in waited.stdout.splitlines()]
+    if sum("finishedAt" in status for status in statuses) < len(ids):
+        raise RuntimeError("the wait was cut short")
+    return statuses
+
+
+@flow(log_prints=True)
+def fan_out(shards: int = 200) -> None:
+    statuses = gather(enqueue.map(range(shards)))
+    failures = {s["id"]: s["message"] for s in statuses if s["status"] != "SUCCEEDED"}
+    print(f"{len(statuses) - len(failures)} of {shards} runs succeeded")
+    if failures:
+        raise RuntimeError(failures)
+
+
+if __name__ == "__main__":
+    fan_out()
