@@ -337,7 +337,7 @@ Resources:
           - Effect: Allow
             Action: events:PutEvents
             Resource: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/${EventBusName}
-            Condition: {StringEquals: {events:source: ecsq}}
+            Condition: {ForAllValues:StringEquals: {events:source: ecsq}} # the key is a list
           - Effect: Allow # the token is the authority; these take no resource
             Action: [states:SendTaskSuccess, states:SendTaskFailure]
             Resource: "*"
