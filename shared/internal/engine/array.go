@@ -10,8 +10,13 @@ import (
 	"ecsq/shared/internal/wake"
 )
 
-// cancelStride is how many members a cancel reaches between notes of its progress.
-const cancelStride = 500
+const (
+	// cancelStride is how many members a cancel reaches between notes of its progress.
+	cancelStride = 10 * Width
+	// stopPause keeps a cancel to 32 of the account's 40 StopTask calls a second.
+	// A throttled one would leave its task running until the sweep.
+	stopPause = Width * time.Second / 32
+)
 
 // tendArray does all that an array's parent may owe its members.
 func (e *Engine) tendArray(ctx context.Context, parent *store.Record) error {
@@ -96,20 +101,12 @@ func (e *Engine) cancelMembers(ctx context.Context, parent *store.Record) error 
 		if array.Written < array.Opened || array.Swept == array.Opened {
 			return nil
 		}
-		if !e.HasTime(ctx, 3*time.Second) {
+		if !e.HasTime(ctx, cancelStride/Width*stopPause) {
 			return e.Wake(ctx, wake.Wake{Run: parent.Key}, 0)
 		}
 		swept := min(array.Swept+cancelStride, array.Opened)
 		err := Each(e, positions(array.Opened-swept, array.Opened-array.Swept), func(position int) error {
-			member, err := e.Store.LoadID(ctx, run.MemberID(parent.Run.ID, parent.Plan.IndexAt(position)))
-			if err != nil || member.Run.Nonce != parent.Run.Nonce {
-				return err
-			}
-			if err := e.Apply(ctx, member, run.Cancel{}); err != nil {
-				return err
-			}
-			e.Log.Fault(member.Run.ID, e.Act(ctx, member)) // it is stored, so the sweep will see it through
-			return nil
+			return e.cancelMember(ctx, parent, position)
 		})
 		if err != nil {
 			return err
@@ -119,6 +116,19 @@ func (e *Engine) cancelMembers(ctx context.Context, parent *store.Record) error 
 		}
 	}
 	return nil
+}
+
+func (e *Engine) cancelMember(ctx context.Context, parent *store.Record, position int) error {
+	member, err := e.Store.LoadID(ctx, run.MemberID(parent.Run.ID, parent.Plan.IndexAt(position)))
+	if err != nil || member.Run.Nonce != parent.Run.Nonce {
+		return err
+	}
+	if err := e.Apply(ctx, member, run.Cancel{}); err != nil {
+		return err
+	}
+	stops := len(member.Run.ToStop())
+	e.Log.Fault(member.Run.ID, e.Act(ctx, member)) // it is stored, so the sweep will see it through
+	return e.Clock.Sleep(ctx, time.Duration(stops)*stopPause)
 }
 
 // retally records progress with a fresh tally, since members may have ended.
