@@ -29,10 +29,11 @@ type Unfinished struct {
 // Unfinished returns about limit entries at most, those due soonest, in order.
 // Like every index it may lag. After an error, it returns what it could read.
 func (s *Store) Unfinished(ctx context.Context, limit int) ([]Unfinished, error) {
+	const page = 250 // decoded, an entry takes a kilobyte until its page is done
 	found, failures := make([][]Unfinished, shards), make([]error, shards)
 	s.clock.Parallel(shards, shards, func(shard int) {
 		failures[shard] = s.query(ctx, &dynamodb.QueryInput{
-			IndexName: aws.String("due"), Limit: aws.Int32(int32(max(limit/shards, 1))),
+			IndexName: aws.String("due"), Limit: aws.Int32(int32(min(max(limit/shards, 1), page))),
 			KeyConditionExpression:    aws.String("#shard = :shard"),
 			ExpressionAttributeNames:  map[string]string{"#shard": "shard"},
 			ExpressionAttributeValues: item{":shard": text(strconv.Itoa(shard))},
