@@ -54,7 +54,9 @@ func backlogRow(runs, slots int) func(*bench) error {
 		b.atMost("RunTask calls a run", "%.3f", o.callsPerRun, 1.2)
 		b.atMost("from a freed slot to the next launch, p99", "%.2f s", percentile(idle, 99).Seconds(), 2)
 		b.note("  median, and longest", "%.2f s, %.2f s", percentile(idle, 50).Seconds(), percentile(idle, 100).Seconds())
-
+		if !b.plain {
+			return nil
+		}
 		for _, plain := range plainPolicies {
 			if o, err = b.drain(plain, jobs, slots); err != nil {
 				return err

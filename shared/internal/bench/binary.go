@@ -10,8 +10,9 @@ import (
 )
 
 const (
-	// strippingFlags is the GOFLAGS of the documented deploy command.
-	strippingFlags = "-ldflags=-s -trimpath"
+	// deployFlags is the GOFLAGS of the documented deploy command. Without
+	// lambda.norpc, net/rpc's reflection keeps every method of the SDK clients.
+	deployFlags = "-ldflags=-s -trimpath -tags=lambda.norpc"
 	megabyte       = 1e6
 )
 
@@ -30,7 +31,7 @@ func (b *bench) binaries() error {
 		if err := b.weigh(function, filepath.Join(dir, "bootstrap")); err != nil {
 			return err
 		}
-		if _, err := goTool(nil, "build", "-o", native[function], packageOf(function)); err != nil {
+		if _, err := goTool([]string{"GOFLAGS=" + deployFlags}, "build", "-o", native[function], packageOf(function)); err != nil {
 			return err
 		}
 	}
@@ -53,11 +54,11 @@ func (b *bench) weigh(function, path string) error {
 		}
 		return float64(info.Size()) / megabyte, nil
 	}
-	stripped, err := size(strippingFlags)
+	stripped, err := size(deployFlags)
 	if err != nil {
 		return err
 	}
-	b.atMost(function+" for arm64, stripped", "%.1f MB", stripped, 15)
+	b.atMost(function+" for arm64, with the deploy flags", "%.1f MB", stripped, 15)
 	plain, err := size("")
 	if err != nil {
 		return err

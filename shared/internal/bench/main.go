@@ -18,6 +18,7 @@ import (
 type bench struct {
 	out    io.Writer
 	seed   uint64
+	plain  bool
 	missed int
 }
 
@@ -36,8 +37,8 @@ var rows = []row{
 	{"mixed", "Mixed sizes, one run that can never fit", (*bench).mixedSizes},
 	{"cost", "Cost", (*bench).cost},
 	{"binary", "Function binaries", (*bench).binaries},
-	{"messages", "20,000 and 200,000 messages", scaleRow(messages, 20_000, 200_000)},
-	{"arrays", "Arrays of 10,000 and 100,000", scaleRow(array, 10_000, 100_000)},
+	{"messages", "20,000 and 200,000 messages", messagesRow(20_000, 200_000)},
+	{"arrays", "Arrays of 10,000 and 100,000", arraysRow(10_000, 100_000)},
 }
 
 func rowNames() []string {
@@ -54,6 +55,7 @@ func main() {
 	plot := flag.String("plot", "", "write the plot of slots in use to this SVG `file`")
 	profile := flag.String("cpuprofile", "", "write a CPU profile to this `file`")
 	flag.Uint64Var(&b.seed, "seed", 1, "seed of the work and of the embedded AWS")
+	flag.BoolVar(&b.plain, "plain", true, "measure the plain policies too, which takes most of a backlog row's time")
 	flag.Parse()
 
 	chosen, err := choose(*names)
@@ -120,7 +122,7 @@ func (b *bench) run(chosen []row, plot string) error {
 
 // note prints a figure that has no target.
 func (b *bench) note(what, format string, args ...any) {
-	fmt.Fprintf(b.out, "  %-50s %s\n", what, fmt.Sprintf(format, args...))
+	fmt.Fprintln(b.out, strings.TrimRight(fmt.Sprintf("  %-50s %s", what, fmt.Sprintf(format, args...)), " "))
 }
 
 // atMost and atLeast print a figure beside its target. format shows either.

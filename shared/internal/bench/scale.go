@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -12,99 +14,97 @@ import (
 	"ecsq/shared/internal/run"
 )
 
-// A load is a way to send many runs to unlimited Fargate.
-type load struct {
-	// send returns how many final statuses are to come.
-	send func(t *trial, jobs []job) (endings int, err error)
-	// cancel measures how soon a cancel acts while so many runs wait.
-	cancel func(b *bench, runs int) error
+// A load sends many jobs to unlimited Fargate, and returns how many runs are to succeed.
+type load func(b *bench, t *trial, jobs []job) (successes int, err error)
+
+func messagesRow(few, many int) func(*bench) error {
+	return func(b *bench) error { return b.compareSizes((*bench).burstAndCancel, few, many) }
 }
 
-var (
-	messages = load{cancel: (*bench).cancelBehindBurst, send: func(t *trial, jobs []job) (int, error) {
-		return len(jobs), t.burst(mapped(jobs, job.onFargate))
-	}}
-	array = load{cancel: (*bench).cancelArray, send: func(t *trial, jobs []job) (int, error) {
-		return len(jobs) + 1, t.send(arrayOf(len(jobs)))
-	}}
-)
-
-func arrayOf(count int) string {
-	return fmt.Sprintf(`{"id":"array","cluster":%q,"image":"example/app","command":["sleep","59"],"count":%d}`, cluster, count)
-}
-
-func scaleRow(l load, few, many int) func(*bench) error {
+func arraysRow(few, many int) func(*bench) error {
 	return func(b *bench) error {
-		var calls, cpu []float64
-		for _, runs := range []int{few, many} {
-			runtime.GC() // so that this size does not pay for the last one's garbage
-			err := b.with(setup{}, func(t *trial) error {
-				began := cpuTime()
-				endings, err := l.send(t, drawJobs(b.seed, runs))
-				if err != nil {
-					return err
-				}
-				if err := t.finish(endings); err != nil {
-					return err
-				}
-				callsPerRun, cpuPerRun := per(t.calls(), runs), 1000*(cpuTime()-began).Seconds()/float64(runs)
-				calls, cpu = append(calls, callsPerRun), append(cpu, cpuPerRun)
-				b.note(fmt.Sprintf("%d runs: AWS calls and CPU a run, time", runs), "%.2f, %.2f ms, %v",
-					callsPerRun, cpuPerRun, t.Clock.Now().Sub(t.began).Round(time.Second))
-				b.atMost("  runs lost", "%.0f", float64(endings-t.succeeded()), 0)
-				return nil
-			})
-			if err != nil {
-				return err
-			}
+		if err := b.cancelArray(many); err != nil {
+			return err
 		}
-		b.atMost("AWS calls a run differ by", "%.1f%%", percentApart(calls[0], calls[1]), 20)
-		b.atMost("CPU a run differs by", "%.1f%%", percentApart(cpu[0], cpu[1]), 20)
-		return l.cancel(b, many)
+		return b.compareSizes(func(_ *bench, t *trial, jobs []job) (int, error) {
+			return len(jobs) + 1, t.send(arrayOf(len(jobs), time.Minute))
+		}, few, many)
 	}
 }
 
-// cancelBehindBurst cancels two running runs the moment a burst has been sent:
-// one as a bare SQS producer would, one as the client and the command line do.
-func (b *bench) cancelBehindBurst(runs int) error {
-	return b.with(setup{}, func(t *trial) error {
-		if err := t.send(job{id: "bare", holds: time.Hour}.onFargate(), job{id: "client", holds: time.Hour}.onFargate()); err != nil {
+func arrayOf(count int, holds time.Duration) string {
+	return fmt.Sprintf(`{"id":"array","cluster":%q,"image":"example/app","command":%s,"count":%d}`, cluster, job{holds: holds}.sleep(), count)
+}
+
+func (b *bench) compareSizes(send load, few, many int) error {
+	var calls, cpu []float64
+	for _, runs := range []int{few, many} {
+		runtime.GC() // so that this size does not pay for the last one's garbage
+		b.note(fmt.Sprint(runs, " runs"), "")
+		err := b.with(setup{}, func(t *trial) error {
+			began, allocatedBefore := cpuTime(), allocated()
+			successes, err := send(b, t, drawJobs(b.seed, runs))
+			if err != nil {
+				return err
+			}
+			if err := t.finish(successes + len(t.ended) - t.succeeded()); err != nil { // cancelled runs have ended too
+				return err
+			}
+			callsPerRun, cpuPerRun := per(t.calls(), runs), 1000*(cpuTime()-began).Seconds()/float64(runs)
+			calls, cpu = append(calls, callsPerRun), append(cpu, cpuPerRun)
+			b.note("  all ended after", "%v", t.Clock.Now().Sub(t.began).Round(time.Second))
+			b.note("  a run's AWS calls, CPU and allocations", "%.2f, %.2f ms, %.0f KB", callsPerRun, cpuPerRun, per(allocated()-allocatedBefore, runs)/1000)
+			b.atMost("  runs lost", "%.0f", float64(successes-t.succeeded()), 0)
+			return nil
+		})
+		if err != nil {
 			return err
 		}
-		t.Pass(time.Minute)
-		if err := t.burst(mapped(drawJobs(b.seed, runs), job.onFargate)); err != nil {
-			return err
-		}
-		t.began = t.Clock.Now()
-		if err := t.cancel("client", "WakeQueueUrl", "QueueUrl"); err != nil {
-			return err
-		}
-		if err := t.cancel("bare", "QueueUrl"); err != nil {
-			return err
-		}
-		if err := b.judgeCancel(t, "client", "a cancel sent to both queues ends its run after"); err != nil {
-			return err
-		}
-		return b.judgeCancel(t, "bare", "one on the request queue, behind the burst")
-	})
+	}
+	b.atMost("AWS calls a run differ by", "%.1f%%", percentApart(calls[0], calls[1]), 20)
+	b.atMost("CPU a run differs by", "%.1f%%", percentApart(cpu[0], cpu[1]), 20)
+	return nil
+}
+
+// allocated returns the bytes allocated so far. Unlike CPU time, they do not
+// depend on what else the machine is doing.
+func allocated() int {
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int(stats.TotalAlloc)
+}
+
+// burstAndCancel cancels two running runs the moment a burst has been sent: one
+// as the client and the command line do, one as a bare SQS producer would.
+func (b *bench) burstAndCancel(t *trial, jobs []job) (int, error) {
+	if err := t.send(job{id: "client", holds: time.Hour}.onFargate(), job{id: "bare", holds: time.Hour}.onFargate()); err != nil {
+		return 0, err
+	}
+	t.Pass(time.Minute)
+	if err := t.burst(mapped(jobs, job.onFargate)); err != nil {
+		return 0, err
+	}
+	t.began = t.Clock.Now()
+	return len(jobs), errors.Join(
+		t.cancel("client", "WakeQueueUrl", "QueueUrl"),
+		t.cancel("bare", "QueueUrl"),
+		b.judgeCancel(t, "client", "  a cancel sent to both queues ends its run after"),
+		b.judgeCancel(t, "bare", "  one sent only behind the burst"),
+	)
 }
 
 func (b *bench) cancelArray(count int) error {
 	return b.with(setup{}, func(t *trial) error {
-		if err := t.send(arrayOf(count)); err != nil {
+		if err := t.send(arrayOf(count, time.Hour)); err != nil { // so that none ends by itself
 			return err
 		}
-		t.Pass(2 * time.Minute)
+		t.Pass(time.Minute)
 		t.began = t.Clock.Now()
-		b.note("members running when the array is cancelled", "%d", len(t.ECS.Tasks())-t.stopped)
-		if err := t.cancel("array", "QueueUrl"); err != nil {
+		what := fmt.Sprintf("a cancel ends %d, with %d running, after", count, len(t.ECS.Tasks())-t.stopped)
+		if err := errors.Join(t.cancel("array", "QueueUrl"), b.judgeCancel(t, "array", what)); err != nil {
 			return err
 		}
-		if err := b.judgeCancel(t, "array", "the array and all its tasks have ended after"); err != nil {
-			return err
-		}
-		launches := t.launches()
-		b.note("its last launch, after the cancel", "%.1f s", launches[len(launches)-1].Seconds())
+		b.note("  last launch, from the cancel", "%.1f s", slices.Max(t.launches()).Seconds())
 		return nil
 	})
 }
