@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -31,7 +32,7 @@ func splitYAML(text []byte) ([]located, error) {
 			// The library's message would quote what may be a password.
 			return nil, errors.New("not valid YAML: an alias has no anchor; put text that starts with * in quotes")
 		case err != nil:
-			return nil, fmt.Errorf("not valid YAML: %s", strings.TrimPrefix(err.Error(), "yaml: "))
+			return nil, fmt.Errorf("not valid YAML: %s%s", strings.TrimPrefix(err.Error(), "yaml: "), likelyCause(text))
 		}
 		items := document.Content
 		if len(items) == 1 && items[0].Kind == yaml.SequenceNode {
@@ -189,4 +190,24 @@ func (w *jsonWriter) merge(entries []entry, sources []*yaml.Node, depth int) ([]
 		}
 	}
 	return entries, nil
+}
+
+// pasted are slips for which the YAML library's message does not name the cause.
+var pasted = []struct {
+	pattern *regexp.Regexp
+	advice  string
+}{
+	{regexp.MustCompile("(?m)^```"), "is a Markdown fence; remove it"},
+	{regexp.MustCompile(`(?m)^ *(//|/\*)`), "is a comment that neither JSON nor YAML allows; remove it"},
+	{regexp.MustCompile(`(?m)^ *\t`), "is indented with a tab; use spaces"},
+	{regexp.MustCompile(`(?m)(^ *|:)\x{A0}`), "has a no-break space; use a plain one"},
+}
+
+func likelyCause(text []byte) string {
+	for _, slip := range pasted {
+		if at := slip.pattern.FindIndex(text); at != nil {
+			return fmt.Sprintf(" (line %d %s)", 1+bytes.Count(text[:at[0]], newline), slip.advice)
+		}
+	}
+	return ""
 }
