@@ -15,6 +15,7 @@ import (
 	"ecsq/shared/internal/platform"
 	"ecsq/shared/internal/producer"
 	"ecsq/shared/internal/request"
+	"ecsq/shared/internal/run"
 )
 
 // Errors to test for with errors.Is.
@@ -71,6 +72,7 @@ type Receipt struct {
 	Repeat bool
 
 	fingerprint string
+	sentAt      run.Instant
 }
 
 // Submit checks a request and sends it. Give the request an id if the call may
@@ -105,7 +107,7 @@ func (c *Client) SubmitAll(ctx context.Context, requests [][]byte) ([]Receipt, e
 	sent, err := c.producer.Submit(ctx, parsed, nil)
 	var receipts []Receipt
 	for _, r := range sent {
-		receipts = append(receipts, Receipt{ID: r.ID, MessageID: r.MessageID, Repeat: r.Repeat, fingerprint: r.Fingerprint})
+		receipts = append(receipts, Receipt{ID: r.ID, MessageID: r.MessageID, Repeat: r.Repeat, fingerprint: r.Fingerprint, sentAt: r.SentAt})
 	}
 	return receipts, public(err)
 }
@@ -127,7 +129,8 @@ func (c *Client) Status(ctx context.Context, id string) (Status, error) {
 // MessageID if it is known. Without it, Wait returns ErrNoRun if the run is not
 // recorded within a minute.
 func (c *Client) Wait(ctx context.Context, receipt Receipt) (Status, error) {
-	reports, err := c.producer.Wait(ctx, []producer.Receipt{{ID: receipt.ID, MessageID: receipt.MessageID, Fingerprint: receipt.fingerprint}}, nil)
+	sent := producer.Receipt{ID: receipt.ID, MessageID: receipt.MessageID, Fingerprint: receipt.fingerprint, SentAt: receipt.sentAt}
+	reports, err := c.producer.Wait(ctx, []producer.Receipt{sent}, nil)
 	return statusOf(reports[0]), err
 }
 

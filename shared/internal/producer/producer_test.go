@@ -141,6 +141,15 @@ func TestWaitLooksPastAnEarlierRefusal(t *testing.T) {
 	expect(t, r.Wait(sendSlowly(`{"id": "a", "image": "alpine"}`))[0], run.Succeeded, "", "")
 }
 
+func TestWaitEndsThoughItsRefusalWasOverwritten(t *testing.T) {
+	r := producertest.New(t, map[string]string{"AllowedClusters": "default"})
+	const body = `{"id": "a", "image": "alpine", "cluster": "one"}`
+	first := r.Submit(body)
+	r.Pass(time.Second)
+	r.Wait(r.Submit(body))
+	expect(t, r.Wait(first)[0], run.Failed, run.InvalidRequest, "one")
+}
+
 func TestWaitSeesTheRefusalOfARequestThatLostItsID(t *testing.T) {
 	r := producertest.New(t, nil)
 	r.PausePollers(true)

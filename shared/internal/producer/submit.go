@@ -19,8 +19,10 @@ type Receipt struct {
 	// MessageID is empty if there was no need to send a repeat.
 	MessageID string `json:"messageId,omitempty"`
 	// Repeat is set if the same request had this id already.
-	Repeat      bool   `json:"repeat,omitempty"`
-	Fingerprint string `json:"-"`
+	Repeat bool `json:"repeat,omitempty"`
+
+	Fingerprint string      `json:"-"`
+	SentAt      run.Instant `json:"-"`
 }
 
 // Receipts returns the receipts of runs that are known only by their ids.
@@ -97,7 +99,7 @@ func (p *Producer) identify(ctx context.Context, requests []*request.Request) ([
 	receipts, owners := make([]Receipt, len(requests)), map[string]string{}
 	var clashes []error
 	for i, req := range requests {
-		receipt := Receipt{ID: req.ID, Fingerprint: req.Fingerprint()}
+		receipt := Receipt{ID: req.ID, Fingerprint: req.Fingerprint(), SentAt: p.Now()}
 		if receipt.ID == "" {
 			receipt.ID = "run-" + run.NewNonce(p.Random) + run.NewNonce(p.Random)
 		}

@@ -92,13 +92,21 @@ func (p *Producer) Resolve(ctx context.Context, receipt Receipt, waited time.Dur
 	// A refusal has the message's id where a run has its request's fingerprint.
 	case record.Run.Fingerprint == receipt.MessageID, record.Run.Fingerprint == receipt.Fingerprint:
 		return record, nil
-	case record.Run.TakesID() && receipt.Fingerprint == "":
+	case record.Run.TakesID() && receipt.Fingerprint == "", overwrote(record.Run, receipt, p.Now()):
 		return p.refusalOr(ctx, receipt, record)
 	}
 	if !sent {
 		return nil, nil
 	}
 	return p.refusalOr(ctx, receipt, nil)
+}
+
+// overwrote reports whether another message's refusal must have replaced the
+// receipt's own, which would otherwise be waited for for ever: the two were in
+// the queue together, and the other was dealt with long ago.
+func overwrote(other *run.Run, receipt Receipt, now run.Instant) bool {
+	return !other.TakesID() && receipt.SentAt != 0 && other.FinishedAt >= receipt.SentAt &&
+		receipt.SentAt.Since(other.SubmittedAt) < refusalPatience && now.Since(other.FinishedAt) > arrivalPatience
 }
 
 // refusalOr prefers the refusal under the message's id, which is where one is

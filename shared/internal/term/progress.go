@@ -34,8 +34,8 @@ func (p Progress) Add(steps int) {
 // Set redraws the bar.
 func (p Progress) Set(label string, done, total int) {
 	if p.bar != nil {
-		p.bar.ChangeMax(total)
 		p.bar.Describe(Text(label))
+		p.bar.ChangeMax(total)
 		_ = p.bar.Set(done)
 	}
 }
