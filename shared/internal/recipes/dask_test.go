@@ -52,7 +52,7 @@ func TestDaskComputesAndACancelLeavesNoProcess(t *testing.T) {
 	}
 	// An orphan is nobody's descendant, so this goes by the ids seen earlier.
 	for pid, p := range processes(t) {
-		if seen[pid] == p.command {
+		if seen[pid] != "" {
 			t.Errorf("process %d is left: %s", pid, p.command)
 		}
 	}
@@ -86,7 +86,8 @@ type process struct {
 	command string
 }
 
-// processes lists those that are alive. A zombie only awaits its parent.
+// processes lists those that are alive. It leaves out zombies, and those so far
+// into their exit that ps has only a name in brackets.
 func processes(t *testing.T) map[int]process {
 	table, err := exec.Command("ps", "-A", "-ww", "-o", "pid=,ppid=,stat=,args=").Output()
 	if err != nil {
@@ -94,7 +95,7 @@ func processes(t *testing.T) map[int]process {
 	}
 	alive := map[int]process{}
 	for line := range strings.Lines(string(table)) {
-		if fields := strings.Fields(line); len(fields) > 3 && !strings.HasPrefix(fields[2], "Z") {
+		if fields := strings.Fields(line); len(fields) > 3 && fields[2][0] != 'Z' && fields[3][0] != '[' {
 			pid, _ := strconv.Atoi(fields[0])
 			parent, _ := strconv.Atoi(fields[1])
 			alive[pid] = process{parent, strings.Join(fields[3:], " ")}
