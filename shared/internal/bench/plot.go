@@ -73,7 +73,7 @@ func plot(title string, outcomes []outcome, slots int, best time.Duration) strin
 		if o.lost > 0 {
 			result = fmt.Sprintf("%d runs lost", o.lost)
 		}
-		draw(`<text x="%d" y="%d"><tspan font-weight="bold">%s:</tspan> %s, %.1f RunTask calls a run</text>`, plotLeft, ceiling-8, o.policy, result, o.callsPerRun)
+		draw(`<text x="%d" y="%d"><tspan font-weight="bold">%s:</tspan> %s, %.2f RunTask calls a run</text>`, plotLeft, ceiling-8, o.policy, result, o.callsPerRun)
 		draw(`<rect x="%d" y="%d" width="%d" height="%d" fill="#f0f2f4"/>`, plotLeft, ceiling, plotWidth-plotLeft-plotRight, panelHeight)
 		draw(`<g text-anchor="end"><text x="%d" y="%d">%d</text><text x="%[1]d" y="%[4]d">0</text></g>`, plotLeft-6, ceiling+10, slots, floor)
 		outline := mapped(slotsInUse(o.launches, o.stops), func(s step) string {
