@@ -179,6 +179,8 @@ func classifyStop(code, words string, anyExited bool) (run.StopCause, string) {
 	case code == "SpotInterruption", code == "TerminationNotice", code == "InfrastructureHealth", code == "ServiceSchedulerInitiated",
 		mentions(words, "spot task was interrupted", "host ec2 (instance", "container instance deregistration forced"):
 		return run.Evicted, clip(words)
+	case code == "UserInitiated" && strings.HasPrefix(words, stopPrefix):
+		return run.Recalled, clip(words)
 	case code == "UserInitiated":
 		return run.Halted, clip(words)
 	case late && r.outcome == run.NoRoom, code == "TaskFailedToStart" && match(words, rules).outcome == run.NoRoom && !mentions(words, "error"):

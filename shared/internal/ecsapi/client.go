@@ -75,9 +75,12 @@ func (c *Client) Describe(ctx context.Context, cluster string, arns []string) (m
 	return known, nil
 }
 
+// stopPrefix begins the reason of our own stops, which ECS repeats in its events.
+const stopPrefix = "ecsq: "
+
 // Stop asks ECS to stop a task. It returns nil if ECS does not know the task.
 func (c *Client) Stop(ctx context.Context, cluster, arn, reason string) (*run.Task, error) {
-	out, err := c.api.StopTask(ctx, &ecs.StopTaskInput{Cluster: &cluster, Task: &arn, Reason: &reason})
+	out, err := c.api.StopTask(ctx, &ecs.StopTaskInput{Cluster: &cluster, Task: &arn, Reason: aws.String(stopPrefix + reason)})
 	switch {
 	case clusterNotFound(err), err != nil && mentions(err.Error(), "task was not found"):
 		return nil, nil

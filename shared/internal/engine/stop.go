@@ -16,9 +16,9 @@ func (e *Engine) stopTasks(ctx context.Context, record *store.Record) error {
 	if len(tasks) == 0 {
 		return nil
 	}
-	reason := "ecsq: exchanged for the run's fallback"
+	reason := "exchanged for the run's fallback"
 	if ending := record.Run.Ending; ending != nil {
-		reason = fmt.Sprintf("ecsq: the run is %s %s", ending.Status, ending.Reason)
+		reason = fmt.Sprintf("the run is %s %s", ending.Status, ending.Reason)
 	}
 	cluster := record.Run.ClusterName(record.Plan)
 	replies, failures := make([]*run.Task, len(tasks)), make([]error, len(tasks))
@@ -41,7 +41,7 @@ func (e *Engine) stopStrays(ctx context.Context, record *store.Record, strays []
 		if err != nil || known[arn].Halting {
 			return err
 		}
-		stopped, err := e.ECS.Stop(ctx, cluster, arn, "ecsq: its run has moved on without it")
+		stopped, err := e.ECS.Stop(ctx, cluster, arn, "its run has moved on without it")
 		if stopped != nil {
 			e.Log.Stray(record.Run.ID, arn)
 		}

@@ -36,7 +36,9 @@ const (
 	HopelessStart
 	// Evicted: Spot or the loss of its host took it.
 	Evicted
-	// Halted: somebody called StopTask.
+	// Recalled: ecsq called StopTask.
+	Recalled
+	// Halted: somebody else did.
 	Halted
 )
 
@@ -155,7 +157,6 @@ func (m *machine) stopped(task Task) {
 	main := m.plan.Option(i, slot.Option).Main
 	verdict := judge(stop, main)
 	ran := slot.Phase == SlotRunning || task.StartedAt != 0 || verdict.ExitCode != nil || stop.Cause == Exited
-	exchanged := slot.Option < m.Option && stop.Cause == Halted
 	slot.ExitCode = verdict.ExitCode
 
 	switch {
@@ -165,7 +166,7 @@ func (m *machine) stopped(task Task) {
 		if i == 0 && stop.Cause == Exited && (verdict.Status == Succeeded || m.Ending.Status != Cancelled) {
 			m.Ending = &verdict
 		}
-	case !ran && exchanged:
+	case !ran && stop.Cause == Recalled: // without a verdict, only ever for a fallback
 		slot.vacate()
 		m.wait(NoCapacity, "Its capacity provider found no room in time, so it is trying its fallback")
 	case !ran && stop.Cause == NeverPlaced:
@@ -180,7 +181,7 @@ func (m *machine) stopped(task Task) {
 		}
 	case i == 0 || stop.Cause == HopelessStart:
 		m.giveUpOn(i, verdict)
-	case stop.Cause == Evicted:
+	case stop.Cause == Evicted || stop.Cause == Recalled:
 		slot.vacate()
 		m.note(Note{Event: Replacing, Task: task.ARN, Words: verdict.Message})
 	default:
@@ -244,6 +245,8 @@ func judge(stop *Stop, main []string) Ending {
 	switch {
 	case stop.Cause == Evicted:
 		verdict = failure(Interrupted, "The task was interrupted: "+stop.Words)
+	case stop.Cause == Recalled:
+		verdict = failure(Interrupted, "The task started just as ecsq stopped it to use its fallback")
 	case stop.Cause == Halted:
 		verdict = failure(Stopped, "Someone else stopped the task: "+stop.Words)
 	case decisive.OutOfMemory:

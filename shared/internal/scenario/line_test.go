@@ -150,6 +150,22 @@ func TestFallback(t *testing.T) {
 	}
 }
 
+func TestATaskThatStartsAsItIsExchangedIsInterruptedNotRunTwice(t *testing.T) {
+	s := newStack(t)
+	s.ECS.AddCluster(localecs.Cluster{Name: "scaling", ManagedScaling: true})
+	s.script(forever)
+	s.Intercept = func(call *localaws.Call) localaws.Fault {
+		if call.Operation != "StopTask" {
+			return localaws.Fault{}
+		}
+		s.AddSlots("scaling", 1)
+		return localaws.Fault{StallBefore: 3 * time.Second}
+	}
+	s.send(`{"id":"a","image":"example/app","cluster":"scaling","fallback":[{"after":"30s","launchType":"FARGATE"}]}`)
+	s.reaches("a", "FAILED Interrupted", time.Minute, "fallback")
+	s.hasTasks("a", 1)
+}
+
 func TestABurstKeepsToItsShareOfTheLaunchRate(t *testing.T) {
 	s := newStack(t, "LaunchRateShare=25")
 	s.send(`{"id":"a","image":"example/app","count":150}`)

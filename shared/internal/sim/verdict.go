@@ -152,7 +152,7 @@ func (s *story) failedFor(j *job, report run.Report, last *localecs.Task) bool {
 	case run.OutOfMemory:
 		return exitedWith(last, 137)
 	case run.Interrupted:
-		return started && !exited && last.StopCode != "UserInitiated"
+		return started && !exited && (last.StopCode != "UserInitiated" || j.fallsBack)
 	case run.StartFailed:
 		return last.ARN != "" && !started
 	case run.Timeout:

@@ -21,6 +21,8 @@ type job struct {
 	members, workers int
 	// simple is a one-slot task for "batch" that nothing but room holds up.
 	simple bool
+	// fallsBack is set if its task may be exchanged for another.
+	fallsBack bool
 	// endless code runs until it is stopped.
 	endless bool
 
@@ -100,7 +102,7 @@ func (s *story) writeJob(id string) *job {
 	case kind < 5:
 		placement = object{"cluster": "scaling", "taskDefinition": "job"}
 	case kind < 6:
-		placement = shortForm
+		placement, j.fallsBack = shortForm, true
 		placement["cluster"], placement["fallback"] = "scaling", []object{{"after": "1m", "launchType": "FARGATE"}}
 	case kind < 8:
 		placement = shortForm
