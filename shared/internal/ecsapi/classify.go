@@ -3,6 +3,7 @@ package ecsapi
 import (
 	"errors"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -14,12 +15,14 @@ import (
 	"ecsq/shared/internal/run"
 )
 
-// A rule classes whatever ECS says that contains one of its texts, in any case.
-// ECS's reasons are free text and its codes too coarse: an empty cluster and a
-// misspelt container are both InvalidParameterException.
+// A rule classes something that ECS says. Its reasons are free text, and most of
+// its codes too coarse: an empty cluster and a misspelt container are both
+// InvalidParameterException.
 type rule struct {
-	texts   []string
-	outcome run.Outcome
+	// starts match the beginning, where an exception's code or a placement
+	// failure's is. phrases match anywhere. Both ignore case.
+	starts, phrases []string
+	outcome         run.Outcome
 	// meaning goes before ECS's own words, and advice after them.
 	meaning, advice string
 }
@@ -34,46 +37,48 @@ var staleDefinitionTexts = []string{"taskdefinition is inactive", "taskdefinitio
 
 // rules is tried in order. What no rule knows is Doubtful.
 var rules = []rule{
-	{texts: []string{"throttl", "rate exceeded", "request limit exceeded", "requestlimitexceeded", "too many concurrent attempts", "toomanyrequests"},
-		outcome: run.Busy, meaning: "ECS is throttling"},
-	{texts: []string{"above your limit"}, outcome: run.Refused,
-		meaning: "the task is larger than the account's Fargate quota", advice: "ask for more in Service Quotas or use a smaller size"},
-	{texts: []string{"reached the limit on the number of"}, outcome: run.NoRoom,
-		meaning: "the account is at its Fargate quota", advice: "Service Quotas can raise it"},
-	{texts: []string{noInstancesText, "no active instances", "empty capacity provider"}, outcome: run.NoRoom,
-		meaning: "the cluster has no instances"},
-	{texts: []string{"resource:", "capacity is unavailable", "provisioning capacity limit exceeded", "insufficient capacity"},
-		outcome: run.NoRoom, meaning: noRoom},
-
-	{texts: staleDefinitionTexts, outcome: run.Refused, meaning: refused, advice: "name a task definition that is registered and active"},
-	{texts: []string{"clusternotfound", "cluster was inactive"}, outcome: run.Refused, meaning: refused, advice: "check the cluster's name and Region"},
-	{texts: []string{"accessdenied"}, outcome: run.Refused, meaning: refused,
+	{starts: []string{"accessdenied"}, outcome: run.Refused, meaning: refused,
 		advice: "the stack's AllowedClusters and PassableRoles parameters set what it may use"},
-	{texts: []string{"unable to assume the role"}, outcome: run.Doubtful, meaning: refused, // a new role takes a while
-		advice: "the role must trust ecs-tasks.amazonaws.com"},
-	{texts: []string{
-		"blockedexception", "platformunknown", "platformtaskdefinitionincompatibility", "unsupportedfeature",
-		"overrides length must be", "is not a container", "no fargate configuration exists", "setting for task",
-		"network configuration must be provided", "does not support launch_type", "does not exist",
-	}, outcome: run.Refused, meaning: refused},
-}
+	{starts: []string{"throttling", "toomanyrequests", "requestlimitexceeded"},
+		phrases: []string{"rate exceeded", "request limit exceeded", "errorcode: throttling", "too many concurrent attempts"},
+		outcome: run.Busy, meaning: "ECS is throttling"},
 
-// placementRules apply to failures[] and stop reasons, where these short words
-// are codes rather than prose.
-var placementRules = []rule{
-	{texts: []string{"attribute", "location", "memberof", "distinctinstance"}, outcome: run.NoRoom,
+	{starts: []string{"resource:"}, phrases: []string{"capacity is unavailable", "provisioning capacity limit exceeded", "insufficient capacity"},
+		outcome: run.NoRoom, meaning: noRoom},
+	{phrases: []string{noInstancesText, "no active instances", "empty capacity provider"}, outcome: run.NoRoom, meaning: "the cluster has no instances"},
+	{starts: []string{"attribute", "location", "memberof", "distinctinstance"}, outcome: run.NoRoom,
 		meaning: "no instance has what the task requires", advice: "check its constraints, subnets and required attributes"},
-	{texts: []string{"agent"}, outcome: run.NoRoom, meaning: "an instance's agent is disconnected"},
+	{starts: []string{"agent"}, outcome: run.NoRoom, meaning: "an instance's agent is disconnected"},
+	{phrases: []string{"reached the limit on the number of"}, outcome: run.NoRoom,
+		meaning: "the account is at its Fargate quota", advice: "Service Quotas can raise it"},
+
+	{phrases: []string{"above your limit"}, outcome: run.Refused,
+		meaning: "the task is larger than the account's Fargate quota", advice: "ask for more in Service Quotas or use a smaller size"},
+	{phrases: staleDefinitionTexts, outcome: run.Refused, meaning: refused, advice: "name a task definition that is registered and active"},
+	{starts: []string{"clusternotfound"}, phrases: []string{"cluster was inactive"}, outcome: run.Refused,
+		meaning: refused, advice: "check the cluster's name and Region"},
+	{phrases: []string{"unable to assume the role"}, outcome: run.Doubtful, // a new role takes a while
+		meaning: refused, advice: "the role must trust ecs-tasks.amazonaws.com"},
+	{starts: []string{"blocked", "platformunknown", "platformtaskdefinitionincompatibility", "unsupportedfeature"},
+		phrases: []string{
+			"overrides length must be", "is not a container", "no fargate configuration exists", "setting for task",
+			"network configuration must be provided", "does not support launch_type", "does not exist",
+		}, outcome: run.Refused, meaning: refused},
 }
 
-func mentions(words string, texts ...string) bool {
-	words = strings.ToLower(words)
-	return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(words, text) })
+// names are what ECS quotes of the user's own: ARNs, images, paths and quoted
+// text. A role called "timeout-test" must not read as a timeout.
+var names = regexp.MustCompile(`\barn:\S+|\S+/\S+|\s'[^']*'|"[^"]*"`)
+
+func mentions(words string, phrases ...string) bool {
+	words = strings.ToLower(names.ReplaceAllString(words, " "))
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(words, phrase) })
 }
 
-func match(words string, tables ...[]rule) rule {
-	for _, r := range slices.Concat(tables...) {
-		if mentions(words, r.texts...) {
+func match(words string) rule {
+	begins := func(start string) bool { return strings.HasPrefix(strings.ToLower(words), start) }
+	for _, r := range rules {
+		if slices.ContainsFunc(r.starts, begins) || mentions(words, r.phrases...) {
 			return r
 		}
 	}
@@ -118,7 +123,7 @@ func Classify(err error) Verdict {
 	if answer.ErrorCode() == "ServerException" || ok && (response.HTTPStatusCode() >= 500 || response.HTTPStatusCode() == http.StatusRequestTimeout) {
 		return Verdict{run.Unknown, unclear.explain(words)}
 	}
-	r := match(words, rules)
+	r := match(words)
 	return Verdict{r.outcome, r.explain(words)}
 }
 
@@ -141,7 +146,7 @@ func classifyFailures(failures []types.Failure) Verdict {
 		if !slices.Contains(said, words) {
 			said = append(said, words)
 		}
-		if r := match(words, rules, placementRules); i == 0 || r.outcome < best.outcome || r.meaning == noRoom {
+		if r := match(words); i == 0 || r.outcome < best.outcome || r.meaning == noRoom {
 			best = r
 		}
 	}
@@ -175,7 +180,7 @@ var (
 // classifyStop says why a task stopped, from its code and all that was said of it.
 func classifyStop(code, words string, anyExited bool) (run.StopCause, string) {
 	placement, late := strings.CutPrefix(words, "TaskFailedToStart: ")
-	switch r := match(placement, rules, placementRules); {
+	switch r := match(placement); {
 	case code == "SpotInterruption", code == "TerminationNotice", code == "InfrastructureHealth", code == "ServiceSchedulerInitiated",
 		mentions(words, "spot task was interrupted", "host ec2 (instance", "container instance deregistration forced"):
 		return run.Evicted, clip(words)
@@ -183,7 +188,7 @@ func classifyStop(code, words string, anyExited bool) (run.StopCause, string) {
 		return run.Recalled, clip(words)
 	case code == "UserInitiated":
 		return run.Halted, clip(words)
-	case late && r.outcome == run.NoRoom, code == "TaskFailedToStart" && match(words, rules).outcome == run.NoRoom && !mentions(words, "error"):
+	case r.outcome == run.NoRoom && (late || code == "TaskFailedToStart"):
 		return run.NeverPlaced, r.explain(words)
 	case code != "TaskFailedToStart" && (anyExited || !mentions(words, startErrorTexts...)):
 		return run.Exited, clip(words)

@@ -51,6 +51,13 @@ func TestATaskEvent(t *testing.T) {
 	}
 }
 
+func TestADeletedTaskHasStopped(t *testing.T) {
+	state := TaskState{LastStatus: "DELETED", StopCode: "EssentialContainerExited"}
+	if task, _ := state.Observation("ecsq"); task.Stop == nil || task.Status != "STOPPED" {
+		t.Errorf("got %+v", task)
+	}
+}
+
 func TestAnInstanceEvent(t *testing.T) {
 	state, err := ParseInstanceEvent([]byte(instanceEvent))
 	if err != nil {

@@ -132,8 +132,11 @@ func (t *TaskState) Observation(stack string) (run.Task, bool) {
 		Placed:  t.LastStatus != "PROVISIONING" && t.DesiredStatus != "STOPPED" || t.ContainerInstanceARN != "" || t.Fargate(),
 		Halting: t.DesiredStatus == "STOPPED", Address: t.address(), StartedAt: run.At(t.StartedAt),
 	}
+	if task.Status == "DELETED" { // what DescribeTasks may call a stopped task
+		task.Status = "STOPPED"
+	}
 	switch {
-	case t.LastStatus != "STOPPED":
+	case task.Status != "STOPPED":
 	case t.StopCode == "" && t.StoppedReason == "" && len(t.Containers) == 0:
 		task.Status = "" // all that a repeated RunTask says of a stopped task
 	default:

@@ -6,6 +6,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eventbridge"
@@ -16,6 +19,12 @@ import (
 	"ecsq/shared/internal/run"
 	"ecsq/shared/internal/store"
 )
+
+// answerPatience is how long an answer that Step Functions refuses, rather than
+// fails to take, keeps its record due.
+const answerPatience = 30 * time.Minute
+
+var errAnswerRefused = errors.New("the answer to Step Functions was refused")
 
 // deliver tells EventBridge and Step Functions of a final status. The record
 // stays due until they have taken it.
@@ -31,9 +40,12 @@ func (e *Engine) deliver(ctx context.Context, record *store.Record) error {
 		delivered.Published, failures = err == nil, append(failures, err)
 	}
 	for _, token := range r.TaskTokens {
-		if err := e.answer(ctx, token, r.Report(e.Stack.Name, record.Plan)); err != nil {
-			failures = append(failures, err)
-		} else {
+		err := e.answer(ctx, token, r.Report(e.Stack.Name, record.Plan))
+		if errors.Is(err, errAnswerRefused) && e.Now().Since(r.FinishedAt) > answerPatience {
+			e.Log.Fault(r.ID, fmt.Errorf("%w; giving up", err))
+			err = nil
+		}
+		if failures = append(failures, err); err == nil {
 			delivered.TaskTokens = append(delivered.TaskTokens, token)
 		}
 	}
@@ -76,11 +88,15 @@ func (e *Engine) answer(ctx context.Context, token string, report run.Report) (e
 	if !answered {
 		return err
 	}
-	switch refusal.ErrorCode() {
-	case "TaskTimedOut", "TaskDoesNotExist", "InvalidToken", "ValidationException": // nobody is listening
-		return nil
+	// Only the code is passed on, since the message may quote the token.
+	switch code := refusal.ErrorCode(); {
+	case slices.Contains([]string{"TaskTimedOut", "TaskDoesNotExist", "InvalidToken", "ValidationException"}, code):
+		return nil // nobody is listening
+	case strings.Contains(code, "AccessDenied"), code == "KmsInvalidStateException":
+		return fmt.Errorf("%w: %s", errAnswerRefused, code)
+	default:
+		return fmt.Errorf("answering Step Functions: %s", code)
 	}
-	return fmt.Errorf("answering Step Functions: %s", refusal.ErrorCode()) // its message may quote the token
 }
 
 func encode(report run.Report) *string {

@@ -7,7 +7,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -174,8 +173,5 @@ func Each[T any](e *Engine, items []T, work func(T) error) error {
 
 // Doing names the run in an error about it.
 func Doing(record *store.Record, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("run %q: %w", record.Run.ID, err)
+	return telemetry.About(record.Run.ID, err)
 }

@@ -3,6 +3,7 @@ package finalize
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -19,6 +20,8 @@ const (
 	censusLimit = 20_000
 	// stuckAfter is how long a cluster may be overdue before it counts as stuck.
 	stuckAfter = 3 * time.Minute
+	// slowStop is far longer than ECS takes to stop a task.
+	slowStop = 15 * time.Minute
 	// batchTime is a generous time for checking one batch of runs.
 	batchTime = 5 * time.Second
 )
@@ -82,6 +85,9 @@ func (f finalizer) sweepRuns(ctx context.Context, keys []run.Key) []*store.Recor
 		var err error
 		if len(record.Run.Repeatable(f.Now())) > 0 {
 			err = f.wakeTwice(ctx, wake.Wake{Run: record.Key})
+		}
+		if since := record.Run.StoppingSince; since != 0 && f.Now().Since(since) > slowStop {
+			err = errors.Join(err, fmt.Errorf("still STOPPING after %v, waiting for %v", f.Now().Since(since).Round(time.Minute), record.Run.Tasks()))
 		}
 		return engine.Doing(record, errors.Join(err, f.deleteCluster(ctx, record)))
 	}))

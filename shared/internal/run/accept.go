@@ -92,5 +92,7 @@ func (Cancel) apply(m *machine) {
 	case m.Status.Final():
 	case m.Ending == nil || m.Ending.Status == Waiting || m.mayRetry(m.Ending):
 		m.Ending = &cancelled
+	case m.Ending.Status != Cancelled:
+		m.LastAttempt = true // the verdict may yet change to one that is retried
 	}
 }

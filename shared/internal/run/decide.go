@@ -92,6 +92,7 @@ func (m *machine) liveStatus() Status {
 
 // announce words and notes a change of status.
 func (m *machine) announce(before Status) {
+	m.StoppingSince = 0
 	switch m.Status {
 	case Starting, Running:
 		m.Reason, m.Message = "", ""
@@ -102,7 +103,7 @@ func (m *machine) announce(before Status) {
 			m.note(Note{Event: Started})
 		}
 	case Stopping:
-		m.Reason, m.Message = "", m.Ending.Message
+		m.Reason, m.Message, m.StoppingSince = "", m.Ending.Message, m.now
 		m.note(Note{Event: TearingDown, Words: m.Message})
 	case Succeeded, Failed, Cancelled:
 		m.note(Note{Event: Ended, Words: m.Message})
@@ -147,7 +148,7 @@ func (m *machine) startOver(pause time.Duration) {
 }
 
 func (m *machine) mayRetry(verdict *Ending) bool {
-	if verdict.Status != Failed || m.Attempt > m.plan.Retries || len(m.Slots) == 0 {
+	if verdict.Status != Failed || m.LastAttempt || m.Attempt > m.plan.Retries || len(m.Slots) == 0 {
 		return false
 	}
 	if len(m.plan.RetryOn) > 0 {

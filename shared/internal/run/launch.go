@@ -114,7 +114,7 @@ func (c Claim) apply(m *machine) {
 }
 
 // vacate readies a slot for a new launch, keeping only its counts.
-func (s *Slot) vacate() { *s = Slot{Failures: s.Failures, Doubts: s.Doubts} }
+func (s *Slot) vacate() { *s = Slot{Failures: s.Failures, Doubts: s.Doubts, LateMisses: s.LateMisses} }
 
 // Outcome is the class of an answer to RunTask.
 type Outcome int
@@ -232,6 +232,15 @@ func (m *machine) miss(answer Answer) {
 func (m *machine) lackCapacity(cause Reason, words string) {
 	m.wait(cause, words)
 	m.note(Note{Event: Missed, Cause: cause, Words: words})
+}
+
+// Doubt is a Doubtful answer to something that comes before the run's launch.
+type Doubt struct{ Words string }
+
+func (d Doubt) apply(m *machine) {
+	if wanted := m.Wanted(m.plan, m.now); len(wanted) > 0 {
+		m.miss(Answer{Launch: Launch{Slot: wanted[0]}, Outcome: Doubtful, Words: d.Words})
+	}
 }
 
 // Searchable returns the slots whose launch repeating cannot settle: its token

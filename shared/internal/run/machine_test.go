@@ -16,7 +16,8 @@ func drawPlan(t *rapid.T) *Plan {
 		Name: "nightly", Limit: &Limit{Key: "db", Max: 1}, FallbackAfter: []time.Duration{time.Minute},
 		MaxWait: time.Hour, LaunchTimeout: 15 * time.Minute, Timeout: time.Hour,
 		StartRetries: rapid.IntRange(0, 2).Draw(t, "startRetries"), Retries: rapid.IntRange(0, 2).Draw(t, "retries"),
-		Roles: []Role{{Count: 1, Min: 1, Options: options}},
+		RetryOn: rapid.SampledFrom([][]string{nil, {"1"}}).Draw(t, "retryOn"),
+		Roles:   []Role{{Count: 1, Min: 1, Options: options}},
 	}
 	if workers := rapid.IntRange(0, 3).Draw(t, "workers"); workers > 0 {
 		plan.MultiRole = true
@@ -66,9 +67,13 @@ func TestWhateverHappensTheRecordStaysSound(t *testing.T) {
 		r := Accept(&Run{}, plan, Arrival{ID: "a", Nonce: "n", SentAt: now}, now)
 		r = Decide(r, plan, QueueBehindOthers, now).Run
 		var launches []Launch
+		cancelledIn := 0
 		for range 60 {
 			now = now.Add(rapid.SampledFrom([]time.Duration{0, 0, time.Second, time.Minute, 10 * time.Minute}).Draw(t, "pause"))
 			input := drawInput(t, r, plan, launches, now)
+			if _, isCancel := input.(Cancel); isCancel {
+				cancelledIn = r.Attempt
+			}
 			before, _ := json.Marshal(r)
 			next := Decide(r, plan, input, now).Run
 			if after, _ := json.Marshal(r); string(before) != string(after) {
@@ -78,6 +83,9 @@ func TestWhateverHappensTheRecordStaysSound(t *testing.T) {
 				continue
 			}
 			checkStep(t, r, next, plan)
+			if cancelledIn != 0 && (next.Attempt != cancelledIn || next.Launches != r.Launches) {
+				t.Fatalf("a cancelled run went on: %+v", next)
+			}
 			if _, isNews := input.(Observe); isNews && Decide(next, plan, input, now).Run != nil {
 				t.Fatalf("hearing %+v twice changed %+v", input, next)
 			}

@@ -103,7 +103,7 @@ func (m *machine) observe(task Task) {
 func (m *machine) adopt(slot *Slot, task Task) {
 	*slot = Slot{
 		Phase: SlotUnplaced, TaskARN: task.ARN,
-		Launch: slot.Launch, Option: slot.Option, IntentAt: slot.IntentAt, Failures: slot.Failures,
+		Launch: slot.Launch, Option: slot.Option, IntentAt: slot.IntentAt, Failures: slot.Failures, LateMisses: slot.LateMisses,
 	}
 	m.note(Note{Event: Launched, Task: task.ARN})
 	switch {
@@ -170,7 +170,11 @@ func (m *machine) stopped(task Task) {
 		slot.vacate()
 		m.wait(NoCapacity, "Its capacity provider found no room in time, so it is trying its fallback")
 	case !ran && stop.Cause == NeverPlaced:
+		// RunTask took it, so no line will rest: the run must pace itself. The
+		// usual late miss took so long that its pause is over already.
+		notBefore := slot.IntentAt.Add(Backoff(slot.LateMisses+1, maxRetryPause))
 		slot.vacate()
+		slot.LateMisses, slot.NotBefore = slot.LateMisses+1, notBefore
 		m.lackCapacity(NoCapacity, stop.Words)
 	case !ran && (stop.Cause == FlakyStart || stop.Cause == Evicted):
 		m.replace(i, failure(StartFailed, "The task could not start: "+stop.Words))

@@ -44,8 +44,8 @@ func (r roleSlots) short() bool { return r.count(SlotRunning, SlotDone) < r.Min 
 // starved reports whether the role is below min for want of room, rather than
 // because its tasks are slow to start or keep failing.
 func (r roleSlots) starved() bool {
-	pausing := slices.ContainsFunc(r.slots, func(s Slot) bool { return s.Phase == SlotIdle && s.NotBefore != 0 })
-	return !pausing && r.count(SlotStarting, SlotRunning, SlotDone) < r.Min
+	failing := slices.ContainsFunc(r.slots, func(s Slot) bool { return s.Phase == SlotIdle && s.NotBefore != 0 && s.Failures+s.Doubts > 0 })
+	return !failing && r.count(SlotStarting, SlotRunning, SlotDone) < r.Min
 }
 
 // assemble starts the attempt's clock once every role has its min, and keeps

@@ -32,7 +32,9 @@ type Run struct {
 	// ShortSince is when a role of a multi-role run fell below its min.
 	ShortSince Instant `json:"shortSince,omitempty"`
 	StartedAt  Instant `json:"startedAt,omitempty"`
-	FinishedAt Instant `json:"finishedAt,omitempty"`
+	// StoppingSince is set while the run is STOPPING.
+	StoppingSince Instant `json:"stoppingSince,omitempty"`
+	FinishedAt    Instant `json:"finishedAt,omitempty"`
 	// DueAt is when the sweep looks at the run; zero once nothing remains to do.
 	DueAt Instant `json:"dueAt,omitempty"`
 
@@ -56,6 +58,8 @@ type Run struct {
 	Array   *Array      `json:"array,omitempty"`
 	Member  *Member     `json:"member,omitempty"`
 
+	// LastAttempt is set by a cancel that found the attempt failing already.
+	LastAttempt bool `json:"lastAttempt,omitempty"`
 	// Unpublished is set from the final status until EventBridge has taken it.
 	Unpublished bool `json:"unpublished,omitempty"`
 	// TaskTokens are the Step Functions tasks still to be answered.
@@ -107,8 +111,10 @@ type Slot struct {
 
 	NotBefore Instant `json:"notBefore,omitempty"`
 	// Failures counts against startRetries, and Doubts against maxDoubts.
-	Failures int `json:"failures,omitempty"`
-	Doubts   int `json:"doubts,omitempty"`
+	// LateMisses counts the tasks that stopped unplaced.
+	Failures   int `json:"failures,omitempty"`
+	Doubts     int `json:"doubts,omitempty"`
+	LateMisses int `json:"lateMisses,omitempty"`
 }
 
 // hasTask reports whether the slot's task is known and not yet stopped.

@@ -314,6 +314,17 @@ func TestAFinalStatusIsPublishedEvenIfEventBridgeFailsAtFirst(t *testing.T) {
 	}
 }
 
+func TestAnAnswerThatIsAlwaysRefusedIsGivenUp(t *testing.T) {
+	s := newStack(t)
+	s.AddSlots("batch", 1)
+	s.fail("SendTaskSuccess", always, exception("KmsAccessDeniedException", "no grant"))
+	s.send(job("a", `"taskToken":"`+s.StepFunctions.NewToken()+`"`))
+	if s.Pass(25 * time.Minute); len(s.Leftovers()) != 1 {
+		t.Errorf("want the record still due, got %q", s.Leftovers())
+	}
+	s.isClean()
+}
+
 func TestStepFunctionsHearsEveryEnd(t *testing.T) {
 	s := newStack(t)
 	s.AddSlots("batch", 5)

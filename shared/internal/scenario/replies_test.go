@@ -75,12 +75,15 @@ func TestEachReplyToRunTask(t *testing.T) {
 			slow, nil},
 		"EC2's limit": {exception("InvalidParameterException",
 			"Error retrieving security group information for [sg-1]: Request limit exceeded. (ErrorCode: RequestLimitExceeded)"), slow, nil},
-		"ECS throttles":       {exception("ThrottlingException", "Rate exceeded"), slow, nil},
-		"new role":            {exception("ClientException", "ECS was unable to assume the role 'r' that was provided for this task."), "WAITING Retry", nil},
-		"no cluster":          {exception("ClusterNotFoundException", "Cluster not found."), refused, []string{"Cluster not found"}},
-		"inactive definition": {exception("InvalidParameterException", "TaskDefinition is inactive"), refused, []string{"inactive"}},
-		"denied":              {exception("AccessDeniedException", "not authorized to perform: iam:PassRole"), refused, []string{"PassableRoles"}},
-		"blocked":             {exception("BlockedException", "Your account is currently blocked."), refused, nil},
+		"ECS throttles":                  {exception("ThrottlingException", "Rate exceeded"), slow, nil},
+		"new role":                       {exception("ClientException", "ECS was unable to assume the role 'r' that was provided for this task."), "WAITING Retry", nil},
+		"a role named like a cause":      {exception("ClientException", "ECS was unable to assume the role 'rate exceeded' that was provided for this task."), "WAITING Retry", nil},
+		"a container named like a cause": {exception("InvalidParameterException", "Override for container named throttling is not a container in the TaskDefinition."), refused, nil},
+		"no cluster":                     {exception("ClusterNotFoundException", "Cluster not found."), refused, []string{"Cluster not found"}},
+		"inactive definition":            {exception("InvalidParameterException", "TaskDefinition is inactive"), refused, []string{"inactive"}},
+		"denied": {exception("AccessDeniedException",
+			"User: arn:aws:sts::123456789012:assumed-role/s is not authorized to perform: iam:PassRole on resource: arn:aws:iam::123456789012:role/r"), refused, []string{"PassableRoles"}},
+		"blocked": {exception("BlockedException", "Your account is currently blocked."), refused, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newStack(t)
@@ -157,6 +160,16 @@ func TestAnEmptyClusterWithManagedScalingSaysThatLaunchTypeBypassesIt(t *testing
 	if message := s.is("b", "WAITING NoCapacity").Message; strings.Contains(message, "bypasses") {
 		t.Errorf("a cluster without managed scaling got the hint: %s", message)
 	}
+}
+
+func TestARegistrationRefusedInUnknownWordsGetsAFewTries(t *testing.T) {
+	s := newStack(t)
+	s.fail("RegisterTaskDefinition", 2, exception("ClientException", "Role is not valid"))
+	s.send(`{"id":"a","image":"example/app"}`)
+	s.allSucceedOnce([]string{"a"}, time.Minute)
+	s.fail("RegisterTaskDefinition", always, exception("ClientException", "Role is not valid"))
+	s.send(`{"id":"b","image":"example/other"}`)
+	s.reaches("b", "FAILED LaunchRefused", 2*time.Minute, "Role is not valid")
 }
 
 func TestOurOwnDefinitionIsRegisteredAgainIfSomeoneDeregistersIt(t *testing.T) {

@@ -2,6 +2,8 @@ package scenario
 
 import (
 	"encoding/json"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -36,12 +38,16 @@ func TestEachWayThatATaskStops(t *testing.T) {
 		"registry times out":   {startFailure("CannotPullContainerError: failed to resolve ref example/app: dial tcp: i/o timeout"), false, "FAILED StartFailed", 4},
 		"no such image": {startFailure("CannotPullContainerError: pull image manifest has been retried 1 time(s): failed to resolve ref example/app:typo: not found"),
 			false, "FAILED StartFailed", 1},
-		"no such secret":  {startFailure("ResourceInitializationError: unable to pull secrets: ResourceNotFoundException"), false, "FAILED StartFailed", 1},
-		"no such program": {`{"stopCode":"TaskFailedToStart","containers":[{"name":"app","exitCode":127,"reason":"CannotStartContainerError: exec"}]}`, false, "FAILED StartFailed", 1},
-		"sidecar killed":  {exited(`{"name":"metrics","exitCode":137},{"name":"app","exitCode":0}`), true, "SUCCEEDED", 1},
-		"exit 3":          {exited(`{"name":"metrics","exitCode":0},{"name":"app","exitCode":3}`), true, "FAILED ExitCode", 1},
-		"no exit code":    {exited(`{"name":"app"}`), true, "FAILED ExitCode", 1},
-		"out of memory":   {exited(`{"name":"app","exitCode":137,"reason":"OutOfMemoryError: Container killed due to memory usage"}`), true, "FAILED OutOfMemory", 1},
+		"no such secret": {startFailure("ResourceInitializationError: unable to pull secrets: ResourceNotFoundException"), false, "FAILED StartFailed", 1},
+		"may not read a secret": {startFailure("Fetching secret data from SSM Parameter Store in us-east-1: AccessDeniedException: " +
+			"User: arn:aws:sts::123456789012:assumed-role/r is not authorized to perform: ssm:GetParameters on resource: arn:aws:ssm:us-east-1:123456789012:parameter/p"),
+			false, "FAILED StartFailed", 1},
+		"an image named like a cause": {startFailure("CannotPullContainerError: failed to resolve ref example/timeout:typo: not found"), false, "FAILED StartFailed", 1},
+		"no such program":             {`{"stopCode":"TaskFailedToStart","containers":[{"name":"app","exitCode":127,"reason":"CannotStartContainerError: exec"}]}`, false, "FAILED StartFailed", 1},
+		"sidecar killed":              {exited(`{"name":"metrics","exitCode":137},{"name":"app","exitCode":0}`), true, "SUCCEEDED", 1},
+		"exit 3":                      {exited(`{"name":"metrics","exitCode":0},{"name":"app","exitCode":3}`), true, "FAILED ExitCode", 1},
+		"no exit code":                {exited(`{"name":"app"}`), true, "FAILED ExitCode", 1},
+		"out of memory":               {exited(`{"name":"app","exitCode":137,"reason":"OutOfMemoryError: Container killed due to memory usage"}`), true, "FAILED OutOfMemory", 1},
 		"Spot, exiting 0": {`{"stopCode":"SpotInterruption","stoppedReason":"Your Spot Task was interrupted.","containers":[{"name":"app","exitCode":0}]}`,
 			true, "FAILED Interrupted", 1},
 		"host gone": {`{"stoppedReason":"Host EC2 (instance i-1) terminated.","containers":[{"name":"app"}]}`, true, "FAILED Interrupted", 1},
@@ -75,6 +81,30 @@ func TestALateCapacityMissWaitsAgainUnderANewToken(t *testing.T) {
 	s.reaches("a", "SUCCEEDED", time.Minute)
 	if tasks := s.hasTasks("a", 2); tasks[0].ClientToken == tasks[1].ClientToken {
 		t.Error("the second task has the first one's token")
+	}
+}
+
+func TestQuickLateMissesBackOff(t *testing.T) {
+	s := newStack(t)
+	s.AddSlots("batch", 1)
+	s.script(stopsAs(t, `{"stopCode":"TaskFailedToStart","stoppedReason":"TaskFailedToStart: RESOURCE:MEMORY","containers":[]}`, false))
+	s.send(job("a"))
+	s.Pass(5 * time.Minute)
+	s.is("a", "WAITING NoCapacity")
+	s.hasTasks("a", 6) // at 0, 5, 15, 35, 75 and 155 s
+}
+
+func TestATaskThatWillNotStopIsAFaultInItsRunsHistory(t *testing.T) {
+	s := newStack(t)
+	s.AddSlots("batch", 1)
+	s.ECS.StopDelay = time.Hour
+	s.send(job("a", sleeps(9999), `"timeout":5`))
+	s.Pass(17 * time.Minute)
+	s.is("a", "STOPPING")
+	if !slices.ContainsFunc(s.logLines(), func(line string) bool {
+		return strings.Contains(line, `"msg":"fault"`) && strings.Contains(line, `"run":"a"`) && strings.Contains(line, s.tasks("a")[0].ARN)
+	}) {
+		t.Error("no fault names the run and its task")
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"ecsq/shared/internal/request"
 	"ecsq/shared/internal/run"
 	"ecsq/shared/internal/store"
+	"ecsq/shared/internal/telemetry"
 )
 
 // arrival is a request with its plan, or with why it has none.
@@ -37,12 +38,7 @@ func (v *invocation) prepareRequest(ctx context.Context, m *message) func() erro
 	if v.HasTime(ctx, 0) {
 		a.plan, a.planErr = plan.Build(ctx, a.request, v.Stack, v.account.asOf(m.sentAt))
 	}
-	return func() error {
-		if err := untilStored(func() error { return v.accept(ctx, a) }); err != nil {
-			return fmt.Errorf("run %q: %w", a.id, err)
-		}
-		return nil
-	}
+	return func() error { return telemetry.About(a.id, untilStored(func() error { return v.accept(ctx, a) })) }
 }
 
 // untilStored starts over when someone else took the id first.

@@ -52,11 +52,15 @@ func (v *invocation) launch(ctx context.Context, record *store.Record) (attempt,
 }
 
 func (v *invocation) withoutDefinition(ctx context.Context, record *store.Record, cause ecsapi.Verdict) (attempt, error) {
-	if cause.Outcome == run.Refused || cause.Outcome == run.Doubtful { // ECS has judged the content
+	switch cause.Outcome {
+	case run.Refused:
 		return attempt{}, v.Advance(ctx, record, run.Refuse{Reason: run.LaunchRefused, Words: cause.Words})
+	case run.Doubtful:
+		return attempt{}, v.Advance(ctx, record, run.Doubt{Words: cause.Words})
+	default:
+		cause.Outcome = run.Busy
+		return attempt{blocked: &cause}, v.Apply(ctx, record, run.Queue{Reason: run.Throttled, Words: cause.Words})
 	}
-	cause.Outcome = run.Busy
-	return attempt{blocked: &cause}, v.Apply(ctx, record, run.Queue{Reason: run.Throttled, Words: cause.Words})
 }
 
 // send stores the intent for some slots, calls RunTask for each in its turn,

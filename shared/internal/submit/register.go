@@ -3,6 +3,7 @@ package submit
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"ecsq/shared/internal/ecsapi"
@@ -19,12 +20,17 @@ func (u unregistered) Error() string { return u.Words }
 // a bad worker is found before a leader or a cluster is made for it.
 func (v *invocation) revisionsOf(ctx context.Context, record *store.Record) (map[string]int, error) {
 	revisions := map[string]int{}
+	// A doubt may be another process's finding that the revision is gone.
+	var notBefore run.Instant
+	if slices.ContainsFunc(record.Run.Slots, func(s run.Slot) bool { return s.Doubts > 0 }) {
+		notBefore = v.Now()
+	}
 	for _, role := range record.Plan.Roles {
 		option := &role.Options[record.Run.Option]
 		if option.Family == "" {
 			continue
 		}
-		revision, err := v.revisions.through(option.Family, 0, v.Now(), func() (int, error) { return v.revision(ctx, option) })
+		revision, err := v.revisions.through(option.Family, notBefore, v.Now(), func() (int, error) { return v.revision(ctx, option) })
 		if err != nil {
 			return nil, err
 		}

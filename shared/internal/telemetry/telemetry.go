@@ -87,19 +87,6 @@ func (l *Log) Stray(id, task string) {
 	l.write(slog.LevelWarn, "stray stopped", []slog.Attr{slog.String("run", id), slog.String("task", task)}, count("StraysStopped"))
 }
 
-// Fault logs an error that the function will get past, by a redelivery or the
-// sweep. Lambda's Errors metric does not see those. id may be empty.
-func (l *Log) Fault(id string, err error) {
-	if err == nil {
-		return
-	}
-	attrs := []slog.Attr{slog.String("detail", err.Error())}
-	if id != "" {
-		attrs = append(attrs, slog.String("run", id))
-	}
-	l.write(slog.LevelError, "fault", attrs, count("Faults"))
-}
-
 // ClusterKept logs why a run's own cluster is still there.
 func (l *Log) ClusterKept(id, cluster string, err error) {
 	l.write(slog.LevelWarn, "cluster kept",
