@@ -13,7 +13,7 @@ const (
 	// deployFlags is the GOFLAGS of the documented deploy command. Without
 	// lambda.norpc, net/rpc's reflection keeps every method of the SDK clients.
 	deployFlags = "-ldflags=-s -trimpath -tags=lambda.norpc"
-	megabyte       = 1e6
+	megabyte    = 1e6
 )
 
 func packageOf(function string) string { return "ecsq/functions/" + strings.ToLower(function) }
