@@ -108,11 +108,11 @@ func (r *logReader) round(ctx context.Context, record *store.Record) (run.Report
 		if source.endedAt.IsZero() && source.record.Run.Status.Final() {
 			source.endedAt = r.Clock.Now()
 		}
-		last := !source.endedAt.IsZero() && (len(source.record.Run.Slots) == 0 || r.Clock.Now().Sub(source.endedAt) >= r.Linger)
+		lingered := r.Clock.Now().Sub(source.endedAt) >= r.Linger
 		if err := r.read(ctx, source); err != nil {
 			return reports[0], err
 		}
-		if !last {
+		if source.endedAt.IsZero() || !lingered && len(source.streams) > 0 {
 			unfinished = append(unfinished, source)
 		}
 	}

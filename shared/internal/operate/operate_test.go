@@ -245,3 +245,12 @@ func TestLogs(t *testing.T) {
 		})
 	}
 }
+
+func TestLogsDoNotLingerWithoutATask(t *testing.T) {
+	r, o := setUp(t)
+	began := o.Clock.Now()
+	report, err := o.Logs(t.Context(), r.Submit(`{"image": "a", "cluster": "missing"}`)[0], operate.LogOptions{Follow: true, Linger: time.Hour})
+	if took := o.Clock.Now().Sub(began); err != nil || report.Reason != run.LaunchRefused || took > time.Minute {
+		t.Errorf("ended with %s after %s, %v", report.Reason, took, err)
+	}
+}
