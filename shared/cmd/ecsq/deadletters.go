@@ -17,7 +17,7 @@ import (
 func (a *app) deadLettersCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "dead-letters", Short: "List refused messages with their causes, or send them again",
-		Args: cobra.NoArgs, RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
+		Args: cobra.NoArgs, RunE: showHelp,
 	}
 	command.AddCommand(a.listLettersCommand(), a.resendCommand())
 	return command

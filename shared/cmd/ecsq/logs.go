@@ -22,7 +22,7 @@ func (a *app) logsCommand() *cobra.Command {
 		Short: "Print the output of a run's tasks",
 		Long: `Prints the CloudWatch logs of a run's latest tasks, task by task. Lines of a multi-role run
 start with the role, and lines of an array with the member.`,
-		Args: cobra.ExactArgs(1), ValidArgsFunction: cobra.NoFileCompletions,
+		Args: cobra.MatchAll(atLeastOne("the id of a run"), cobra.ExactArgs(1), runIDs), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: a.connected(func(ctx context.Context, o operate.Operator, args []string) error {
 			options := a.logOptions(timestamps)
 			options.Follow, options.Container = follow, container

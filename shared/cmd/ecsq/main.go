@@ -47,7 +47,10 @@ func (a *app) root() *cobra.Command {
 To try it without an AWS account, start "ecsq local --exec" and add --local to the other commands.
 Exit codes: 0 done, 1 a run failed or AWS did, 2 bad usage or request.`,
 		Version: version(), SilenceErrors: true, SilenceUsage: true,
-		PersistentPreRun: func(*cobra.Command, []string) { a.parsed = true },
+		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
+			a.parsed = true
+			return refuseEmptyFlags(command)
+		},
 	}
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.stack, "stack", "ecsq", "name of the CloudFormation stack")
@@ -68,8 +71,16 @@ Exit codes: 0 done, 1 a run failed or AWS did, 2 bad usage or request.`,
 	group("Follow:", a.statusCommand(), a.listCommand(), a.waitCommand(), a.logsCommand())
 	group("Operate:", a.doctorCommand(), a.pauseCommand(), a.resumeCommand(), a.deadLettersCommand())
 	group("Without an AWS account:", a.demoCommand(), a.localCommand())
+	// Left alone, cobra answers an unknown shell with its help and exit code 0.
+	root.InitDefaultCompletionCmd()
+	if completion, _, err := root.Find([]string{"completion"}); err == nil {
+		completion.Args, completion.RunE = cobra.NoArgs, showHelp
+	}
 	return root
 }
+
+// showHelp is the RunE of a command that only groups others.
+func showHelp(command *cobra.Command, _ []string) error { return command.Help() }
 
 func version() string {
 	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {

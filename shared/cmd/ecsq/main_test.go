@@ -89,8 +89,8 @@ func until(ts *testscript.TestScript, _ bool, args []string) {
 func TestParseSince(t *testing.T) {
 	now := time.Date(2027, time.January, 4, 9, 0, 0, 0, time.FixedZone("", 3600))
 	for text, want := range map[string]string{
-		"90m": "01-04 06:30", "2d": "01-02 08:00", "2027-01-03": "01-02 23:00", "2027-01-03T10:00:00Z": "01-03 10:00",
-		"5": "", "-1h": "", "d": "", "yesterday": "",
+		"90m": "01-04 06:30", "2d": "01-02 08:00", "1d12h": "01-02 20:00", "2027-01-03": "01-02 23:00", "2027-01-03T10:00:00Z": "01-03 10:00",
+		"5": "", "999999d": "", "-1h": "", "d": "", "yesterday": "",
 	} {
 		at, err := parseSince(text, now)
 		if got := at.UTC().Format("01-02 15:04"); (err != nil) != (want == "") || err == nil && got != want {

@@ -25,11 +25,10 @@ func (a *app) pauseSwitch(change func(operate.Operator, context.Context, string)
 	cluster := command.Flags().String("cluster", "", "only this ECS cluster")
 	command.Args, command.ValidArgsFunction = cobra.NoArgs, cobra.NoFileCompletions
 	command.RunE = a.connected(func(ctx context.Context, o operate.Operator, _ []string) error {
-		name := request.ClusterName(*cluster)
-		if name == "" && command.Flag("cluster").Changed { // an unset shell variable must not mean the whole stack
-			return usagef("--cluster is empty; leave it out to mean the whole stack")
+		if err := request.CheckCluster(*cluster); err != nil && *cluster != "" {
+			return usagef("--cluster %w", err)
 		}
-		pauses, err := change(o, ctx, name)
+		pauses, err := change(o, ctx, request.ClusterName(*cluster))
 		if err == nil {
 			a.printPauses(pauses)
 		}

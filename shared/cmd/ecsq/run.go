@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 
 	"github.com/spf13/cobra"
 
@@ -50,7 +51,7 @@ or with 1 if it failed without one. Ctrl-C cancels the run.`,
   ecsq run python:3.13 --cpu "2 vCPU" --memory "8 GB" -e EPOCHS=3 -- python -m train`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		Args: func(command *cobra.Command, args []string) error {
-			if dash := command.ArgsLenAtDash(); dash != 1 && (dash >= 0 || len(args) != 1) {
+			if dash := command.ArgsLenAtDash(); dash != 1 && (dash >= 0 || len(args) != 1) || args[0] == "" {
 				return errors.New("give one image, then -- and the command, as in: ecsq run alpine -- echo hello")
 			}
 			return nil
@@ -83,6 +84,10 @@ or with 1 if it failed without one. Ctrl-C cancels the run.`,
 }
 
 func shortForm(command *cobra.Command, args []string) (*request.Request, error) {
+	// A request takes a count of 0 as unset, but here it means that there is nothing to run.
+	if count, err := strconv.ParseFloat(command.Flag("count").Value.String(), 64); err == nil && count == 0 {
+		return nil, usagef("--count must be from 1 to %d", request.MaxCount)
+	}
 	fields := map[string]any{"image": args[0], "command": args[1:]}
 	for _, f := range runFlags {
 		if flag := command.Flag(f.flag); flag.Changed {

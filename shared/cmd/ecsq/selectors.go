@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ecsq/shared/internal/operate"
+	"ecsq/shared/internal/request"
 	"ecsq/shared/internal/run"
 )
 
@@ -67,7 +67,20 @@ func (s *selectors) orIDs(command *cobra.Command, ids []string) error {
 	if s.given() == (len(ids) > 0) {
 		return usagef("give either run ids or selectors: --status, --reason, --since, --tag, --array")
 	}
+	if err := runIDs(command, ids); err != nil {
+		return err
+	}
 	return s.valid(command, nil)
+}
+
+// runIDs is the cobra.PositionalArgs that refuses what could be no run's id.
+func runIDs(_ *cobra.Command, ids []string) error {
+	for _, id := range ids {
+		if err := request.CheckRunReference(id); err != nil {
+			return fmt.Errorf("the id %q %w", id, err)
+		}
+	}
+	return nil
 }
 
 // each calls a function with the selected runs, until it says stop.
@@ -92,7 +105,7 @@ func (a *app) ids(ctx context.Context, o operate.Operator, ids []string, s *sele
 		ids = append(ids, report.ID)
 		return true
 	})
-	if err == nil && ids == nil {
+	if err == nil && len(ids) == 0 {
 		a.notes.Linef("No run matches.")
 	}
 	return ids, err
@@ -138,11 +151,9 @@ func parseSince(text string, now time.Time) (time.Time, error) {
 	if text == "" {
 		return time.Time{}, nil
 	}
-	if span, err := time.ParseDuration(text); err == nil && span >= 0 {
+	_, notNumber := strconv.ParseFloat(text, 64) // a bare number may be meant as a year or as Unix time
+	if span, err := request.ParseDuration(text); err == nil && notNumber != nil {
 		return now.Add(-span), nil
-	}
-	if days, err := strconv.Atoi(strings.TrimSuffix(text, "d")); err == nil && strings.HasSuffix(text, "d") && days >= 0 && days <= math.MaxInt16 {
-		return now.Add(-time.Duration(days) * 24 * time.Hour), nil
 	}
 	for _, layout := range []string{time.RFC3339, time.DateTime, time.DateOnly} {
 		if at, err := time.ParseInLocation(layout, text, now.Location()); err == nil {

@@ -16,7 +16,7 @@ import (
 
 func (a *app) waitCommand() *cobra.Command {
 	var s selectors
-	var timeout time.Duration
+	var timeout durationFlag
 	command := &cobra.Command{
 		Use:   "wait ID... | SELECTORS",
 		Short: "Wait for runs to end, and exit 1 unless all succeed",
@@ -30,17 +30,17 @@ An id that is not recorded within a minute is an error.`,
 			}
 			if timeout > 0 {
 				var cancel context.CancelFunc
-				ctx, cancel = context.WithTimeout(ctx, timeout)
+				ctx, cancel = context.WithTimeout(ctx, time.Duration(timeout))
 				defer cancel()
 			}
 			if err = a.wait(ctx, o, producer.Receipts(ids)); errors.Is(ctx.Err(), context.DeadlineExceeded) && errors.Is(err, ctx.Err()) {
-				return fmt.Errorf("not every run ended within %s; they go on", timeout)
+				return fmt.Errorf("not every run ended within %s; they go on", time.Duration(timeout))
 			}
 			return err
 		}),
 	}
 	s.addTo(command)
-	command.Flags().DurationVar(&timeout, "timeout", 0, "give up after so long, such as 10m, and exit 1")
+	command.Flags().Var(&timeout, "timeout", "give up after so long, such as 10m or 2d, and exit 1")
 	return command
 }
 

@@ -103,7 +103,7 @@ var (
 	anyText      = text(nil)
 	argv         = &shape{kind: listKind, item: anyText, isArgv: true}
 	textSet      = &shape{kind: listKind, item: anyText, isSet: true}
-	runReference = text(checkRunReference)
+	runReference = text(CheckRunReference)
 )
 
 // refinements replace the shapes of those SDK fields about which more is known
@@ -126,7 +126,7 @@ var refinements = map[string]*shape{
 	"RegisterTaskDefinitionInput.cpu":    {kind: cpuKind, asText: true},
 	"RegisterTaskDefinitionInput.family": text(checkName(255)),
 	"RegisterTaskDefinitionInput.memory": {kind: memoryKind, asText: true},
-	"RunTaskInput.cluster":               text(checkCluster),
+	"RunTaskInput.cluster":               text(CheckCluster),
 	"Secret.name":                        text(checkVariable),
 	"Tag.key":                            text(checkTagKey),
 	"Tag.value":                          text(CheckTagValue),

@@ -58,8 +58,8 @@ func checkID(id string) error {
 	return checkLabel(id)
 }
 
-// checkRunReference accepts the id of any run, an array's members included.
-func checkRunReference(id string) error {
+// CheckRunReference accepts the id of any run, an array's members included.
+func CheckRunReference(id string) error {
 	parent, index := cutIndex(id)
 	if len(index) > len(longestIndex) {
 		return fmt.Errorf("names no run: an array's indexes end at %d", MaxCount-1)
@@ -133,7 +133,8 @@ func resourceName(nameOrARN, kind string) string {
 // ClusterName returns the name of a cluster that is given by name or ARN.
 func ClusterName(nameOrARN string) string { return resourceName(nameOrARN, "cluster") }
 
-func checkCluster(cluster string) error {
+// CheckCluster accepts what could be a cluster's name or ARN.
+func CheckCluster(cluster string) error {
 	if !isName(ClusterName(cluster), 255) {
 		return errors.New("must be a cluster's ARN, or its name: up to 255 letters, digits, hyphens and underscores")
 	}

@@ -36,13 +36,10 @@ func (s span) duration() time.Duration { return time.Duration(s) * time.Second }
 func spanOf(d time.Duration) span { return span(d / time.Second) }
 
 func readSpan(word string, s *shape) (any, error) {
-	seconds, ok := decimal(word)
-	if !ok {
-		seconds, ok = secondsIn(strings.ToLower(strings.ReplaceAll(word, " ", "")))
-	}
+	seconds, ok := secondsIn(word)
 	switch {
 	case !ok:
-		return nil, errors.New(`must be a duration such as "90s", "1h30m" or "2d", or a number of seconds`)
+		return nil, errDuration
 	case seconds == 0 && !s.keepZero:
 		return nil, nil
 	case seconds <= 0 || seconds > float64(s.max):
@@ -51,8 +48,23 @@ func readSpan(word string, s *shape) (any, error) {
 	return span(math.Ceil(seconds)), nil
 }
 
-// secondsIn reads Go's durations, and days before them.
+var errDuration = errors.New(`must be a duration such as "90s", "1h30m" or "2d", or a number of seconds`)
+
+// ParseDuration reads a duration as requests spell it, without rounding it.
+func ParseDuration(word string) (time.Duration, error) {
+	seconds, ok := secondsIn(word)
+	if !ok || seconds < 0 || seconds >= float64(math.MaxInt64/time.Second) {
+		return 0, errDuration
+	}
+	return time.Duration(math.Round(seconds * float64(time.Second))), nil
+}
+
+// secondsIn reads a number of seconds, or Go's durations and days before them.
 func secondsIn(word string) (float64, bool) {
+	if seconds, ok := decimal(word); ok {
+		return seconds, true
+	}
+	word = strings.ToLower(strings.ReplaceAll(word, " ", ""))
 	var seconds float64
 	if count, rest, hasDays := strings.Cut(word, "d"); hasDays {
 		days, ok := decimal(count)
