@@ -66,7 +66,9 @@ func emptyCluster(s *stage) error {
 	if err := s.show(id); err != nil {
 		return err
 	}
-	progress := func() string { return fmt.Sprint(id, " is ", s.latest[id].Status) }
+	progress := func() string {
+		return fmt.Sprintf("%s is %s after %d RunTask calls", id, s.latest[id].Status, s.ECS.Counts().RunTask)
+	}
 	if err := s.until(func() bool { return s.elapsed() >= bootTime }, progress); err != nil {
 		return err
 	}

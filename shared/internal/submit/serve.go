@@ -27,7 +27,8 @@ type served struct {
 }
 
 // serve launches up to quota runs from a line, in order, in waves that start at
-// a width and grow. A first wave of one finds a full cluster out for one call.
+// a width and grow: from one they go 1, 1, 4, 36. So a full cluster costs one
+// miss, even if a slot happened to be free with its wake still on the way.
 func (v *invocation) serve(ctx context.Context, line *store.Line, quota, width int) (served, error) {
 	var result served
 	queue := &queue{invocation: v, line: line.ID}
@@ -55,13 +56,10 @@ func (v *invocation) serve(ctx context.Context, line *store.Line, quota, width i
 		if result.behind = len(turns) == 0; result.behind {
 			break
 		}
-		before := result.launched
 		if turns, err = v.wave(ctx, queue, turns, &result); err != nil {
 			return result, err
 		}
-		if result.launched > before {
-			width *= 4
-		}
+		width = max(width, result.launched*result.launched)
 	}
 	return result, nil
 }
