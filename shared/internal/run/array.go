@@ -106,8 +106,12 @@ func (t Tend) apply(m *machine) {
 	if *a != before || m.StartedAt != status || allEnded {
 		a.Tally = t.Tally
 	}
-	if allEnded && a.Opened == m.plan.Count {
-		m.end(arrayVerdict(t.Tally, m.plan.Count))
+	switch verdict := arrayVerdict(t.Tally, m.plan.Count); {
+	case !allEnded || a.Opened < m.plan.Count:
+	case verdict.Status == Succeeded:
+		m.Ending = &verdict // a cancel that came too late for every member stopped nothing
+	default:
+		m.end(verdict)
 	}
 }
 

@@ -220,6 +220,17 @@ func TestAnArrayRunsEachIndexOnce(t *testing.T) {
 	s.heardOfTheEnd("a")
 }
 
+func TestAnArrayCancelledTooLateForEveryMemberHasSucceeded(t *testing.T) {
+	s := newStack(t)
+	s.AddSlots("batch", 2)
+	s.loseEvents()
+	s.send(job("a", `"count":2`))
+	s.Pass(30 * time.Second)
+	s.send(cancel("a"))
+	s.reaches("a", "SUCCEEDED", 3*time.Minute)
+	s.isClean()
+}
+
 func TestCancellingAHugeArrayTouchesOnlyWhatWasOpened(t *testing.T) {
 	s := newStack(t)
 	s.AddSlots("batch", 10)
