@@ -25,7 +25,7 @@ func (v *invocation) wakeUp(ctx context.Context, m *message, w wake.Wake) error 
 	case w.Run != "":
 		return v.wakeRun(ctx, m, w.Run)
 	case w.Line != "":
-		return v.wakeLine(ctx, m, w.Line)
+		return v.wakeLine(ctx, m, w.Line, w.Flowing)
 	case w.Scope != "":
 		return v.wakeScope(ctx, m, w)
 	}
@@ -47,7 +47,7 @@ func (v *invocation) wakeRun(ctx context.Context, m *message, key run.Key) error
 
 // wakeLine launches from a line until it is empty or ECS turns a run away. The
 // wake then comes back by itself, later each time, until the sweep takes over.
-func (v *invocation) wakeLine(ctx context.Context, m *message, id run.LineID) error {
+func (v *invocation) wakeLine(ctx context.Context, m *message, id run.LineID, flowing bool) error {
 	if _, atGate := id.Gate(); atGate {
 		return v.wakeScope(ctx, m, wake.Wake{Scope: id.Scope()})
 	}
@@ -58,7 +58,11 @@ func (v *invocation) wakeLine(ctx context.Context, m *message, id run.LineID) er
 	if err != nil {
 		return err
 	}
-	result, err := v.serve(ctx, line, math.MaxInt, 1)
+	width := 1
+	if flowing {
+		width = maxWave
+	}
+	result, err := v.serve(ctx, line, math.MaxInt, width)
 	if result.blocked != nil {
 		pause, restErr := v.rest(ctx, line, *result.blocked, result.launched)
 		if err = errors.Join(err, restErr); pause < longestRest {
@@ -75,7 +79,7 @@ func (v *invocation) wakeLine(ctx context.Context, m *message, id run.LineID) er
 		return nil
 	case result.launched > 0 && !result.empty:
 		// Out of time. A new message, as a long line would outlast any one.
-		return v.Wake(ctx, wake.Wake{Line: id}, 0)
+		return v.Wake(ctx, wake.Wake{Line: id, Flowing: true}, 0)
 	case result.launched > 0:
 		return v.Wake(ctx, wake.Wake{Line: id}, time.Second)
 	}

@@ -21,6 +21,8 @@ import (
 type Wake struct {
 	Run  run.Key    `json:"run,omitempty"`
 	Line run.LineID `json:"line,omitempty"`
+	// Flowing is set when the line was launching freely until time ran out.
+	Flowing bool `json:"flowing,omitempty"`
 	// Scope is a cluster in which Room has come free, or a gate that has opened.
 	Scope   string   `json:"scope,omitempty"`
 	Room    run.Size `json:"room,omitzero"`
