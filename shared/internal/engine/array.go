@@ -35,19 +35,24 @@ func (e *Engine) memberMoved(ctx context.Context, member *store.Record) error {
 	if !member.Run.Status.Final() && position%run.TendEvery != 0 {
 		return nil
 	}
-	parent, err := e.Store.Load(ctx, store.ParentKey(member.Run))
-	if err != nil || parent.Run.Nonce != member.Run.Nonce {
-		return err
+	// Not Apply: of the members that move together, only the one whose write
+	// opens more of the array may write those members, or all of them would.
+	for conflicts := 0; ; conflicts++ {
+		parent, err := e.Store.Load(ctx, store.ParentKey(member.Run))
+		if err != nil || parent.Run.Nonce != member.Run.Nonce {
+			return err
+		}
+		opened := parent.Run.Array.Opened
+		switch err := e.commit(ctx, parent, run.Decide(parent.Run, parent.Plan, run.Tend{Tally: parent.Tally}, e.Now())); {
+		case errors.Is(err, store.ErrChanged) && conflicts < maxConflicts:
+		case err != nil:
+			return err
+		case parent.Run.Array.Opened > opened:
+			return e.writeMembers(ctx, parent)
+		default:
+			return e.deliver(ctx, parent)
+		}
 	}
-	opened := parent.Run.Array.Opened
-	if err := e.Apply(ctx, parent, run.Tend{Tally: parent.Tally}); err != nil {
-		return err
-	}
-	// Members opened earlier are being written by someone, perhaps our caller.
-	if parent.Run.Array.Opened > opened {
-		return e.writeMembers(ctx, parent)
-	}
-	return e.deliver(ctx, parent)
 }
 
 // writeMembers creates the members that a parent has opened.

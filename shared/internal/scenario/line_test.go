@@ -215,6 +215,9 @@ func TestAnArrayRunsEachIndexOnce(t *testing.T) {
 			t.Fatalf("member %d has index %s", i, task.Env["ECSQ_INDEX"])
 		}
 	}
+	if writes := s.Calls()["dynamodb:PutItem"]; writes > 800*5 {
+		t.Errorf("%d plain writes; a member needs four, so some were written more than once", writes)
+	}
 	s.is("a#7", "FAILED ExitCode")
 	s.hasTasks("a#799", 0)
 	s.heardOfTheEnd("a")
