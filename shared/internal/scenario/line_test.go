@@ -220,6 +220,7 @@ func TestAnArrayRunsEachIndexOnce(t *testing.T) {
 	}
 	s.is("a#7", "FAILED ExitCode")
 	s.hasTasks("a#799", 0)
+	s.heardOfTheEnd("a#799")
 	s.heardOfTheEnd("a")
 }
 
