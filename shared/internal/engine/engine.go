@@ -108,9 +108,6 @@ func (e *Engine) commit(ctx context.Context, record *store.Record, decision run.
 	if next == nil {
 		return nil
 	}
-	if record.Unsaved() {
-		before = &run.Run{}
-	}
 	if next.Line != "" && next.Line != before.Line {
 		if err := e.joinLine(ctx, next, record.Plan); err != nil {
 			return err

@@ -94,7 +94,7 @@ func (f finalizer) sweepRuns(ctx context.Context, keys []run.Key) []*store.Recor
 	return records
 }
 
-// sweepLines wakes every line that nobody is seeing to, and drops unused ones.
+// sweepLines wakes every line that has runs, and drops unused ones.
 func (f finalizer) sweepLines(ctx context.Context) error {
 	lines, err := f.Store.Lines(ctx, "")
 	if err != nil {

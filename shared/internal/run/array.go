@@ -92,7 +92,7 @@ func (t Tend) apply(m *machine) {
 	if a == nil || m.Status.Final() {
 		return
 	}
-	before, status := *a, m.StartedAt
+	before, startedAt := *a, m.StartedAt
 	a.Written, a.Swept = max(a.Written, t.Written), max(a.Swept, t.Swept)
 	left := t.Tally.Active + t.Tally.Ended()
 	if left > 0 && m.StartedAt == 0 && m.Ending == nil {
@@ -103,15 +103,15 @@ func (t Tend) apply(m *machine) {
 	}
 	allEnded := a.Written == a.Opened && t.Tally.Ended() == a.Opened
 	// A new tally alone is not worth a write.
-	if *a != before || m.StartedAt != status || allEnded {
+	if *a != before || m.StartedAt != startedAt || allEnded {
 		a.Tally = t.Tally
 	}
-	switch verdict := arrayVerdict(t.Tally, m.plan.Count); {
-	case !allEnded || a.Opened < m.plan.Count:
-	case verdict.Status == Succeeded:
-		m.Ending = &verdict // a cancel that came too late for every member stopped nothing
-	default:
-		m.end(verdict)
+	if !allEnded || a.Opened < m.plan.Count {
+		return
+	}
+	// A cancel that came too late for every member stopped nothing.
+	if verdict := arrayVerdict(t.Tally, m.plan.Count); m.Ending == nil || verdict.Status == Succeeded {
+		m.Ending = &verdict
 	}
 }
 

@@ -47,9 +47,10 @@ func (r *Record) Succeed(next *run.Run, plan *run.Plan) *Record {
 // Unsaved reports whether the record's run has yet to be written.
 func (r *Record) Unsaved() bool { return r.Run.Nonce != r.Stored().Nonce }
 
-// Stored returns the run as the table has it: the zero Run if it has none.
+// Stored returns the record's run as the table has it, or the zero Run. An
+// earlier run under its key does not count: that has ended and holds nothing.
 func (r *Record) Stored() *run.Run {
-	if r.stored == nil {
+	if r.stored == nil || r.stored.Nonce != r.Run.Nonce {
 		return &run.Run{}
 	}
 	return r.stored

@@ -89,9 +89,6 @@ func (s *Store) putState(ctx context.Context, put *types.Put) error {
 // They begin with one for each of the gates taken.
 func (s *Store) companions(record *Record, next *run.Run) (taken []run.Gate, writes []types.TransactWriteItem) {
 	before := record.Stored()
-	if record.Unsaved() {
-		before = &run.Run{} // the run that it replaces has ended and holds nothing
-	}
 	for _, kind := range next.Holds {
 		if !slices.Contains(before.Holds, kind) {
 			taken = append(taken, record.Plan.Gate(kind))
