@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -222,6 +223,27 @@ func TestAnArrayRunsEachIndexOnce(t *testing.T) {
 	s.hasTasks("a#799", 0)
 	s.heardOfTheEnd("a#799")
 	s.heardOfTheEnd("a")
+}
+
+func TestMembersThatEndTogetherOpenTheNextOnesOnce(t *testing.T) {
+	s := newStack(t)
+	repeats := 0
+	s.Observe = func(call *localaws.Call, _ []byte, err error) {
+		if call.Operation == "PutItem" && err != nil && strings.Contains(string(call.Body), "attribute_not_exists") {
+			repeats++
+		}
+	}
+	s.send(job("a", `"count":600`))
+	s.Pass(5 * time.Second)
+	var cancels []string
+	for i := range 300 {
+		cancels = append(cancels, cancel(run.MemberID("a", i)))
+	}
+	s.send(cancels...)
+	s.reaches("a#599", "WAITING InLine", 20*time.Second)
+	if repeats != 0 {
+		t.Errorf("%d members were created again", repeats)
+	}
 }
 
 func TestAnArrayCancelledTooLateForEveryMemberHasSucceeded(t *testing.T) {
