@@ -27,7 +27,9 @@ type Status struct {
 	Version int64  `json:"version"`
 	Status  string `json:"status"`
 	// Reason says why the run waits or failed, such as NoCapacity or ExitCode.
-	Reason   string `json:"reason,omitempty"`
+	Reason string `json:"reason,omitempty"`
+	// Cause says what a waiting run lacks, such as Full or Network.
+	Cause    string `json:"cause,omitempty"`
 	Message  string `json:"message,omitempty"`
 	ExitCode *int   `json:"exitCode,omitempty"`
 	Attempt  int    `json:"attempt"`
@@ -73,7 +75,7 @@ type Counts struct {
 
 func statusOf(r run.Report) Status {
 	status := Status{
-		ID: r.ID, Stack: r.Stack, Version: r.Version, Status: string(r.Status), Reason: string(r.Reason), Message: r.Message,
+		ID: r.ID, Stack: r.Stack, Version: r.Version, Status: string(r.Status), Reason: string(r.Reason), Cause: string(r.Cause), Message: r.Message,
 		ExitCode: r.ExitCode, Attempt: r.Attempt, Name: r.Name, Address: r.Address, Cluster: r.Cluster,
 		StartedBy: r.StartedBy, RetryOf: r.RetryOf, Tags: maps.Clone(r.Tags), Counts: (*Counts)(r.Counts),
 		SubmittedAt: r.SubmittedAt, WaitingSince: r.WaitingSince, NextTryAt: r.NextTryAt, StartedAt: r.StartedAt, FinishedAt: r.FinishedAt,

@@ -31,7 +31,7 @@ func (d *Doctor) CheckRequest(ctx context.Context, req *request.Request) []Check
 		}
 		return append(checks, found(Skipped, "capacity", "the stack would refuse the request"))
 	}
-	if err != nil && ecsapi.StaleDefinition(err.Error()) {
+	if err != nil && ecsapi.Classify(err).Cause.DefinitionGone() {
 		return []Check{found(Failed, name, "%s", ecsapi.Classify(err).Words).fix("check the task definition's name and Region, or register it")}
 	}
 	if err != nil {

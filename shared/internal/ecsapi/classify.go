@@ -23,40 +23,50 @@ type rule struct {
 	// failure's is. phrases match anywhere. Both ignore case.
 	starts, phrases []string
 	outcome         run.Outcome
+	cause           run.Cause
 	// meaning goes before ECS's own words, and advice after them.
 	meaning, advice string
 }
 
 const (
-	noInstancesText = "no container instances were found"
-	noRoom          = "ECS has no room for the task"
 	refused         = "ECS refused the request"
+	checkDefinition = "name a task definition that is registered and active"
 )
-
-var staleDefinitionTexts = []string{"taskdefinition is inactive", "taskdefinition not found", "unable to describe task definition"}
 
 // rules is tried in order. What no rule knows is Doubtful.
 var rules = []rule{
-	{starts: []string{"accessdenied"}, outcome: run.Refused, meaning: refused,
+	{starts: []string{"accessdenied"}, outcome: run.Refused, cause: run.CauseDenied, meaning: refused,
 		advice: "the stack's AllowedClusters and PassableRoles parameters set what it may use"},
 	{starts: []string{"throttling", "toomanyrequests", "requestlimitexceeded"},
 		phrases: []string{"rate exceeded", "request limit exceeded", "errorcode: throttling", "too many concurrent attempts"},
 		outcome: run.Busy, meaning: "ECS is throttling"},
 
-	{starts: []string{"resource:"}, phrases: []string{"capacity is unavailable", "provisioning capacity limit exceeded", "insufficient capacity"},
-		outcome: run.NoRoom, meaning: noRoom},
-	{phrases: []string{noInstancesText, "no active instances", "empty capacity provider"}, outcome: run.NoRoom, meaning: "the cluster has no instances"},
-	{starts: []string{"attribute", "location", "memberof", "distinctinstance"}, outcome: run.NoRoom,
+	{phrases: []string{"insufficientfreeaddressesinsubnet", "enough free addresses"}, outcome: run.NoRoom, cause: run.CauseNetwork,
+		meaning: "the subnet has no free address", advice: "add subnets to the request or the stack"},
+	{starts: []string{"resource:eni"}, outcome: run.NoRoom, cause: run.CauseNetwork, meaning: "no instance has a free network interface",
+		advice: `set "networkMode" to bridge, or turn on the account's awsvpcTrunking setting`},
+	{starts: []string{"resource:"}, phrases: []string{
+		"capacity is unavailable", "provisioning capacity limit exceeded", "insufficient capacity", "insufficientinstancecapacity", "unfulfillablecapacity",
+	}, outcome: run.NoRoom, cause: run.CauseFull, meaning: "ECS has no room for the task"},
+	{phrases: []string{"no container instances were found", "no active instances", "empty capacity provider"},
+		outcome: run.NoRoom, cause: run.CauseNoInstances, meaning: "the cluster has no instances"},
+	{starts: []string{"attribute", "location", "memberof", "distinctinstance"}, outcome: run.NoRoom, cause: run.CauseConstraint,
 		meaning: "no instance has what the task requires", advice: "check its constraints, subnets and required attributes"},
-	{starts: []string{"agent"}, outcome: run.NoRoom, meaning: "an instance's agent is disconnected"},
-	{phrases: []string{"reached the limit on the number of"}, outcome: run.NoRoom,
+	{starts: []string{"agent"}, outcome: run.NoRoom, cause: run.CauseNoInstances, meaning: "an instance's agent is disconnected"},
+	{phrases: []string{"reached the limit on the number of"}, outcome: run.NoRoom, cause: run.CauseQuota,
 		meaning: "the account is at its Fargate quota", advice: "Service Quotas can raise it"},
+	{phrases: []string{"vcpulimitexceeded", "maxspotinstancecountexceeded", "instancelimitexceeded", "networkinterfacelimitexceeded"},
+		outcome: run.NoRoom, cause: run.CauseQuota, meaning: "the account is at an EC2 quota", advice: "Service Quotas can raise it"},
 
 	{phrases: []string{"above your limit"}, outcome: run.Refused,
 		meaning: "the task is larger than the account's Fargate quota", advice: "ask for more in Service Quotas or use a smaller size"},
-	{phrases: staleDefinitionTexts, outcome: run.Refused, meaning: refused, advice: "name a task definition that is registered and active"},
-	{starts: []string{"clusternotfound"}, phrases: []string{"cluster was inactive"}, outcome: run.Refused,
+	{phrases: []string{"taskdefinition is inactive"}, outcome: run.Refused, cause: run.CauseDefinitionInactive, meaning: refused, advice: checkDefinition},
+	{phrases: []string{"unable to describe task definition"}, outcome: run.Refused, cause: run.CauseDefinitionNotFound, meaning: refused, advice: checkDefinition},
+	// Only RunTask says this, and only of a definition that ECS has shown to exist.
+	{phrases: []string{"taskdefinition not found"}, outcome: run.Doubtful, cause: run.CauseDefinitionNotFound, meaning: refused, advice: checkDefinition},
+	{starts: []string{"clusternotfound"}, phrases: []string{"cluster was inactive"}, outcome: run.Refused, cause: run.CauseClusterNotFound,
 		meaning: refused, advice: "check the cluster's name and Region"},
+	{phrases: []string{"task was not found"}, outcome: run.Refused, cause: run.CauseTaskNotFound, meaning: refused},
 	{phrases: []string{"unable to assume the role"}, outcome: run.Doubtful, // a new role takes a while
 		meaning: refused, advice: "the role must trust ecs-tasks.amazonaws.com"},
 	{starts: []string{"blocked", "platformunknown", "platformtaskdefinitionincompatibility", "unsupportedfeature"},
@@ -70,8 +80,10 @@ var rules = []rule{
 // text. A role called "timeout-test" must not read as a timeout.
 var names = regexp.MustCompile(`\barn:\S+|\S+/\S+|\s'[^']*'|"[^"]*"`)
 
+func withoutNames(words string) string { return strings.ToLower(names.ReplaceAllString(words, " ")) }
+
 func mentions(words string, phrases ...string) bool {
-	words = strings.ToLower(names.ReplaceAllString(words, " "))
+	words = withoutNames(words)
 	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(words, phrase) })
 }
 
@@ -105,26 +117,28 @@ func clip(words string) string {
 // Verdict is the class of something that went wrong, with a sentence about it.
 type Verdict struct {
 	Outcome run.Outcome
+	Cause   run.Cause
 	Words   string
 }
+
+func (r rule) verdict(words string) Verdict { return Verdict{r.outcome, r.cause, r.explain(words)} }
 
 // Classify says what an error from ECS means for the call that got it.
 func Classify(err error) Verdict {
 	if invalid, ok := errors.AsType[smithy.InvalidParamsError](err); ok { // it never left the SDK
-		return Verdict{run.Refused, rule{meaning: "the request is incomplete"}.explain(invalid.Error())}
+		return rule{outcome: run.Refused, meaning: "the request is incomplete"}.verdict(invalid.Error())
 	}
-	unclear := rule{meaning: "ECS gave no clear answer"}
+	unclear := rule{outcome: run.Unknown, meaning: "ECS gave no clear answer"}
 	answer, ok := errors.AsType[smithy.APIError](err)
 	if !ok {
-		return Verdict{run.Unknown, unclear.explain(rootCause(err).Error())}
+		return unclear.verdict(rootCause(err).Error())
 	}
 	words := answer.ErrorCode() + ": " + answer.ErrorMessage()
 	response, ok := errors.AsType[*awshttp.ResponseError](err)
 	if answer.ErrorCode() == "ServerException" || ok && (response.HTTPStatusCode() >= 500 || response.HTTPStatusCode() == http.StatusRequestTimeout) {
-		return Verdict{run.Unknown, unclear.explain(words)}
+		return unclear.verdict(words)
 	}
-	r := match(words)
-	return Verdict{r.outcome, r.explain(words)}
+	return match(words).verdict(words)
 }
 
 func rootCause(err error) error {
@@ -146,54 +160,20 @@ func classifyFailures(failures []types.Failure) Verdict {
 		if !slices.Contains(said, words) {
 			said = append(said, words)
 		}
-		if r := match(words); i == 0 || r.outcome < best.outcome || r.meaning == noRoom {
+		if r := match(words); i == 0 || r.outcome < best.outcome || r.cause == run.CauseFull {
 			best = r
 		}
 	}
 	if len(said) == 0 {
 		said = []string{"a reply with no task and no reason"}
 	}
-	return Verdict{best.outcome, best.explain(strings.Join(said, ", "))}
+	return best.verdict(strings.Join(said, ", "))
 }
 
-// NoInstances reports whether the words say that the cluster is empty.
-func NoInstances(words string) bool { return mentions(words, noInstancesText) }
-
-// StaleDefinition reports whether the words say that the definition is gone.
-func StaleDefinition(words string) bool { return mentions(words, staleDefinitionTexts...) }
-
-// NoCluster reports whether the words say that the cluster does not exist.
-func NoCluster(words string) bool { return mentions(words, "clusternotfound") }
-
-var (
-	// No relaunch heals these. Any other failure to start gets startRetries.
-	hopelessStartTexts = []string{
-		"not found", "notfoundexception", "manifest unknown", "does not exist", "access denied", "accessdenied", "not authorized",
-		"unauthorized", "403 forbidden", "invalid reference format", "no match for platform", "no matching manifest",
-		"cannotstartcontainererror", "outofmemoryerror",
+// causeOf returns the cause of an error from ECS, and none for nil.
+func causeOf(err error) run.Cause {
+	if err == nil {
+		return ""
 	}
-	// These win over the above: a registry that times out also "fails to resolve".
-	flakyStartTexts = []string{"timeout", "timed out", "toomanyrequests", "too many requests", "rate exceeded", "throttl", "internalerror"}
-	startErrorTexts = []string{"cannotpull", "cannotcreate", "cannotstart", "resourceinitializationerror", "containerruntime"}
-)
-
-// classifyStop says why a task stopped, from its code and all that was said of it.
-func classifyStop(code, words string, anyExited bool) (run.StopCause, string) {
-	placement, late := strings.CutPrefix(words, "TaskFailedToStart: ")
-	switch r := match(placement); {
-	case code == "SpotInterruption", code == "TerminationNotice", code == "InfrastructureHealth", code == "ServiceSchedulerInitiated",
-		mentions(words, "spot task was interrupted", "host ec2 (instance", "container instance deregistration forced"):
-		return run.Evicted, clip(words)
-	case code == "UserInitiated" && strings.HasPrefix(words, stopPrefix):
-		return run.Recalled, clip(words)
-	case code == "UserInitiated":
-		return run.Halted, clip(words)
-	case r.outcome == run.NoRoom && (late || code == "TaskFailedToStart"):
-		return run.NeverPlaced, r.explain(words)
-	case code != "TaskFailedToStart" && (anyExited || !mentions(words, startErrorTexts...)):
-		return run.Exited, clip(words)
-	case mentions(words, hopelessStartTexts...) && !mentions(words, flakyStartTexts...):
-		return run.HopelessStart, clip(words)
-	}
-	return run.FlakyStart, clip(words)
+	return Classify(err).Cause
 }

@@ -42,12 +42,12 @@ func (c *Client) RunTask(ctx context.Context, in *ecs.RunTaskInput) run.Answer {
 		return run.Answer{Outcome: run.GotTask, OfToken: true, Task: run.Task{ARN: conflict.ResourceIds[0]}}
 	case err != nil:
 		verdict := Classify(err)
-		return run.Answer{Outcome: verdict.Outcome, OfToken: tokenUsed, Words: verdict.Words}
+		return run.Answer{Outcome: verdict.Outcome, Cause: verdict.Cause, OfToken: tokenUsed, Words: verdict.Words}
 	case len(out.Tasks) > 0:
 		return run.Answer{Outcome: run.GotTask, OfToken: true, Task: c.observe(&out.Tasks[0])}
 	}
 	verdict := classifyFailures(out.Failures)
-	return run.Answer{Outcome: verdict.Outcome, OfToken: true, Words: verdict.Words}
+	return run.Answer{Outcome: verdict.Outcome, Cause: verdict.Cause, OfToken: true, Words: verdict.Words}
 }
 
 func (c *Client) observe(task *types.Task) run.Task {
@@ -81,9 +81,19 @@ const stopPrefix = "ecsq: "
 // Stop asks ECS to stop a task. It returns nil if ECS does not know the task.
 func (c *Client) Stop(ctx context.Context, cluster, arn, reason string) (*run.Task, error) {
 	out, err := c.api.StopTask(ctx, &ecs.StopTaskInput{Cluster: &cluster, Task: &arn, Reason: aws.String(stopPrefix + reason)})
-	switch {
-	case clusterNotFound(err), err != nil && mentions(err.Error(), "task was not found"):
+	switch cause := causeOf(err); {
+	case cause == run.CauseClusterNotFound, cause == run.CauseTaskNotFound:
 		return nil, nil
+	case cause == run.CauseDenied:
+		// IAM lets the stack stop tasks by their tag, and a task that ECS has
+		// forgotten, or was told to stop before, has no tags.
+		known, describeErr := c.Describe(ctx, cluster, []string{arn})
+		if task, exists := known[arn]; exists && task.Halting {
+			return &task, nil
+		} else if !exists && describeErr == nil {
+			return nil, nil
+		}
+		fallthrough
 	case err != nil:
 		return nil, fmt.Errorf("stopping task %s: %w", arn, err)
 	case out.Task == nil:

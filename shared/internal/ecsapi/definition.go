@@ -28,7 +28,7 @@ func (c *Client) TaskDefinition(ctx context.Context, name string) (*types.TaskDe
 func (c *Client) ActiveRevision(ctx context.Context, family string) (int, error) {
 	definition, err := c.TaskDefinition(ctx, family)
 	switch {
-	case err != nil && StaleDefinition(err.Error()):
+	case causeOf(err).DefinitionGone():
 		return 0, nil
 	case err != nil:
 		return 0, err

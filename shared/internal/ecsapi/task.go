@@ -1,10 +1,8 @@
 package ecsapi
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -159,20 +157,4 @@ func (t *TaskState) address() string {
 		}
 	}
 	return ""
-}
-
-func (t *TaskState) stop() *run.Stop {
-	stop := &run.Stop{}
-	said, anyExited := []string{cmp.Or(t.StoppedReason, t.StopCode, "ECS gave no reason")}, false
-	for _, c := range t.Containers {
-		stop.Containers = append(stop.Containers, run.Container{
-			Name: c.Name, ExitCode: c.ExitCode, OutOfMemory: mentions(c.Reason, "outofmemory"), Words: clip(c.Reason),
-		})
-		anyExited = anyExited || c.ExitCode != nil
-		if c.Reason != "" && !slices.Contains(said, c.Reason) {
-			said = append(said, c.Reason)
-		}
-	}
-	stop.Cause, stop.Words = classifyStop(t.StopCode, strings.Join(said, "; "), anyExited)
-	return stop
 }

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"maps"
 	"slices"
@@ -21,8 +20,11 @@ func (e *Engine) Check(ctx context.Context, records []*store.Record) error {
 	}
 	tasksIn := map[string][]string{}
 	for _, record := range records {
-		cluster := record.Run.ClusterName(record.Plan)
-		tasksIn[cluster] = append(tasksIn[cluster], record.Run.Tasks()...)
+		_ = Contain(func() error { // its own check, below, reports the panic
+			cluster := record.Run.ClusterName(record.Plan)
+			tasksIn[cluster] = append(tasksIn[cluster], record.Run.Tasks()...)
+			return nil
+		})
 	}
 	var failures []error
 	described := map[string]map[string]run.Task{}
@@ -31,11 +33,13 @@ func (e *Engine) Check(ctx context.Context, records []*store.Record) error {
 		failures = append(failures, err)
 	}
 	return errors.Join(append(failures, Each(e, records, func(record *store.Record) error {
-		known := described[record.Run.ClusterName(record.Plan)]
-		if known == nil && len(record.Run.Tasks()) > 0 {
-			return nil // reported above
-		}
-		return Doing(record, e.check(ctx, record, known, pauses))
+		return Doing(record, Contain(func() error {
+			known := described[record.Run.ClusterName(record.Plan)]
+			if known == nil && len(record.Run.Tasks()) > 0 {
+				return nil // reported above
+			}
+			return e.check(ctx, record, known, pauses)
+		}))
 	}))...)
 }
 
@@ -90,8 +94,6 @@ func familyOf(option *run.Option) string {
 	if option.Family != "" {
 		return option.Family
 	}
-	var request struct{ TaskDefinition string }
-	_ = json.Unmarshal(option.RunTask, &request) // the plan wrote it, as family:revision
-	family, _, _ := strings.Cut(request.TaskDefinition, ":")
+	family, _, _ := strings.Cut(option.TaskDefinition(), ":")
 	return family
 }

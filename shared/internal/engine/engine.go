@@ -7,7 +7,9 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
@@ -109,8 +111,13 @@ func (e *Engine) commit(ctx context.Context, record *store.Record, decision run.
 		return nil
 	}
 	if next.Line != "" && next.Line != before.Line {
-		if err := e.joinLine(ctx, next, record.Plan); err != nil {
+		if err := e.joinLine(ctx, next, record.Plan.For(next)); err != nil {
 			return err
+		}
+	}
+	for _, note := range decision.Notes {
+		if note.Late {
+			e.Log.Fault(next.ID, e.noteLateMiss(ctx, next, record.Plan, note.Words))
 		}
 	}
 	if err := e.Store.Save(ctx, record, next); err != nil {
@@ -140,7 +147,7 @@ func (e *Engine) spread(ctx context.Context, record *store.Record, before *run.R
 		}
 	}
 	// Act publishes a final status. A member's first is its array's.
-	if r.Status != before.Status && !r.Status.Final() && (r.Member == nil || before.Status != "") {
+	if r.IsNewsAfter(before) && !r.Status.Final() && (r.Member == nil || before.Status != "") {
 		failures = append(failures, e.publish(ctx, record))
 	}
 	if r.Member != nil && run.TallyOf(r.Status) != run.TallyOf(before.Status) {
@@ -163,9 +170,28 @@ func (e *Engine) Act(ctx context.Context, record *store.Record) error {
 
 // Each calls work for every item, Width at a time, and joins the errors.
 func Each[T any](e *Engine, items []T, work func(T) error) error {
-	failures := make([]error, len(items))
-	e.Clock.Parallel(len(items), Width, func(i int) { failures[i] = work(items[i]) })
+	return e.Parallel(len(items), Width, func(i int) error { return work(items[i]) })
+}
+
+// Parallel calls work(0) to work(n-1), width at a time, and joins the errors.
+func (e *Engine) Parallel(n, width int, work func(i int) error) error {
+	failures := make([]error, n)
+	e.Clock.Parallel(n, width, func(i int) { failures[i] = Contain(func() error { return work(i) }) })
 	return errors.Join(failures...)
+}
+
+// ErrPanic is a panic that Contain caught.
+var ErrPanic = errors.New("panic")
+
+// Contain turns a panic into an error, so that one bad message or record does
+// not take the rest of its batch, or the sweep, with it.
+func Contain(work func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%w: %v\n%s", ErrPanic, cause, debug.Stack())
+		}
+	}()
+	return work()
 }
 
 // Doing names the run in an error about it.

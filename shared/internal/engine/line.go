@@ -89,3 +89,16 @@ func (e *Engine) gateOpened(ctx context.Context, gate run.Gate) error {
 	}
 	return err
 }
+
+// noteLateMiss warns the runs behind one whose task stopped for want of room.
+func (e *Engine) noteLateMiss(ctx context.Context, r *run.Run, plan *run.Plan, cause string) error {
+	const afterItsPause = time.Hour
+	line, task := r.RoomLine(plan, e.Now().Add(afterItsPause))
+	if line == "" {
+		return nil
+	}
+	if err := e.Store.Join(ctx, line, task.Size, task.Fargate); err != nil {
+		return err
+	}
+	return e.Store.NoteLateMiss(ctx, line, cause)
+}

@@ -16,20 +16,23 @@ func (e *Engine) stopTasks(ctx context.Context, record *store.Record) error {
 	if len(tasks) == 0 {
 		return nil
 	}
-	reason := "exchanged for the run's fallback"
+	reason := "exchanged for another task"
 	if ending := record.Run.Ending; ending != nil {
 		reason = fmt.Sprintf("the run is %s %s", ending.Status, ending.Reason)
 	}
 	cluster := record.Run.ClusterName(record.Plan)
-	replies, failures := make([]*run.Task, len(tasks)), make([]error, len(tasks))
-	e.Clock.Parallel(len(tasks), Width, func(i int) { replies[i], failures[i] = e.ECS.Stop(ctx, cluster, tasks[i], reason) })
+	replies := make([]*run.Task, len(tasks))
+	err := e.Parallel(len(tasks), Width, func(i int) (err error) {
+		replies[i], err = e.ECS.Stop(ctx, cluster, tasks[i], reason)
+		return err
+	})
 	var stopping run.Observe
 	for _, reply := range replies {
 		if reply != nil {
 			stopping.Tasks = append(stopping.Tasks, *reply)
 		}
 	}
-	return errors.Join(append(failures, e.Apply(ctx, record, stopping))...)
+	return errors.Join(err, e.Apply(ctx, record, stopping))
 }
 
 // stopStrays stops tasks that carry a run's token but fill none of its slots.

@@ -46,11 +46,12 @@ func (f finalizer) taskChanged(ctx context.Context, detail []byte) error {
 	if err != nil {
 		return err
 	}
-	// The wake goes first: the slot is idle until it arrives.
-	if state.LastStatus == "STOPPED" && state.Cluster() != "" {
+	task, ours := state.Observation(f.Stack.Name)
+	// The wake goes first: the slot is idle until it arrives. A task that found
+	// no room frees none.
+	if state.LastStatus == "STOPPED" && state.Cluster() != "" && (task.Stop == nil || task.Stop.Cause != run.NeverPlaced) {
 		f.Log.Fault("", f.WakeScope(ctx, wake.Wake{Scope: state.Cluster(), Room: state.Size(), Fargate: state.Fargate()}))
 	}
-	task, ours := state.Observation(f.Stack.Name)
 	if !ours {
 		return nil
 	}
@@ -72,11 +73,15 @@ func (f finalizer) instanceChanged(ctx context.Context, detail []byte) error {
 	if err != nil || instance.Cluster() == "" || !instance.Newcomer(f.Clock.Now()) {
 		return err
 	}
-	seen, err := f.Store.Count(ctx, instance.ARN, 1)
+	seen, err := f.Store.Count(ctx, instance.ARN, 0)
 	if err != nil || seen > 0 {
 		return err
 	}
-	return f.WakeScope(ctx, wake.Wake{Scope: instance.Cluster(), Room: instance.Room()})
+	if err := f.WakeScope(ctx, wake.Wake{Scope: instance.Cluster(), Room: instance.Room()}); err != nil {
+		return err // Lambda tries the event again, and finds the instance unseen
+	}
+	_, err = f.Store.Count(ctx, instance.ARN, 1)
+	return err
 }
 
 // deleteCluster deletes the cluster of an ended run. The run is final and its

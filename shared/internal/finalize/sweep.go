@@ -69,11 +69,10 @@ func (f finalizer) sweep(ctx context.Context) error {
 // sweepRuns checks the runs that are really due, and returns them.
 func (f finalizer) sweepRuns(ctx context.Context, keys []run.Key) []*store.Record {
 	records := make([]*store.Record, len(keys))
-	f.Clock.Parallel(len(keys), engine.Width, func(i int) {
-		var err error
+	f.Log.Fault("", f.Parallel(len(keys), engine.Width, func(i int) (err error) {
 		records[i], err = f.Store.Load(ctx, keys[i])
-		f.Log.Fault("", err)
-	})
+		return err
+	}))
 	records = slices.DeleteFunc(records, func(r *store.Record) bool {
 		return r == nil || r.Run.DueAt == 0 || r.Run.DueAt > f.Now() // the index lags
 	})

@@ -107,7 +107,7 @@ func (w *World) describeSubnets(body []byte) ([]byte, error) {
 		if !slices.Contains(w.subnets, id) {
 			return nil, wire.Errorf("InvalidSubnetID.NotFound", "The subnet ID '%s' does not exist", id)
 		}
-		reply.Subnets = append(reply.Subnets, subnet{ID: id, VPC: "vpc-00000000", State: "available", Zone: wire.Region + "a", FreeAddresses: 65531})
+		reply.Subnets = append(reply.Subnets, subnet{ID: id, VPC: "vpc-00000000", State: "available", Zone: wire.Region + "a", FreeAddresses: w.ECS.FreeAddresses(id)})
 	}
 	return xml.Marshal(reply)
 }

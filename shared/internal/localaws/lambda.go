@@ -176,6 +176,9 @@ func (in *instance) Write(text []byte) (int, error) {
 func (in *instance) log(line []byte) {
 	f := in.function
 	f.usage.LogBytes += int64(len(line)) + 1
+	if f.world.OnLog != nil && !f.world.closed {
+		f.world.OnLog(line)
+	}
 	if !f.world.options.DiscardFunctionLogs {
 		f.world.Logs.Write(f.logGroup, in.stream, string(line))
 	}

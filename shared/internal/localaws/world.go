@@ -73,6 +73,8 @@ type World struct {
 	// Observe sees every call that reaches its service, when it does, with the
 	// service's own answer.
 	Observe func(call *Call, reply []byte, err error)
+	// OnLog sees every line that a function logs.
+	OnLog func(line []byte)
 	// LoseDelete is asked for each message that Lambda's poller would delete,
 	// and true leaves it in its queue.
 	LoseDelete func() bool

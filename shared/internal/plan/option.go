@@ -76,6 +76,11 @@ func (b *builder) option(ctx context.Context, task *request.Task, leader bool) (
 		Main:       binding.Main,
 		RunTask:    request.Wire(&d.input),
 	}
+	for _, container := range d.definition.ContainerDefinitions {
+		if name := aws.ToString(container.Name); (container.Essential == nil || *container.Essential) && !slices.Contains(binding.Main, name) {
+			option.Sidecars = append(option.Sidecars, name)
+		}
+	}
 	option.Shape = shapeOf(d, option.Size)
 	if !d.named() {
 		option.Family = familyOf(d.definition)

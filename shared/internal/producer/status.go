@@ -124,14 +124,15 @@ func lineOf(record *store.Record) run.LineID {
 
 func explainWait(report *run.Report, line *store.Line, paused bool, now run.Instant) {
 	if paused {
-		report.Reason, report.Message = run.Paused, run.QueueForResume.Words+"."
+		report.Reason, report.Cause, report.Message = run.Paused, "", run.QueueForResume.Words+"."
 		report.NextTryAt = run.Instant(0).Time()
 		return
 	}
 	if report.Reason == run.Paused || report.Message == "" {
 		report.Reason, report.Message = run.InLine, run.QueueBehindOthers.Words+"."
 	}
-	if cause := strings.TrimSuffix(line.Cause, "."); cause != "" && !strings.Contains(report.Message, cause) {
+	// A run that has missed has ECS's words already.
+	if cause := strings.TrimSuffix(line.Cause, "."); cause != "" && report.Reason != run.NoCapacity && report.Reason != run.Throttled {
 		report.Message = strings.TrimSuffix(report.Message, ".") + "; the line's last try ended: " + cause + "."
 	}
 	// With no time ahead, the sweep brings the next try within a minute.

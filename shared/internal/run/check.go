@@ -36,14 +36,20 @@ func (c Check) apply(m *machine) {
 	m.assemble()
 	cluster := m.ClusterName(m.plan)
 	if m.StartedAt == 0 {
-		m.PausedFor = c.Pauses.Within(cluster, m.WaitingSince, m.now.Add(pauseRecheck))
+		m.PausedFor = m.pausedUntil(c.Pauses, m.now.Add(pauseRecheck))
 	}
 	if m.ShortSince != 0 && c.Pauses.Stops(cluster) {
 		m.ShortSince = m.now
 	}
 	if !m.Slots[0].inDoubt(m.now) {
-		m.applyDeadlines(c.LineCause)
+		m.applyDeadlines(c)
 	}
+}
+
+// pausedUntil returns for how much of the attempt's wait launching was paused.
+func (m *machine) pausedUntil(pauses Pauses, until Instant) time.Duration {
+	cluster := m.ClusterOf(m.plan.Option(0, m.Option))
+	return m.PausedBefore + pauses.Within(cluster, max(m.WaitingSince, m.FellBackAt), until)
 }
 
 // inDoubt reports whether the slot's task may have run, or ended, unseen. A
@@ -65,15 +71,19 @@ func (m *machine) noteMissing(missing []string) {
 	}
 }
 
-func (m *machine) applyDeadlines(lineCause string) {
+func (m *machine) applyDeadlines(c Check) {
 	passed := func(deadline Instant) bool { return deadline != 0 && deadline <= m.now }
-	cause := strings.TrimSuffix(uncapitalise(cmp.Or(lineCause, m.Message, "its turn never came")), ".")
+	cause := strings.TrimSuffix(uncapitalise(cmp.Or(c.LineCause, m.Message, "its turn never came")), ".")
 	switch d := m.deadlines(m.plan); {
 	case passed(d.run):
 		m.end(failure(Timeout, "Still running after its timeout of "+spell(m.plan.Timeout)))
 	case passed(d.start):
-		m.end(failure(LaunchTimeout, fmt.Sprintf("The task was still %s after its launchTimeout of %s; check its image and its network",
-			m.Slots[0].TaskStatus, spell(m.plan.LaunchTimeout))))
+		for i := range m.Slots {
+			if slot := &m.Slots[i]; passed(slot.startBy(m.plan)) {
+				slot.Stuck = true
+				m.note(Note{Event: Stuck, Task: slot.TaskARN, Words: m.launchTimeout(slot).Message})
+			}
+		}
 	case passed(d.wait):
 		m.end(failure(WaitTimeout, fmt.Sprintf("Gave up after its maxWait of %s: %s", spell(m.plan.MaxWait), cause)))
 	case passed(d.short) && m.starving(m.plan):
@@ -84,6 +94,7 @@ func (m *machine) applyDeadlines(lineCause string) {
 		m.end(failure(LaunchTimeout, fmt.Sprintf("Role %q had %d of the %d tasks it needs for longer than its launchTimeout of %s",
 			role.Name, role.count(SlotRunning, SlotDone), role.Min, spell(m.plan.LaunchTimeout))))
 	case passed(d.fallback):
+		m.PausedBefore, m.FellBackAt = m.pausedUntil(c.Pauses, m.now), m.now
 		for passed(m.deadlines(m.plan).fallback) {
 			m.Option++
 		}
@@ -100,22 +111,37 @@ func (r *Run) deadlines(p *Plan) deadlines {
 		return deadlines{}
 	}
 	d := deadlines{short: r.shortUntil(p)}
+	for i := range r.Slots {
+		d.start = earliest(d.start, r.Slots[i].startBy(p))
+	}
 	switch leader := r.Slots[0]; {
 	case r.StartedAt != 0:
 		if p.Timeout > 0 {
 			d.run = r.StartedAt.Add(p.Timeout)
 		}
 	case leader.Phase == SlotStarting:
-		d.start = leader.PlacedAt.Add(p.LaunchTimeout)
 	case leader.Phase != SlotRunning || r.starving(p):
 		origin := r.WaitingSince.Add(r.Placed + r.PausedFor)
 		d.wait = origin.Add(p.MaxWait)
-		if r.Option < len(p.FallbackAfter) {
-			d.fallback = origin.Add(p.FallbackAfter[r.Option])
+		if r.Option < len(p.FallbackAfter) && r.Aside != LimitGate {
+			d.fallback = origin.Add(r.AtLimitFor + p.FallbackAfter[r.Option])
 		}
 	}
 	return d
 }
 
+// startBy returns when a placed task counts as stuck, or zero if that does not apply.
+func (s *Slot) startBy(p *Plan) Instant {
+	if s.Phase != SlotStarting || s.Stuck || s.MissingSince != 0 {
+		return 0
+	}
+	return s.PlacedAt.Add(p.LaunchTimeout)
+}
+
+func (m *machine) launchTimeout(slot *Slot) Ending {
+	return failure(LaunchTimeout, fmt.Sprintf("The task was still %s after its launchTimeout of %s; check its image and its network",
+		slot.TaskStatus, spell(m.plan.LaunchTimeout)))
+}
+
 // waited returns how long the attempt has been waiting for room.
-func (m *machine) waited() time.Duration { return m.now.Since(m.WaitingSince) - m.Placed }
+func (m *machine) waited() time.Duration { return max(m.now.Since(m.WaitingSince)-m.Placed, 0) }

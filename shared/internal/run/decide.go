@@ -27,7 +27,7 @@ type Decision struct {
 
 // Decide returns what follows from an input. It does not change r.
 func Decide(r *Run, plan *Plan, input Input, now Instant) Decision {
-	m := &machine{Run: r.clone(), plan: plan, now: now}
+	m := &machine{Run: r.clone(), plan: plan.For(r), now: now}
 	input.apply(m)
 	m.advance()
 	m.schedule()
@@ -73,6 +73,9 @@ func (m *machine) advance() {
 	}
 	if m.Status != before {
 		m.announce(before)
+	}
+	if m.Reason != NoCapacity {
+		m.Cause = ""
 	}
 	m.releaseGates()
 	m.standInLine()
@@ -126,24 +129,29 @@ func (m *machine) conclude() {
 	case verdict.Status == Waiting:
 		m.GiveBacks++
 		// Longer than other pauses, so that others get the room given back.
-		m.startOver(Backoff(m.GiveBacks+3, maxRetryPause))
-		m.wait(NoCapacity, verdict.Message)
+		m.startOver()
+		m.Slots[0].NotBefore = m.now.Add(Backoff(m.GiveBacks+3, maxRetryPause))
+		m.lackCapacity(CauseFull, verdict.Message)
 		m.note(Note{Event: GaveBack, Words: m.Message})
 	case m.mayRetry(verdict):
-		m.startOver(Backoff(m.Attempt, maxRetryPause))
+		m.startOver()
+		m.WaitingSince, m.Placed, m.Option, m.GiveBacks = m.now, 0, 0, 0
+		m.PausedFor, m.PausedBefore, m.FellBackAt, m.AtLimitFor = 0, 0, 0, 0
+		m.pause(0, Backoff(m.Attempt, maxRetryPause))
 		m.wait(Retry, "Attempt "+strconv.Itoa(m.Attempt)+" failed: "+uncapitalise(verdict.Message))
 		m.Attempt++
-		m.WaitingSince, m.Placed, m.PausedFor, m.Option, m.GiveBacks = m.now, 0, 0, 0, 0
 		m.note(Note{Event: Retrying, Words: m.Message})
 	default:
 		m.Status, m.Reason, m.Message, m.ExitCode = verdict.Status, verdict.Reason, verdict.Message, verdict.ExitCode
 		m.FinishedAt, m.Unpublished = m.now, true
+		if m.Reason == LaunchRefused || m.Reason == NameInUse {
+			m.Message += " Its id is used up; `ecsq retry` runs it again under a new one."
+		}
 	}
 }
 
-func (m *machine) startOver(pause time.Duration) {
+func (m *machine) startOver() {
 	m.Slots = make([]Slot, len(m.Slots))
-	m.Slots[0].NotBefore = m.now.Add(pause)
 	m.StartedAt, m.ShortSince, m.Address = 0, 0, ""
 }
 

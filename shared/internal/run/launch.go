@@ -142,8 +142,11 @@ type Answer struct {
 	// OfToken is set when the answer is the one that ECS keeps for the token, and
 	// so speaks for every call made with it. An exception speaks for one call.
 	OfToken bool
+	Cause   Cause
 	Words   string
 	Task    Task
+	// MoveTo, if set, is how to launch now that the revision is deregistered.
+	MoveTo *Option
 }
 
 // Answered records the answers to a claim's launches.
@@ -200,7 +203,9 @@ func (m *machine) stayUnsettled(slot *Slot, answer Answer) {
 	}
 	slot.Holder, slot.LeaseUntil = "", 0
 	slot.NotBefore = m.now.Add(min(max(m.now.Since(slot.IntentAt), 2*time.Second), time.Minute))
-	m.wait(reason, answer.Words)
+	if m.wait(reason, answer.Words); m.Reason == NoCapacity {
+		m.Cause = answer.Cause
+	}
 	m.note(Note{Event: Unsettled, Words: answer.Words})
 }
 
@@ -209,19 +214,26 @@ func (m *machine) stayUnsettled(slot *Slot, answer Answer) {
 func (m *machine) miss(answer Answer) {
 	i := answer.Launch.Slot
 	slot := &m.Slots[i]
+	option := slot.Option
 	slot.vacate()
+	if answer.MoveTo != nil {
+		m.moveTo(i, option, *answer.MoveTo)
+		return
+	}
 	switch answer.Outcome {
 	case NoRoom:
-		m.lackCapacity(NoCapacity, answer.Words)
+		m.lackCapacity(answer.Cause, answer.Words)
+		m.note(Note{Event: Missed, Cause: NoCapacity, Words: answer.Words})
 	case Busy:
-		m.lackCapacity(Throttled, answer.Words)
+		m.wait(Throttled, answer.Words)
+		m.note(Note{Event: Missed, Cause: Throttled, Words: answer.Words})
 	case Doubtful:
 		if slot.Doubts++; slot.Doubts >= maxDoubts {
 			m.giveUpOn(i, failure(LaunchRefused, fmt.Sprintf("After %d tries, %s", maxDoubts, answer.Words)))
 			return
 		}
 		// The pause takes it out of its line, where it would block the rest.
-		slot.NotBefore = m.now.Add(Backoff(slot.Doubts, maxRetryPause))
+		m.pause(i, Backoff(slot.Doubts, maxRetryPause))
 		m.wait(Retry, answer.Words)
 		m.note(Note{Event: Missed, Cause: Retry, Words: answer.Words})
 	default:
@@ -229,9 +241,19 @@ func (m *machine) miss(answer Answer) {
 	}
 }
 
-func (m *machine) lackCapacity(cause Reason, words string) {
-	m.wait(cause, words)
-	m.note(Note{Event: Missed, Cause: cause, Words: words})
+func (m *machine) lackCapacity(cause Cause, words string) {
+	if m.wait(NoCapacity, words); m.Reason == NoCapacity {
+		m.Cause = cause
+	}
+}
+
+// pause holds a slot back after a failure. The leader's pause is no wait for
+// room, so it does not count against maxWait.
+func (m *machine) pause(slot int, d time.Duration) {
+	m.Slots[slot].NotBefore = m.now.Add(d)
+	if slot == 0 {
+		m.Placed += d
+	}
 }
 
 // Doubt is a Doubtful answer to something that comes before the run's launch.

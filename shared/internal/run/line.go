@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -61,6 +62,11 @@ func (m *machine) standInLine() {
 	} else if m.Aside != "" {
 		m.Line = m.plan.Gate(m.Aside).Line()
 	}
+	if m.Aside == LimitGate {
+		m.AtLimitSince = cmp.Or(m.AtLimitSince, m.now)
+	} else if m.AtLimitSince != 0 {
+		m.AtLimitSince, m.AtLimitFor = 0, m.AtLimitFor+m.now.Since(m.AtLimitSince)
+	}
 }
 
 // Queue puts a run in line without asking ECS: for room, or at a closed gate.
@@ -83,7 +89,7 @@ func (q Queue) apply(m *machine) {
 		return
 	}
 	// A run that has heard from ECS keeps those words, which say more.
-	informed := m.Message != "" && (m.Reason == NoCapacity || m.Reason == Retry || m.Reason == "")
+	informed := m.Reason == NoCapacity || m.Reason == "" && m.Message != ""
 	if m.Aside == q.Aside && (informed || m.Reason == q.Reason && m.Message != "") {
 		return
 	}

@@ -21,6 +21,8 @@ const (
 	Started          Event = "started"
 	Replacing        Event = "replacing"
 	FellBack         Event = "fell back"
+	Moved            Event = "moved"
+	Stuck            Event = "stuck"
 	GaveBack         Event = "gave back"
 	Retrying         Event = "retrying"
 	TearingDown      Event = "tearing down"
@@ -33,7 +35,9 @@ type Note struct {
 	Event Event
 	Words string
 	Task  string
-	// Cause is set for Missed, and Waited for Placed.
+	// Cause is set for Missed, and Waited for Placed. Late marks a miss that
+	// showed only after RunTask had made a task.
+	Late   bool
 	Cause  Reason
 	Waited time.Duration
 }

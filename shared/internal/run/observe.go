@@ -2,7 +2,6 @@ package run
 
 import (
 	"fmt"
-	"slices"
 )
 
 // Task is what ECS said of a task at one moment, in a reply or an event.
@@ -28,7 +27,7 @@ type StopCause int
 const (
 	// Exited: an essential container exited by itself.
 	Exited StopCause = iota
-	// NeverPlaced: a capacity provider found no room.
+	// NeverPlaced: RunTask took it, and then no instance or address could be had.
 	NeverPlaced
 	// FlakyStart: it could not start, but another might.
 	FlakyStart
@@ -44,7 +43,9 @@ const (
 
 // Stop is how a task ended.
 type Stop struct {
-	Cause      StopCause
+	Cause StopCause
+	// Shortage is set for NeverPlaced.
+	Shortage   Cause
 	Words      string
 	Containers []Container
 }
@@ -88,12 +89,13 @@ func (m *machine) observe(task Task) {
 	if task.Stop == nil && task.Version < slot.TaskVersion {
 		return
 	}
+	stuck := m.launchTimeout(slot) // while the slot still says where it was stuck
 	slot.TaskVersion, slot.TaskStatus = task.Version, task.Status
 	if task.Launch.Slot == 0 && task.StartedAt != 0 && !m.plan.MultiRole && m.StartedAt == 0 {
 		m.StartedAt = task.StartedAt
 	}
 	if task.Stop != nil {
-		m.stopped(task)
+		m.stopped(task, stuck)
 		return
 	}
 	m.progress(slot, task)
@@ -110,7 +112,7 @@ func (m *machine) adopt(slot *Slot, task Task) {
 	case task.Status == "":
 		m.DueAt = m.now // the next sweep asks for the rest
 	case !task.Placed && task.Stop == nil:
-		m.wait(NoCapacity, "ECS took the task, and its capacity provider is finding room for it")
+		m.lackCapacity(CauseFull, "ECS took the task, and its capacity provider is finding room for it")
 	}
 }
 
@@ -126,8 +128,11 @@ func (m *machine) progress(slot *Slot, task Task) {
 	}
 }
 
-// withdrawn reports whether the slot's task is being exchanged for a fallback's.
-func (r *Run) withdrawn(slot *Slot) bool { return slot.Phase == SlotUnplaced && slot.Option < r.Option }
+// withdrawn reports whether the slot's task is being exchanged for another:
+// a fallback's, or one that may not get stuck.
+func (r *Run) withdrawn(slot *Slot) bool {
+	return slot.Phase == SlotUnplaced && slot.Option < r.Option || slot.Phase == SlotStarting && slot.Stuck
+}
 
 // ToStop returns the tasks that must be stopped and are not yet stopping.
 func (r *Run) ToStop() []string {
@@ -151,31 +156,42 @@ func (r *Run) Tasks() []string {
 	return tasks
 }
 
-func (m *machine) stopped(task Task) {
+func (m *machine) stopped(task Task, stuck Ending) {
 	i, stop := task.Launch.Slot, task.Stop
 	slot := &m.Slots[i]
-	main := m.plan.Option(i, slot.Option).Main
-	verdict := judge(stop, main)
-	ran := slot.Phase == SlotRunning || task.StartedAt != 0 || verdict.ExitCode != nil || stop.Cause == Exited
+	option := m.plan.Option(i, slot.Option)
+	verdict := judge(stop, option)
+	ran := slot.Phase == SlotRunning || task.StartedAt != 0 || stop.mayHaveRun(option)
+	if !ran && stop.Cause == Exited {
+		verdict = failure(StartFailed, "The task could not start: "+stop.failedContainers(option, ""))
+	}
 	slot.ExitCode = verdict.ExitCode
 
 	switch {
 	case m.Ending != nil:
 		slot.Phase = SlotDone
 		// The leader's own exit outranks a stop that came too late to cause it.
-		if i == 0 && stop.Cause == Exited && (verdict.Status == Succeeded || m.Ending.Status != Cancelled) {
+		if i == 0 && ran && stop.Cause == Exited && (verdict.Status == Succeeded || m.Ending.Status != Cancelled) {
 			m.Ending = &verdict
 		}
-	case !ran && stop.Cause == Recalled: // without a verdict, only ever for a fallback
+	case !ran && stop.Cause == Recalled && slot.Stuck:
+		if m.ShortSince != 0 {
+			m.ShortSince = m.now // the next task gets a whole launchTimeout too
+		}
+		m.replace(i, stuck)
+	case !ran && stop.Cause == Recalled:
 		slot.vacate()
-		m.wait(NoCapacity, "Its capacity provider found no room in time, so it is trying its fallback")
+		m.lackCapacity(CauseFull, "Its capacity provider found no room in time, so it is trying its fallback")
 	case !ran && stop.Cause == NeverPlaced:
-		// RunTask took it, so no line will rest: the run must pace itself. The
+		// RunTask will take the next one too, so the run must pace itself. The
 		// usual late miss took so long that its pause is over already.
 		notBefore := slot.IntentAt.Add(Backoff(slot.LateMisses+1, maxRetryPause))
 		slot.vacate()
 		slot.LateMisses, slot.NotBefore = slot.LateMisses+1, notBefore
-		m.lackCapacity(NoCapacity, stop.Words)
+		m.lackCapacity(stop.Shortage, stop.Words)
+		m.note(Note{Event: Missed, Cause: NoCapacity, Late: true, Words: stop.Words})
+	case !ran && stop.Cause == Exited:
+		m.replace(i, verdict)
 	case !ran && (stop.Cause == FlakyStart || stop.Cause == Evicted):
 		m.replace(i, failure(StartFailed, "The task could not start: "+stop.Words))
 	case verdict.Status == Succeeded:
@@ -206,7 +222,7 @@ func (m *machine) replace(i int, verdict Ending) {
 	m.note(Note{Event: Replacing, Task: slot.TaskARN, Words: verdict.Message})
 	slot.vacate()
 	slot.Failures++
-	slot.NotBefore = m.now.Add(Backoff(slot.Failures, maxRetryPause))
+	m.pause(i, Backoff(slot.Failures, maxRetryPause))
 	m.wait(Retry, verdict.Message)
 }
 
@@ -240,61 +256,4 @@ func (m *machine) lose(i int, words string) {
 	default:
 		m.replace(i, verdict)
 	}
-}
-
-// judge returns the verdict on a stopped task whose main containers are given.
-func judge(stop *Stop, main []string) Ending {
-	decisive := decisiveContainer(stop, main)
-	var verdict Ending
-	switch {
-	case stop.Cause == Evicted:
-		verdict = failure(Interrupted, "The task was interrupted: "+stop.Words)
-	case stop.Cause == Recalled:
-		verdict = failure(Interrupted, "The task started just as ecsq stopped it to use its fallback")
-	case stop.Cause == Halted:
-		verdict = failure(Stopped, "Someone else stopped the task: "+stop.Words)
-	case decisive.OutOfMemory:
-		verdict = failure(OutOfMemory, fmt.Sprintf("Container %q ran out of memory (%s); give it more", decisive.Name, decisive.Words))
-	case stop.Cause != Exited:
-		verdict = failure(StartFailed, "The task could not start: "+stop.Words)
-	case decisive.ExitCode == nil:
-		verdict = failure(ExitCode, fmt.Sprintf("Container %q stopped without an exit code: %s", decisive.Name, stop.Words))
-	case *decisive.ExitCode != 0:
-		verdict = failure(ExitCode, fmt.Sprintf("Container %q exited with code %d", decisive.Name, *decisive.ExitCode))
-	default:
-		verdict = Ending{Status: Succeeded, Message: "Exited with code 0."}
-	}
-	verdict.ExitCode = decisive.ExitCode
-	return verdict
-}
-
-// decisiveContainer returns the main container that best explains the stop.
-// When one fails, ECS kills the others, so a signal's code is weaker evidence.
-func decisiveContainer(stop *Stop, main []string) Container {
-	blame := func(c Container) int {
-		switch {
-		case c.ExitCode != nil && *c.ExitCode == 0:
-			return 0
-		case c.OutOfMemory:
-			return 4
-		case c.ExitCode == nil:
-			return 1
-		case *c.ExitCode == 137 || *c.ExitCode == 143:
-			return 2
-		}
-		return 3
-	}
-	decisive, most := Container{}, -1
-	for _, name := range main {
-		c := Container{Name: name}
-		if at := slices.IndexFunc(stop.Containers, func(c Container) bool { return c.Name == name }); at >= 0 {
-			c = stop.Containers[at]
-		}
-		if blame(c) > most {
-			decisive, most = c, blame(c)
-		}
-	}
-	// A child process can be killed for memory while its container exits 0.
-	decisive.OutOfMemory = decisive.OutOfMemory && most > 0
-	return decisive
 }

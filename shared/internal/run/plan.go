@@ -70,6 +70,8 @@ type Option struct {
 	LaunchType string `json:"launchType,omitempty"`
 	// Main names the containers that must exit 0.
 	Main []string `json:"main"`
+	// Sidecars names the other essential containers, such as a log router.
+	Sidecars []string `json:"sidecars,omitempty"`
 	// RunTask is the RunTask request, less what differs from launch to launch.
 	RunTask json.RawMessage `json:"runTask"`
 	// Definition is the RegisterTaskDefinition request of an inline definition,

@@ -1,6 +1,9 @@
 package run
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // Report is a run's status as users read it, in events and from the command
 // line. Its JSON is public: add to it, never change it.
@@ -10,6 +13,7 @@ type Report struct {
 	Version   int64             `json:"version"`
 	Status    Status            `json:"status"`
 	Reason    Reason            `json:"reason,omitempty"`
+	Cause     Cause             `json:"cause,omitempty"`
 	Message   string            `json:"message,omitempty"`
 	ExitCode  *int              `json:"exitCode,omitempty"`
 	Attempt   int               `json:"attempt"`
@@ -51,10 +55,13 @@ type Counts struct {
 // Report returns the run's status.
 func (r *Run) Report(stack string, p *Plan) Report {
 	report := Report{
-		ID: r.ID, Stack: stack, Version: r.Version, Status: r.Status, Reason: r.Reason, Message: r.Message,
+		ID: r.ID, Stack: stack, Version: r.Version, Status: r.Status, Reason: r.Reason, Cause: r.Cause, Message: r.Message,
 		ExitCode: r.ExitCode, Attempt: r.Attempt, Address: r.Address, Cluster: r.ClusterName(p),
 		Name: p.Name, StartedBy: p.StartedBy, RetryOf: p.RetryOf, Tags: p.Tags,
 		SubmittedAt: r.SubmittedAt.Time(), StartedAt: r.StartedAt.Time(), FinishedAt: r.FinishedAt.Time(),
+	}
+	if len(r.Moves) > 0 {
+		report.Message = strings.TrimSpace(report.Message + " " + r.Moves[len(r.Moves)-1].explain())
 	}
 	if r.Status == Waiting {
 		report.WaitingSince = r.WaitingSince.Time()
@@ -74,6 +81,16 @@ func (r *Run) Report(stack string, p *Plan) Report {
 		report.Counts = r.Counts(p, r.Array.Tally)
 	}
 	return report
+}
+
+// FirstTry reports whether the run is WAITING only for the answer to its first
+// launch. Its reason is then a placeholder, which is not worth telling anyone.
+func (r *Run) FirstTry() bool { return r.Status == Waiting && r.Message == "" && r.Unsettled() }
+
+// IsNewsAfter reports whether the run's status, or why it waits, differs from
+// what was last published.
+func (r *Run) IsNewsAfter(before *Run) bool {
+	return !r.FirstTry() && (before.FirstTry() || r.Status != before.Status || r.Reason != before.Reason || r.Cause != before.Cause)
 }
 
 // Counts returns an array's counts, given a tally of its members.

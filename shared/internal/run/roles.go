@@ -74,8 +74,11 @@ func (r *Run) shortUntil(p *Plan) Instant {
 		return 0
 	}
 	scalingOut := slices.ContainsFunc(r.Slots, func(s Slot) bool { return s.Phase == SlotUnplaced })
-	if r.starving(p) && !scalingOut {
+	switch starving := r.starving(p); {
+	case starving && !scalingOut:
 		return r.ShortSince.Add(min(p.LaunchTimeout, giveBackAfter))
+	case !starving && slices.ContainsFunc(r.Slots, func(s Slot) bool { return s.Phase == SlotStarting }):
+		return 0 // that task has a launchTimeout of its own, and relaunches
 	}
 	return r.ShortSince.Add(p.LaunchTimeout)
 }

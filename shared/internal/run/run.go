@@ -16,19 +16,29 @@ type Run struct {
 	Version int64 `json:"version"`
 
 	// Status is empty in a record that only remembers an early cancel.
-	Status   Status `json:"status,omitempty"`
-	Reason   Reason `json:"reason,omitempty"`
+	Status Status `json:"status,omitempty"`
+	Reason Reason `json:"reason,omitempty"`
+	// Cause is the shortage behind the reason NoCapacity.
+	Cause    Cause  `json:"cause,omitempty"`
 	Message  string `json:"message,omitempty"`
 	ExitCode *int   `json:"exitCode,omitempty"`
 	Attempt  int    `json:"attempt,omitempty"`
 
 	SubmittedAt Instant `json:"submittedAt,omitempty"`
 	// WaitingSince is when the attempt began. Placed is the part of the time
-	// since then that a task spent failing to start, and PausedFor the part
-	// that launching was paused: neither counts against maxWait.
+	// since then that went on failed starts and the pauses after failures, and
+	// PausedFor the part that launching was paused: neither counts against maxWait.
 	WaitingSince Instant       `json:"waitingSince,omitempty"`
 	Placed       time.Duration `json:"placed,omitempty"`
 	PausedFor    time.Duration `json:"pausedFor,omitempty"`
+	// FellBackAt is when the latest fallback came into force, and PausedBefore
+	// what PausedFor was then: the fallback's cluster has pauses of its own.
+	FellBackAt   Instant       `json:"fellBackAt,omitempty"`
+	PausedBefore time.Duration `json:"pausedBefore,omitempty"`
+	// AtLimitFor is how long the attempt has waited for its limit, apart from the
+	// present wait that began at AtLimitSince. No fallback would shorten that.
+	AtLimitSince Instant       `json:"atLimitSince,omitempty"`
+	AtLimitFor   time.Duration `json:"atLimitFor,omitempty"`
 	// ShortSince is when a role of a multi-role run fell below its min.
 	ShortSince Instant `json:"shortSince,omitempty"`
 	StartedAt  Instant `json:"startedAt,omitempty"`
@@ -46,6 +56,9 @@ type Run struct {
 	Option    int    `json:"option,omitempty"`
 	GiveBacks int    `json:"giveBacks,omitempty"`
 	Address   string `json:"address,omitempty"`
+
+	// Moves are the options whose task definition was deregistered.
+	Moves []Move `json:"moves,omitempty"`
 
 	// Line is where the run stands while it wants a launch.
 	Line LineID `json:"line,omitempty"`
@@ -104,6 +117,8 @@ type Slot struct {
 	TaskVersion int64   `json:"taskVersion,omitempty"`
 	TaskStatus  string  `json:"taskStatus,omitempty"`
 	PlacedAt    Instant `json:"placedAt,omitempty"`
+	// Stuck is set once the task has been starting for longer than launchTimeout.
+	Stuck bool `json:"stuck,omitempty"`
 	// Halting is set once ECS is stopping the task, so nobody asks again.
 	Halting      bool    `json:"halting,omitempty"`
 	MissingSince Instant `json:"missingSince,omitempty"`

@@ -49,7 +49,7 @@ func (m *machine) recheckAt() Instant {
 		return 0
 	case m.Status.Final() && !m.checked && !m.OwesCluster():
 		return m.now.Add(firstRecheck) // it is about to be published
-	case m.Status.Final(), m.Ending != nil, m.Array != nil, missing, m.checked && m.Unsettled():
+	case m.Status.Final(), m.Ending != nil, m.Array != nil, missing, len(m.ToStop()) > 0, m.checked && m.Unsettled():
 		return m.now.Add(time.Second) // every sweep
 	case m.anyLive():
 		return m.now.Add(min(max(m.now.Since(m.lastIntent()), firstRecheck), lastRecheck))

@@ -45,3 +45,30 @@ const (
 	Stopped        Reason = "Stopped"
 	Lost           Reason = "Lost"
 )
+
+// Cause is what kept ECS from running a task. Decisions go by it, never by the
+// sentence that people are shown.
+type Cause string
+
+// The shortages. A run waits these out, and its status names them.
+const (
+	CauseFull        Cause = "Full"
+	CauseNoInstances Cause = "NoInstances"
+	CauseConstraint  Cause = "Constraint"
+	CauseQuota       Cause = "Quota"
+	CauseNetwork     Cause = "Network"
+)
+
+// The refusals that a caller can sometimes get round.
+const (
+	CauseDenied             Cause = "Denied"
+	CauseDefinitionInactive Cause = "DefinitionInactive"
+	CauseDefinitionNotFound Cause = "DefinitionNotFound"
+	CauseClusterNotFound    Cause = "ClusterNotFound"
+	CauseTaskNotFound       Cause = "TaskNotFound"
+)
+
+// DefinitionGone reports whether ECS has no active revision under the name given.
+func (c Cause) DefinitionGone() bool {
+	return c == CauseDefinitionInactive || c == CauseDefinitionNotFound
+}

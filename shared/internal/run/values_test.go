@@ -60,10 +60,10 @@ func TestFits(t *testing.T) {
 
 func TestTheMainContainerThatFailedDecidesNotTheOneKilledForIt(t *testing.T) {
 	stop := &Stop{Containers: []Container{{Name: "a", ExitCode: new(143)}, {Name: "b", ExitCode: new(2)}, {Name: "c", ExitCode: new(0)}}}
-	if verdict := judge(stop, []string{"a", "b", "c"}); verdict.Reason != ExitCode || *verdict.ExitCode != 2 {
+	if verdict := judge(stop, &Option{Main: []string{"a", "b", "c"}}); verdict.Reason != ExitCode || *verdict.ExitCode != 2 {
 		t.Errorf("got %+v", verdict)
 	}
-	if verdict := judge(stop, []string{"c", "absent"}); verdict.Status != Failed {
+	if verdict := judge(stop, &Option{Main: []string{"c", "absent"}}); verdict.Status != Failed {
 		t.Errorf("a main container without an exit code gave %+v", verdict)
 	}
 }

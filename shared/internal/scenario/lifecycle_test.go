@@ -31,7 +31,7 @@ func TestARunIsPublishedAndLoggedAtEachStep(t *testing.T) {
 			t.Errorf("version %d follows %d", event.Version, events[i-1].Version)
 		}
 	}
-	if diff := cmp.Diff([]run.Status{run.Waiting, run.Starting, run.Running, run.Succeeded}, statuses); diff != "" {
+	if diff := cmp.Diff([]run.Status{run.Starting, run.Running, run.Succeeded}, statuses); diff != "" {
 		t.Error(diff)
 	}
 	task, final := s.tasks("a")[0], events[len(events)-1]

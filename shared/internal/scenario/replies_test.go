@@ -90,7 +90,7 @@ func TestEachReplyToRunTask(t *testing.T) {
 			s.AddSlots("batch", 1)
 			s.fail("RunTask", 1, c.reply)
 			tokens := s.tokens()
-			s.send(job("a"))
+			s.send(`{"id":"a","cluster":"batch","taskDefinition":"job:1"}`)
 			s.Pass(2 * time.Second)
 			s.is("a", c.want, c.words...)
 			if c.want == refused {

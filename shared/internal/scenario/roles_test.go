@@ -78,8 +78,8 @@ func TestHoweverAMultiRoleRunEndsNothingIsLeft(t *testing.T) {
 	}{
 		"the leader fails":        {runsFor(time.Minute, 2), forever, `"retries":0`, "FAILED ExitCode", 3},
 		"the leader cannot start": {localecs.Behaviour{StartError: "CannotPullContainerError: not found"}, forever, `"retries":0`, "FAILED StartFailed", 1},
-		"the leader is stuck":     {localecs.Behaviour{StuckPending: true}, forever, `"retries":0`, "FAILED LaunchTimeout", 1},
-		"the workers are stuck":   {forever, localecs.Behaviour{StuckPending: true}, `"retries":0`, "FAILED LaunchTimeout", 3},
+		"the leader is stuck":     {localecs.Behaviour{StuckPending: true}, forever, `"retries":0`, "FAILED LaunchTimeout", 4},
+		"the workers are stuck":   {forever, localecs.Behaviour{StuckPending: true}, `"startRetries":0`, "FAILED LaunchTimeout", 3},
 		"workers cannot start":    {forever, localecs.Behaviour{StartAfter: 5 * time.Second, StartError: "CannotPullContainerError: not found"}, `"retries":0`, "FAILED StartFailed", 3},
 		"workers keep failing":    {forever, runsFor(10*time.Second, 1), `"startRetries":1`, "FAILED ExitCode", 5},
 		"workers finish first":    {runsFor(time.Hour, 0), runsFor(10*time.Second, 0), `"retries":0`, "SUCCEEDED", 3},

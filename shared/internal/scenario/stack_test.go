@@ -18,6 +18,8 @@ import (
 type stack struct {
 	*sandbox.Sandbox
 	t *testing.T
+	// mayPanic is set by a test that provokes a panic in a handler.
+	mayPanic bool
 }
 
 func newStack(t *testing.T, parameters ...string) *stack {
@@ -39,6 +41,11 @@ func newStack(t *testing.T, parameters ...string) *stack {
 		}
 		box.Close()
 	})
+	box.OnLog = func(line []byte) {
+		if !s.mayPanic && strings.Contains(string(line), "panic: ") {
+			t.Errorf("a handler panicked: %s", line)
+		}
+	}
 	box.ECS.AddCluster(localecs.Cluster{Name: "batch"})
 	box.ECS.AddCluster(localecs.Cluster{Name: "default"})
 	s.must(box.AddDefinition("job", 0))

@@ -43,7 +43,7 @@ func TestEachWayThatATaskStops(t *testing.T) {
 			"User: arn:aws:sts::123456789012:assumed-role/r is not authorized to perform: ssm:GetParameters on resource: arn:aws:ssm:us-east-1:123456789012:parameter/p"),
 			false, "FAILED StartFailed", 1},
 		"an image named like a cause": {startFailure("CannotPullContainerError: failed to resolve ref example/timeout:typo: not found"), false, "FAILED StartFailed", 1},
-		"no such program":             {`{"stopCode":"TaskFailedToStart","containers":[{"name":"app","exitCode":127,"reason":"CannotStartContainerError: exec"}]}`, false, "FAILED StartFailed", 1},
+		"no such program":             {`{"stopCode":"TaskFailedToStart","containers":[{"name":"app","exitCode":127,"reason":"CannotStartContainerError: exec: executable file not found"}]}`, false, "FAILED StartFailed", 1},
 		"sidecar killed":              {exited(`{"name":"metrics","exitCode":137},{"name":"app","exitCode":0}`), true, "SUCCEEDED", 1},
 		"exit 3":                      {exited(`{"name":"metrics","exitCode":0},{"name":"app","exitCode":3}`), true, "FAILED ExitCode", 1},
 		"no exit code":                {exited(`{"name":"app"}`), true, "FAILED ExitCode", 1},
@@ -167,7 +167,7 @@ func TestDeadlines(t *testing.T) {
 		words  string
 	}{
 		"maxWait":       {`"maxWait":"2h"`, 0, localecs.Behaviour{}, 2 * time.Hour, "WAITING NoCapacity", "FAILED WaitTimeout", "No Container Instances"},
-		"launchTimeout": {`"retries":0`, 1, localecs.Behaviour{StuckPending: true}, 15 * time.Minute, "STARTING", "FAILED LaunchTimeout", "PENDING"},
+		"launchTimeout": {`"startRetries":0`, 1, localecs.Behaviour{StuckPending: true}, 15 * time.Minute, "STARTING", "FAILED LaunchTimeout", "PENDING"},
 		"timeout":       {`"timeout":"3h"`, 1, localecs.Behaviour{Forever: true}, 3 * time.Hour, "RUNNING", "FAILED Timeout", "3h"},
 	} {
 		t.Run(name, func(t *testing.T) {

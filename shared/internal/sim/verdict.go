@@ -152,13 +152,13 @@ func (s *story) failedFor(j *job, report run.Report, last *localecs.Task) bool {
 	case run.OutOfMemory:
 		return exitedWith(last, 137)
 	case run.Interrupted:
-		return started && !exited && (last.StopCode != "UserInitiated" || j.fallsBack)
-	case run.StartFailed:
-		return last.ARN != "" && !started
+		return started && !exited && (last.StopCode != "UserInitiated" || j.fallsBack || last.StartedAt.Sub(last.PlacedAt) >= launchTimeout)
+	case run.StartFailed: // never for a shortage
+		return last.ARN != "" && !started && !strings.Contains(report.Message, "InsufficientFreeAddresses")
 	case run.Timeout:
 		return j.timeout > 0 && started && !exited && last.StoppedAt.Sub(last.StartedAt) >= j.timeout
 	case run.LaunchTimeout:
-		return last.ARN != "" && !exited
+		return len(s.tasksOf(report.ID)) > startRetries && !exited
 	case run.WaitTimeout:
 		return !exited && report.FinishedAt.Sub(report.SubmittedAt) >= j.maxWait
 	case run.NameInUse:

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"bytes"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"ecsq/shared/internal/localaws/localecs"
 	"ecsq/shared/internal/localaws/localevents"
 	"ecsq/shared/internal/run"
+	"ecsq/shared/internal/sandbox"
 )
 
 // The promises, as violations name them.
@@ -37,6 +39,14 @@ func (s *story) startWatching() {
 		if j := s.jobOf(task); j != nil && !s.watch.known[task] {
 			s.watch.known[task] = true
 			s.checkNewTask(j, task)
+		}
+		if task.StopCode == "TaskFailedToStart" && task.LastStatus == "STOPPED" && s.ECS.FreeAddresses(sandbox.Subnet) == 0 {
+			s.Seen["full subnet"]++
+		}
+	}
+	s.OnLog = func(line []byte) {
+		if bytes.Contains(line, []byte("panic: ")) {
+			s.violate("panicked", "%s", line)
 		}
 	}
 	s.Events.DiscardPublished = true

@@ -7,6 +7,7 @@ import (
 
 	"ecsq/shared/internal/localaws"
 	"ecsq/shared/internal/localaws/wire"
+	"ecsq/shared/internal/sandbox"
 )
 
 // outageTime is long enough for ECS to forget a task and its token.
@@ -54,6 +55,13 @@ func (s *story) brewWeather() {
 	s.hookFaults()
 	for range s.dice.IntN(3) {
 		s.Clock.After(s.upTo(faultTime/2), pick(s, s.reclaimTask, s.loseHost))
+	}
+	if s.chance(0.25) {
+		s.ECS.SetAddresses(sandbox.Subnet, s.dice.IntN(3))
+		s.Clock.After(s.upTo(faultTime), func() { s.ECS.SetAddresses(sandbox.Subnet, 100) })
+	}
+	if s.chance(0.25) {
+		s.Clock.After(s.upTo(faultTime/2), func() { s.Clock.Go(s.retireRevision) })
 	}
 }
 
@@ -165,5 +173,17 @@ func (s *story) loseHost() {
 		s.ECS.TerminateInstance(s.instances[0])
 		s.instances, s.slots = s.instances[1:], s.slots-instanceSlots
 		s.Clock.After(s.upTo(faultTime/2), s.addInstance)
+	}
+}
+
+// retireRevision is a deploy: a new revision of the family, then the end of the old.
+func (s *story) retireRevision() {
+	s.Seen["retired revision"]++
+	err := s.AddDefinition("job", 0)
+	if err == nil {
+		_, err = s.ECS.Operations()["DeregisterTaskDefinition"]([]byte(`{"taskDefinition":"job:1"}`))
+	}
+	if err != nil {
+		s.violate("the story", "deploying: %v", err)
 	}
 }

@@ -67,7 +67,11 @@ func (s *story) furnish() error {
 	return err
 }
 
-const instanceSlots = 2
+const (
+	instanceSlots = 2
+	startRetries  = 1
+	launchTimeout = 3 * time.Minute
+)
 
 func (s *story) addInstance() {
 	s.instances, s.slots = append(s.instances, s.AddSlots("batch", instanceSlots)), s.slots+instanceSlots
@@ -93,7 +97,7 @@ func (s *story) writeJobs() {
 func (s *story) writeJob(id string) *job {
 	type object = map[string]any
 	j := &job{id: id, cancelled: map[string]bool{}, maxWait: pick(s, 5*time.Minute, 20*time.Minute, 90*time.Minute)}
-	request := object{"id": id, "maxWait": j.maxWait.Seconds(), "launchTimeout": "3m", "startRetries": 1, "priority": s.dice.IntN(2)}
+	request := object{"id": id, "maxWait": j.maxWait.Seconds(), "launchTimeout": launchTimeout.Seconds(), "startRetries": startRetries, "priority": s.dice.IntN(2)}
 	shortForm := object{"image": "example/app", "cpu": 1024, "memory": 2048}
 	var placement object
 	switch kind := s.dice.IntN(10); {
@@ -175,7 +179,8 @@ func (s *story) behave(task *localecs.Task) localecs.Behaviour {
 		does.StartError = "Timeout waiting for network interface provisioning to complete."
 	case roll < 8:
 		does.StartError = "CannotPullContainerError: failed to resolve ref example/app: not found"
-	case roll < 11:
+	case roll < 12:
+		s.Seen["stuck task"]++
 		does.StuckPending = true
 	case roll < 14:
 		does.Stop = &localecs.RawStop{StopCode: "TaskFailedToStart", StoppedReason: "TaskFailedToStart: RESOURCE:MEMORY"}

@@ -120,7 +120,7 @@ func (s *session) removeCluster(ctx context.Context, name string) error {
 
 func (s *session) deregister(ctx context.Context, definition string) error {
 	_, err := s.ecs.DescribeTaskDefinition(ctx, &ecs.DescribeTaskDefinitionInput{TaskDefinition: &definition})
-	if err != nil && ecsapi.StaleDefinition(words(err)) {
+	if err != nil && ecsapi.Classify(err).Cause.DefinitionGone() {
 		return nil // it was never registered
 	}
 	_, err = s.ecs.DeregisterTaskDefinition(ctx, &ecs.DeregisterTaskDefinitionInput{TaskDefinition: aws.String(definition)})

@@ -167,7 +167,7 @@ func (s *session) waitingRun(ctx context.Context) error {
 		return errors.New("the run fell back to Fargate without being seen as NoCapacity")
 	case launched:
 		s.record(waitingRunTried, held, "it waited with NoCapacity, then fell back to Fargate")
-	case report.Status == "" || hindered(report) && !ecsapi.NoInstances(report.Message):
+	case report.Status == "" || hindered(report) && report.Cause != run.CauseNoInstances:
 		return errors.New(describe(report))
 	default:
 		s.record(waitingRunTried, broken, "%s", describe(report))

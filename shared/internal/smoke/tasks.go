@@ -77,7 +77,7 @@ func (s *session) listed(ctx context.Context, a assumption, arn string, filter e
 // emptyCluster goes through ecsq's own classifier.
 func (s *session) emptyCluster(ctx context.Context) error {
 	got := ecsapi.New(s.AWS, s.Stack.Name).RunTask(ctx, new(s.oversized(s.name)))
-	if got.Outcome == run.Unknown || got.Outcome == run.Busy || strings.Contains(got.Words, "AccessDenied") {
+	if got.Outcome == run.Unknown || got.Outcome == run.Busy || got.Cause == run.CauseDenied {
 		return errors.New(got.Words)
 	}
 	s.judge(emptyClusterText, got.Outcome == run.NoRoom, "%s", got.Words)

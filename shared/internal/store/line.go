@@ -35,6 +35,10 @@ type Line struct {
 	MissedAt  run.Instant
 	Misses    int
 	NextTryAt run.Instant
+	// LateMissAt is when a task last stopped for want of room. RunTask takes such
+	// tasks, so for a while the line launches only Probes of them at a time.
+	LateMissAt run.Instant
+	Probes     int
 	// LeaseUntil is set while one invocation launches from the line until it misses.
 	LeaseUntil run.Instant
 }
@@ -48,6 +52,9 @@ func (l *Line) Settling(now run.Instant) bool { return now.Since(l.JoinedAt) < i
 // Ready reports whether it is time to ask ECS, and nobody is doing so.
 func (l *Line) Ready(now run.Instant) bool { return l.NextTryAt <= now && l.LeaseUntil <= now }
 
+// Probing reports whether the line's next tasks are likely to stop for want of room.
+func (l *Line) Probing(now run.Instant) bool { return now.Since(l.LateMissAt) < lineLinger }
+
 // Stale reports whether an empty line's item may be deleted.
 func (l *Line) Stale(now run.Instant) bool { return now.Since(l.JoinedAt) > lineLinger }
 
@@ -58,6 +65,7 @@ func decodeLine(id run.LineID, i item) *Line {
 		ID: id, Size: run.Size{CPU: i.int("cpu"), Memory: i.int("mib"), GPU: i.int("gpu")}, Fargate: i.int("fargate") == 1,
 		JoinedAt: i.instant("joinedAt"), EmptyAt: i.instant("emptyAt"), Cause: i.text("cause"), MissedAt: i.instant("missedAt"),
 		Misses: i.int("misses"), NextTryAt: i.instant("nextTryAt"), LeaseUntil: i.instant("leaseUntil"),
+		LateMissAt: i.instant("lateMissAt"), Probes: i.int("probes"),
 	}
 }
 
@@ -117,6 +125,17 @@ func (s *Store) Release(ctx context.Context, id run.LineID) (*Line, error) {
 // NoteMiss records what ECS said to a run of the line.
 func (s *Store) NoteMiss(ctx context.Context, id run.LineID, cause string) error {
 	return s.amend(ctx, id, "SET cause = :cause, missedAt = :now", item{":cause": text(cause), ":now": number(s.now())})
+}
+
+// NoteLateMiss records that a task of the line stopped for want of room.
+func (s *Store) NoteLateMiss(ctx context.Context, id run.LineID, cause string) error {
+	return s.amend(ctx, id, "SET cause = :cause, missedAt = :now, lateMissAt = :now, probes = :one",
+		item{":cause": text(cause), ":now": number(s.now()), ":one": number(1)})
+}
+
+// PlanProbes rests a line until a time, when it may launch so many.
+func (s *Store) PlanProbes(ctx context.Context, id run.LineID, n int, at run.Instant) error {
+	return s.amend(ctx, id, "SET probes = :n, nextTryAt = :at", item{":n": number(n), ":at": number(at)})
 }
 
 // BackOff is NoteMiss that also rests the line until a time.

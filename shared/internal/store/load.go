@@ -111,7 +111,11 @@ func (s *Store) assemble(ctx context.Context, record *Record, items map[string]i
 			record.Tally = record.Tally.Plus(decodeTally(i), 1)
 		}
 	}
-	return s.attachPlan(ctx, record, items[planPrefix+r.Nonce])
+	if err := s.attachPlan(ctx, record, items[planPrefix+r.Nonce]); err != nil {
+		return err
+	}
+	record.Plan = record.Plan.For(r)
+	return nil
 }
 
 func decodeTally(i item) run.Tally {

@@ -42,7 +42,7 @@ func (s *Store) Save(ctx context.Context, record *Record, next *run.Run) error {
 		return s.transact(ctx, append([]types.TransactWriteItem{{Put: put}}, others...), taken)
 	})
 	if err == nil {
-		record.Run, record.stored = next, next
+		record.Run, record.Plan, record.stored = next, record.Plan.For(next), next
 	}
 	return err
 }

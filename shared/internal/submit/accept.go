@@ -135,5 +135,5 @@ func (v *invocation) refuseName(ctx context.Context, record *store.Record, gate 
 		return store.ErrChanged // it has ended meanwhile, or is a double of this message
 	}
 	return v.Advance(ctx, record, run.Refuse{Reason: run.NameInUse, Words: fmt.Sprintf(
-		"The name %q is held by run %q; wait for that run to end or cancel it, then send this one under a new id", record.Plan.Name, state.LastHolder)})
+		"The name %q is held by run %q; wait for that run to end, or cancel it", record.Plan.Name, state.LastHolder)})
 }

@@ -32,10 +32,15 @@ func (a *account) asOf(sentAt run.Instant) accountView { return accountView{a, s
 
 func (a accountView) TaskDefinition(ctx context.Context, name string) (*types.TaskDefinition, error) {
 	notBefore := a.sentAt
-	if strings.Contains(name[strings.LastIndexByte(name, '/')+1:], ":") {
+	if namesRevision(name) {
 		notBefore = 0 // a revision never changes
 	}
 	return a.definitions.through(name, notBefore, a.Now(), func() (*types.TaskDefinition, error) { return a.ECS.TaskDefinition(ctx, name) })
+}
+
+// namesRevision reports whether a definition's name or ARN has more than a family.
+func namesRevision(name string) bool {
+	return strings.Contains(name[strings.LastIndexByte(name, '/')+1:], ":")
 }
 
 func (a accountView) Cluster(ctx context.Context, name string) (*types.Cluster, error) {

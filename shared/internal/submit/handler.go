@@ -82,12 +82,14 @@ func (s *submitter) handle(ctx context.Context, batch events.SQSEvent) (events.S
 	messages, jobs := make([]*message, len(batch.Records)), make([]func() error, len(batch.Records))
 	for i := range batch.Records {
 		messages[i] = v.open(&batch.Records[i])
-		jobs[i] = v.prepare(ctx, messages[i])
+		if err := engine.Contain(func() error { jobs[i] = v.prepare(ctx, messages[i]); return nil }); err != nil {
+			jobs[i] = func() error { return err }
+		}
 	}
 	s.Clock.Parallel(len(jobs), engine.Width, func(i int) {
 		if !s.HasTime(ctx, 0) {
 			messages[i].again = time.Second
-		} else if err := jobs[i](); err != nil {
+		} else if err := engine.Contain(jobs[i]); err != nil {
 			s.Log.Fault("", err)
 			messages[i].backOff(s.Random)
 		}

@@ -79,14 +79,16 @@ func (v *invocation) send(ctx context.Context, record *store.Record, slots []int
 	answered := run.Answered{Holder: holder, Answers: make([]run.Answer, len(held))}
 	noCluster := v.createCluster(ctx, record)
 	answered.ClusterReady = noCluster == nil
-	v.Clock.Parallel(len(held), len(held), func(i int) {
+	// A panic leaves its launch without an answer, to be repeated like any other.
+	v.Log.Fault(record.Run.ID, v.Parallel(len(held), len(held), func(i int) error {
 		if noCluster != nil {
 			answered.Answers[i] = *noCluster
 		} else {
 			answered.Answers[i] = v.runTask(ctx, record, held[i], turns[i])
 		}
 		answered.Answers[i].Launch = record.Run.LaunchOf(held[i])
-	})
+		return nil
+	}))
 	if err := v.Apply(ctx, record, answered); err != nil {
 		return attempt{asked: true}, err
 	}
@@ -137,12 +139,14 @@ func (v *invocation) runTask(ctx context.Context, record *store.Record, slot int
 	}
 	answer := v.ECS.RunTask(ctx, input)
 	switch {
-	case option.Family != "" && ecsapi.StaleDefinition(answer.Words):
+	case option.Family != "" && answer.Cause.DefinitionGone():
 		answer.Outcome = run.Doubtful
 		v.Log.Fault(r.ID, v.forgetRevision(ctx, option.Family, intent.Revision))
-	case r.Cluster != nil && ecsapi.NoCluster(answer.Words):
+	case answer.Cause.DefinitionGone():
+		return v.followFamily(ctx, record, slot, answer)
+	case r.Cluster != nil && answer.Cause == run.CauseClusterNotFound:
 		answer.Outcome = run.Doubtful // a new cluster can take a moment to show
-	case option.LaunchType != "" && ecsapi.NoInstances(answer.Words) && v.account.managedScaling(ctx, option.Cluster):
+	case option.LaunchType != "" && answer.Cause == run.CauseNoInstances && v.account.managedScaling(ctx, option.Cluster):
 		answer.Words += "; launchType bypasses the cluster's managed scaling, so leave it out or use capacityProviderStrategy"
 	}
 	return answer

@@ -86,6 +86,8 @@ func (v *invocation) queueUnless(ctx context.Context, err error, record *store.R
 // isFirst reports whether nobody stands ahead of a run in the line it wants.
 func (v *invocation) isFirst(ctx context.Context, line *store.Line, record *store.Record) (bool, error) {
 	switch {
+	case line.Probing(v.Now()): // the line launches a few at a time
+		return false, nil
 	case !line.Occupied():
 		return true, nil
 	case record.Run.Status != run.Waiting: // half a cluster is holding room

@@ -67,23 +67,24 @@ func (v *invocation) serve(ctx context.Context, line *store.Line, quota, width i
 // wave spends turns on the runs in a queue, and returns those that found none.
 func (v *invocation) wave(ctx context.Context, queue *queue, turns []time.Time, result *served) (unspent []time.Time, err error) {
 	var mu sync.Mutex
-	v.Clock.Parallel(len(turns), len(turns), func(i int) {
+	err = v.Parallel(len(turns), len(turns), func(i int) error {
 		failure := v.awaitTurn(ctx, turns[i])
 		mu.Lock()
 		blocked := result.blocked != nil
 		mu.Unlock()
 		if blocked || failure != nil {
-			return
+			return nil
 		}
 		tried, failure := v.spendTurn(ctx, queue)
 		mu.Lock()
 		defer mu.Unlock()
 		result.launched += tried.launched
-		if err = errors.Join(err, failure); tried.blocked != nil {
+		if tried.blocked != nil {
 			result.blocked = tried.blocked
 		} else if !tried.asked {
 			unspent = append(unspent, turns[i])
 		}
+		return failure
 	})
 	return unspent, err
 }
@@ -96,12 +97,18 @@ func (v *invocation) spendTurn(ctx context.Context, queue *queue) (attempt, erro
 		if record == nil {
 			return attempt{}, err
 		}
-		if aside, err := v.asideForGate(ctx, record); err != nil {
-			return attempt{}, engine.Doing(record, err)
-		} else if aside {
+		var tried attempt
+		aside := false
+		err = engine.Contain(func() (err error) {
+			if aside, err = v.asideForGate(ctx, record); err == nil && !aside {
+				tried, err = v.launch(ctx, record)
+			}
+			return err
+		})
+		if errors.Is(err, engine.ErrPanic) || aside && err == nil {
+			v.Log.Fault(record.Run.ID, err) // it must not block the rest
 			continue
 		}
-		tried, err := v.launch(ctx, record)
 		if record.Run.Line != queue.line {
 			v.nudgeLater(record.Run.Line) // its workers wait in another
 		}

@@ -62,7 +62,12 @@ func (v *invocation) wakeLine(ctx context.Context, m *message, id run.LineID, fl
 	if flowing {
 		width = maxWave
 	}
-	result, err := v.serve(ctx, line, math.MaxInt, width)
+	quota, probing := math.MaxInt, line.Probing(v.Now())
+	if probing { // a late miss meanwhile sets the next round back to one
+		quota = max(line.Probes, 1)
+		v.Log.Fault("", v.Store.PlanProbes(ctx, id, min(4*quota, 1<<16), v.Now().Add(longestRest)))
+	}
+	result, err := v.serve(ctx, line, quota, width)
 	if result.blocked != nil {
 		pause, restErr := v.rest(ctx, line, *result.blocked, result.launched)
 		if err = errors.Join(err, restErr); pause < longestRest {
@@ -75,7 +80,7 @@ func (v *invocation) wakeLine(ctx context.Context, m *message, id run.LineID, fl
 		return errors.Join(err, releaseErr)
 	case result.empty && !line.Settling(v.Now()):
 		return v.Store.NoteEmpty(ctx, line)
-	case result.blocked != nil || result.paused:
+	case result.blocked != nil || result.paused || probing:
 		return nil
 	case result.launched > 0 && !result.empty:
 		// Out of time. A new message, as a long line would outlast any one.
@@ -157,15 +162,14 @@ func (v *invocation) admitAt(ctx context.Context, gate run.Gate) (served, error)
 		return served{}, err
 	}
 	admitted := make([]bool, room)
-	failures := make([]error, room)
-	v.Clock.Parallel(room, engine.Width, func(i int) {
-		var record *store.Record
-		if record, failures[i] = queue.next(ctx); record != nil {
-			admitted[i] = true
-			_, failures[i] = v.offer(ctx, record)
+	err = v.Parallel(room, engine.Width, func(i int) error {
+		record, err := queue.next(ctx)
+		if admitted[i] = record != nil; admitted[i] {
+			_, err = v.offer(ctx, record)
 		}
+		return err
 	})
-	return served{empty: !slices.Contains(admitted, true) && queue.exhausted()}, errors.Join(failures...)
+	return served{empty: !slices.Contains(admitted, true) && queue.exhausted()}, err
 }
 
 // inTurnOrder sorts a scope's lines by their first runs. A line that has just

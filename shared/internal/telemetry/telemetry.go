@@ -34,9 +34,12 @@ func New(p platform.Platform, stack string) *Log {
 
 // Decision logs a decision about a run, as it is after that decision.
 func (l *Log) Decision(r *run.Run, note run.Note) {
-	attrs := []slog.Attr{slog.String("run", r.ID)}
+	attrs, reason := []slog.Attr{slog.String("run", r.ID)}, r.Reason
+	if r.FirstTry() {
+		reason = ""
+	}
 	for _, a := range []slog.Attr{
-		slog.String("status", string(r.Status)), slog.String("reason", string(r.Reason)),
+		slog.String("status", string(r.Status)), slog.String("reason", string(reason)), slog.String("cause", string(r.Cause)),
 		slog.String("task", note.Task), slog.String("detail", note.Words),
 	} {
 		if a.Value.String() != "" {

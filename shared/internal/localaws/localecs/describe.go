@@ -111,7 +111,7 @@ func (t *task) attachments() []attachment {
 	if vpc == nil || t.PlacedAt.IsZero() {
 		return []attachment{}
 	}
-	eni := attachment{Type: "ElasticNetworkInterface", Status: "PRECREATED", Details: []nameValue{{"subnetId", vpc.Subnets[0]}}}
+	eni := attachment{Type: "ElasticNetworkInterface", Status: "PRECREATED", Details: []nameValue{{"subnetId", t.subnetID()}}}
 	if t.address != "" {
 		eni.Status = "ATTACHED"
 		eni.Details = append(eni.Details, nameValue{"privateIPv4Address", t.address})

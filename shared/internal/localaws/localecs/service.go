@@ -52,6 +52,7 @@ type Service struct {
 	providers []string             // names of the capacity providers
 	instances map[string]*instance // by id
 	families  map[string][]*definition
+	subnets   map[string]*subnet
 	known     map[string]*task // by id, until ECS forgets them
 	history   []*Task
 
@@ -73,6 +74,7 @@ func New(clock *vtime.Scheduler, random *rand.Rand, emit func(detailType string,
 		providers:       []string{fargate, fargateSpot},
 		instances:       map[string]*instance{},
 		families:        map[string][]*definition{},
+		subnets:         map[string]*subnet{},
 		known:           map[string]*task{},
 		fargateCalls:    rate.NewLimiter(20, 20),
 		fargateLaunches: rate.NewLimiter(20, 100),

@@ -128,10 +128,7 @@ func (s *Service) place(t *task, host *instance) {
 	behaviour, status := s.behaviourOf(t), statusPending
 	if t.launch.definition.awsvpc() {
 		status = statusProvisioning
-		s.whileWanted(t, behaviour.StartAfter/2, func() {
-			t.address = s.addressOf(t)
-			s.advance(t, statusPending)
-		})
+		s.whileWanted(t, behaviour.StartAfter/2, func() { s.attach(t) })
 	}
 	if !behaviour.StuckPending {
 		s.whileWanted(t, behaviour.StartAfter, func() { s.start(t, behaviour) })
@@ -268,6 +265,9 @@ func (s *Service) finish(t *task, end RawStop) {
 	}
 	if t.launch.launchType == fargate {
 		s.fargateTasks--
+	}
+	if t.address != "" {
+		s.subnet(t.subnetID()).used--
 	}
 	host := t.host
 	if host != nil {

@@ -1,0 +1,56 @@
+package run
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+)
+
+// Move replaces one option of a run's plan, whose revision was deregistered, with
+// the same option planned for the family's active revision. It is stored in the
+// run, because a plan never changes and an array's members share theirs.
+type Move struct {
+	Role   int `json:"role,omitempty"`
+	Option int `json:"option,omitempty"`
+	// From is the revision that the run was accepted with.
+	From string `json:"from"`
+	To   Option `json:"to"`
+}
+
+// For returns the plan as a run follows it, which is p unless the run has moved.
+func (p *Plan) For(r *Run) *Plan {
+	if len(r.Moves) == 0 {
+		return p
+	}
+	moved := *p
+	moved.Roles = slices.Clone(p.Roles)
+	for _, move := range r.Moves {
+		role := &moved.Roles[move.Role]
+		role.Options = slices.Clone(role.Options)
+		role.Options[move.Option] = move.To
+	}
+	return &moved
+}
+
+// TaskDefinition returns the family:revision of a named definition, and "" for an inline one.
+func (o *Option) TaskDefinition() string {
+	var request struct{ TaskDefinition string }
+	_ = json.Unmarshal(o.RunTask, &request) // the plan wrote it
+	return request.TaskDefinition
+}
+
+func (m *machine) moveTo(slot, option int, to Option) {
+	role, _ := m.plan.Locate(slot)
+	move := Move{Role: role, Option: option, From: m.plan.Option(slot, option).TaskDefinition(), To: to}
+	m.Moves = slices.Clone(m.Moves)
+	if i := slices.IndexFunc(m.Moves, func(earlier Move) bool { return earlier.Role == role && earlier.Option == option }); i >= 0 {
+		move.From, m.Moves = m.Moves[i].From, slices.Delete(m.Moves, i, i+1)
+	}
+	m.Moves = append(m.Moves, move)
+	m.plan = m.plan.For(m.Run)
+	m.note(Note{Event: Moved, Words: move.explain()})
+}
+
+func (move Move) explain() string {
+	return fmt.Sprintf("Moved to %s, since %s was deregistered.", move.To.TaskDefinition(), move.From)
+}

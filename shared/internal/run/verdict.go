@@ -1,0 +1,91 @@
+package run
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// judge returns the verdict on a stopped task.
+func judge(stop *Stop, option *Option) Ending {
+	decisive := decisiveContainer(stop, option.Main)
+	var verdict Ending
+	switch {
+	case stop.Cause == Evicted:
+		verdict = failure(Interrupted, "The task was interrupted: "+stop.Words)
+	case stop.Cause == Recalled:
+		verdict = failure(Interrupted, "The task started just as ecsq stopped it, to use its fallback or because it was stuck")
+	case stop.Cause == Halted:
+		verdict = failure(Stopped, "Someone else stopped the task: "+stop.Words)
+	case decisive.OutOfMemory:
+		verdict = failure(OutOfMemory, fmt.Sprintf("Container %q ran out of memory (%s); give it more", decisive.Name, decisive.Words))
+	case stop.Cause != Exited:
+		verdict = failure(StartFailed, "The task could not start: "+stop.Words)
+	case decisive.ExitCode == nil:
+		verdict = failure(ExitCode, fmt.Sprintf("Container %q stopped without an exit code: %s", decisive.Name, stop.Words))
+	case *decisive.ExitCode != 0:
+		verdict = failure(ExitCode, fmt.Sprintf("Container %q exited with code %d", decisive.Name, *decisive.ExitCode))
+	default:
+		verdict = Ending{Status: Succeeded, Message: "Exited with code 0."}
+	}
+	named := ""
+	if verdict.Reason == ExitCode || verdict.Reason == OutOfMemory {
+		named = decisive.Name
+	}
+	if others := stop.failedContainers(option, named); others != "" {
+		verdict.Message = sentence(strings.TrimSuffix(verdict.Message, ".") + "; " + others)
+	}
+	verdict.ExitCode = decisive.ExitCode
+	return verdict
+}
+
+// decisiveContainer returns the main container that best explains the stop.
+// When one fails, ECS kills the others, so a signal's code is weaker evidence.
+func decisiveContainer(stop *Stop, main []string) Container {
+	blame := func(c Container) int {
+		switch {
+		case c.ExitCode != nil && *c.ExitCode == 0:
+			return 0
+		case c.OutOfMemory:
+			return 4
+		case c.ExitCode == nil:
+			return 1
+		case *c.ExitCode == 137 || *c.ExitCode == 143:
+			return 2
+		}
+		return 3
+	}
+	decisive, most := Container{}, -1
+	for _, name := range main {
+		c := Container{Name: name}
+		if at := slices.IndexFunc(stop.Containers, func(c Container) bool { return c.Name == name }); at >= 0 {
+			c = stop.Containers[at]
+		}
+		if blame(c) > most {
+			decisive, most = c, blame(c)
+		}
+	}
+	// A child process can be killed for memory while its container exits 0.
+	decisive.OutOfMemory = decisive.OutOfMemory && most > 0
+	return decisive
+}
+
+// mayHaveRun reports whether a main container may have run, in a task that was
+// never seen RUNNING. An exit that no other container explains may be its own.
+func (s *Stop) mayHaveRun(option *Option) bool {
+	mainExited := slices.ContainsFunc(s.Containers, func(c Container) bool { return c.ExitCode != nil && slices.Contains(option.Main, c.Name) })
+	return mainExited || s.Cause == Exited && s.failedContainers(option, "") == ""
+}
+
+// failedContainers names the essential containers that exited with another code
+// than 0, but for one that has been named already.
+func (s *Stop) failedContainers(option *Option, named string) string {
+	var failed []string
+	for _, c := range s.Containers {
+		essential := slices.Contains(option.Main, c.Name) || slices.Contains(option.Sidecars, c.Name)
+		if essential && c.Name != named && c.ExitCode != nil && *c.ExitCode != 0 {
+			failed = append(failed, fmt.Sprintf("container %q exited with code %d", c.Name, *c.ExitCode))
+		}
+	}
+	return strings.Join(failed, ", ")
+}
