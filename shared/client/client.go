@@ -93,11 +93,8 @@ func (c *Client) SubmitAll(ctx context.Context, requests [][]byte) ([]Receipt, e
 	parsed := make([]*request.Request, len(requests))
 	var faults []error
 	for i, body := range requests {
-		message, err := request.Parse(body)
-		if err == nil && message.Request == nil {
-			err = errors.New("cancel: use Client.Cancel for this")
-		}
-		if parsed[i] = message.Request; err != nil {
+		var err error
+		if parsed[i], err = parse(body); err != nil {
 			faults = append(faults, fmt.Errorf("%w (%d of %d): %s", ErrInvalid, i+1, len(requests), err.Error()))
 		}
 	}
@@ -107,9 +104,35 @@ func (c *Client) SubmitAll(ctx context.Context, requests [][]byte) ([]Receipt, e
 	sent, err := c.producer.Submit(ctx, parsed, nil)
 	var receipts []Receipt
 	for _, r := range sent {
-		receipts = append(receipts, Receipt{ID: r.ID, MessageID: r.MessageID, Repeat: r.Repeat, fingerprint: r.Fingerprint, sentAt: r.SentAt})
+		receipts = append(receipts, publicReceipt(r))
 	}
 	return receipts, public(err)
+}
+
+// ReceiptOf returns the receipt of a request that has just been sent to the queue
+// some other way, given SQS's MessageId. If the request's id belongs to a different
+// one, Wait then returns the refusal and not that other run.
+func (c *Client) ReceiptOf(request []byte, messageID string) (Receipt, error) {
+	parsed, err := parse(request)
+	if err == nil && messageID == "" {
+		err = errors.New("the message id is empty")
+	}
+	if err != nil {
+		return Receipt{}, fmt.Errorf("%w: %s", ErrInvalid, err.Error())
+	}
+	return publicReceipt(producer.ReceiptOf(parsed, messageID, c.producer.Now())), nil
+}
+
+func publicReceipt(r producer.Receipt) Receipt {
+	return Receipt{ID: r.ID, MessageID: r.MessageID, Repeat: r.Repeat, fingerprint: r.Fingerprint, sentAt: r.SentAt}
+}
+
+func parse(body []byte) (*request.Request, error) {
+	message, err := request.Parse(body)
+	if err == nil && message.Request == nil {
+		err = errors.New("cancel: use Client.Cancel for this")
+	}
+	return message.Request, err
 }
 
 // Status returns the present status of a run, or of an array's member "ID#N".
@@ -125,9 +148,9 @@ func (c *Client) Status(ctx context.Context, id string) (Status, error) {
 // failed or was refused is not an error: see Status.Status. Ending the context
 // ends the wait, not the run.
 //
-// For a run that was sent some other way, pass Receipt{ID: id}, with the
-// MessageID if it is known. Without it, Wait returns ErrNoRun if the run is not
-// recorded within a minute.
+// For a message that was sent some other way, pass its [Client.ReceiptOf].
+// Receipt{ID: id} stands for whichever run has the id; without a MessageID, Wait
+// returns ErrNoRun if none is recorded within a minute.
 func (c *Client) Wait(ctx context.Context, receipt Receipt) (Status, error) {
 	sent := producer.Receipt{ID: receipt.ID, MessageID: receipt.MessageID, Fingerprint: receipt.fingerprint, SentAt: receipt.sentAt}
 	reports, err := c.producer.Wait(ctx, []producer.Receipt{sent}, nil)

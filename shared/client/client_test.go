@@ -10,6 +10,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
 	"ecsq/shared/client"
 	"ecsq/shared/internal/localaws"
@@ -79,6 +80,18 @@ func TestSubmitWaitAndCancel(t *testing.T) {
 	}
 	if _, err := c.Submit(ctx, []byte(`{"id": "stuck", "image": "b"}`)); !errors.Is(err, client.ErrIDTaken) {
 		t.Errorf("a clash: %v", err)
+	}
+
+	for body, want := range map[string]string{
+		`{"id": "stuck", "image": "a", "launchType": "EC2"}`: client.Cancelled, `{"id": "stuck", "image": "b"}`: client.Failed,
+	} {
+		sent, err := sqs.NewFromConfig(cfg).SendMessage(ctx, &sqs.SendMessageInput{QueueUrl: new(outputs["QueueUrl"]), MessageBody: &body})
+		must(t, err)
+		receipt, err := c.ReceiptOf([]byte(body), *sent.MessageId)
+		must(t, err)
+		if status, err := c.Wait(ctx, receipt); err != nil || status.Status != want {
+			t.Errorf("%s, sent directly: %+v, %v", body, status, err)
+		}
 	}
 }
 

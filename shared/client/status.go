@@ -2,6 +2,7 @@ package client
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"ecsq/shared/internal/run"
@@ -35,10 +36,12 @@ type Status struct {
 	Attempt  int    `json:"attempt"`
 	Name     string `json:"name,omitempty"`
 	// Address is the private address of the task, or of a multi-role run's leader.
-	Address   string            `json:"address,omitempty"`
-	Cluster   string            `json:"cluster,omitempty"`
-	StartedBy string            `json:"startedBy,omitempty"`
-	RetryOf   string            `json:"retryOf,omitempty"`
+	Address   string `json:"address,omitempty"`
+	Cluster   string `json:"cluster,omitempty"`
+	StartedBy string `json:"startedBy,omitempty"`
+	RetryOf   string `json:"retryOf,omitempty"`
+	// RetriedBy are the ids of the first 50 runs whose RetryOf names this one.
+	RetriedBy []string          `json:"retriedBy,omitempty"`
 	Tags      map[string]string `json:"tags,omitempty"`
 	// Counts is set for an array.
 	Counts *Counts `json:"counts,omitempty"`
@@ -77,7 +80,7 @@ func statusOf(r run.Report) Status {
 	status := Status{
 		ID: r.ID, Stack: r.Stack, Version: r.Version, Status: string(r.Status), Reason: string(r.Reason), Cause: string(r.Cause), Message: r.Message,
 		ExitCode: r.ExitCode, Attempt: r.Attempt, Name: r.Name, Address: r.Address, Cluster: r.Cluster,
-		StartedBy: r.StartedBy, RetryOf: r.RetryOf, Tags: maps.Clone(r.Tags), Counts: (*Counts)(r.Counts),
+		StartedBy: r.StartedBy, RetryOf: r.RetryOf, RetriedBy: slices.Clone(r.RetriedBy), Tags: maps.Clone(r.Tags), Counts: (*Counts)(r.Counts),
 		SubmittedAt: r.SubmittedAt, WaitingSince: r.WaitingSince, NextTryAt: r.NextTryAt, StartedAt: r.StartedAt, FinishedAt: r.FinishedAt,
 	}
 	for _, task := range r.Tasks {

@@ -16,7 +16,7 @@ func (a *app) listCommand() *cobra.Command {
 		Use:     "list [SELECTORS]",
 		Aliases: []string{"ls"},
 		Short:   "List runs, newest first",
-		Long:    "Lists runs, newest first. An array is one line; --array lists its members.",
+		Long:    "Lists runs, newest first. An array is one line; --array lists its members, and\n--members those of every array.",
 		Example: `  ecsq list --status WAITING
   ecsq list --status FAILED --since 12h --tag team=ml
   ecsq list --array render --status FAILED --limit 0 --json`,
@@ -44,7 +44,7 @@ func (a *app) list(ctx context.Context, o operate.Operator, s *selectors, limit 
 	})
 	a.printRuns(table)
 	if err == nil && matched == 0 {
-		a.notes.Linef("No run matches.")
+		err = a.noMatch(s)
 	} else if limit > 0 && matched > limit {
 		a.notes.Linef("More than %d runs match; --limit 0 lists them all.", limit)
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 func (a *app) pauseCommand() *cobra.Command {
-	return a.pauseSwitch(operate.Operator.Pause, &cobra.Command{
+	return a.pauseSwitch(a.pause, &cobra.Command{
 		Use:   "pause",
 		Short: "Stop launching, for the stack or one cluster",
 		Long: `Stops launching. Requests are still accepted, running tasks go on, and so do cancels and
@@ -20,40 +20,50 @@ teardown. Time spent paused does not count against maxWait.`,
 	})
 }
 
-// pauseSwitch completes a command that changes the pauses and prints those left.
-func (a *app) pauseSwitch(change func(operate.Operator, context.Context, string) (run.Pauses, error), command *cobra.Command) *cobra.Command {
+func (a *app) pause(ctx context.Context, o operate.Operator, cluster string) error {
+	pauses, err := o.Pause(ctx, cluster)
+	if err != nil {
+		return err
+	}
+	if a.json {
+		a.out.JSON(map[string][]pauseJSON{"paused": pausesJSON(pauses)})
+	} else {
+		a.printPauses(pauses)
+	}
+	return nil
+}
+
+// pauseSwitch completes a command that changes the pause of a cluster, or of the stack.
+func (a *app) pauseSwitch(change func(ctx context.Context, o operate.Operator, cluster string) error, command *cobra.Command) *cobra.Command {
 	cluster := command.Flags().String("cluster", "", "only this ECS cluster")
 	command.Args, command.ValidArgsFunction = cobra.NoArgs, cobra.NoFileCompletions
 	command.RunE = a.connected(func(ctx context.Context, o operate.Operator, _ []string) error {
 		if err := request.CheckCluster(*cluster); err != nil && *cluster != "" {
 			return usagef("--cluster %w", err)
 		}
-		pauses, err := change(o, ctx, request.ClusterName(*cluster))
-		if err == nil {
-			a.printPauses(pauses)
-		}
-		return err
+		return change(ctx, o, request.ClusterName(*cluster))
 	})
 	return command
 }
 
-func (a *app) printPauses(pauses run.Pauses) {
-	type pause struct {
-		Cluster string    `json:"cluster,omitempty"`
-		Since   time.Time `json:"since"`
+type pauseJSON struct {
+	Cluster string    `json:"cluster,omitempty"`
+	Since   time.Time `json:"since"`
+}
+
+func pausesJSON(pauses run.Pauses) []pauseJSON {
+	all := []pauseJSON{}
+	for _, p := range pauses {
+		all = append(all, pauseJSON{Cluster: p.Cluster, Since: p.From.Time()})
 	}
-	switch {
-	case a.json:
-		all := []pause{}
-		for _, p := range pauses {
-			all = append(all, pause{Cluster: p.Cluster, Since: p.From.Time()})
-		}
-		a.out.JSON(map[string][]pause{"paused": all})
-	case len(pauses) == 0:
+	return all
+}
+
+func (a *app) printPauses(pauses run.Pauses) {
+	if len(pauses) == 0 {
 		a.out.Linef("Nothing is paused.")
-	default:
-		for _, p := range pauses {
-			a.out.Linef("Launching is paused for %s, since %s.", operate.Paused(p), spellTime(p.From.Time(), time.Now()))
-		}
+	}
+	for _, p := range pauses {
+		a.out.Linef("Launching is paused for %s, since %s.", operate.Paused(p), spellTime(p.From.Time(), time.Now()))
 	}
 }

@@ -68,6 +68,9 @@ func details(r run.Report, now time.Time) [][]term.Cell {
 	add("Address", r.Address)
 	add("Started by", r.StartedBy)
 	add("Retry of", r.RetryOf)
+	for _, id := range r.RetriedBy {
+		add("Retried by", id)
+	}
 	for _, key := range slices.Sorted(maps.Keys(r.Tags)) {
 		add("Tag", key+"="+r.Tags[key])
 	}

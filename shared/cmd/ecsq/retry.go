@@ -2,12 +2,10 @@ package main
 
 import (
 	"context"
-	"errors"
 
 	"github.com/spf13/cobra"
 
 	"ecsq/shared/internal/operate"
-	"ecsq/shared/internal/request"
 )
 
 type retryOptions struct {
@@ -22,7 +20,8 @@ func (a *app) retryCommand() *cobra.Command {
 		Use:   "retry ID... | SELECTORS",
 		Short: "Send ended runs again; of an array, only the failed members",
 		Long: `Sends each run's request again as a new run, with retryOf set, and prints the new ids.
-The retry of an array is an array of the members that failed, under their old indexes.`,
+The retry of an array is an array of the members that failed, under their old indexes,
+less those that have succeeded in another retry or are still under way in one.`,
 		Example: `  ecsq retry render --wait
   ecsq retry --reason Interrupted --since 2h`,
 		Args: options.orIDs,
@@ -49,17 +48,12 @@ func (a *app) retry(ctx context.Context, o operate.Operator, args []string, opti
 	if options.id != "" && len(ids) > 1 {
 		return usagef("--id names one new run, and there are %d to retry", len(ids))
 	}
-	var requests []*request.Request
-	for _, id := range ids {
-		again, err := o.RetryRequest(ctx, id, options.id, options.cancelled)
-		if unfit, ok := errors.AsType[operate.Unfit](err); ok && len(args) == 0 {
-			a.notes.Linef("skipped: %s", unfit)
-			continue
-		}
-		if err != nil {
-			return err
-		}
-		requests = append(requests, again)
+	requests, err := o.RetryRequests(ctx, ids, operate.RetryOptions{
+		NewID: options.id, Cancelled: options.cancelled, Selected: len(args) == 0,
+		Notice: func(text string) { a.notes.Linef("%s", text) },
+	})
+	if err != nil {
+		return err
 	}
 	return a.sendAndReport(ctx, o, requests, options.wait)
 }

@@ -19,6 +19,8 @@ import (
 type selectors struct {
 	statuses, reasons, tags []string
 	since, array            string
+	// These two pick no run by themselves.
+	members, requireMatch bool
 }
 
 func (s *selectors) addTo(command *cobra.Command) {
@@ -28,6 +30,8 @@ func (s *selectors) addTo(command *cobra.Command) {
 	flags.StringVar(&s.since, "since", "", "select runs sent since then: 90m, 2d, 2027-01-04 or an RFC 3339 time")
 	flags.StringArrayVar(&s.tags, "tag", nil, "select runs with this `KEY=VALUE` tag; repeat to require several")
 	flags.StringVar(&s.array, "array", "", "select among the members of the array with this `ID`")
+	flags.BoolVar(&s.members, "members", false, "select among the members of arrays too")
+	flags.BoolVar(&s.requireMatch, "require-match", false, "exit 1 if the selectors pick no run")
 	// These fail only for a flag that does not exist.
 	_ = command.RegisterFlagCompletionFunc("status", cobra.FixedCompletions(words(operate.Statuses), cobra.ShellCompDirectiveNoFileComp))
 	_ = command.RegisterFlagCompletionFunc("reason", cobra.FixedCompletions(words(operate.Reasons), cobra.ShellCompDirectiveNoFileComp))
@@ -39,7 +43,7 @@ func (s *selectors) given() bool {
 }
 
 func (s *selectors) parse(now time.Time) (selector operate.Selector, err error) {
-	selector.Array = s.array
+	selector.Array, selector.Members = s.array, s.members
 	if selector.Statuses, err = oneOf("--status", s.statuses, operate.Statuses); err != nil {
 		return selector, err
 	}
@@ -66,6 +70,9 @@ func (s *selectors) valid(command *cobra.Command, args []string) error {
 func (s *selectors) orIDs(command *cobra.Command, ids []string) error {
 	if s.given() == (len(ids) > 0) {
 		return usagef("give either run ids or selectors: --status, --reason, --since, --tag, --array")
+	}
+	if s.members && len(ids) > 0 {
+		return usagef("--members goes with selectors; for the members of one array, use --array ID")
 	}
 	if err := runIDs(command, ids); err != nil {
 		return err
@@ -106,9 +113,22 @@ func (a *app) ids(ctx context.Context, o operate.Operator, ids []string, s *sele
 		return true
 	})
 	if err == nil && len(ids) == 0 {
-		a.notes.Linef("No run matches.")
+		err = a.noMatch(s)
 	}
 	return ids, err
+}
+
+// noMatch says that the selectors picked nothing, and which flags bear on that.
+func (a *app) noMatch(s *selectors) error {
+	a.notes.Linef("No run matches.")
+	if !s.members && s.array == "" {
+		a.notes.Linef("The members of arrays were left out; --members includes them.")
+	}
+	if s.requireMatch {
+		return exitFailed
+	}
+	a.notes.Linef("With --require-match, finding none exits 1.")
+	return nil
 }
 
 func words[T ~string](values []T) []string {

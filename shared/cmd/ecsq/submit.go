@@ -29,16 +29,25 @@ A file holds JSON, a JSON array, JSON Lines or YAML; "-" is standard input.`,
 	return command
 }
 
-func (a *app) submit(ctx context.Context, files []string, wait bool) error {
+// readRequests reads files that may hold no cancel.
+func readRequests(files []string) ([]*request.Request, error) {
 	entries, err := readFiles(files)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	requests := make([]*request.Request, len(entries))
 	for i, e := range entries {
 		if requests[i] = e.Request; e.Request == nil {
-			return usagef("%s: this is a cancel; send it with `ecsq cancel`", e.where)
+			return nil, usagef("%s: this is a cancel; send it with `ecsq cancel`", e.where)
 		}
+	}
+	return requests, nil
+}
+
+func (a *app) submit(ctx context.Context, files []string, wait bool) error {
+	requests, err := readRequests(files)
+	if err != nil {
+		return err
 	}
 	o, err := a.connect(ctx)
 	if err != nil {

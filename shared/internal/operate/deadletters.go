@@ -77,8 +77,8 @@ func receiptOf(body, messageID string) producer.Receipt {
 	message, err := request.Parse([]byte(body))
 	if refusal, refused := errors.AsType[*request.Refusal](err); refused && refusal.ID != "" {
 		receipt.ID = refusal.ID
-	} else if message.Request != nil && message.Request.ID != "" {
-		receipt.ID = message.Request.ID
+	} else if message.Request != nil {
+		return producer.ReceiptOf(message.Request, messageID, 0)
 	}
 	return receipt
 }

@@ -5,6 +5,7 @@ package operate
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"ecsq/shared/internal/producer"
 	"ecsq/shared/internal/run"
@@ -27,11 +28,15 @@ func (o Operator) Pause(ctx context.Context, cluster string) (run.Pauses, error)
 }
 
 // Resume ends a cluster's pause, or every pause if cluster is "", and wakes the
-// lines that may now launch. It returns the pauses that remain in force.
-func (o Operator) Resume(ctx context.Context, cluster string) (run.Pauses, error) {
-	pauses, err := o.Store.EditPauses(ctx, func(ps run.Pauses) run.Pauses { return ps.End(cluster, o.Now()) })
+// lines that may now launch. It returns the pauses that it ended, and those that
+// remain in force.
+func (o Operator) Resume(ctx context.Context, cluster string) (ended, left run.Pauses, err error) {
+	pauses, err := o.Store.EditPauses(ctx, func(ps run.Pauses) run.Pauses {
+		ended = slices.DeleteFunc(InForce(ps), func(p run.Pause) bool { return cluster != "" && p.Cluster != cluster })
+		return ps.End(cluster, o.Now())
+	})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	lines, err := o.Store.Lines(ctx, "") // a gate's line holds runs of any cluster
 	if err == nil {
@@ -50,7 +55,7 @@ func (o Operator) Resume(ctx context.Context, cluster string) (run.Pauses, error
 	if err != nil {
 		err = errors.Join(errors.New("resumed, but launches start only with the next sweep, within a minute"), err)
 	}
-	return InForce(pauses), err
+	return ended, InForce(pauses), err
 }
 
 // InForce returns the pauses that have not ended.

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -19,7 +18,6 @@ import (
 	"ecsq/shared/internal/operate"
 	"ecsq/shared/internal/producer"
 	"ecsq/shared/internal/producer/producertest"
-	"ecsq/shared/internal/request"
 	"ecsq/shared/internal/run"
 )
 
@@ -62,11 +60,19 @@ func TestSelect(t *testing.T) {
 		"stuck array bad":         {Since: sent[1]},
 		"stuck":                   {Since: sent[3], Live: true},
 		"array#3 array#5 array#6": {Array: "array"},
-		"array#5":                 {Array: "array", Statuses: []run.Status{run.Cancelled}},
+		"stuck array array#3 array#5 array#6 bad ok": {Members: true},
+		"stuck array array#3 array#6":                {Members: true, Live: true},
+		"array#5":                                    {Array: "array", Statuses: []run.Status{run.Cancelled}},
 	} {
 		if got := selected(t, o, selector, 0); got != want {
 			t.Errorf("%+v selects %q, want %q", selector, got, want)
 		}
+	}
+	if got := selected(t, o, operate.Selector{Members: true, Statuses: []run.Status{run.Cancelled}}, 0); got != "array#5" {
+		t.Errorf("the cancelled members are %q", got)
+	}
+	if got := selected(t, o, operate.Selector{Members: true}, 3); got != "stuck array array#3" {
+		t.Errorf("told to stop among members, it selects %q", got)
 	}
 	if _, unfit := errors.AsType[operate.Unfit](o.Select(t.Context(), operate.Selector{Array: "ok"}, nil)); !unfit {
 		t.Error("a plain run has members")
@@ -92,44 +98,6 @@ func TestSelectReadsLittleOfALargeBacklog(t *testing.T) {
 	}
 }
 
-func TestRetry(t *testing.T) {
-	r, o := setUp(t)
-	r.ECS.Script = func(task *localecs.Task) localecs.Behaviour {
-		index, _ := strconv.Atoi(task.Env["ECSQ_INDEX"])
-		return localecs.Behaviour{RunFor: time.Second, Forever: index == 4, ExitCode: index % 2}
-	}
-	receipts := r.Submit(`{"id": "a", "image": "x", "count": 5, "env": {"K": "v"}}`, `{"id": "fine", "image": "x", "indexes": [0, 2]}`, `{"id": "plain", "image": "x"}`)
-	r.Pass(time.Minute)
-	for id, words := range map[string]string{"a": "still RUNNING", "fine": "no member"} {
-		if _, err := o.RetryRequest(t.Context(), id, "", false); err == nil || !strings.Contains(err.Error(), words) {
-			t.Errorf("retry of %s: %v", id, err)
-		}
-	}
-	r.Must(o.Cancel(t.Context(), "a#4"))
-	r.Wait(receipts)
-	for _, c := range []struct {
-		id        string
-		cancelled bool
-		want      []int
-	}{{"a", false, []int{1, 3}}, {"a", true, []int{1, 3, 4}}, {"a#2", false, []int{2}}, {"plain", false, nil}} {
-		again, err := o.RetryRequest(t.Context(), c.id, "", c.cancelled)
-		r.Must(err)
-		if !slices.Equal(again.Indexes, c.want) || again.RetryOf != c.id || again.ID != "" {
-			t.Errorf("%+v is retried as %s", c, again.JSON())
-		}
-	}
-
-	again, err := o.RetryRequest(t.Context(), "a", "second", false)
-	r.Must(err)
-	r.ECS.Script = nil
-	receipts, err = o.Submit(t.Context(), []*request.Request{again}, nil)
-	r.Must(err)
-	last := r.Wait(receipts)[0]
-	if task := r.ECS.Tasks()[len(r.ECS.Tasks())-1]; last.ID != "second" || last.Counts.Succeeded != 2 || task.Env["K"] != "v" {
-		t.Errorf("the retry ended %+v, with env %v", last, task.Env)
-	}
-}
-
 func TestResumeLaunchesAtOnce(t *testing.T) {
 	r, o := setUp(t)
 	r.ECS.AddCluster(localecs.Cluster{Name: "other"})
@@ -139,13 +107,16 @@ func TestResumeLaunchesAtOnce(t *testing.T) {
 		r.Submit(fmt.Sprintf(`{"id": %q, "cluster": %[1]q, "image": "a"}`, cluster))
 	}
 	r.Pass(10*time.Minute + 10*time.Second) // just after a sweep
-	left, err := o.Resume(t.Context(), "other")
+	ended, left, err := o.Resume(t.Context(), "other")
 	r.Must(err)
 	r.Pass(3 * time.Second)
 	if tasks := r.ECS.Tasks(); len(left) != 1 || left[0].Cluster != "default" || len(tasks) != 1 || tasks[0].Cluster != "other" {
 		t.Fatalf("after resuming one cluster, %+v is paused and there are %d tasks", left, len(tasks))
 	}
-	left, err = o.Resume(t.Context(), "")
+	if len(ended) != 1 || ended[0].Cluster != "other" {
+		t.Errorf("resuming one cluster ended %+v", ended)
+	}
+	_, left, err = o.Resume(t.Context(), "")
 	r.Must(err)
 	if r.Pass(3 * time.Second); len(left) != 0 || len(r.ECS.Tasks()) != 2 {
 		t.Errorf("after resuming all, %+v is paused and there are %d tasks", left, len(r.ECS.Tasks()))

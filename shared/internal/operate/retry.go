@@ -3,41 +3,184 @@ package operate
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"slices"
 
+	"ecsq/shared/internal/producer"
 	"ecsq/shared/internal/request"
 	"ecsq/shared/internal/run"
 	"ecsq/shared/internal/store"
 )
 
-// RetryRequest returns an ended run's request as a new one, under newID if that
-// is set. For an array it covers the members that failed, and the cancelled ones
-// if asked.
-func (o Operator) RetryRequest(ctx context.Context, id, newID string, alsoCancelled bool) (*request.Request, error) {
-	record, err := o.Find(ctx, id)
+// RetryOptions say how to retry runs.
+type RetryOptions struct {
+	// NewID, if set, is the id of the one new run.
+	NewID string
+	// Cancelled adds an array's cancelled members to its failed ones.
+	Cancelled bool
+	// Selected is set if selectors picked the runs. One that can't be retried, or
+	// need not be, is then skipped. A run that is named is an error, or is sent.
+	Selected bool
+	// Notice is told what is left out, and what may not be meant.
+	Notice func(text string)
+}
+
+// retrier makes the requests of one command.
+type retrier struct {
+	*history
+	RetryOptions
+	// sending has the run that each piece of work is about to be sent again for.
+	sending map[work]string
+}
+
+// RetryRequests returns the requests of ended runs as new ones. That of an array
+// has the members that failed, less those that another retry has taken care of.
+func (o Operator) RetryRequests(ctx context.Context, ids []string, options RetryOptions) ([]*request.Request, error) {
+	r := retrier{history: newHistory(o), RetryOptions: options, sending: map[work]string{}}
+	var requests []*request.Request
+	for _, id := range ids {
+		again, err := r.request(ctx, id)
+		if unfit, ok := errors.AsType[Unfit](err); ok && r.Selected {
+			r.Notice("skipped: " + string(unfit))
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		requests = append(requests, again)
+	}
+	for _, gap := range r.gaps() {
+		r.Notice(gap)
+	}
+	return requests, nil
+}
+
+func (r retrier) request(ctx context.Context, id string) (*request.Request, error) {
+	record, err := r.Find(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	var indexes []int
-	switch r := record.Run; {
-	case !r.Status.Final():
-		return nil, Unfit(fmt.Sprintf("%q is still %s; wait for it to end, or cancel it", id, r.Status))
-	case r.Reason == run.InvalidRequest:
-		return nil, Unfit(fmt.Sprintf("%q was refused, so its request is among the dead letters; see `ecsq dead-letters list`", id))
-	case r.Member != nil:
-		indexes = []int{r.Member.Index}
-	case r.Array != nil && r.Array.Opened > 0: // else it ended as a whole, before it had members
-		if indexes, err = o.indexesToRetry(ctx, record, alsoCancelled); err != nil {
+	if r.NewID != "" {
+		// A repeat of the command, which must not take its own retry for another.
+		if sent, err := r.Find(ctx, r.NewID); err == nil && sent.Plan.RetryOf == id {
+			return retryOf(id, r.NewID, sent.Plan.Request, nil)
+		} else if err != nil && !errors.Is(err, producer.ErrNoRun) {
 			return nil, err
 		}
 	}
-	return retryOf(id, newID, record.Plan.Request, indexes)
+	switch {
+	case !record.Run.Status.Final():
+		return nil, Unfit(fmt.Sprintf("%q is still %s; wait for it to end, or cancel it", id, record.Run.Status))
+	case record.Run.Reason == run.InvalidRequest:
+		return nil, Unfit(fmt.Sprintf("%q was refused, so its request is among the dead letters; see `ecsq dead-letters list`", id))
+	}
+	whole, err := retryOf(id, r.NewID, record.Plan.Request, nil)
+	if err != nil {
+		return nil, err
+	}
+	all := whole.Indexes
+	if all == nil {
+		for index := range whole.Count {
+			all = append(all, index)
+		}
+	}
+	var indexes []int
+	switch {
+	case record.Run.Member != nil:
+		indexes = []int{record.Run.Member.Index}
+		err = r.checkOne(ctx, record, indexes[0])
+	case all == nil:
+		return whole, r.checkOne(ctx, record, noIndex)
+	default:
+		if indexes, err = r.indexesToRetry(ctx, record, all); err == nil && len(indexes) == len(all) && !hasMembers(record) {
+			return whole, nil
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return retryOf(id, r.NewID, record.Plan.Request, indexes)
 }
 
-func (o Operator) indexesToRetry(ctx context.Context, parent *store.Record, alsoCancelled bool) (indexes []int, err error) {
-	err = o.members(ctx, parent, func(members []*store.Record) (bool, error) {
+// hasMembers is false for an array that ended as a whole, before it opened any.
+func hasMembers(record *store.Record) bool {
+	return record.Run.Array != nil && record.Run.Array.Opened > 0
+}
+
+// checkOne says if a plain run, or one member, does not need the retry.
+func (r retrier) checkOne(ctx context.Context, record *store.Record, index int) error {
+	id := record.Run.ID
+	found, err := r.trace(ctx, record, index)
+	if err != nil {
+		return err
+	}
+	switch why := r.claim(found, id); {
+	case why != "" && r.Selected:
+		return Unfit(fmt.Sprintf("%q is %s", id, why))
+	case why != "":
+		r.Notice(fmt.Sprintf("%q is %s; sending it again all the same", id, why))
+	case record.Run.Status == run.Succeeded:
+		r.Notice(fmt.Sprintf("%q succeeded; sending it again all the same", id))
+	}
+	return nil
+}
+
+// claim returns why work needs no retry, or else notes that it gets one for id.
+func (r retrier) claim(found trace, id string) (why string) {
+	switch {
+	case found.done != "":
+		return fmt.Sprintf("already done by the retry %q", found.done)
+	case found.live != "":
+		return fmt.Sprintf("still under way in the retry %q", found.live)
+	case r.sending[found.work] != "":
+		return fmt.Sprintf("covered by the retry of %q", r.sending[found.work])
+	}
+	r.sending[found.work] = id
+	return ""
+}
+
+func (r retrier) indexesToRetry(ctx context.Context, array *store.Record, candidates []int) (indexes []int, err error) {
+	id := array.Run.ID
+	if hasMembers(array) {
+		if candidates, err = r.failedMembers(ctx, array); err != nil {
+			return nil, err
+		}
+	}
+	traces := make([]trace, len(candidates))
+	err = r.Each(len(candidates), func(i int) (err error) {
+		traces[i], err = r.trace(ctx, array, candidates[i])
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	var reasons []string
+	skipped := map[string]int{}
+	for i, index := range candidates {
+		if why := r.claim(traces[i], id); why == "" {
+			indexes = append(indexes, index)
+		} else if skipped[why]++; !slices.Contains(reasons, why) {
+			reasons = append(reasons, why)
+		}
+	}
+	for _, why := range reasons {
+		r.Notice(fmt.Sprintf("leaving out %d of the members of %q: %s", skipped[why], id, why))
+	}
+	if indexes == nil {
+		return nil, Unfit(fmt.Sprintf("no member of %q is left to retry; to run one again, name it, as in %q", id, run.MemberID(id, candidates[0])))
+	}
+	return indexes, nil
+}
+
+func (r retrier) failedMembers(ctx context.Context, array *store.Record) (indexes []int, err error) {
+	id := array.Run.ID
+	if array.Run.Status == run.Succeeded {
+		return nil, Unfit(fmt.Sprintf("%q succeeded: no member failed, so there is none to retry", id))
+	}
+	err = r.members(ctx, array, func(members []*store.Record) (bool, error) {
 		for _, member := range members {
-			if status := member.Run.Status; status == run.Failed || status == run.Cancelled && alsoCancelled {
+			if status := member.Run.Status; status == run.Failed || status == run.Cancelled && r.Cancelled {
 				indexes = append(indexes, member.Run.Member.Index)
 			}
 		}
@@ -46,10 +189,10 @@ func (o Operator) indexesToRetry(ctx context.Context, parent *store.Record, also
 	switch {
 	case err != nil || indexes != nil:
 		return indexes, err
-	case parent.Run.Status == run.Cancelled:
-		return nil, Unfit(fmt.Sprintf("no member of %q failed; add --cancelled to send the cancelled ones again", parent.Run.ID))
+	case array.Run.Status == run.Cancelled:
+		return nil, Unfit(fmt.Sprintf("no member of %q failed; add --cancelled to send the cancelled ones again", id))
 	}
-	return nil, Unfit(fmt.Sprintf("no member of %q failed", parent.Run.ID))
+	return nil, Unfit(fmt.Sprintf("no member of %q failed", id))
 }
 
 func retryOf(id, newID string, original json.RawMessage, indexes []int) (*request.Request, error) {

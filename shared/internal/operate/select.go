@@ -26,8 +26,10 @@ type Selector struct {
 	Reasons  []run.Reason
 	Since    run.Instant
 	Tags     map[string]string
-	// Array picks among the members of this array, which are otherwise left out.
+	// Array picks among the members of this array alone.
 	Array string
+	// Members picks among the members of every array, as well as among the runs.
+	Members bool
 	// Live leaves out the runs that have ended.
 	Live bool
 }
@@ -60,17 +62,24 @@ var (
 // pageFunc takes a page of records.
 type pageFunc func([]*store.Record) (more bool, err error)
 
-// Select calls each with the selected runs until it says stop: newest first, or
-// an array's members by index. It reads indexes, which may lag by a moment.
+// Select calls each with the selected runs until it says stop: newest first, with
+// members after their array, by index. It reads indexes, which may lag by a moment.
 func (o Operator) Select(ctx context.Context, s Selector, each func(run.Report) (more bool)) error {
-	offer := func(records []*store.Record) (bool, error) {
+	// What members share with their array can rule them all out unread.
+	shared := Selector{Tags: s.Tags, Since: s.Since, Live: s.onlyLive()}
+	more := true
+	var offer pageFunc
+	offer = func(records []*store.Record) (bool, error) {
 		reports, err := o.Reports(ctx, records)
-		for _, report := range reports {
-			if s.Matches(report) && !each(report) {
-				return false, nil
+		for i := 0; i < len(reports) && more && err == nil; i++ {
+			if s.Matches(reports[i]) {
+				more = each(reports[i])
+			}
+			if more && s.Members && records[i].Run.Array != nil && shared.Matches(reports[i]) {
+				err = o.members(ctx, records[i], offer)
 			}
 		}
-		return err == nil, err
+		return more && err == nil, err
 	}
 	if s.Array != "" {
 		parent, err := o.Find(ctx, s.Array)

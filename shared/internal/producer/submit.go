@@ -1,6 +1,7 @@
 package producer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,6 +33,11 @@ func Receipts(ids []string) []Receipt {
 		receipts[i].ID = id
 	}
 	return receipts
+}
+
+// ReceiptOf returns the receipt of a request that was sent to the queue directly.
+func ReceiptOf(req *request.Request, messageID string, sentAt run.Instant) Receipt {
+	return Receipt{ID: cmp.Or(req.ID, messageID), MessageID: messageID, Fingerprint: req.Fingerprint(), SentAt: sentAt}
 }
 
 // Submit sends requests and returns a receipt for each. If an id is taken or a

@@ -22,6 +22,7 @@ type Report struct {
 	Cluster   string            `json:"cluster,omitempty"`
 	StartedBy string            `json:"startedBy,omitempty"`
 	RetryOf   string            `json:"retryOf,omitempty"`
+	RetriedBy []string          `json:"retriedBy,omitempty"`
 	Tags      map[string]string `json:"tags,omitempty"`
 	Counts    *Counts           `json:"counts,omitempty"`
 	Tasks     []TaskReport      `json:"tasks,omitempty"`
@@ -57,7 +58,7 @@ func (r *Run) Report(stack string, p *Plan) Report {
 	report := Report{
 		ID: r.ID, Stack: stack, Version: r.Version, Status: r.Status, Reason: r.Reason, Cause: r.Cause, Message: r.Message,
 		ExitCode: r.ExitCode, Attempt: r.Attempt, Address: r.Address, Cluster: r.ClusterName(p),
-		Name: p.Name, StartedBy: p.StartedBy, RetryOf: p.RetryOf, Tags: p.Tags,
+		Name: p.Name, StartedBy: p.StartedBy, RetryOf: p.RetryOf, RetriedBy: r.RetriedBy, Tags: p.Tags,
 		SubmittedAt: r.SubmittedAt.Time(), StartedAt: r.StartedAt.Time(), FinishedAt: r.FinishedAt.Time(),
 	}
 	if len(r.Moves) > 0 {

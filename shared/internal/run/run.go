@@ -79,6 +79,8 @@ type Run struct {
 	TaskTokens []string `json:"taskTokens,omitempty"`
 	// CancelUntil makes a request sent before then start out cancelled.
 	CancelUntil Instant `json:"cancelUntil,omitempty"`
+	// RetriedBy are the runs that repeat this one, oldest first.
+	RetriedBy []string `json:"retriedBy,omitempty"`
 }
 
 // Phase is how far a slot's current launch has come.

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"context"
 	"encoding/json"
@@ -21,8 +22,8 @@ const (
 	// A plan is written with an expiry, which saves a second write at the end and
 	// clears up after a crash between plan and state. Any write of the state
 	// renews it in time, and a live run is written every few hours.
-	planLife      = run.Retention + 10*24*time.Hour
-	planLifeFloor = run.Retention + 24*time.Hour
+	planLife   = run.Retention + 10*24*time.Hour
+	planMargin = 24 * time.Hour
 
 	// Plans are compressed when that can save a 1 KB write unit.
 	compressAbove = 940
@@ -75,7 +76,8 @@ func (s *Store) attachPlan(ctx context.Context, record *Record, found item) (err
 
 // keepPlan makes sure that the plan is stored and outlives the state.
 func (s *Store) keepPlan(ctx context.Context, record *Record, next *run.Run) error {
-	if !next.TakesID() || next.Member != nil || record.planExpires > s.now().Add(planLifeFloor) {
+	stateExpires := cmp.Or(next.ExpiresAt(), s.now().Add(run.Retention))
+	if !next.TakesID() || next.Member != nil || record.planExpires > stateExpires.Add(planMargin) {
 		return nil
 	}
 	expires := s.now().Add(planLife)

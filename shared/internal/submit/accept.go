@@ -90,6 +90,9 @@ func (v *invocation) admit(ctx context.Context, existing *store.Record, a arriva
 		}
 		a.plan, refusal = plan.Bare(a.request), &run.Refuse{Reason: run.LaunchRefused, Words: verdict.Words}
 	}
+	if err := v.noteRetry(ctx, a); err != nil {
+		return err
+	}
 	record, err := v.succeed(ctx, existing, a.plan, run.Arrival{ID: a.id, Fingerprint: a.request.Fingerprint(), SentAt: a.sentAt}, a.request.TaskToken)
 	if err != nil {
 		return err

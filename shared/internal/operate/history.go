@@ -1,0 +1,170 @@
+package operate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"ecsq/shared/internal/producer"
+	"ecsq/shared/internal/run"
+	"ecsq/shared/internal/store"
+)
+
+// noIndex stands for the work of a run that is no array.
+const noIndex = -1
+
+// work is what a run and all its retries try to get done. Of an array, it is
+// one index.
+type work struct {
+	original string
+	index    int
+}
+
+// trace is what later retries have made of some work.
+type trace struct {
+	work work
+	// done is a retry in which it succeeded, and live one in which it has not ended.
+	done, live string
+}
+
+// history follows retryOf and retriedBy from run to run. The members of an array
+// mostly lead to the same runs, so it keeps what it has read.
+type history struct {
+	Operator
+
+	mu      sync.Mutex
+	records map[string]*store.Record
+	unknown map[string]bool
+}
+
+func newHistory(o Operator) *history {
+	return &history{Operator: o, records: map[string]*store.Record{}, unknown: map[string]bool{}}
+}
+
+// trace looks at one index in every retry that was sent since a run: its own,
+// their retries, and those of the runs that it is itself a retry of.
+func (h *history) trace(ctx context.Context, from *store.Record, index int) (trace, error) {
+	queue, err := h.originals(ctx, from)
+	if err != nil {
+		return trace{}, err
+	}
+	found, originals := trace{work: work{queue[len(queue)-1].Run.ID, index}}, len(queue)
+	for i := 0; i < len(queue); i++ {
+		whole := queue[i]
+		part, err := h.part(ctx, whole, index)
+		if err != nil {
+			return trace{}, err
+		}
+		if part == nil {
+			continue
+		}
+		switch status := part.Run.Status; {
+		case i < originals || whole.Run.SubmittedAt < from.Run.SubmittedAt:
+		case status == run.Succeeded:
+			found.done = whole.Run.ID
+		case !status.Final():
+			found.live = whole.Run.ID
+		}
+		retries, err := h.retries(ctx, whole, part)
+		if err != nil {
+			return trace{}, err
+		}
+		for _, retry := range retries {
+			queue = appendNew(queue, retry)
+		}
+	}
+	return found, nil
+}
+
+// originals returns a run, the one that it is a retry of, and so on as far back
+// as they are recorded. An array stands for its member.
+func (h *history) originals(ctx context.Context, from *store.Record) (chain []*store.Record, err error) {
+	for record := from; record != nil && err == nil; {
+		next := record.Plan.RetryOf
+		if record.Run.Member != nil {
+			next, _, _ = run.SplitMemberID(record.Run.ID)
+		} else if longer := appendNew(chain, record); len(longer) > len(chain) {
+			chain = longer
+		} else {
+			break // requests may name each other
+		}
+		sentAt := record.Run.SubmittedAt
+		if record, err = h.load(ctx, next); record != nil && record.Run.SubmittedAt > sentAt {
+			break // the id has expired, and is another run's now
+		}
+	}
+	if len(chain) == 0 {
+		chain = append(chain, from)
+	}
+	return chain, err
+}
+
+// part returns the member of an array that has an index, or nil if it has none.
+// Any other run does its work itself.
+func (h *history) part(ctx context.Context, whole *store.Record, index int) (*store.Record, error) {
+	if whole.Run.Array == nil || index == noIndex {
+		return whole, nil
+	}
+	position, exists := whole.Plan.PositionOf(index)
+	if !exists {
+		return nil, nil
+	}
+	return h.member(ctx, whole, position)
+}
+
+// retries returns the runs that repeat a run, or one part of it.
+func (h *history) retries(ctx context.Context, whole, part *store.Record) (retries []*store.Record, err error) {
+	for _, original := range []*run.Run{whole.Run, part.Run} {
+		if len(original.RetriedBy) == run.MaxRetriedBy {
+			h.lacks(fmt.Sprintf("only the first %d retries of %q are recorded, so what later ones did may run again", run.MaxRetriedBy, original.ID))
+		}
+		for _, id := range original.RetriedBy {
+			switch retry, err := h.load(ctx, id); {
+			case err != nil:
+				return nil, err
+			case retry == nil:
+				h.lacks(fmt.Sprintf("the retry %q is not recorded; if it has expired, what it did may run again", id))
+			case retry.Plan.RetryOf == whole.Run.ID, retry.Plan.RetryOf == part.Run.ID:
+				retries = append(retries, retry)
+			}
+		}
+	}
+	return retries, nil
+}
+
+// load returns nil if no run is recorded under the id.
+func (h *history) load(ctx context.Context, id string) (*store.Record, error) {
+	h.mu.Lock()
+	record, known := h.records[id]
+	h.mu.Unlock()
+	if known || id == "" {
+		return record, nil
+	}
+	record, err := h.Find(ctx, id)
+	if err != nil && !errors.Is(err, producer.ErrNoRun) {
+		return nil, err
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.records[id] = record
+	return record, nil
+}
+
+func (h *history) lacks(gap string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.unknown[gap] = true
+}
+
+// gaps says what the traces so far could not tell.
+func (h *history) gaps() []string { return slices.Sorted(maps.Keys(h.unknown)) }
+
+func appendNew(records []*store.Record, record *store.Record) []*store.Record {
+	if slices.ContainsFunc(records, func(r *store.Record) bool { return r.Key == record.Key }) {
+		return records
+	}
+	return append(records, record)
+}

@@ -1,0 +1,16 @@
+package run
+
+import "slices"
+
+// MaxRetriedBy is how many retries a run points to. It keeps the first ones, so
+// that a repeated message never pushes another out.
+const MaxRetriedBy = 50
+
+// Retried records that the run with this id repeats this one.
+type Retried struct{ By string }
+
+func (r Retried) apply(m *machine) {
+	if m.Status != "" && r.By != m.ID && len(m.RetriedBy) < MaxRetriedBy && !slices.Contains(m.RetriedBy, r.By) {
+		m.RetriedBy = append(slices.Clip(m.RetriedBy), r.By) // clipped, as the earlier state shares the array
+	}
+}
