@@ -3,17 +3,17 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 
 	"ecsq/shared/internal/request"
 	"ecsq/shared/internal/requestfile"
 )
 
+// Reading stops after a page of problems, or sooner if the refused requests are
+// large, since those are slow to check.
 const (
-	maxFileBytes = 256 << 20
-	// maxFaults keeps a file with one mistake on every line from flooding the terminal.
-	maxFaults = 50
+	maxFaults       = 50
+	maxRefusedBytes = 1 << 20
 )
 
 // entry is a valid message and where it was written.
@@ -22,54 +22,54 @@ type entry struct {
 	where string
 }
 
-// readFiles returns the valid messages of the files, in which "-" is standard
-// input, and an error that names every problem of the others.
+// readFiles returns the entries that eachEntry finds, and its error.
 func readFiles(names []string) ([]entry, error) {
 	var entries []entry
+	err := eachEntry(names, func(e entry) { entries = append(entries, e) })
+	return entries, err
+}
+
+// eachEntry visits the valid messages of the files, in which "-" is standard
+// input, and returns an error that names the problems of the others.
+func eachEntry(names []string, visit func(entry)) error {
 	var faults []error
-	for _, name := range names {
-		documents, err := readDocuments(name)
-		if err != nil {
-			faults = append(faults, err)
-		}
-		for _, document := range documents {
-			message, err := request.Parse(document.Body)
-			refusal, refused := errors.AsType[*request.Refusal](err)
-			if !refused {
-				entries = append(entries, entry{Message: message, where: document.Where})
-				continue
-			}
+	refusedBytes := 0
+	enough := func() bool { return len(faults) > maxFaults || refusedBytes > maxRefusedBytes }
+	parse := func(document requestfile.Document) bool {
+		message, err := request.Parse(document.Body)
+		if refusal, refused := errors.AsType[*request.Refusal](err); refused {
+			refusedBytes += len(document.Body)
 			for _, problem := range refusal.Problems {
 				faults = append(faults, fmt.Errorf("%s: %s", document.Where, problem))
 			}
+		} else {
+			visit(entry{Message: message, where: document.Where})
 		}
+		return !enough()
 	}
-	if len(faults) > maxFaults {
-		faults = append(faults[:maxFaults], fmt.Errorf("and %d more problems", len(faults)-maxFaults))
+	for _, name := range names {
+		if err := readFile(name, parse); err != nil {
+			faults = append(faults, err)
+		}
+		if enough() {
+			faults = append(faults[:min(len(faults), maxFaults)], errors.New("stopped here; fix these problems to see any others"))
+			break
+		}
 	}
 	if faults != nil {
-		return entries, usage{errors.Join(faults...)}
+		return usage{errors.Join(faults...)}
 	}
-	return entries, nil
+	return nil
 }
 
-func readDocuments(name string) ([]requestfile.Document, error) {
-	file := os.Stdin
+func readFile(name string, visit func(requestfile.Document) bool) error {
 	if name == "-" {
-		name = "standard input"
-	} else {
-		var err error
-		if file, err = os.Open(name); err != nil {
-			return nil, err
-		}
-		defer file.Close()
+		return requestfile.Read("standard input", os.Stdin, visit)
 	}
-	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	file, err := os.Open(name)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if len(data) > maxFileBytes {
-		return nil, fmt.Errorf("%s is larger than %d MiB; split it, or send an array with \"count\"", name, maxFileBytes>>20)
-	}
-	return requestfile.Read(name, data)
+	defer file.Close()
+	return requestfile.Read(name, file, visit)
 }

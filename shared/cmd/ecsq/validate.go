@@ -20,19 +20,17 @@ A file holds JSON, a JSON array, JSON Lines or YAML; "-" is standard input.
 			if a.json {
 				show = a.out.JSON
 			}
-			entries, err := readFiles(files)
-			for _, e := range entries {
+			return eachEntry(files, func(e entry) {
 				if e.Request == nil {
 					show(map[string]string{"cancel": e.Cancel})
-					continue
+					return
 				}
 				e.Request.TaskToken = ""
 				show(json.RawMessage(e.Request.JSON()))
 				for _, warning := range e.Request.Warnings() {
 					a.notes.Linef("%s: warning: %s", e.where, warning)
 				}
-			}
-			return err
+			})
 		},
 	}
 }

@@ -44,7 +44,7 @@ func TestRefusals(t *testing.T) {
 		{etl + `"mainContainer": "x"`, "mainContainer", "it has app"},
 		{etl + `"overrides": {"containerOverrides": [{"name": "x"}]}`, "overrides.containerOverrides[0].name", "it has app"},
 		{`"taskDefinition": "pair", "command": ["x"]`, "mainContainer", "which of a, b"},
-		{`"taskDefinition": "pair", "env": {"A": "` + strings.Repeat("x", 4000) + `"}`, "env", "ECS's limit is 8192"},
+		{`"taskDefinition": "pair", "env": {"A": "` + strings.Repeat("x", 4000) + `"}`, "env", `ECS's limit is 8192, so pass large inputs by reference (the largest: the variable "A" with 8046)`},
 		{`"image": "a", "launchType": "EC2", "roles": [{"name": "l"}]`, "launchType", "DefaultCluster"},
 		{`"image": "a", "roles": [{"name": "l", "gpu": 1}]`, "roles[0].gpu", "DefaultCluster"},
 		{`"image": "a", "capacityProviderStrategy": [{"capacityProvider": "p"}], "roles": [{"name": "l"}]`, "capacityProviderStrategy", "DefaultCluster"},

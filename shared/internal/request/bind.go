@@ -2,6 +2,9 @@ package request
 
 import (
 	"cmp"
+	"fmt"
+	"maps"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -161,7 +164,8 @@ func gpusIn(requirements []types.ResourceRequirement) (count int) {
 }
 
 func (t *Task) checkLength(b Binding, problems *Problems) {
-	length := utf8.RuneCount(Wire(t.longest.Apply(b.Overrides, b.Main)))
+	overrides := t.longest.Apply(b.Overrides, b.Main)
+	length := utf8.RuneCount(Wire(overrides))
 	if length <= MaxOverridesLength {
 		return
 	}
@@ -171,8 +175,38 @@ func (t *Task) checkLength(b Binding, problems *Problems) {
 	} else if t.Overrides == nil && t.Command != nil {
 		key = "command"
 	}
-	problems.Add(t.Path(key), "the overrides come to %d characters as JSON, counting command, env and ecsq's own variables; ECS's limit is %d, so pass large inputs by reference",
-		length, MaxOverridesLength)
+	problems.Add(t.Path(key), "the overrides come to %d characters as JSON, counting command, env and ecsq's own variables; ECS's limit is %d, so pass large inputs by reference (the largest: %s)",
+		length, MaxOverridesLength, t.largestEntries(overrides))
+}
+
+// largestEntries names what takes the most room in overrides, without any value.
+func (t *Task) largestEntries(overrides *types.TaskOverride) string {
+	lengths := map[string]int{}
+	count := func(name string, value any) { lengths[name] += utf8.RuneCount(encode(value)) }
+	fields := wireValue(reflect.ValueOf(overrides)).(object)
+	for _, container := range objects(fields, "containerOverrides") {
+		for _, variable := range objects(container, "environment") {
+			if name := get[string](variable, "name"); t.longest[name] == "" {
+				count("the variable "+strconv.Quote(shorten(name, maxShownRunes)), variable)
+			}
+		}
+		for key, value := range container {
+			if key != "environment" && key != "name" {
+				count(key, value)
+			}
+		}
+	}
+	for key, value := range fields {
+		if key != "containerOverrides" {
+			count(key, value)
+		}
+	}
+	names := slices.SortedFunc(maps.Keys(lengths), func(a, b string) int { return cmp.Or(lengths[b]-lengths[a], cmp.Compare(a, b)) })
+	names = names[:min(len(names), 3)]
+	for i, name := range names {
+		names[i] = fmt.Sprintf("%s with %d", name, lengths[name])
+	}
+	return strings.Join(names, ", ")
 }
 
 func (t *Task) checkFargate(definition *ecs.RegisterTaskDefinitionInput, b Binding, problems *Problems) {

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/agnivade/levenshtein"
 )
 
 // retryReasons are the ways in which a run fails after its code has started.
@@ -107,22 +105,4 @@ func readRetryCause(word string) (any, error) {
 		return nil, fmt.Errorf("%w, or an exit code other than 0", err)
 	}
 	return reason, nil
-}
-
-// nearest returns the name most like the word, and whether it is near enough
-// to be a slip of the finger.
-func nearest(word string, names []string) (best string, near bool) {
-	word = fold(shorten(word, maxShownRunes))
-	least := math.MaxInt
-	for _, name := range names {
-		folded := fold(name)
-		distance := levenshtein.ComputeDistance(word, folded)
-		if min(len(word), len(folded)) >= 5 && (strings.HasPrefix(folded, word) || strings.HasPrefix(word, folded)) {
-			distance = min(distance, 2)
-		}
-		if distance < least {
-			best, least = name, distance
-		}
-	}
-	return best, least <= max(2, len(word)/3)
 }

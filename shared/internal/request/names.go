@@ -75,7 +75,10 @@ func checkTaskToken(token string) error {
 }
 
 func checkImage(image string) error {
-	if len(image) > 1024 || !only(image, func(r rune) bool { return isNameRune(r) || strings.ContainsRune("./:@#+", r) }) {
+	if resourceName(image, "task-definition") != image {
+		return errors.New(`this is a task definition's ARN, not an image; put it in "taskDefinition"`)
+	}
+	if len(image) > 1024 || arn.IsARN(image) || !only(image, func(r rune) bool { return isNameRune(r) || strings.ContainsRune("./:@#+", r) }) {
 		return errors.New(`must be an image reference such as "public.ecr.aws/docker/library/alpine:3"`)
 	}
 	return nil

@@ -48,7 +48,7 @@ func (p *parser) structure(n *node, s *shape, path string) any {
 	result, faultsBefore := object{}, p.faults
 	var seen, excused []string
 	for _, m := range n.members {
-		f, known := s.fields[fold(m.key)]
+		f, known := s.lookUp(m.key)
 		switch {
 		case !known:
 			excused = append(excused, p.unknownKey(s, path, m.key)...)
@@ -186,6 +186,8 @@ func (p *parser) eachEntry(n *node, path string, visit func(key string, value *n
 		switch entryPath := childPath(path, m.key); {
 		case seen[m.key]:
 			p.add(entryPath, "duplicate key")
+		case strings.HasSuffix(m.key, ".$") && (strings.HasPrefix(m.value.text, "$") || strings.HasPrefix(m.value.text, "States.")):
+			p.add(entryPath, unfilledPath)
 		case m.value.scalar():
 			visit(m.key, m.value, entryPath)
 		case m.value.kind != nullNode:
@@ -288,51 +290,4 @@ func (p *parser) definition(n *node, s *shape, path string) any {
 		p.add(join(path, "taskDefinition"), "duplicate key")
 	}
 	return p.normalise(described, s.item, path)
-}
-
-// unknownKey refuses a key, and returns the known one that it may have meant.
-func (p *parser) unknownKey(s *shape, parent, key string) []string {
-	if p.problems.full() {
-		p.faults++
-		return nil
-	}
-	path := childPath(parent, key)
-	if f, ofTheRun := model().request.fields[fold(key)]; ofTheRun && s.own && s.name != "Limit" {
-		p.add(path, "%q is about the whole run; move it to the top level", f.name)
-		return nil
-	}
-	if home, misplaced := homes[fold(key)]; misplaced && s.own {
-		p.add(path, "unknown key; %s", home)
-		return nil
-	}
-	var names []string
-	for _, f := range s.fields {
-		if f.shape != nil || f.name == "cancel" {
-			names = append(names, f.name)
-		}
-	}
-	slices.Sort(names)
-	name, near := nearest(key, names)
-	switch {
-	case near:
-		p.add(path, "unknown key; did you mean %q?", name)
-		return []string{name}
-	case len(names) <= 10:
-		p.add(path, "unknown key; the keys here are %s", strings.Join(names, ", "))
-	default:
-		p.add(path, "unknown key; the nearest known one is %q", name)
-	}
-	return nil
-}
-
-// homes says where keys belong that are often put at the top level.
-var homes = map[string]string{
-	"awsvpcconfiguration":  "it belongs in networkConfiguration",
-	"assignpublicip":       "it belongs in networkConfiguration.awsvpcConfiguration",
-	"securitygroups":       "it belongs in networkConfiguration.awsvpcConfiguration",
-	"subnets":              "it belongs in networkConfiguration.awsvpcConfiguration",
-	"containerdefinitions": "a whole definition belongs in taskDefinition",
-	"containeroverrides":   "it belongs in overrides",
-	"ephemeralstorage":     "it belongs in overrides",
-	"environment":          `did you mean "env"?`,
 }

@@ -68,7 +68,29 @@ func TestRefusals(t *testing.T) {
 		{`{}`, `taskDefinition: is required, or else "image"`},
 		{`{"taskDefiniton": "a"}`, `taskDefiniton: unknown key; did you mean "taskDefinition"?`},
 		{`{"cancle": "a"}`, `cancle: unknown key; did you mean "cancel"?`},
-		{image(`"zzzzzz\u001b": 1`), `["zzzzzz\x1b"]: unknown key; the nearest known one is`},
+		{image(`"zzzzzz\u001b": 1`), `["zzzzzz\x1b"]: unknown key; remove it`},
+		{image(`"cup": 256`), `cup: unknown key; did you mean "cpu"?`},
+		{image(`"timeoutSeconds": 5`), `timeoutSeconds: unknown key; did you mean "timeout"?`},
+		{image(`"args": ["a"]`), "args: unknown key; remove it"},
+		{image(`"cmd": ["a"]`), "cmd: unknown key; remove it"},
+		{image(`"stage": "a"`), "stage: unknown key; remove it"},
+		{image(`"volumes": []`), `volumes: unknown key; it belongs in a whole definition, in "taskDefinition"`},
+		{image(`"EcsParameters": {"TaskCount": 1}`), "EcsParameters: unknown key; move its keys up a level"},
+		{named(`"TaskDefinitionArn": "b"`), "taskDefinition: duplicate key"},
+		{
+			`{"family": "report", "networkMode": "awsvpc", "requiresCompatibilities": ["FARGATE"], "volumes": [], "containerDefinitions": [{"name": "app", "image": "example.com/report:4"}]}`,
+			`this is a task definition, not a request; put it in "taskDefinition"`,
+		},
+		{`{"TaskDefinitionArn": "f:3", "Revision": 3, "ContainerDefinitions": [{"Name": "a"}]}`, "this is a task definition"},
+		{
+			`{"TaskDefinition": "report", "Overrides": {"ContainerOverrides": [{"Name": "app", "Environment": [{"Name": "DAY", "Value.$": "$.day"}]}]}}`,
+			`overrides.containerOverrides[0].environment[0]["Value.$"]: a key that ends in ".$" is a Step Functions path, which must be filled in first`,
+		},
+		{`{"TaskDefinition.$": "$.hunter2"}`, `["TaskDefinition.$"]: a key that ends in ".$"`},
+		{image(`"env": {"DAY.$": "States.Format('hunter2')"}`), `env["DAY.$"]: a key that ends in ".$"`},
+		{image(`"tags": {"day.$": "$.day"}`), `tags["day.$"]: a key that ends in ".$"`},
+		{`{"image": "arn:aws:ecs:us-east-1:123456789012:task-definition/report:4"}`, `image: this is a task definition's ARN, not an image; put it in "taskDefinition"`},
+		{`{"image": "arn:aws:ecr:us-east-1:123456789012:repository/report"}`, "image: must be an image reference"},
 		{image(`"subnets": ["s"]`), "subnets: unknown key; it belongs in networkConfiguration.awsvpcConfiguration"},
 		{image(`"limit": {"key": "k", "max": 1, "concurrency": 1}`), "limit.concurrency: unknown key; the keys here are key, max"},
 		{image(`"limit": {"key": "k"}`), "limit.max: is required"},
@@ -144,6 +166,20 @@ func TestRefusals(t *testing.T) {
 		body, want := c[0], c[1]
 		if got := refuse(t, body).Problems; len(got) != 1 || !strings.HasPrefix(got[0].String(), want) {
 			t.Errorf("%.200s\ngot  %v\nwant %s", body, got, want)
+		}
+	}
+}
+
+func TestLongOverridesNameTheirLargestEntries(t *testing.T) {
+	long := func(length int) string { return `"` + secret + strings.Repeat("x", length-len(secret)) + `"` }
+	for fields, want := range map[string]string{
+		`"env": {"SMALL": "1", "BIG": ` + long(9000) + `}`:                                      `the variable "BIG" with 9025, the variable "SMALL" with 28`,
+		`"command": [` + long(5000) + `], "env": {"A": 1, "B": 22, "C": ` + long(4000) + `}`:    `command with 5004, the variable "C" with 4023, the variable "B" with 25`,
+		`"overrides": {"containerOverrides": [{"name": "a", "command": [` + long(9000) + `]}]}`: "command with 9004",
+		`"taskRoleArn": ` + long(9000):                                                          "taskRoleArn with 9002",
+	} {
+		if got := refuse(t, `{"taskDefinition": "report", `+fields+`}`).Error(); !strings.HasSuffix(got, "(the largest: "+want+")") {
+			t.Errorf("got  %s\nwant %s", got, want)
 		}
 	}
 }

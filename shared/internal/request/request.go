@@ -98,6 +98,8 @@ func Parse(body []byte) (Message, error) {
 	case p.failed():
 	case isCancel(root):
 		message.Cancel = p.cancel(root)
+	case root.member("containerdefinitions").given() && !root.member("taskdefinition").given():
+		p.add("", `this is a task definition, not a request; put it in "taskDefinition": {"taskDefinition": {...}}`)
 	default:
 		normal, _ := p.normalise(root, model().request, "").(object)
 		message.Request = p.assemble(normal, envelopeID)

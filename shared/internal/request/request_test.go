@@ -85,6 +85,15 @@ var cleanForms = map[string]struct{ sent, clean string }{
 		`{"image": "a", "cpu": 256, "roles": [{"name": "l", "count": 1, "min": 1}, {"name": "w", "count": 4, "min": 4}, {"name": "x", "min": 0, "gpu": 0}]}`,
 		`{"cpu":256,"image":"a","roles":[{"name":"l"},{"count":4,"name":"w"},{"gpu":0,"min":0,"name":"x"}]}`,
 	},
+	"EventBridge's EcsParameters": {
+		`{"TaskDefinitionArn": "arn:aws:ecs:us-east-1:123456789012:task-definition/report:4", "TaskCount": 1, "LaunchType": "FARGATE"}`,
+		`{"launchType":"FARGATE","taskDefinition":"arn:aws:ecs:us-east-1:123456789012:task-definition/report:4"}`,
+	},
+	"EcsParameters in CloudFormation": {
+		`{"TaskDefinitionArn": "a", "TaskCount": 3, "TagList": [{"Key": "k", "Value": "v"}], "PlacementStrategies": [{"Type": "random"}],
+		  "NetworkConfiguration": {"AwsVpcConfiguration": {"Subnets": ["s"]}}}`,
+		`{"count":3,"networkConfiguration":{"awsvpcConfiguration":{"subnets":["s"]}},"placementStrategy":[{"type":"random"}],"tags":[{"key":"k","value":"v"}],"taskDefinition":"a"}`,
+	},
 	"byte-order mark and CRLF": {"\ufeff{\r\n\"image\": \"a\"\r\n}\r\n", `{"image":"a"}`},
 }
 

@@ -94,7 +94,7 @@ func readTree(body []byte) (*node, error) {
 	case !utf8.Valid(body):
 		err = errors.New("the body is not UTF-8 text")
 	case !json.Valid(body):
-		err = SyntaxError(body)
+		err = SyntaxError(body, 1, 1)
 	default:
 		decoder := json.NewDecoder(bytes.NewReader(body))
 		decoder.UseNumber()
@@ -169,9 +169,9 @@ func readTopLevel(body []byte) *node {
 	return root
 }
 
-// SyntaxError says where a body that is not JSON breaks. It leaves out
-// encoding/json's own message, which quotes the body.
-func SyntaxError(body []byte) error {
+// SyntaxError says where a body that is not JSON breaks, given the line and column
+// at which it starts. It leaves out encoding/json's message, which quotes the body.
+func SyntaxError(body []byte, line, column int) error {
 	if len(bytes.TrimSpace(body)) == 0 {
 		return errors.New("the body is empty; send a JSON object")
 	}
@@ -192,8 +192,10 @@ func SyntaxError(body []byte) error {
 	case body[offset] == '\'':
 		hint = "text takes double quotes; in Python, use json.dumps"
 	}
-	before := body[:offset]
-	line := bytes.Count(before, []byte("\n")) + 1
-	column := utf8.RuneCount(before[bytes.LastIndexByte(before, '\n')+1:]) + 1
+	for _, r := range string(body[:offset]) {
+		if column++; r == '\n' {
+			line, column = line+1, 1
+		}
+	}
 	return fmt.Errorf("the body is not valid JSON at line %d, column %d: %s", line, column, hint)
 }

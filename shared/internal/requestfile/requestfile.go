@@ -5,12 +5,18 @@ package requestfile
 
 import (
 	"bytes"
-	"encoding/json"
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"regexp"
+)
 
-	"ecsq/shared/internal/request"
+const (
+	maxFileBytes = 256 << 20
+	// maxWrittenBytes is how far a reader goes to find the end of one request. It
+	// is well above request.MaxBodyBytes, to leave room for YAML's comments.
+	maxWrittenBytes = 1 << 20
 )
 
 // Document is one message of a file.
@@ -21,126 +27,68 @@ type Document struct {
 	Body []byte
 }
 
-// located is a body and the line on which it starts.
-type located struct {
-	line int
-	body []byte
-}
+// emit takes a body and the line on which it starts. An error ends the reading.
+type emit func(line int, body []byte) error
 
 var (
 	startsAsJSON = regexp.MustCompile(`^\s*[\[{]`)
 	// Only a bare first key makes brackets YAML. Reading broken JSON or a Python
 	// dict as YAML would succeed, and turn None into the text "None".
 	startsAsFlowYAML = regexp.MustCompile(`^[\s\[]*\{\s*[A-Za-z_$#]`)
+
+	errStopped = errors.New("the caller wants no more")
 )
 
-// Read returns the messages in a file, whose content decides its format. The
-// name is used only in Where and in errors.
-func Read(name string, data []byte) ([]Document, error) {
-	bodies, err := split(data)
-	if err == nil && len(bodies) == 0 {
-		err = errors.New("the file holds no request")
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
-	documents := make([]Document, len(bodies))
-	for i, b := range bodies {
-		documents[i] = Document{Where: name, Body: b.body}
-		switch {
-		case len(bodies) == 1:
-		case (i > 0 && bodies[i-1].line == b.line) || (i+1 < len(bodies) && bodies[i+1].line == b.line):
-			documents[i].Where = fmt.Sprintf("%s:%d (request %d)", name, b.line, i+1)
-		default:
-			documents[i].Where = fmt.Sprintf("%s:%d", name, b.line)
+// Read passes each message of a file to visit, until that returns false or the
+// file breaks. It holds only a small part of the file at a time. The content
+// decides the format; the name is used only in Where and in errors.
+func Read(name string, file io.Reader, visit func(Document) bool) error {
+	// Each message is held back until the next, on which its Where depends.
+	var held []byte
+	var count, heldLine, lineBefore int
+	release := func(nextLine int) bool {
+		where := fmt.Sprintf("%s:%d", name, heldLine)
+		if heldLine == lineBefore || heldLine == nextLine {
+			where += fmt.Sprintf(" (request %d)", count)
+		} else if count == 1 && nextLine == 0 {
+			where = name
 		}
+		return visit(Document{Where: where, Body: held})
 	}
-	return documents, nil
-}
-
-func split(data []byte) ([]located, error) {
-	text, err := decodeText(data)
-	if err != nil {
-		return nil, err
-	}
-	if !startsAsJSON.Match(text) || startsAsFlowYAML.Match(text) {
-		return splitYAML(text)
-	}
-	bodies, err := splitJSON(text)
-	if err != nil {
-		// One broken line is that request's problem, not the file's.
-		if lines := splitLines(text); len(lines) > 1 {
-			return lines, nil
+	text := newTextReader(file)
+	err := split(text, func(line int, body []byte) error {
+		if count > 0 && !release(line) {
+			return errStopped
 		}
-	}
-	return bodies, err
-}
-
-var newline = []byte("\n")
-
-// splitJSON reads a series of values, of which arrays stand for their items.
-func splitJSON(text []byte) ([]located, error) {
-	var bodies []located
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	line, counted := 1, 0
-	next := func() error {
-		var body json.RawMessage
-		if err := decoder.Decode(&body); err != nil {
-			return err
-		}
-		start := int(decoder.InputOffset()) - len(body)
-		line, counted = line+bytes.Count(text[counted:start], newline), start
-		bodies = append(bodies, located{line, body})
+		count++
+		held, heldLine, lineBefore = body, line, heldLine
+		return nil
+	})
+	if errors.Is(err, errStopped) || (count > 0 && !release(0)) {
 		return nil
 	}
-	for {
-		start := int(decoder.InputOffset())
-		rest := bytes.TrimLeft(text[start:], " \t\r\n")
-		var err error
-		switch {
-		case len(rest) == 0:
-			return bodies, nil
-		case rest[0] == '[':
-			err = eachItem(decoder, next)
-		default:
-			err = next()
-		}
-		if err != nil {
-			// With the earlier values blanked, the position is the file's.
-			return nil, request.SyntaxError(append(bytes.Map(blank, text[:start]), text[start:]...))
-		}
+	if err = cmp.Or(text.err, err); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
 	}
+	if count == 0 {
+		return fmt.Errorf("%s: the file holds no request", name)
+	}
+	return nil
 }
 
-func eachItem(decoder *json.Decoder, read func() error) error {
-	_, err := decoder.Token()
-	for err == nil && decoder.More() {
-		err = read()
+func split(text *textReader, found emit) error {
+	head, err := io.ReadAll(io.LimitReader(text, maxWrittenBytes))
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		_, err = decoder.Token()
+	head = bytes.TrimPrefix(head, []byte("\ufeff"))
+	whole := io.MultiReader(bytes.NewReader(head), text)
+	if !startsAsJSON.Match(head) || startsAsFlowYAML.Match(head) {
+		return splitYAML(whole, head, found)
 	}
-	return err
+	return splitJSON(whole, head, found)
 }
 
-func blank(r rune) rune {
-	if r == '\n' {
-		return r
-	}
-	return ' '
-}
-
-// splitLines returns the lines of JSON Lines, and nil for any other text.
-func splitLines(text []byte) []located {
-	var bodies []located
-	for i, line := range bytes.Split(text, newline) {
-		if line = bytes.TrimRight(line, " \t\r"); len(line) == 0 {
-			continue
-		}
-		if line[0] != '{' {
-			return nil
-		}
-		bodies = append(bodies, located{i + 1, line})
-	}
-	return bodies
+func tooLong(line int) error {
+	return fmt.Errorf("line %d: no request ends within %d MiB of here; the limit for one is 256 KiB", line, maxWrittenBytes>>20)
 }

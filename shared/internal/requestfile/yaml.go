@@ -1,6 +1,7 @@
 package requestfile
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
@@ -17,22 +18,25 @@ import (
 // aliasAllowance is how many bytes aliases may add to a whole file.
 const aliasAllowance = 32 << 20
 
-func splitYAML(text []byte) ([]located, error) {
-	var bodies []located
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
-	w := jsonWriter{budget: 8*len(text) + aliasAllowance}
+// splitYAML reads a series of documents, of which lists stand for their items.
+// The head is the start of the text.
+func splitYAML(text io.Reader, head []byte, found emit) error {
+	in := &yamlInput{text: bufio.NewReader(text), line: 1, startLine: 1}
+	decoder := yaml.NewDecoder(in)
+	w := jsonWriter{fileLine: in.fileLine}
 	w.strings = json.NewEncoder(&w.out)
 	w.strings.SetEscapeHTML(false)
+	written, lastLine, lastSize := 0, 1, 0
 	for {
+		// Empty items are skipped, but not without end.
+		if in.size-lastSize > maxWrittenBytes {
+			return tooLong(lastLine)
+		}
 		var document yaml.Node
-		switch err := decoder.Decode(&document); {
-		case errors.Is(err, io.EOF):
-			return bodies, nil
-		case err != nil && strings.Contains(err.Error(), "unknown anchor"):
-			// The library's message would quote what may be a password.
-			return nil, errors.New("not valid YAML: an alias has no anchor; put text that starts with * in quotes")
-		case err != nil:
-			return nil, fmt.Errorf("not valid YAML: %s%s", strings.TrimPrefix(err.Error(), "yaml: "), likelyCause(text))
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return explain(err, in, head)
 		}
 		items := document.Content
 		if len(items) == 1 && items[0].Kind == yaml.SequenceNode {
@@ -45,14 +49,36 @@ func splitYAML(text []byte) ([]located, error) {
 			w.out.Reset()
 			w.steps = 0
 			if err := w.write(item, 0); err != nil {
-				return nil, err
+				return err
 			}
-			if w.budget -= w.out.Len() + w.steps; w.budget < 0 {
-				return nil, fmt.Errorf("line %d: aliases add more than %d MiB to the file; split it", item.Line, aliasAllowance>>20)
+			// Without aliases, JSON is never eight times as long as its YAML.
+			if written += w.out.Len() + w.steps; written > 8*in.size+aliasAllowance {
+				return w.errorAt(item, "aliases add more than %d MiB to the file; split it", aliasAllowance>>20)
 			}
-			bodies = append(bodies, located{item.Line, bytes.Clone(w.out.Bytes())})
+			lastLine, lastSize = in.fileLine(item.Line), in.size
+			if err := found(lastLine, bytes.Clone(w.out.Bytes())); err != nil {
+				return err
+			}
 		}
 	}
+}
+
+// explain rewrites an error of the YAML library, which is only text.
+func explain(err error, in *yamlInput, head []byte) error {
+	message := strings.TrimPrefix(err.Error(), "yaml: ")
+	var line int
+	if _, err := fmt.Sscanf(message, "line %d:", &line); err == nil {
+		_, problem, _ := strings.Cut(message, ":")
+		message = fmt.Sprintf("line %d:%s", in.fileLine(line), problem)
+	}
+	switch {
+	case in.overLimit():
+		return tooLong(in.fileLine(in.startLine))
+	case strings.Contains(message, "unknown anchor"):
+		// The library's message would quote what may be a password.
+		return errors.New("not valid YAML: an alias has no anchor; put text that starts with * in quotes")
+	}
+	return fmt.Errorf("not valid YAML: %s%s", message, likelyCause(head))
 }
 
 // jsonWriter writes YAML nodes as JSON. It never decodes a scalar, so 007, 1.10
@@ -61,23 +87,27 @@ type jsonWriter struct {
 	out     bytes.Buffer
 	strings *json.Encoder
 	// steps counts the nodes of one request; merges can cost time and write nothing.
-	steps  int
-	budget int
+	steps    int
+	fileLine func(int) int
+}
+
+func (w *jsonWriter) errorAt(n *yaml.Node, format string, args ...any) error {
+	return fmt.Errorf("line %d: %s", w.fileLine(n.Line), fmt.Sprintf(format, args...))
 }
 
 // enter resolves an alias and keeps a request within its limits.
 func (w *jsonWriter) enter(n *yaml.Node, depth int) (*yaml.Node, error) {
 	if w.steps++; max(w.steps, w.out.Len()) > request.MaxBodyBytes {
-		return nil, fmt.Errorf("line %d: the request is larger than 256 KiB, with its aliases expanded", n.Line)
+		return nil, w.errorAt(n, "the request is larger than 256 KiB, with its aliases expanded")
 	}
 	if depth > request.MaxDepth {
-		return nil, fmt.Errorf("line %d: the request is more than %d levels deep, or an alias refers to itself", n.Line, request.MaxDepth)
+		return nil, w.errorAt(n, "the request is more than %d levels deep, or an alias refers to itself", request.MaxDepth)
 	}
 	if n.Kind == yaml.AliasNode {
 		n = n.Alias
 	}
 	if tag := n.ShortTag(); !strings.HasPrefix(tag, "!!") || tag == "!!binary" {
-		return nil, fmt.Errorf("line %d: YAML tags are not supported; put text that starts with ! in quotes", n.Line)
+		return nil, w.errorAt(n, "YAML tags are not supported; put text that starts with ! in quotes")
 	}
 	return n, nil
 }
@@ -153,7 +183,7 @@ func (w *jsonWriter) entries(mapping *yaml.Node, depth int) ([]entry, error) {
 		case err != nil:
 			return nil, err
 		case key.Kind != yaml.ScalarNode:
-			return nil, fmt.Errorf("line %d: a key must be text; put text that starts with { or [ in quotes", key.Line)
+			return nil, w.errorAt(key, "a key must be text; put text that starts with { or [ in quotes")
 		case key.ShortTag() != "!!merge":
 			entries = append(entries, entry{key.Value, value})
 		case value.Kind == yaml.SequenceNode:
@@ -177,7 +207,7 @@ func (w *jsonWriter) merge(entries []entry, sources []*yaml.Node, depth int) ([]
 			return nil, err
 		}
 		if source.Kind != yaml.MappingNode {
-			return nil, fmt.Errorf("line %d: << takes a mapping or a list of them", source.Line)
+			return nil, w.errorAt(source, "<< takes a mapping or a list of them")
 		}
 		merged, err := w.entries(source, depth)
 		if err != nil {

@@ -128,13 +128,15 @@ func TestBadInputIsRefusedKeptAndUsesNoID(t *testing.T) {
 	s := newStack(t, "AllowedClusters=batch")
 	s.AddSlots("batch", 5)
 	bad := []string{job("typo", `"maxWiat":5`), "not JSON", `{"id":"elsewhere","cluster":"default","taskDefinition":"job"}`,
-		job("role", `"overrides":{"taskRoleArn":"`+"arn:aws:iam::123456789012:role/admin"+`"}`)}
+		job("role", `"overrides":{"taskRoleArn":"`+"arn:aws:iam::123456789012:role/admin"+`"}`),
+		job("long", `"env":{"SMALL":"1","BIG":"`+strings.Repeat("x", 9000)+`"}`)}
 	ids := s.send(append(bad, job("good"))...)
 	s.allSucceedOnce([]string{"good"}, 10*time.Second)
 	s.is("typo", "FAILED InvalidRequest", "maxWiat", "maxWait")
 	s.is(ids[1], "FAILED InvalidRequest")
 	s.is("elsewhere", "FAILED InvalidRequest", "AllowedClusters")
 	s.is("role", "FAILED InvalidRequest", "PassableRoles")
+	s.is("long", "FAILED InvalidRequest", `the largest: the variable "BIG"`)
 
 	causes := map[string]string{}
 	for _, letter := range s.SQS.Messages(s.Stack.Outputs["DeadLetterQueueUrl"]) {

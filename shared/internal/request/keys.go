@@ -1,0 +1,114 @@
+package request
+
+import (
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// eventBridgeNames maps the keys of EventBridge's EcsParameters to RunTask's,
+// where they differ by more than letter case. The last two are CloudFormation's.
+var eventBridgeNames = map[string]string{
+	"taskdefinitionarn":   "taskDefinition",
+	"taskcount":           "count",
+	"placementstrategies": "placementStrategy",
+	"taglist":             "tags",
+}
+
+// lookUp returns the field that a sender's key stands for.
+func (s *shape) lookUp(key string) (field, bool) {
+	key = fold(key)
+	if name, differs := eventBridgeNames[key]; differs && s.own {
+		key = fold(name)
+	}
+	f, known := s.fields[key]
+	return f, known
+}
+
+// homes says where keys belong that are often put at the top level.
+var homes = map[string]string{
+	"awsvpcconfiguration": "it belongs in networkConfiguration",
+	"assignpublicip":      "it belongs in networkConfiguration.awsvpcConfiguration",
+	"securitygroups":      "it belongs in networkConfiguration.awsvpcConfiguration",
+	"subnets":             "it belongs in networkConfiguration.awsvpcConfiguration",
+	"containeroverrides":  "it belongs in overrides",
+	"ephemeralstorage":    "it belongs in overrides",
+	"ecsparameters":       `move its keys up a level, and give the target's Arn as "cluster"`,
+	"environment":         `did you mean "env"?`,
+}
+
+const unfilledPath = `a key that ends in ".$" is a Step Functions path, which must be filled in first; send this from a state machine, or drop the ".$" and give the value`
+
+// unknownKey refuses a key, and returns the known one that it may have meant.
+func (p *parser) unknownKey(s *shape, parent, key string) []string {
+	if p.problems.full() {
+		p.faults++
+		return nil
+	}
+	path := childPath(parent, key)
+	if plain, isPath := strings.CutSuffix(key, ".$"); isPath {
+		p.add(path, unfilledPath)
+		f, _ := s.lookUp(plain)
+		return []string{f.name}
+	}
+	if place := properPlace(key); place != "" && s.own && s.name != "Limit" {
+		p.add(path, "%s", place)
+		return nil
+	}
+	var names []string
+	for _, f := range s.fields {
+		if f.shape != nil || f.name == "cancel" {
+			names = append(names, f.name)
+		}
+	}
+	slices.Sort(names)
+	switch name := closeName(key, names); {
+	case name != "":
+		p.add(path, "unknown key; did you mean %q?", name)
+		return []string{name}
+	case len(names) <= 10:
+		p.add(path, "unknown key; the keys here are %s", strings.Join(names, ", "))
+	default:
+		p.add(path, "unknown key; remove it, or look up the keys in docs/request.schema.json")
+	}
+	return nil
+}
+
+// properPlace says where a key goes that is known at another level, or is "".
+func properPlace(key string) string {
+	if f, ofTheRun := model().request.lookUp(key); ofTheRun {
+		return Quote(f.name) + " is about the whole run; move it to the top level"
+	}
+	if home, misplaced := homes[fold(key)]; misplaced {
+		return "unknown key; " + home
+	}
+	if model().task.get("taskDefinition").item.get(key) != nil {
+		return `unknown key; it belongs in a whole definition, in "taskDefinition"`
+	}
+	return ""
+}
+
+// closeName returns the name of which a word is a misspelling, or a longer or
+// shorter form. It returns "" if there is none: a far guess would mislead.
+func closeName(word string, names []string) (best string) {
+	word = fold(shorten(word, maxShownRunes))
+	letters := func(text string) []byte { return slices.Sorted(slices.Values([]byte(text))) }
+	least := math.MaxInt
+	for _, name := range names {
+		folded := fold(name)
+		distance := levenshtein.ComputeDistance(word, folded)
+		switch {
+		case min(len(word), len(folded)) >= 5 && (strings.HasPrefix(folded, word) || strings.HasPrefix(word, folded)):
+			distance = min(distance, 2)
+		case distance == 2 && slices.Equal(letters(word), letters(folded)): // two letters swapped
+		case distance > min(max(1, len(word)/3), 3):
+			continue
+		}
+		if distance < least {
+			best, least = name, distance
+		}
+	}
+	return best
+}
