@@ -11,7 +11,7 @@ Parameters:
     AllowedPattern: "[A-Za-z0-9_-]{0,255}"
     Description: >-
       Name of the cluster for requests that name none. If empty, a multi-role run gets a cluster of
-      its own and any other run uses "default".
+      its own and any other run uses "default", which is created if the account has none.
   Subnets:
     Type: String
     Default: ""
@@ -377,7 +377,7 @@ Resources:
               - Effect: Allow
                 Action: sqs:SendMessage
                 Resource: !GetAtt DeadLetterQueue.Arn
-              - Effect: Allow # to say when launchType bypasses managed scaling
+              - Effect: Allow # to tell Managed Instances, and when launchType bypasses managed scaling
                 Action: ecs:DescribeCapacityProviders
                 Resource: !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:capacity-provider/*
               - Effect: Allow # takes no resource
@@ -408,6 +408,13 @@ Resources:
                 Action: ecs:CreateCluster
                 Resource: !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:cluster/ecsq_${AWS::StackName}_*
                 Condition: {StringEquals: {aws:RequestTag/ecsq:stack: !Ref AWS::StackName}}
+              - Effect: Allow # a new account has none; no role of the stack may delete it
+                Action: ecs:CreateCluster
+                Resource: !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:cluster/default
+              - Effect: Allow # CreateCluster makes this role only if its caller may
+                Action: iam:CreateServiceLinkedRole
+                Resource: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/aws-service-role/ecs.amazonaws.com/AWSServiceRoleForECS*
+                Condition: {StringEquals: {iam:AWSServiceName: ecs.amazonaws.com}}
               - Effect: Allow
                 Action: ecs:TagResource
                 Resource: !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:*
@@ -549,6 +556,55 @@ Resources:
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
       OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
 
+  # A run that waits for room gives up its message after about ten minutes, so
+  # waiting never gets here. The sweep's heartbeats do, even on an idle stack.
+  QueueAgeAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: >-
+        A message has been in the request queue for 15 minutes, so the submitter is disabled, failing or
+        far behind. `ecsq doctor` checks its heartbeat.
+      Namespace: AWS/SQS
+      MetricName: ApproximateAgeOfOldestMessage
+      Dimensions: [{Name: QueueName, Value: !GetAtt Queue.QueueName}]
+      Statistic: Maximum
+      Period: 60
+      EvaluationPeriods: 3
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 900
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
+  # The queue's age can miss this: it skips a message after three receives, and
+  # a throttled delivery counts as one.
+  ThrottlesAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: >-
+        Lambda has kept throttling a function for 15 minutes. Look at its reserved concurrency, and at
+        what uses up the account's.
+      Metrics:
+        - {Id: throttles, Label: Function throttles, Expression: "SUM([submitter, finalizer])"}
+        - Id: submitter
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/Lambda, MetricName: Throttles, Dimensions: [{Name: FunctionName, Value: !Ref Submitter}]}
+            Period: 300
+            Stat: Sum
+        - Id: finalizer
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/Lambda, MetricName: Throttles, Dimensions: [{Name: FunctionName, Value: !Ref Finalizer}]}
+            Period: 300
+            Stat: Sum
+      EvaluationPeriods: 3
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
   FunctionErrorsAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
@@ -649,6 +705,7 @@ Resources:
         {"start": "-PT3H", "widgets": [
           {"type": "alarm", "width": 24, "height": 2, "properties": {"title": "Alarms", "alarms": [
             "${DeadLettersAlarm.Arn}", "${LongWaitAlarm.Arn}", "${SweepStoppedAlarm.Arn}",
+            "${QueueAgeAlarm.Arn}", "${ThrottlesAlarm.Arn}",
             "${FunctionErrorsAlarm.Arn}", "${FaultsAlarm.Arn}", "${StuckClusterAlarm.Arn}"]}},
           {"type": "metric", "width": 6, "height": 6, "properties":
             {"title": "Runs now", "region": "${AWS::Region}", "period": 60, "stat": "Maximum", "metrics": [
@@ -702,7 +759,11 @@ Resources:
               ["AWS/Lambda", "Errors", "FunctionName", "${Submitter}", {"label": "Submitter errors"}],
               ["AWS/Lambda", "Throttles", "FunctionName", "${Submitter}", {"label": "Submitter throttles"}],
               ["AWS/Lambda", "Errors", "FunctionName", "${Finalizer}", {"label": "Finalizer errors"}],
-              ["AWS/Lambda", "Throttles", "FunctionName", "${Finalizer}", {"label": "Finalizer throttles"}]]}}
+              ["AWS/Lambda", "Throttles", "FunctionName", "${Finalizer}", {"label": "Finalizer throttles"}]]}},
+          {"type": "metric", "width": 24, "height": 5, "properties":
+            {"title": "Request queue", "region": "${AWS::Region}", "period": 60, "stat": "Maximum", "metrics": [
+              ["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", "${Queue.QueueName}", {"label": "Oldest message, in seconds"}],
+              ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${Queue.QueueName}", {"label": "Not yet taken", "yAxis": "right"}]]}}
         ]}
 
 Outputs:

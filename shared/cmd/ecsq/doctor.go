@@ -14,8 +14,9 @@ func (a *app) doctorCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "doctor [FILE...]",
 		Short: "Check the stack, and requests against the account, launching nothing",
-		Long: `Checks the stack: its sweep, pauses, dead letters and subnets. For each request in the files it
-also checks that the stack allows it and that its tasks have somewhere to run.
+		Long: `Checks the stack: its parameters, sweep, heartbeat, pauses, dead letters, subnets and cluster.
+For each request in the files it also checks that the stack allows it and that its tasks have
+somewhere to run.
 It exits 1 if a check failed. A check that the credentials do not permit is skipped.`,
 		RunE: func(command *cobra.Command, files []string) error { return a.doctor(command.Context(), files) },
 	}

@@ -157,6 +157,9 @@ func (o *localOptions) deploy(world *localaws.World, stack string, code map[stri
 
 func (o *localOptions) instancesByCluster(defaultCluster string) (map[string]uint16, error) {
 	clusters := map[string]uint16{"default": o.instances, defaultCluster: o.instances}
+	if o.instances == 0 && !o.scaling {
+		delete(clusters, "default") // as in a new account, until a run needs it
+	}
 	for _, given := range o.clusters {
 		match := clusterFlag.FindStringSubmatch(given)
 		if match == nil {
@@ -209,7 +212,7 @@ func (a *app) announce(box *sandbox.Sandbox, endpoint string, exec bool) {
 	}
 	a.out.Table([][]term.Cell{
 		term.Cells("", "Endpoint", endpoint), term.Cells("", "Queue URL", queue),
-		term.Cells("", "Clusters", strings.Join(box.ECS.ActiveClusters(), ", ")), term.Cells("", "Tasks", tasks),
+		term.Cells("", "Clusters", cmp.Or(strings.Join(box.ECS.ActiveClusters(), ", "), "none yet")), term.Cells("", "Tasks", tasks),
 	})
 	a.out.Linef("")
 	a.out.Linef("For the AWS CLI, boto3 and other SDKs, and for ecsq --local on another port:")

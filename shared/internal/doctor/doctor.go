@@ -2,6 +2,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -15,6 +16,7 @@ import (
 
 	"ecsq/shared/internal/ecsapi"
 	"ecsq/shared/internal/operate"
+	"ecsq/shared/internal/plan"
 	"ecsq/shared/internal/producer"
 	"ecsq/shared/internal/settings"
 )
@@ -74,9 +76,7 @@ func New(p *producer.Producer) *Doctor {
 // settingsOf returns those of the functions' settings that planning reads.
 func settingsOf(stack producer.Stack) settings.Stack {
 	id, _ := arn.Parse(stack.ARN) // CloudFormation's own
-	list := func(parameter string) []string {
-		return strings.Fields(strings.ReplaceAll(stack.Parameters[parameter], ",", " "))
-	}
+	list := func(parameter string) []string { return settings.List(stack.Parameters[parameter]) }
 	return settings.Stack{
 		Name: stack.Name, Account: id.AccountID, Region: id.Region,
 		TaskLogGroup: stack.Outputs["TaskLogGroupName"], ExecutionRole: stack.Outputs["TaskExecutionRoleArn"],
@@ -89,14 +89,14 @@ func settingsOf(stack producer.Stack) settings.Stack {
 
 // CheckStack checks what every run depends on.
 func (d *Doctor) CheckStack(ctx context.Context) []Check {
-	checks := []Check{d.checkDeployment(), d.checkSweep(ctx), d.checkPauses(ctx), d.checkDeadLetters(ctx)}
+	checks := []Check{d.checkDeployment(), d.checkParameters(), d.checkSweep(ctx), d.checkHeartbeat(ctx), d.checkPauses(ctx), d.checkDeadLetters(ctx)}
 	if len(d.settings.Subnets) == 0 {
 		checks = append(checks, found(Skipped, "subnets", "the stack has none, so Fargate and other awsvpc requests must name their own").
 			fix("set the stack's Subnets parameter"))
 	} else {
 		checks = append(checks, d.checkSubnets(ctx, d.settings.Subnets))
 	}
-	if name := d.settings.DefaultCluster; name != "" {
+	if name := cmp.Or(d.settings.DefaultCluster, plan.DefaultCluster); plan.MayLaunchIn(d.settings, name) {
 		_, check := d.checkCluster(ctx, name)
 		checks = append(checks, check)
 	}
@@ -112,6 +112,20 @@ func (d *Doctor) checkDeployment() Check {
 	return found(Passed, name, "%s is %s in %s", d.Stack.Name, status, d.settings.Region)
 }
 
+// checkParameters finds values that deploy, yet get every run that relies on them refused.
+func (d *Doctor) checkParameters() Check {
+	const name, maxSubnets, maxSecurityGroups = "parameters", 16, 5
+	switch stack := d.settings; {
+	case stack.DefaultCluster != "" && !plan.MayLaunchIn(stack, stack.DefaultCluster):
+		return found(Failed, name, "senders may not launch in the DefaultCluster, %s", stack.DefaultCluster).
+			fix("name one that is in AllowedClusters and does not start with %s", plan.OwnClusterPrefix)
+	case len(stack.Subnets) > maxSubnets || len(stack.SecurityGroups) > maxSecurityGroups:
+		return found(Failed, name, "ECS takes at most %d subnets and %d security groups, and the stack has %d and %d",
+			maxSubnets, maxSecurityGroups, len(stack.Subnets), len(stack.SecurityGroups)).fix("shorten Subnets or SecurityGroups")
+	}
+	return found(Passed, name, "they agree with each other and with ECS's limits")
+}
+
 func (d *Doctor) checkSweep(ctx context.Context) Check {
 	const name, soonest = "sweep", 4
 	entries, err := d.Store.Unfinished(ctx, soonest)
@@ -120,7 +134,7 @@ func (d *Doctor) checkSweep(ctx context.Context) Check {
 		return unanswered(name, "dynamodb:Query on the table", err)
 	case len(entries) > 0 && d.Now().Since(entries[0].DueAt) > overdueAfter:
 		return found(Failed, name, "a run has been due for %s, so the sweep has stopped or is behind", d.Now().Since(entries[0].DueAt).Round(time.Second)).
-			fix("see that the Finalizer's schedule is enabled and its concurrency is not 0, and read its log")
+			fix(restartSweep)
 	}
 	return found(Passed, name, "no run is overdue")
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/ecs"
 	"github.com/google/go-cmp/cmp"
 
 	"ecsq/shared/internal/localaws"
@@ -77,19 +78,69 @@ func TestStack(t *testing.T) {
 	r.Must(err)
 	r.Events.Deliveries = func(string, []byte) []time.Duration { return nil }
 	r.Pass(time.Hour)
-	expect(t, New(r.Producer).CheckStack(t.Context()), "failed sweep", "paused: cluster gpu for 1h", "failed dead letters: about 1")
+	expect(t, New(r.Producer).CheckStack(t.Context()), "failed sweep", "failed heartbeat: no sweep has sent one for 1h", "paused: cluster gpu for 1h", "failed dead letters: about 1")
 
 	r.Intercept = func(*localaws.Call) localaws.Fault {
 		return localaws.Fault{Error: &wire.Error{Status: http.StatusForbidden, Code: "AccessDeniedException"}}
 	}
-	expect(t, New(r.Producer).CheckStack(t.Context()), "skipped sweep", "skipped pauses", "skipped dead letters", "skipped subnets")
+	expect(t, New(r.Producer).CheckStack(t.Context()), "skipped sweep", "skipped heartbeat", "skipped pauses", "skipped dead letters", "skipped subnets", "skipped cluster")
 }
 
 func TestStackWithoutSubnets(t *testing.T) {
 	r := producertest.New(t, map[string]string{"Subnets": "", "DefaultCluster": "gone"})
 	d := New(r.Producer)
-	expect(t, d.CheckStack(t.Context()), "skipped subnets", "there is no cluster gone")
+	expect(t, d.CheckStack(t.Context()), "skipped heartbeat: no sweep has sent one yet", "skipped subnets", "there is no cluster gone")
 	expect(t, d.CheckRequest(t.Context(), r.Parse(`{"image": "a"}`)[0]), "set the stack's Subnets parameter", "skipped capacity")
+}
+
+func TestAStoppedSubmitter(t *testing.T) {
+	const stopped = "failed heartbeat: the submitter has stopped"
+	r := producertest.New(t, nil)
+	for _, step := range []struct {
+		paused bool
+		lasts  time.Duration
+		want   []string
+	}{
+		{true, 2 * time.Minute, []string{"skipped heartbeat: the first has yet"}},
+		{true, 5 * time.Minute, []string{stopped}},
+		{false, 5 * time.Second, nil},
+		{true, 4 * time.Minute, nil},
+		{true, 3 * time.Hour, []string{stopped + " taking requests, or is 3h4m"}},
+		{false, time.Minute, nil},
+	} {
+		r.PausePollers(step.paused)
+		r.Pass(step.lasts)
+		expect(t, New(r.Producer).CheckStack(t.Context()), step.want...)
+	}
+}
+
+func TestParametersThatDeployButCannotWork(t *testing.T) {
+	for want, parameters := range map[string]map[string]string{
+		"may not launch in the DefaultCluster, a":      {"DefaultCluster": "a", "AllowedClusters": "b"},
+		"may not launch in the DefaultCluster, ecsq_a": {"DefaultCluster": "ecsq_a"},
+		"the stack has 1 and 6":                        {"SecurityGroups": "a,b,c,d,e,f"},
+		"the stack has 17 and 0":                       {"Subnets": strings.Repeat("s,", 17)},
+	} {
+		expect(t, []Check{New(producertest.New(t, parameters).Producer).checkParameters()}, want)
+	}
+}
+
+func TestAMissingDefaultCluster(t *testing.T) {
+	r := producertest.New(t, nil)
+	_, err := ecs.NewFromConfig(r.Config()).DeleteCluster(t.Context(), &ecs.DeleteClusterInput{Cluster: new("default")})
+	r.Must(err)
+	r.Pass(90 * time.Minute)
+	checks := New(r.Producer).CheckStack(t.Context())
+	if expect(t, checks); !strings.Contains(checks[len(checks)-1].Detail, "no cluster default yet") {
+		t.Errorf("found %+v", checks)
+	}
+	for body, want := range map[string][]string{
+		`{"image": "a"}`: nil,
+		`{"image": "a", "capacityProviderStrategy": [{"capacityProvider": "FARGATE_SPOT", "weight": 1}]}`: nil,
+		`{"image": "a", "gpu": 1}`: {"failed capacity: cluster default has no active instance"},
+	} {
+		expect(t, New(r.Producer).CheckRequest(t.Context(), r.Parse(body)[0]), want...)
+	}
 }
 
 func TestSettingsAreTheFunctions(t *testing.T) {

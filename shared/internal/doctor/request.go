@@ -35,7 +35,7 @@ func (d *Doctor) CheckRequest(ctx context.Context, req *request.Request) []Check
 		return []Check{found(Failed, name, "%s", ecsapi.Classify(err).Words).fix("check the task definition's name and Region, or register it")}
 	}
 	if err != nil {
-		return []Check{unanswered(name, "ecs:DescribeTaskDefinition and ecs:DescribeClusters", err)}
+		return []Check{unanswered(name, "ecs:DescribeTaskDefinition, ecs:DescribeClusters and ecs:DescribeCapacityProviders", err)}
 	}
 	checks := []Check{found(Passed, name, "the stack allows its cluster, roles and definition")}
 	for _, role := range planned.Roles {
@@ -85,6 +85,10 @@ func (d *Doctor) checkCluster(ctx context.Context, cluster string) (*types.Clust
 	switch {
 	case err != nil:
 		return nil, unanswered(name, "ecs:DescribeClusters", err)
+	case described == nil && cluster == plan.DefaultCluster:
+		d.instances[cluster] = nil // ECS would refuse to list them
+		return &types.Cluster{CapacityProviders: ecsapi.FargateProviders},
+			found(Passed, name, "there is no cluster default yet; the first run that needs it creates it, with Fargate only")
 	case described == nil:
 		return nil, found(Failed, name, "there is no cluster %s in %s", cluster, d.settings.Region).fix("create it, or name another")
 	}

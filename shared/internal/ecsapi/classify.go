@@ -67,6 +67,9 @@ var rules = []rule{
 	{starts: []string{"clusternotfound"}, phrases: []string{"cluster was inactive"}, outcome: run.Refused, cause: run.CauseClusterNotFound,
 		meaning: refused, advice: "check the cluster's name and Region"},
 	{phrases: []string{"task was not found"}, outcome: run.Refused, cause: run.CauseTaskNotFound, meaning: refused},
+	{phrases: []string{"unable to assume the service linked role"}, outcome: run.Busy, cause: run.CauseServiceRole,
+		meaning: "ECS's service-linked role is not ready",
+		advice:  "a new one takes a moment, and `aws iam create-service-linked-role --aws-service-name ecs.amazonaws.com` makes a missing one"},
 	{phrases: []string{"unable to assume the role"}, outcome: run.Doubtful, // a new role takes a while
 		meaning: refused, advice: "the role must trust ecs-tasks.amazonaws.com"},
 	{starts: []string{"blocked", "platformunknown", "platformtaskdefinitionincompatibility", "unsupportedfeature"},

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ecs"
@@ -13,6 +12,9 @@ import (
 	"ecsq/shared/internal/plan"
 	"ecsq/shared/internal/run"
 )
+
+// FargateProviders are attached to every cluster that ecsq creates.
+var FargateProviders = []string{"FARGATE", "FARGATE_SPOT"}
 
 // Cluster returns a cluster with its tags, or nil if there is none.
 func (c *Client) Cluster(ctx context.Context, name string) (*types.Cluster, error) {
@@ -34,31 +36,56 @@ func (c *Client) ManagedScaling(ctx context.Context, name string) (bool, error) 
 	if cluster == nil {
 		return false, err
 	}
-	providers := slices.DeleteFunc(cluster.CapacityProviders, func(p string) bool { return strings.HasPrefix(p, "FARGATE") })
-	if len(providers) == 0 {
-		return false, nil
-	}
-	out, err := c.api.DescribeCapacityProviders(ctx, &ecs.DescribeCapacityProvidersInput{CapacityProviders: providers})
+	providers, err := c.providers(ctx, slices.DeleteFunc(cluster.CapacityProviders, func(p string) bool { return slices.Contains(FargateProviders, p) }))
 	if err != nil {
 		return false, fmt.Errorf("describing the capacity providers of cluster %s: %w", name, err)
 	}
-	return slices.ContainsFunc(out.CapacityProviders, func(p types.CapacityProvider) bool {
+	return slices.ContainsFunc(providers, func(p types.CapacityProvider) bool {
 		group := p.AutoScalingGroupProvider
 		return p.ManagedInstancesProvider != nil ||
 			group != nil && group.ManagedScaling != nil && group.ManagedScaling.Status == types.ManagedScalingStatusEnabled
 	}), nil
 }
 
+// ManagedInstances reports whether a capacity provider is one of Managed Instances.
+func (c *Client) ManagedInstances(ctx context.Context, provider string) (bool, error) {
+	found, err := c.providers(ctx, []string{provider})
+	return len(found) > 0 && found[0].ManagedInstancesProvider != nil, err
+}
+
+// providers returns those of the named capacity providers that exist. The SDK
+// has no paginator for this call.
+func (c *Client) providers(ctx context.Context, names []string) ([]types.CapacityProvider, error) {
+	var found []types.CapacityProvider
+	in := &ecs.DescribeCapacityProvidersInput{CapacityProviders: names}
+	for more := len(names) > 0; more; more = aws.ToString(in.NextToken) != "" {
+		page, err := c.api.DescribeCapacityProviders(ctx, in)
+		if err != nil {
+			return nil, err
+		}
+		found, in.NextToken = append(found, page.CapacityProviders...), page.NextToken
+	}
+	return found, nil
+}
+
 // CreateCluster makes a run's own cluster. It is harmless to repeat.
 func (c *Client) CreateCluster(ctx context.Context, name string, owner run.Key) error {
 	_, err := c.api.CreateCluster(ctx, &ecs.CreateClusterInput{
-		ClusterName: &name, Tags: c.ownerTags(owner), CapacityProviders: []string{"FARGATE", "FARGATE_SPOT"},
+		ClusterName: &name, Tags: c.ownerTags(owner), CapacityProviders: FargateProviders,
 		DefaultCapacityProviderStrategy: []types.CapacityProviderStrategyItem{{CapacityProvider: aws.String("FARGATE"), Weight: 1}},
 	})
 	if err != nil {
 		return fmt.Errorf("creating cluster %s: %w", name, err)
 	}
 	return nil
+}
+
+// CreateDefaultCluster makes "default" and, through ECS, the service-linked role.
+// The cluster is the account's, so it has none of ecsq's tags. It has no default
+// strategy either, which would send tasks past instances that join it later.
+func (c *Client) CreateDefaultCluster(ctx context.Context) error {
+	_, err := c.api.CreateCluster(ctx, &ecs.CreateClusterInput{ClusterName: aws.String(plan.DefaultCluster), CapacityProviders: FargateProviders}, once)
+	return err
 }
 
 func (c *Client) ownerTags(owner run.Key) []types.Tag {

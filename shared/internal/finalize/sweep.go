@@ -33,6 +33,7 @@ func (f finalizer) sweep(ctx context.Context) error {
 	if f.Stack.DefaultCluster != "" {
 		census.WaitingIn[f.Stack.DefaultCluster] = 0
 	}
+	f.Log.Fault("", f.sendHeartbeat(ctx))
 	f.Log.Fault("", f.sweepLines(ctx))
 
 	entries, readErr := f.Store.Unfinished(ctx, censusLimit)
@@ -120,6 +121,15 @@ func (f finalizer) sweepLines(ctx context.Context) error {
 		}
 		return f.wakeTwice(ctx, wake.Wake{Line: line.ID})
 	})
+}
+
+// sendHeartbeat gives the request queue's alarms and the doctor something to go
+// by, even when nobody sends a request.
+func (f finalizer) sendHeartbeat(ctx context.Context) error {
+	if err := wake.Send(ctx, f.SQS, f.Stack.QueueURL, wake.Wake{Heartbeat: true}, 0); err != nil {
+		return err
+	}
+	return f.Store.NoteHeartbeatSent(ctx)
 }
 
 // wakeTwice uses both queues: the wake queue is quick, and the request queue

@@ -167,13 +167,13 @@ func lambdaRequests(t *testing.T, stack *localaws.Stack, id string) (requests []
 	return requests
 }
 
-// missOnAScalingCluster is the one story that the simulation lacks: a launch type
-// that bypasses managed scaling, which the submitter looks into.
-func missOnAScalingCluster(t *testing.T, seen recording) {
+// lookIntoClusters plays what the simulation lacks: a launch type that bypasses
+// managed scaling, and a run in an account without the cluster "default".
+func lookIntoClusters(t *testing.T, seen recording) {
 	box := newSandbox(t, sim.Parameters)
 	seen.watch(t, box, "")
 	box.ECS.AddCluster(localecs.Cluster{Name: "scaling", ManagedScaling: true})
-	_, err := box.Send(`{"image": "busybox", "cluster": "scaling", "launchType": "EC2"}`)
+	_, err := box.Send(`{"image": "busybox", "cluster": "scaling", "launchType": "EC2"}`, `{"image": "busybox"}`)
 	must(t, err)
 	box.Pass(time.Minute)
 }
@@ -183,7 +183,7 @@ func TestRolesFitWhatTheFunctionsDo(t *testing.T) {
 	for seed := range uint64(seeds) {
 		sim.Play(sim.Options{Seed: seed, Prepare: func(box *sandbox.Sandbox) { seen.watch(t, box, "") }})
 	}
-	missOnAScalingCluster(t, seen)
+	lookIntoClusters(t, seen)
 	for _, id := range functions {
 		seen.add(lambdaRequests(t, stack, id)...)
 		permissionsOf(t, stack).fit(t, id, seen)
@@ -255,6 +255,7 @@ func TestRolesStopAtWhatIsOurs(t *testing.T) {
 		pass("Submitter", rolePrefix+"jobs/etl"), pass("Submitter", stack.Outputs["TaskExecutionRoleArn"]),
 		runIn("Submitter", "batch"), runIn("Submitter", "gpu-1"), runIn("Submitter", "ecsq_ecsq_a"),
 		stop("Submitter", ours), stop("Finalizer", ours),
+		request{"Submitter", "ecs:CreateCluster", clusterARN("default"), nil}, createServiceRole("ecs.amazonaws.com", "AWSServiceRoleForECS"),
 		create("ecsq_ecsq_a", "ecsq"), remove("Finalizer", "ecsq_ecsq_a", ours),
 		register("ecsq-job"), tag(conditionKeys{"ecs:CreateAction": "RunTask"}), publish("ecsq"),
 		send("Queue", nil), table("dynamodb:GetItem"),
@@ -266,6 +267,9 @@ func TestRolesStopAtWhatIsOurs(t *testing.T) {
 		runIn("Finalizer", "batch"), runIn(sender, "batch"),
 		stop("Submitter", nil), stop("Finalizer", nil), stop("Submitter", anothers), stop("Finalizer", anothers),
 		create("production", "ecsq"), create("ecsq_ecsq_a", "ecsq-two"),
+		request{"Finalizer", "ecs:CreateCluster", clusterARN("default"), nil}, create("default2", "ecsq"),
+		createServiceRole("autoscaling.amazonaws.com", "AWSServiceRoleForAutoScaling"),
+		remove("Finalizer", "default", nil), remove("Finalizer", "default", ours), remove("Submitter", "default", ours),
 		remove("Finalizer", "batch", nil), remove("Finalizer", "batch", ours), remove("Finalizer", "ecsq_ecsq_a", nil),
 		remove("Finalizer", "ecsq_ecsq-two_a", anothers), remove("Submitter", "ecsq_ecsq_a", ours),
 		register("job"), tag(nil), publish("billing"),

@@ -86,6 +86,10 @@ func passRole(arn string) request {
 	return request{Action: "iam:PassRole", Resource: arn, Context: conditionKeys{"iam:PassedToService": "ecs-tasks.amazonaws.com"}}
 }
 
+func createServiceRole(service, name string) request {
+	return request{"Submitter", "iam:CreateServiceLinkedRole", rolePrefix + "aws-service-role/" + service + "/" + name, conditionKeys{"iam:AWSServiceName": service}}
+}
+
 type tags []struct{ Key, Value string }
 
 // as keeps only the value of the stack's tag. The others differ from run to
@@ -210,6 +214,7 @@ func (a *account) ecsRequests(operation string, in body, reply []byte) (requests
 		a.clusterTags[in.ClusterName] = in.Tags
 		ask(clusterARN(in.ClusterName), in.Tags.as("aws:RequestTag/"))
 		tag(clusterARN(in.ClusterName))
+		requests = append(requests, createServiceRole("ecs.amazonaws.com", "AWSServiceRoleForECS"))
 	case "DeleteCluster":
 		ask(clusterARN(in.Cluster), a.clusterTags[in.Cluster].as("aws:ResourceTag/"))
 	case "DescribeClusters":

@@ -25,7 +25,9 @@ type draft struct {
 	// attributes are what ECS says that a named definition needs of a host.
 	attributes []types.Attribute
 	cluster    string
-	fargate    bool
+	// strategy is the request's, or else the cluster's if that decides.
+	strategy []types.CapacityProviderStrategyItem
+	fargate  bool
 }
 
 func (d *draft) named() bool { return d.task.TaskDefinition != nil }
@@ -48,6 +50,11 @@ func (b *builder) option(ctx context.Context, task *request.Task, leader bool) (
 	}
 	if err := b.chooseCapacity(ctx, d); err != nil {
 		return run.Option{}, err
+	}
+	if managed, err := b.onManagedInstances(ctx, d); err != nil {
+		return run.Option{}, err
+	} else if managed {
+		b.suitManagedInstances(d)
 	}
 	binding := task.Bind(d.definition, d.fargate, &b.problems)
 	b.checkRoles(d)
@@ -95,7 +102,7 @@ func (b *builder) option(ctx context.Context, task *request.Task, leader bool) (
 func (b *builder) clusterOf(task *request.Task) string {
 	cluster := cmp.Or(task.Cluster(), request.ClusterName(b.stack.DefaultCluster))
 	if cluster == "" && !b.req.MultiRole {
-		return "default"
+		return DefaultCluster
 	}
 	return cluster
 }
@@ -108,6 +115,7 @@ func (b *builder) chooseCapacity(ctx context.Context, d *draft) error {
 	}
 	switch {
 	case task.NamesCapacity():
+		d.strategy = task.CapacityProviderStrategy
 	case d.cluster == "":
 		d.input.LaunchType = types.LaunchTypeFargate
 	case d.named() && d.definition.NetworkMode != types.NetworkModeAwsvpc:
@@ -119,7 +127,8 @@ func (b *builder) chooseCapacity(ctx context.Context, d *draft) error {
 		}
 		switch {
 		case cluster != nil && len(cluster.DefaultCapacityProviderStrategy) > 0:
-			d.fargate = request.IsFargate("", cluster.DefaultCapacityProviderStrategy)
+			d.strategy = cluster.DefaultCapacityProviderStrategy
+			d.fargate = request.IsFargate("", d.strategy)
 			return nil
 		case task.Image != "" && task.GPU > 0:
 			d.input.LaunchType = types.LaunchTypeEc2
@@ -159,7 +168,7 @@ func (b *builder) chooseNetwork(d *draft) {
 			d.input.NetworkConfiguration = &types.NetworkConfiguration{AwsvpcConfiguration: &network}
 		}
 	case len(b.stack.Subnets) == 0:
-		b.problems.Add(d.task.Path("networkConfiguration"), "is required for an awsvpc task, as all on Fargate are; add it, or set the stack's Subnets parameter")
+		b.problems.Add(d.task.Path("networkConfiguration"), "is required for an awsvpc task, as all on Fargate and most on Managed Instances are; add it, or set the stack's Subnets parameter")
 	default:
 		network := &types.AwsVpcConfiguration{Subnets: b.stack.Subnets, SecurityGroups: b.stack.SecurityGroups}
 		if d.fargate && b.stack.AssignPublicIP {

@@ -16,6 +16,8 @@ import (
 const (
 	// OwnClusterPrefix starts the name of every cluster that a run has to itself.
 	OwnClusterPrefix = "ecsq_"
+	// DefaultCluster is ECS's cluster for requests that name none.
+	DefaultCluster = "default"
 	// FamilyPrefix starts the family of every definition that ecsq registers.
 	FamilyPrefix = "ecsq-"
 
@@ -28,6 +30,7 @@ type Account interface {
 	TaskDefinition(ctx context.Context, nameOrARN string) (*types.TaskDefinition, error)
 	// Cluster returns nil, and no error, if there is no such cluster.
 	Cluster(ctx context.Context, name string) (*types.Cluster, error)
+	ManagedInstances(ctx context.Context, provider string) (bool, error)
 }
 
 // Bare returns a request's plan without its roles: enough to record a run that

@@ -58,6 +58,8 @@ func (a *account) Cluster(_ context.Context, name string) (*types.Cluster, error
 	return &types.Cluster{DefaultCapacityProviderStrategy: []types.CapacityProviderStrategyItem{{CapacityProvider: &name}}}, nil
 }
 
+func (a *account) ManagedInstances(context.Context, string) (bool, error) { return false, nil }
+
 func parse(t *testing.T, fields string) *request.Request {
 	t.Helper()
 	message, err := request.Parse([]byte("{" + fields + "}"))

@@ -10,6 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
 
 	"ecsq/shared/internal/request"
+	"ecsq/shared/internal/settings"
 )
 
 // checkLocal reports whether a name or ARN is of the stack's account and Region.
@@ -30,12 +31,17 @@ func (b *builder) checkCluster(d *draft) bool {
 	case !b.checkLocal(d.task, "cluster", d.input.Cluster):
 	case strings.HasPrefix(d.cluster, OwnClusterPrefix):
 		b.problems.Add(path, "names that start with %q are kept for runs' own clusters", OwnClusterPrefix)
-	case !matchesAny(b.stack.AllowedClusters, d.cluster):
+	case !MayLaunchIn(b.stack, d.cluster):
 		b.problems.Add(path, "%s is not in the stack's AllowedClusters parameter", request.Quote(d.cluster))
 	default:
 		return true
 	}
 	return false
+}
+
+// MayLaunchIn reports whether a stack lets senders name a cluster.
+func MayLaunchIn(stack settings.Stack, cluster string) bool {
+	return !strings.HasPrefix(cluster, OwnClusterPrefix) && matchesAny(stack.AllowedClusters, cluster)
 }
 
 // checkRoles refuses every role that the launch would pass and may not.

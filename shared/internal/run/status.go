@@ -66,6 +66,7 @@ const (
 	CauseDefinitionNotFound Cause = "DefinitionNotFound"
 	CauseClusterNotFound    Cause = "ClusterNotFound"
 	CauseTaskNotFound       Cause = "TaskNotFound"
+	CauseServiceRole        Cause = "ServiceRole"
 )
 
 // DefinitionGone reports whether ECS has no active revision under the name given.

@@ -34,7 +34,7 @@ type Stack struct {
 	PassableRoles   []string
 	AllowHostAccess bool
 	// LaunchRateShare is the percentage of ECS's launch rate that ecsq takes.
-	LaunchRateShare int
+	LaunchRateShare float64
 }
 
 // Read returns the settings, or an error that names every variable at fault.
@@ -46,9 +46,7 @@ func Read(getenv func(string) string) (Stack, error) {
 		}
 		return getenv(name)
 	}
-	list := func(name string) []string {
-		return strings.FieldsFunc(getenv(name), func(r rune) bool { return r == ',' || r == ' ' })
-	}
+	list := func(name string) []string { return List(getenv(name)) }
 	stack := Stack{
 		Name:               required("ECSQ_STACK"),
 		Account:            required("ECSQ_ACCOUNT"),
@@ -68,10 +66,14 @@ func Read(getenv func(string) string) (Stack, error) {
 		PassableRoles:      list("ECSQ_PASSABLE_ROLES"),
 		AllowHostAccess:    getenv("ECSQ_ALLOW_HOST_ACCESS") == "true",
 	}
-	share, err := strconv.Atoi(getenv("ECSQ_LAUNCH_RATE_SHARE"))
+	// CloudFormation passes a Number as it was typed: 12.5 and 1e2 too.
+	share, err := strconv.ParseFloat(strings.TrimSpace(getenv("ECSQ_LAUNCH_RATE_SHARE")), 64)
 	if err != nil || share < 1 || share > 100 {
-		faults = append(faults, errors.New("ECSQ_LAUNCH_RATE_SHARE must be a whole number from 1 to 100"))
+		faults = append(faults, errors.New("ECSQ_LAUNCH_RATE_SHARE must be a number from 1 to 100"))
 	}
 	stack.LaunchRateShare = share
 	return stack, errors.Join(faults...)
 }
+
+// List splits a comma-separated parameter, ignoring white space and empty items.
+func List(text string) []string { return strings.Fields(strings.ReplaceAll(text, ",", " ")) }

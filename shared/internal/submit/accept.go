@@ -93,6 +93,7 @@ func (v *invocation) admit(ctx context.Context, existing *store.Record, a arriva
 	if err := v.noteRetry(ctx, a); err != nil {
 		return err
 	}
+	v.provideDefaultCluster(ctx, a)
 	record, err := v.succeed(ctx, existing, a.plan, run.Arrival{ID: a.id, Fingerprint: a.request.Fingerprint(), SentAt: a.sentAt}, a.request.TaskToken)
 	if err != nil {
 		return err

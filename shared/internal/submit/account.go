@@ -19,6 +19,7 @@ type account struct {
 	definitions cache[*types.TaskDefinition]
 	clusters    cache[*types.Cluster]
 	scaling     cache[bool]
+	managed     cache[bool]
 }
 
 // accountView is the account as it was no earlier than a request was sent. So
@@ -45,6 +46,10 @@ func namesRevision(name string) bool {
 
 func (a accountView) Cluster(ctx context.Context, name string) (*types.Cluster, error) {
 	return a.clusters.through(name, a.sentAt, a.Now(), func() (*types.Cluster, error) { return a.ECS.Cluster(ctx, name) })
+}
+
+func (a accountView) ManagedInstances(ctx context.Context, provider string) (bool, error) {
+	return a.managed.through(provider, a.sentAt, a.Now(), func() (bool, error) { return a.ECS.ManagedInstances(ctx, provider) })
 }
 
 // managedScaling only words a hint, so an old answer or none will do.

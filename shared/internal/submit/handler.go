@@ -29,8 +29,9 @@ const longestBackoff = 5 * time.Minute
 // submitter lives as long as the function's process.
 type submitter struct {
 	*engine.Engine
-	account   *account
-	revisions cache[int]
+	account         *account
+	revisions       cache[int]
+	defaultCreation defaultCreation
 }
 
 // invocation is the submitter at work on one batch.

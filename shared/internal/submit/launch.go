@@ -144,6 +144,11 @@ func (v *invocation) runTask(ctx context.Context, record *store.Record, slot int
 		v.Log.Fault(r.ID, v.forgetRevision(ctx, option.Family, intent.Revision))
 	case answer.Cause.DefinitionGone():
 		return v.followFamily(ctx, record, slot, answer)
+	case option.Cluster == plan.DefaultCluster && (answer.Cause == run.CauseClusterNotFound || answer.Cause == run.CauseServiceRole):
+		verdict := v.createDefaultCluster(ctx)
+		if answer.Cause == run.CauseClusterNotFound {
+			answer.Outcome, answer.Cause, answer.Words = verdict.Outcome, verdict.Cause, verdict.Words
+		}
 	case r.Cluster != nil && answer.Cause == run.CauseClusterNotFound:
 		answer.Outcome = run.Doubtful // a new cluster can take a moment to show
 	case option.LaunchType != "" && answer.Cause == run.CauseNoInstances && v.account.managedScaling(ctx, option.Cluster):

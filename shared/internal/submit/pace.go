@@ -21,8 +21,8 @@ const (
 // turnsInSecond returns when in a second up to n launches may go, given what
 // others have taken of it. They are spread over it, so that the end of one
 // second and the start of the next never add up to a burst.
-func turnsInSecond(share, taken, n, cost int) []time.Duration {
-	budget := max(fullBudget*share/100, fargateCost)
+func turnsInSecond(share float64, taken, n, cost int) []time.Duration {
+	budget := max(int(fullBudget*share/100), fargateCost)
 	var offsets []time.Duration
 	for ; len(offsets) < n && taken+cost <= budget; taken += cost {
 		offsets = append(offsets, time.Second*time.Duration(taken)/time.Duration(budget))

@@ -22,6 +22,8 @@ func (v *invocation) wakeUp(ctx context.Context, m *message, w wake.Wake) error 
 		return nil
 	}
 	switch {
+	case w.Heartbeat:
+		v.Log.Fault("", v.Store.NoteHeartbeatTaken(ctx, m.sentAt)) // the next is a minute away
 	case w.Run != "":
 		return v.wakeRun(ctx, m, w.Run)
 	case w.Line != "":

@@ -27,6 +27,8 @@ type Wake struct {
 	Scope   string   `json:"scope,omitempty"`
 	Room    run.Size `json:"room,omitzero"`
 	Fargate bool     `json:"fargate,omitempty"`
+	// Heartbeat asks only that its arrival be recorded.
+	Heartbeat bool `json:"heartbeat,omitempty"`
 }
 
 type envelope struct {

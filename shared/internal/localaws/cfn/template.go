@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"regexp"
 	"slices"
 	"strconv"
@@ -134,7 +135,7 @@ func (p *parameter) value(text string) (any, error) {
 func (p *parameter) number(text string) (any, error) {
 	number, err := strconv.ParseFloat(text, 64)
 	switch {
-	case err != nil:
+	case err != nil || math.IsNaN(number) || math.IsInf(number, 0):
 		return nil, errors.New("must be a number")
 	case p.MinValue != nil && number < *p.MinValue:
 		return nil, fmt.Errorf("must be at least %v", *p.MinValue)

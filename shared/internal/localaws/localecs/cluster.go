@@ -17,7 +17,11 @@ type Cluster struct {
 	// ManagedScaling also attaches the Auto Scaling provider "NAME-asg" as the
 	// default strategy. Its tasks wait for room, which only AddInstance adds.
 	ManagedScaling bool
-	Tags           map[string]string
+	// ManagedInstances does the same with the Managed Instances provider "NAME-managed".
+	ManagedInstances bool
+	// FixedGroups are further Auto Scaling providers, without managed scaling.
+	FixedGroups []string
+	Tags        map[string]string
 }
 
 // clusterFields is a cluster as it is created and returned.
@@ -72,17 +76,25 @@ func (c *cluster) view(tags []tag) clusterView {
 	return view
 }
 
-// AddCluster creates a cluster without an API call, unless it exists.
+// AddCluster creates a cluster without an API call, unless it exists. With the
+// first comes the service-linked role, ready for use.
 func (s *Service) AddCluster(description Cluster) {
 	fields := clusterFields{Name: description.Name, Providers: []string{fargate, fargateSpot}, Tags: tagList(description.Tags)}
-	if description.ManagedScaling {
-		provider := description.Name + "-asg"
-		if !slices.Contains(s.providers, provider) {
-			s.providers = append(s.providers, provider)
-		}
+	attach := func(provider string, kind providerKind) strategy {
+		s.providers[provider] = kind
 		fields.Providers = append(fields.Providers, provider)
-		fields.DefaultStrategy = strategy{{CapacityProvider: provider, Weight: 1}}
+		return strategy{{CapacityProvider: provider, Weight: 1}}
 	}
+	for _, provider := range description.FixedGroups {
+		attach(provider, fixedGroup)
+	}
+	if description.ManagedScaling {
+		fields.DefaultStrategy = attach(description.Name+"-asg", scalingGroup)
+	}
+	if description.ManagedInstances {
+		fields.DefaultStrategy = attach(description.Name+"-managed", managedFleet)
+	}
+	s.role.create(s.clock.Now())
 	s.ensureCluster(fields)
 }
 
@@ -145,11 +157,16 @@ func (s *Service) createCluster(in clusterFields) (clusterOutput, error) {
 		return clusterOutput{}, invalidParameter("Cluster name must be 1 to %d letters, numbers, hyphens and underscores.", maxNameLength)
 	}
 	for _, provider := range in.Providers {
-		if !slices.Contains(s.providers, provider) {
+		if s.providers[provider] == 0 {
 			return clusterOutput{}, invalidParameter("The specified capacity provider %s does not exist.", provider)
 		}
 	}
 	if err := cmp.Or(checkTags(in.Tags), in.DefaultStrategy.check(in.Providers)); err != nil {
+		return clusterOutput{}, err
+	}
+	// Attaching a provider takes the role that this very call may have begun.
+	s.role.create(s.clock.Now().Add(serviceRoleDelay))
+	if err := s.role.assume(s.clock.Now()); err != nil && len(in.Providers) > 0 {
 		return clusterOutput{}, err
 	}
 	c := s.ensureCluster(in)

@@ -1,12 +1,14 @@
 package localecs_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/ecs"
 	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
 
+	"ecsq/shared/internal/localaws/localecs"
 	"ecsq/shared/internal/localaws/wire"
 )
 
@@ -63,4 +65,57 @@ func TestManagedScalingShowsInTheProvider(t *testing.T) {
 	r.must(err)
 	r.want(out.CapacityProviders[0].AutoScalingGroupProvider == nil, true)
 	r.want(out.CapacityProviders[1].AutoScalingGroupProvider.ManagedScaling.Status, types.ManagedScalingStatusEnabled)
+}
+
+func TestTheFirstClusterMakesTheServiceRole(t *testing.T) {
+	const noRole = "InvalidParameterException: Unable to assume the service linked role"
+	r := setup(t)
+	r.DeleteServiceRole()
+	create := func(providers ...string) string {
+		_, err := r.client.CreateCluster(t.Context(), &ecs.CreateClusterInput{ClusterName: new("first"), CapacityProviders: providers})
+		return text(err)
+	}
+	r.pass(time.Hour)
+	r.wantPart(r.outcome(onFargate()), noRole)
+	r.wantPart(create("FARGATE"), noRole)
+	r.want(r.ActiveClusters(), []string{"default", "scaled"})
+	r.want(create(), "")
+	r.wantPart(r.outcome(onFargate()), noRole)
+	r.pass(time.Minute)
+	r.run(onFargate())
+}
+
+func TestProvidersComeInPagesOfTen(t *testing.T) {
+	r, in := setup(t), &ecs.DescribeCapacityProvidersInput{}
+	r.AddCluster(localecs.Cluster{Name: "many", FixedGroups: strings.Split("abcdefghi", "")})
+	for _, want := range []int{10, 2} {
+		out, err := r.client.DescribeCapacityProviders(t.Context(), in)
+		r.must(err)
+		r.want(len(out.CapacityProviders), want)
+		in.NextToken = out.NextToken
+	}
+	r.want(in.NextToken == nil, true)
+}
+
+func TestWhatManagedInstancesRefuse(t *testing.T) {
+	r := setup(t)
+	r.AddCluster(localecs.Cluster{Name: "fleet", ManagedInstances: true})
+	register := func(mode types.NetworkMode) string {
+		in := definition("managed", mode)
+		in.RequiresCompatibilities = []types.Compatibility{types.CompatibilityManagedInstances}
+		_, err := r.client.RegisterTaskDefinition(t.Context(), in)
+		return text(err)
+	}
+	r.wantPart(register(types.NetworkModeBridge), "'awsvpc' and 'host'")
+	r.want(register(types.NetworkModeAwsvpc), "")
+
+	in := onFargate()
+	in.Cluster, in.LaunchType = new("fleet"), ""
+	r.wantPart(r.outcome(in), "does not support launch_type MANAGED_INSTANCES")
+	in.TaskDefinition = new("managed")
+	r.want(r.outcome(in), "PROVISIONING")
+	in.PlacementConstraints = []types.PlacementConstraint{{Type: "memberOf", Expression: new("ec2InstanceId == i-a")}}
+	r.wantPart(r.outcome(in), "constraints on ec2InstanceId")
+	in.PlacementStrategy = []types.PlacementStrategy{{Type: "random"}}
+	r.wantPart(r.outcome(in), "Placement strategies")
 }

@@ -115,6 +115,12 @@ func newDefinition(in registerInput) (*definition, error) {
 	} else if slices.Contains(d.RequiresCompatibilities, fargate) {
 		return nil, err
 	}
+	if slices.Contains(d.RequiresCompatibilities, managedInstances) {
+		if !d.awsvpc() && d.NetworkMode != "host" {
+			return nil, clientError("Managed Instances only support the network modes 'awsvpc' and 'host'.")
+		}
+		d.Compatibilities = append(d.Compatibilities, managedInstances)
+	}
 	d.CPU, d.Memory = formatAmount(d.size.CPU), formatAmount(d.size.Memory)
 	for i, fields := range d.ContainerDefinitions {
 		fields["essential"] = strconv.AppendBool(nil, d.containers[i].essential())

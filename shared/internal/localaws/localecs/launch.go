@@ -46,6 +46,7 @@ type launch struct {
 	count      int
 	// provider is empty for a request with a launch type.
 	launchType, provider string
+	providerKind         providerKind
 	// containers have the overrides applied.
 	containers []container
 	main       *container
@@ -69,7 +70,7 @@ func (s *Service) newLaunch(in runInput) (*launch, error) {
 	if err := cmp.Or(l.applyOverrides(), s.chooseCapacity(l)); err != nil {
 		return nil, err
 	}
-	return l, cmp.Or(l.checkFargate(), l.checkNetwork())
+	return l, cmp.Or(l.checkFargate(), l.checkManagedInstances(), l.checkNetwork(), s.role.assume(s.clock.Now()))
 }
 
 func (l *launch) checkFields() error {
@@ -142,9 +143,28 @@ func (s *Service) chooseCapacity(l *launch) error {
 	if len(providers) > 0 {
 		l.provider = providers.choose(s.random)
 	}
-	l.launchType = ec2
-	if isFargate(l.provider) {
+	switch l.providerKind = s.providers[l.provider]; l.providerKind {
+	case builtIn:
 		l.launchType = fargate
+	case managedFleet:
+		l.launchType = managedInstances
+	default:
+		l.launchType = ec2
+	}
+	return nil
+}
+
+// checkManagedInstances follows AWS's documented rules. The wording is ours.
+func (l *launch) checkManagedInstances() error {
+	namesInstance := func(constraints json.RawMessage) bool { return bytes.Contains(constraints, []byte("ec2InstanceId")) }
+	switch {
+	case l.launchType != managedInstances:
+	case !slices.Contains(l.definition.Compatibilities, managedInstances):
+		return invalidParameter("Task definition does not support launch_type MANAGED_INSTANCES.")
+	case len(l.request.PlacementStrategy) > 0:
+		return invalidParameter("Placement strategies are not supported with Managed Instances.")
+	case slices.ContainsFunc(l.request.PlacementConstraints, namesInstance) || namesInstance(l.definition.PlacementConstraints):
+		return invalidParameter("Placement constraints on ec2InstanceId are not supported with Managed Instances.")
 	}
 	return nil
 }
@@ -181,7 +201,9 @@ func (l *launch) checkNetwork() error {
 }
 
 // managed reports whether the tasks wait for room rather than fail without it.
-func (l *launch) managed() bool { return l.launchType == ec2 && l.provider != "" }
+func (l *launch) managed() bool {
+	return l.providerKind == scalingGroup || l.providerKind == managedFleet
+}
 
 func (l *launch) tags() map[string]string {
 	tags := l.request.Tags

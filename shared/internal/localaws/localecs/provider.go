@@ -1,6 +1,8 @@
 package localecs
 
 import (
+	"cmp"
+	"maps"
 	"math/rand/v2"
 	"slices"
 
@@ -12,6 +14,18 @@ const (
 	ec2         = "EC2"
 	fargate     = "FARGATE"
 	fargateSpot = "FARGATE_SPOT"
+	// managedInstances is a task's launch type, but RunTask does not take it.
+	managedInstances = "MANAGED_INSTANCES"
+)
+
+// providerKind is what stands behind a capacity provider.
+type providerKind int
+
+const (
+	builtIn      providerKind = iota + 1
+	fixedGroup                // an Auto Scaling group without managed scaling
+	scalingGroup              // one with it
+	managedFleet              // Managed Instances
 )
 
 func isFargate(provider string) bool { return provider == fargate || provider == fargateSpot }
@@ -63,7 +77,11 @@ func (s strategy) choose(random *rand.Rand) string {
 	return s[i].CapacityProvider
 }
 
+// providersPage is the most that one DescribeCapacityProviders call returns.
+const providersPage = 10
+
 type describeProvidersInput struct {
+	paging
 	CapacityProviders []string
 	Include           includes
 }
@@ -71,6 +89,7 @@ type describeProvidersInput struct {
 type describeProvidersOutput struct {
 	CapacityProviders []providerView `json:"capacityProviders"`
 	Failures          []failure      `json:"failures"`
+	NextToken         string         `json:"nextToken,omitempty"`
 }
 
 type providerView struct {
@@ -83,25 +102,37 @@ type providerView struct {
 			Status string `json:"status"`
 		} `json:"managedScaling"`
 	} `json:"autoScalingGroupProvider,omitzero"`
+	Managed struct {
+		RoleARN string `json:"infrastructureRoleArn"`
+	} `json:"managedInstancesProvider,omitzero"`
 }
 
 func (s *Service) describeProviders(in describeProvidersInput) (describeProvidersOutput, error) {
-	out := describeProvidersOutput{[]providerView{}, []failure{}}
-	if len(in.CapacityProviders) == 0 {
-		in.CapacityProviders = s.providers
+	if in.MaxResults = cmp.Or(in.MaxResults, new(providersPage)); *in.MaxResults > providersPage {
+		return describeProvidersOutput{}, invalidParameter("maxResults must be between 1 and %d.", providersPage)
 	}
-	for _, reference := range in.CapacityProviders {
+	if len(in.CapacityProviders) == 0 {
+		in.CapacityProviders = slices.Sorted(maps.Keys(s.providers))
+	}
+	page, nextToken, err := in.cut(in.CapacityProviders)
+	out := describeProvidersOutput{[]providerView{}, []failure{}, nextToken}
+	for _, reference := range page {
 		name := lastPart(reference)
 		view := providerView{ARN: wire.ARN("ecs", "capacity-provider/"+name), Name: name, Status: active}
-		if !slices.Contains(s.providers, name) {
+		switch kind := s.providers[name]; kind {
+		case builtIn:
+		case fixedGroup, scalingGroup:
+			view.Group.ARN = wire.ARN("autoscaling", "autoScalingGroup:0:autoScalingGroupName/"+name)
+			if view.Group.ManagedScaling.Status = "ENABLED"; kind == fixedGroup {
+				view.Group.ManagedScaling.Status = "DISABLED"
+			}
+		case managedFleet:
+			view.Managed.RoleARN = "arn:aws:iam::" + wire.Account + ":role/" + name
+		default:
 			out.Failures = append(out.Failures, failure{view.ARN, "MISSING"})
 			continue
 		}
-		if !isFargate(name) {
-			view.Group.ARN = wire.ARN("autoscaling", "autoScalingGroup:0:autoScalingGroupName/"+name)
-			view.Group.ManagedScaling.Status = "ENABLED"
-		}
 		out.CapacityProviders = append(out.CapacityProviders, view)
 	}
-	return out, nil
+	return out, err
 }

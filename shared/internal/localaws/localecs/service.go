@@ -49,13 +49,14 @@ type Service struct {
 	emit   func(detailType string, detail []byte)
 
 	clusters  map[string]*cluster
-	providers []string             // names of the capacity providers
-	instances map[string]*instance // by id
+	providers map[string]providerKind // by name
+	instances map[string]*instance    // by id
 	families  map[string][]*definition
 	subnets   map[string]*subnet
 	known     map[string]*task // by id, until ECS forgets them
 	history   []*Task
 
+	role         serviceRole
 	fargateTasks int
 	counts       Counts
 	// The buckets that the RunTask call draws on besides its own.
@@ -63,7 +64,8 @@ type Service struct {
 	operations                                  wire.Operations
 }
 
-// New returns a service without clusters, which hands its events to emit.
+// New returns the service of a new account, with no cluster and no
+// service-linked role. It hands its events to emit.
 func New(clock *vtime.Scheduler, random *rand.Rand, emit func(detailType string, detail []byte)) *Service {
 	s := &Service{
 		StopDelay:       time.Second,
@@ -71,7 +73,7 @@ func New(clock *vtime.Scheduler, random *rand.Rand, emit func(detailType string,
 		random:          random,
 		emit:            emit,
 		clusters:        map[string]*cluster{},
-		providers:       []string{fargate, fargateSpot},
+		providers:       map[string]providerKind{fargate: builtIn, fargateSpot: builtIn},
 		instances:       map[string]*instance{},
 		families:        map[string][]*definition{},
 		subnets:         map[string]*subnet{},

@@ -1,0 +1,45 @@
+package plan
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
+)
+
+// onManagedInstances reports whether a definition that ecsq writes is to run on
+// Managed Instances, which only a strategy's providers can tell.
+func (b *builder) onManagedInstances(ctx context.Context, d *draft) (bool, error) {
+	if d.named() || d.fargate || d.cluster == "" || len(d.strategy) == 0 {
+		return false, nil
+	}
+	// A strategy cannot mix kinds of provider.
+	provider := aws.ToString(d.strategy[0].CapacityProvider)
+	managed, err := b.account.ManagedInstances(ctx, provider)
+	if err != nil {
+		return false, fmt.Errorf("describe capacity provider %s: %w", provider, err)
+	}
+	return managed, nil
+}
+
+// suitManagedInstances completes a draft for them, and refuses what they would.
+func (b *builder) suitManagedInstances(d *draft) {
+	definition := d.definition
+	switch definition.NetworkMode {
+	case "":
+		definition.NetworkMode = types.NetworkModeAwsvpc
+	case types.NetworkModeAwsvpc, types.NetworkModeHost:
+	default:
+		b.problems.Add(d.task.Path("taskDefinition.networkMode"), "must be awsvpc or host on Managed Instances; leave it out for awsvpc")
+	}
+	if required := definition.RequiresCompatibilities; !slices.Contains(required, types.CompatibilityManagedInstances) {
+		definition.RequiresCompatibilities = append(slices.Clone(required), types.CompatibilityManagedInstances)
+	}
+	if d.task.Inherits("placementStrategy") {
+		d.input.PlacementStrategy = nil
+	} else if len(d.input.PlacementStrategy) > 0 {
+		b.problems.Add(d.task.Path("placementStrategy"), "is not supported on Managed Instances; leave it out")
+	}
+}
