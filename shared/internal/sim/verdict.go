@@ -137,7 +137,8 @@ func (s *story) truthful(j *job, report run.Report, last *localecs.Task) bool {
 		return cancelled && (!exitedWith(last, 0) || forgettable)
 	case report.Status == run.Succeeded || exitedWith(last, 0):
 		return report.Status == run.Succeeded && exitedWith(last, 0)
-	case j.workers > 0 && last.StopCode == "UserInitiated" && strings.Contains(report.Message, "worker"):
+	// A worker decided it. The leader was then stopped, or went down with the same host.
+	case j.workers > 0 && (last.StopCode == "UserInitiated" || last.StopCode == "") && strings.Contains(report.Message, "worker"):
 		return slices.ContainsFunc(s.tasksOf(report.ID), func(t *localecs.Task) bool { return t.Env["ECSQ_ROLE"] == "worker" }) ||
 			report.Reason == run.LaunchTimeout
 	}
