@@ -27,10 +27,10 @@ const (
 	arraySucceeded = "SUCCEEDED, 0"
 )
 
-// withMembers adds one outcome for the members of an array.
-func (o outcomes) withMembers(id string, count int, outcome string) outcomes {
+// withMembers adds the members of an array, which each run once.
+func (o outcomes) withMembers(id string, count int) outcomes {
 	for index := range count {
-		o[fmt.Sprintf("%s#%d", id, index)] = outcome
+		o[fmt.Sprintf("%s#%d", id, index)] = ranOnce
 	}
 	return o
 }
@@ -80,7 +80,7 @@ var recordings = map[string]expectation{
 		final: outcomes{
 			"running": ranOnce, "holder": ranOnce, "beside": ranOnce, "on-fargate": ranOnce, "limited": ranOnce, "behind": ranOnce,
 			"for-fargate": ranOnce, "abandoned": ranOnce, "overtaken": "none, 0", "array": arraySucceeded,
-		}.withMembers("array", 2, ranOnce),
+		}.withMembers("array", 2),
 		byMessage: outcomes{
 			"new": ranOnce, "enveloped": ranOnce, "invalid": "FAILED InvalidRequest, 0", "overtaken": "CANCELLED, 0",
 			"running": "CANCELLED, 1", "array": "CANCELLED, 0", "array#1": "CANCELLED, 0",
@@ -93,7 +93,7 @@ var recordings = map[string]expectation{
 		"unsure-made": ranOnce, "unsure-unmade": ranOnce, "rebuffed-made": ranOnce, "rebuffed-unmade": ranOnce,
 	}},
 	"521ce1e/definition-leased": {final: outcomes{"follower": ranOnce}, byMessage: outcomes{"registrar": ranOnce}},
-	"521ce1e/flowing":           {final: outcomes{"paced": arraySucceeded}.withMembers("paced", 20, ranOnce)},
+	"521ce1e/flowing":           {final: outcomes{"paced": arraySucceeded}.withMembers("paced", 20)},
 	"521ce1e/backoff": {final: outcomes{
 		"retry": "FAILED ExitCode, 2", "relaunch": "SUCCEEDED, 2", "late-miss": "SUCCEEDED, 2", "doubt": ranOnce,
 	}},
@@ -119,8 +119,8 @@ var recordings = map[string]expectation{
 	"521ce1e/array-opened": {final: outcomes{
 		"indexed": arraySucceeded, "indexed#3": ranOnce, "indexed#10": ranOnce, "indexed#11": ranOnce, "indexed#40": ranOnce,
 		"unwritten": arraySucceeded,
-	}.withMembers("unwritten", 4, ranOnce)},
-	"521ce1e/array-windows": {final: outcomes{"wide": arraySucceeded}.withMembers("wide", 510, ranOnce)},
+	}.withMembers("unwritten", 4)},
+	"521ce1e/array-windows": {final: outcomes{"wide": arraySucceeded}.withMembers("wide", 510)},
 	"521ce1e/array-cancelling": {final: outcomes{
 		"swept": "CANCELLED, 0", "swept#0": "CANCELLED, 1", "swept#1": "CANCELLED, 1", "swept#2": "CANCELLED, 0", "swept#3": "CANCELLED, 0",
 		"unswept": "CANCELLED, 0", "unswept#0": "CANCELLED, 1", "unswept#1": "CANCELLED, 0", "unswept#2": "CANCELLED, 0",
