@@ -15,9 +15,12 @@ import (
 	"ecsq/shared/internal/localaws/localecs"
 	"ecsq/shared/internal/localaws/wire"
 	"ecsq/shared/internal/operate"
+	"ecsq/shared/internal/platform"
+	"ecsq/shared/internal/producer"
 	"ecsq/shared/internal/producer/producertest"
 	"ecsq/shared/internal/request"
 	"ecsq/shared/internal/run"
+	"ecsq/shared/internal/store"
 )
 
 func TestRetry(t *testing.T) {
@@ -235,5 +238,29 @@ func TestThePointerOutlastsAFaultAndChangesNothingElse(t *testing.T) {
 		if diff := cmp.Diff(&want, after.Run); diff != "" || writes < failAt || !r.Status("b").Status.Final() {
 			t.Errorf("with write %d of %d failing, the retry is %s and the original: %s", failAt, writes, r.Status("b").Status, diff)
 		}
+	}
+}
+
+// later is a clock that is ahead, which spares a test weeks of sweeps.
+type later struct {
+	platform.Clock
+	by time.Duration
+}
+
+func (l later) Now() time.Time { return l.Clock.Now().Add(l.by) }
+
+func TestALateRetryKeepsNothingOfTheOriginalLonger(t *testing.T) {
+	r := failingAt(t, `{"id": "a", "image": "x"}`, 0)
+	r.Pass(5 * time.Minute)
+	p := r.Platform()
+	p.Clock = later{p.Clock, run.Retention - time.Hour}
+	table := store.New(p, r.Stack.Outputs[producer.OutputTable])
+	record, err := table.LoadID(t.Context(), "a")
+	r.Must(err)
+	expires := record.Run.ExpiresAt()
+	clear(r.Made)
+	r.Must(table.Save(t.Context(), record, run.Decide(record.Run, record.Plan, run.Retried{By: "b"}, run.At(p.Clock.Now())).Run))
+	if writes := r.Made["dynamodb:PutItem"]; writes != 1 || record.Run.ExpiresAt() != expires {
+		t.Errorf("%d items were written, and the expiry moved by %s", writes, record.Run.ExpiresAt().Since(expires))
 	}
 }
