@@ -8,11 +8,11 @@ import time
 from distributed import Client
 
 
-def ecsq(*args, check=True):
+def ecsq(*args: str | pathlib.Path, check: bool = True) -> str:
     return subprocess.run(["ecsq", *args], stdout=subprocess.PIPE, text=True, check=check).stdout.strip()
 
 
-def scheduler_address(run_id):
+def scheduler_address(run_id: str) -> str:
     while True:
         # Until the request has left the queue there is no status.
         status = json.loads(ecsq("status", "--json", run_id, check=False) or "{}")

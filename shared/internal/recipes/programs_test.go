@@ -3,6 +3,7 @@
 package recipes
 
 import (
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -21,6 +22,11 @@ func TestBoto3(t *testing.T) {
 	}
 	if stdout, merged, code := l.try(time.Minute, "python", script, "2026-03-15"); code != 1 || !strings.HasPrefix(stdout, "FAILED 3") {
 		t.Errorf("for a run that fails it exited with %d:\n%s", code, merged)
+	}
+	changed := filepath.Join(t.TempDir(), "changed.py")
+	must(t, os.WriteFile(changed, []byte(strings.Replace(read(t, "enqueue.py"), `"name": "DAY"`, `"name": "DATE"`, 1)), 0o600))
+	if stdout, merged, code := l.try(time.Minute, "python", changed, "2026-03-14"); code != 2 || !strings.Contains(stdout, "belongs to a different request") {
+		t.Errorf("for a changed request under a used id it exited with %d:\n%s", code, merged)
 	}
 	if tasks := l.stoppedTasks("batch"); tasks != 2 {
 		t.Errorf("two days, one of them sent twice, had %d tasks", tasks)
