@@ -126,6 +126,7 @@ func TestErrors(t *testing.T) {
 		{"image: a\n  name: b\n", "not valid YAML: line 2"},
 		{"```json\n{}\n```\n", "line 1 is a Markdown fence"},
 		{"// nightly\n{\n  \"image\": \"a\"\n}\n", "line 1 is a comment"},
+		{"// nightly\n{\"image\":\"a\"}\n", "line 1 is a comment"},
 		{"env:\n\tA: b\n", "line 2 is indented with a tab"},
 		{"id:\u00a0a\nimage: b\n", "line 1 has a no-break space"},
 		{"env:\n  A: *hunter2\n", "an alias has no anchor"},

@@ -46,6 +46,10 @@ func splitYAML(text io.Reader, head []byte, found emit) error {
 			if item.ShortTag() == "!!null" {
 				continue
 			}
+			// To YAML, JSON Lines under a // comment is one long piece of text.
+			if written == 0 && item.Kind == yaml.ScalarNode && likelyCause(head) != "" {
+				return fmt.Errorf("not valid JSON or YAML%s", likelyCause(head))
+			}
 			w.out.Reset()
 			w.steps = 0
 			if err := w.write(item, 0); err != nil {
