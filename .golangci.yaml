@@ -22,10 +22,10 @@ linters:
     depguard:
       rules:
         pure:
-          files: ["**/internal/run/*.go"]
+          files: ["**/internal/core/run/*.go"]
           deny:
             - {pkg: github.com/aws, desc: the state machine knows no SDK}
-            - {pkg: ecsq/shared/internal/platform, desc: time and chance are arguments here}
+            - {pkg: ecsq/shared/internal/aws/platform, desc: time and chance are arguments here}
   exclusions:
     presets: [std-error-handling]
 

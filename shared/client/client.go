@@ -12,10 +12,10 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
-	"ecsq/shared/internal/platform"
+	"ecsq/shared/internal/aws/platform"
 	"ecsq/shared/internal/producer"
-	"ecsq/shared/internal/request"
-	"ecsq/shared/internal/run"
+	"ecsq/shared/internal/core/request"
+	"ecsq/shared/internal/core/run"
 )
 
 // Errors to test for with errors.Is.

@@ -13,9 +13,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
 	"ecsq/shared/client"
-	"ecsq/shared/internal/localaws"
-	"ecsq/shared/internal/localaws/localecs"
-	"ecsq/shared/internal/sandbox"
+	"ecsq/shared/internal/local/localaws"
+	"ecsq/shared/internal/local/localecs"
+	"ecsq/shared/internal/local/sandbox"
 )
 
 // serve returns the configuration and outputs of a stack on loopback. The client

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"ecsq/shared/internal/run"
+	"ecsq/shared/internal/core/run"
 )
 
 // The values of Status.Status. The last three are final.

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"ecsq/shared/internal/run"
+	"ecsq/shared/internal/core/run"
 )
 
 // fill gives every field a value of its own, so that one added to run.Report

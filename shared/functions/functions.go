@@ -8,9 +8,9 @@ import (
 
 	"github.com/aws/aws-lambda-go/lambda"
 
-	"ecsq/shared/internal/finalize"
-	"ecsq/shared/internal/platform"
-	"ecsq/shared/internal/submit"
+	"ecsq/shared/internal/handlers/finalize"
+	"ecsq/shared/internal/aws/platform"
+	"ecsq/shared/internal/handlers/submit"
 )
 
 // StartSubmitter serves the Submitter function and never returns.

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ecsq/shared/internal/operate"
-	"ecsq/shared/internal/term"
+	"ecsq/shared/internal/cli/term"
 )
 
 func (a *app) deadLettersCommand() *cobra.Command {

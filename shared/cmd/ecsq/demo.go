@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"ecsq/shared/internal/demo"
+	"ecsq/shared/internal/cli/demo"
 )
 
 func (a *app) demoCommand() *cobra.Command {

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"ecsq/shared/internal/doctor"
-	"ecsq/shared/internal/term"
+	"ecsq/shared/internal/cli/doctor"
+	"ecsq/shared/internal/cli/term"
 )
 
 func (a *app) doctorCommand() *cobra.Command {

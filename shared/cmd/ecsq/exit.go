@@ -8,8 +8,8 @@ import (
 
 	"ecsq/shared/internal/operate"
 	"ecsq/shared/internal/producer"
-	"ecsq/shared/internal/request"
-	"ecsq/shared/internal/run"
+	"ecsq/shared/internal/core/request"
+	"ecsq/shared/internal/core/run"
 )
 
 // exitCode is an error that has been explained already.

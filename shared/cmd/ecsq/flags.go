@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"ecsq/shared/internal/request"
+	"ecsq/shared/internal/core/request"
 )
 
 // refuseEmptyFlags keeps an unset shell variable from widening a cancel or a

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ecsq/shared/internal/operate"
-	"ecsq/shared/internal/run"
+	"ecsq/shared/internal/core/run"
 )
 
 func (a *app) listCommand() *cobra.Command {

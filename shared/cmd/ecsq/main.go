@@ -13,7 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"ecsq/shared/internal/term"
+	"ecsq/shared/internal/cli/term"
 )
 
 func main() {

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"ecsq/shared/internal/operate"
-	"ecsq/shared/internal/request"
-	"ecsq/shared/internal/run"
+	"ecsq/shared/internal/core/request"
+	"ecsq/shared/internal/core/run"
 )
 
 func (a *app) pauseCommand() *cobra.Command {

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"ecsq/shared/internal/run"
-	"ecsq/shared/internal/term"
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/cli/term"
 )
 
 var statusColours = map[run.Status]term.Colour{

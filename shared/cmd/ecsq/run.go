@@ -11,8 +11,8 @@ import (
 
 	"ecsq/shared/internal/operate"
 	"ecsq/shared/internal/producer"
-	"ecsq/shared/internal/request"
-	"ecsq/shared/internal/run"
+	"ecsq/shared/internal/core/request"
+	"ecsq/shared/internal/core/run"
 )
 
 // runFlags each set one key of the request, whose parser checks the value.

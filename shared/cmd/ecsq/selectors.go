@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"ecsq/shared/internal/operate"
-	"ecsq/shared/internal/request"
-	"ecsq/shared/internal/run"
+	"ecsq/shared/internal/core/request"
+	"ecsq/shared/internal/core/run"
 )
 
 // selectors are the flags that pick runs.

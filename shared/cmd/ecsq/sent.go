@@ -4,8 +4,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"ecsq/shared/internal/producer"
-	"ecsq/shared/internal/request"
-	"ecsq/shared/internal/run"
+	"ecsq/shared/internal/core/request"
+	"ecsq/shared/internal/core/run"
 )
 
 // sentRequests are the flags that name messages which were sent to the queue

@@ -10,8 +10,8 @@ import (
 
 	"ecsq/shared/internal/operate"
 	"ecsq/shared/internal/producer"
-	"ecsq/shared/internal/run"
-	"ecsq/shared/internal/store"
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/aws/store"
 )
 
 func (a *app) statusCommand() *cobra.Command {

@@ -8,7 +8,7 @@ import (
 
 	"ecsq/shared/internal/operate"
 	"ecsq/shared/internal/producer"
-	"ecsq/shared/internal/request"
+	"ecsq/shared/internal/core/request"
 )
 
 func (a *app) submitCommand() *cobra.Command {

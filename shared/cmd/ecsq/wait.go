@@ -11,7 +11,7 @@ import (
 
 	"ecsq/shared/internal/operate"
 	"ecsq/shared/internal/producer"
-	"ecsq/shared/internal/run"
+	"ecsq/shared/internal/core/run"
 )
 
 func (a *app) waitCommand() *cobra.Command {

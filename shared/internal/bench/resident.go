@@ -12,8 +12,8 @@ import (
 
 	"github.com/aws/aws-lambda-go/events"
 
-	"ecsq/shared/internal/localaws"
-	"ecsq/shared/internal/localaws/localevents"
+	"ecsq/shared/internal/local/localaws"
+	"ecsq/shared/internal/local/localevents"
 )
 
 // residentMemory runs the real binaries against an embedded AWS on loopback.

@@ -11,7 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
-	"ecsq/shared/internal/run"
+	"ecsq/shared/internal/core/run"
 )
 
 // A load sends many jobs to unlimited Fargate, and returns how many runs are to succeed.

@@ -8,11 +8,11 @@ import (
 	"slices"
 	"time"
 
-	"ecsq/shared/internal/localaws"
-	"ecsq/shared/internal/localaws/localecs"
-	"ecsq/shared/internal/localaws/localevents"
-	"ecsq/shared/internal/run"
-	"ecsq/shared/internal/sandbox"
+	"ecsq/shared/internal/local/localaws"
+	"ecsq/shared/internal/local/localecs"
+	"ecsq/shared/internal/local/localevents"
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/local/sandbox"
 )
 
 // What is assumed beyond localaws.DefaultLatency.

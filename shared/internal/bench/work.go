@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"ecsq/shared/internal/sandbox"
+	"ecsq/shared/internal/local/sandbox"
 )
 
 const (

@@ -9,8 +9,8 @@ import (
 	"sync"
 
 	"ecsq/shared/internal/producer"
-	"ecsq/shared/internal/run"
-	"ecsq/shared/internal/store"
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/aws/store"
 )
 
 // noIndex stands for the work of a run that is no array.

@@ -13,8 +13,8 @@ import (
 	ecstypes "github.com/aws/aws-sdk-go-v2/service/ecs/types"
 
 	"ecsq/shared/internal/producer"
-	"ecsq/shared/internal/run"
-	"ecsq/shared/internal/store"
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/aws/store"
 )
 
 // LogLine is one event of a task's log.

@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"ecsq/shared/internal/producer"
-	"ecsq/shared/internal/run"
-	"ecsq/shared/internal/wake"
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/aws/wake"
 )
 
 // Operator is a producer that may need more than the SubmitPolicy.

@@ -8,9 +8,9 @@ import (
 	"slices"
 
 	"ecsq/shared/internal/producer"
-	"ecsq/shared/internal/request"
-	"ecsq/shared/internal/run"
-	"ecsq/shared/internal/store"
+	"ecsq/shared/internal/core/request"
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/aws/store"
 )
 
 // RetryOptions say how to retry runs.

@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"ecsq/shared/internal/producer"
-	"ecsq/shared/internal/run"
-	"ecsq/shared/internal/store"
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/aws/store"
 )
 
 const (

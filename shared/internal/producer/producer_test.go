@@ -9,12 +9,12 @@ import (
 	"testing"
 	"time"
 
-	"ecsq/shared/internal/localaws"
-	"ecsq/shared/internal/localaws/wire"
+	"ecsq/shared/internal/local/localaws"
+	"ecsq/shared/internal/local/wire"
 	"ecsq/shared/internal/producer"
 	"ecsq/shared/internal/producer/producertest"
-	"ecsq/shared/internal/request"
-	"ecsq/shared/internal/run"
+	"ecsq/shared/internal/core/request"
+	"ecsq/shared/internal/core/run"
 )
 
 func expect(t *testing.T, got run.Report, status run.Status, reason run.Reason, words string) {

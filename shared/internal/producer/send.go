@@ -13,7 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
-	"ecsq/shared/internal/request"
+	"ecsq/shared/internal/core/request"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"ecsq/shared/internal/run"
-	"ecsq/shared/internal/store"
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/aws/store"
 )
 
 // ErrNoRun means that no run is recorded under an id.

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 
-	"ecsq/shared/internal/request"
-	"ecsq/shared/internal/run"
+	"ecsq/shared/internal/core/request"
+	"ecsq/shared/internal/core/run"
 )
 
 // ErrIDTaken means that an id belongs to a different request.

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"ecsq/shared/internal/run"
-	"ecsq/shared/internal/store"
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/aws/store"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ecs"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
-	"ecsq/shared/internal/ecsapi"
+	"ecsq/shared/internal/aws/ecsapi"
 	"ecsq/shared/internal/producer"
 )
 

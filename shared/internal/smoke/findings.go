@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"ecsq/shared/internal/term"
+	"ecsq/shared/internal/cli/term"
 )
 
 // An assumption is something that ecsq or its embedded AWS believes of AWS.

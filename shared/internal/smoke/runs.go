@@ -11,10 +11,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ecs"
 
-	"ecsq/shared/internal/ecsapi"
-	"ecsq/shared/internal/plan"
+	"ecsq/shared/internal/aws/ecsapi"
+	"ecsq/shared/internal/core/plan"
 	"ecsq/shared/internal/producer"
-	"ecsq/shared/internal/run"
+	"ecsq/shared/internal/core/run"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ecs"
 	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
 
-	"ecsq/shared/internal/ecsapi"
+	"ecsq/shared/internal/aws/ecsapi"
 )
 
 // scratchTag must differ from ecsq's own tags: the stack is not to own these.

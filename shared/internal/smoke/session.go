@@ -11,10 +11,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ecs"
 	"github.com/aws/smithy-go"
 
-	"ecsq/shared/internal/ecsapi"
+	"ecsq/shared/internal/aws/ecsapi"
 	"ecsq/shared/internal/producer"
-	"ecsq/shared/internal/run"
-	"ecsq/shared/internal/term"
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/cli/term"
 )
 
 const (

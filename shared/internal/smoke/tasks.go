@@ -11,8 +11,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ecs"
 	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
 
-	"ecsq/shared/internal/ecsapi"
-	"ecsq/shared/internal/run"
+	"ecsq/shared/internal/aws/ecsapi"
+	"ecsq/shared/internal/core/run"
 )
 
 // followTask tries the ways in which ecsq finds a task whose reply was lost.

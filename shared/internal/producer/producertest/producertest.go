@@ -4,12 +4,12 @@ package producertest
 import (
 	"testing"
 
-	"ecsq/shared/internal/localaws"
-	"ecsq/shared/internal/localaws/localecs"
+	"ecsq/shared/internal/local/localaws"
+	"ecsq/shared/internal/local/localecs"
 	"ecsq/shared/internal/producer"
-	"ecsq/shared/internal/request"
-	"ecsq/shared/internal/run"
-	"ecsq/shared/internal/sandbox"
+	"ecsq/shared/internal/core/request"
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/local/sandbox"
 )
 
 // Rig is a stack whose cluster "default" has no instance, with the task

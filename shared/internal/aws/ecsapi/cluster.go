@@ -1,0 +1,116 @@
+package ecsapi
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ecs"
+	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
+
+	"ecsq/shared/internal/core/plan"
+	"ecsq/shared/internal/core/run"
+)
+
+// FargateProviders are attached to every cluster that ecsq creates.
+var FargateProviders = []string{"FARGATE", "FARGATE_SPOT"}
+
+// Cluster returns a cluster with its tags, or nil if there is none.
+func (c *Client) Cluster(ctx context.Context, name string) (*types.Cluster, error) {
+	out, err := c.api.DescribeClusters(ctx, &ecs.DescribeClustersInput{
+		Clusters: []string{name}, Include: []types.ClusterField{types.ClusterFieldTags},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("describing cluster %s: %w", name, err)
+	}
+	if len(out.Clusters) == 0 || aws.ToString(out.Clusters[0].Status) == "INACTIVE" {
+		return nil, nil
+	}
+	return &out.Clusters[0], nil
+}
+
+// ManagedScaling reports whether a cluster has a capacity provider that scales it.
+func (c *Client) ManagedScaling(ctx context.Context, name string) (bool, error) {
+	cluster, err := c.Cluster(ctx, name)
+	if cluster == nil {
+		return false, err
+	}
+	providers, err := c.providers(ctx, slices.DeleteFunc(cluster.CapacityProviders, func(p string) bool { return slices.Contains(FargateProviders, p) }))
+	if err != nil {
+		return false, fmt.Errorf("describing the capacity providers of cluster %s: %w", name, err)
+	}
+	return slices.ContainsFunc(providers, func(p types.CapacityProvider) bool {
+		group := p.AutoScalingGroupProvider
+		return p.ManagedInstancesProvider != nil ||
+			group != nil && group.ManagedScaling != nil && group.ManagedScaling.Status == types.ManagedScalingStatusEnabled
+	}), nil
+}
+
+// ManagedInstances reports whether a capacity provider is one of Managed Instances.
+func (c *Client) ManagedInstances(ctx context.Context, provider string) (bool, error) {
+	found, err := c.providers(ctx, []string{provider})
+	return len(found) > 0 && found[0].ManagedInstancesProvider != nil, err
+}
+
+// providers returns those of the named capacity providers that exist. The SDK
+// has no paginator for this call.
+func (c *Client) providers(ctx context.Context, names []string) ([]types.CapacityProvider, error) {
+	var found []types.CapacityProvider
+	in := &ecs.DescribeCapacityProvidersInput{CapacityProviders: names}
+	for more := len(names) > 0; more; more = aws.ToString(in.NextToken) != "" {
+		page, err := c.api.DescribeCapacityProviders(ctx, in)
+		if err != nil {
+			return nil, err
+		}
+		found, in.NextToken = append(found, page.CapacityProviders...), page.NextToken
+	}
+	return found, nil
+}
+
+// CreateCluster makes a run's own cluster. It is harmless to repeat.
+func (c *Client) CreateCluster(ctx context.Context, name string, owner run.Key) error {
+	_, err := c.api.CreateCluster(ctx, &ecs.CreateClusterInput{
+		ClusterName: &name, Tags: c.ownerTags(owner), CapacityProviders: FargateProviders,
+		DefaultCapacityProviderStrategy: []types.CapacityProviderStrategyItem{{CapacityProvider: aws.String("FARGATE"), Weight: 1}},
+	})
+	if err != nil {
+		return fmt.Errorf("creating cluster %s: %w", name, err)
+	}
+	return nil
+}
+
+// CreateDefaultCluster makes "default" and, through ECS, the service-linked role.
+// The cluster is the account's, so it has none of ecsq's tags. It has no default
+// strategy either, which would send tasks past instances that join it later.
+func (c *Client) CreateDefaultCluster(ctx context.Context) error {
+	_, err := c.api.CreateCluster(ctx, &ecs.CreateClusterInput{ClusterName: aws.String(plan.DefaultCluster), CapacityProviders: FargateProviders}, once)
+	return err
+}
+
+func (c *Client) ownerTags(owner run.Key) []types.Tag {
+	return []types.Tag{
+		{Key: aws.String(plan.TagStack), Value: &c.stack},
+		{Key: aws.String(plan.TagRun), Value: aws.String(string(owner))},
+	}
+}
+
+// DeleteCluster deletes a run's own cluster, if it exists. One of that name
+// without the run's tags is someone else's: that is an error, and it is left.
+func (c *Client) DeleteCluster(ctx context.Context, name string, owner run.Key) error {
+	cluster, err := c.Cluster(ctx, name)
+	if cluster == nil {
+		return err
+	}
+	for _, want := range c.ownerTags(owner) {
+		if !slices.ContainsFunc(cluster.Tags, func(tag types.Tag) bool {
+			return aws.ToString(tag.Key) == *want.Key && aws.ToString(tag.Value) == *want.Value
+		}) {
+			return fmt.Errorf("cluster %s lacks the tag %s=%s, so it is not ecsq's to delete", name, *want.Key, *want.Value)
+		}
+	}
+	if _, err := c.api.DeleteCluster(ctx, &ecs.DeleteClusterInput{Cluster: &name}); err != nil && !clusterNotFound(err) {
+		return fmt.Errorf("deleting cluster %s: %w", name, err)
+	}
+	return nil
+}

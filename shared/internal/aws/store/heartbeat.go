@@ -1,0 +1,42 @@
+package store
+
+import (
+	"context"
+
+	"ecsq/shared/internal/core/run"
+)
+
+// Heartbeat is the trace of the messages that each sweep puts on the request
+// queue, to show that the submitter takes what is sent there.
+type Heartbeat struct {
+	// Sent counts them, and SentAt is when the newest was sent.
+	Sent   int
+	SentAt run.Instant
+	// TakenUpTo is when the newest that has reached the submitter was sent.
+	TakenUpTo run.Instant
+}
+
+func heartbeatKey() item { return keyOf("heartbeat", "heartbeat") }
+
+// Heartbeat returns the stack's heartbeat, which is zero before the first sweep.
+func (s *Store) Heartbeat(ctx context.Context) (Heartbeat, error) {
+	i, err := s.get(ctx, heartbeatKey())
+	return Heartbeat{Sent: i.int("beats"), SentAt: i.instant("sentAt"), TakenUpTo: i.instant("takenUpTo")}, err
+}
+
+// NoteHeartbeatSent records that a sweep has just sent one.
+func (s *Store) NoteHeartbeatSent(ctx context.Context) error {
+	_, err := s.update(ctx, change{
+		key: heartbeatKey(), update: "SET sentAt = :now ADD beats :one", values: item{":now": number(s.now()), ":one": number(1)},
+	})
+	return err
+}
+
+// NoteHeartbeatTaken records that one has reached the submitter. They come in any order.
+func (s *Store) NoteHeartbeatTaken(ctx context.Context, sentAt run.Instant) error {
+	_, err := s.update(ctx, change{
+		key: heartbeatKey(), update: "SET takenUpTo = :at", condition: "attribute_not_exists(takenUpTo) OR takenUpTo < :at",
+		values: item{":at": number(sentAt)},
+	})
+	return ignoreChanged(err)
+}

@@ -1,0 +1,147 @@
+package store
+
+import (
+	"bytes"
+	"cmp"
+	"compress/gzip"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+
+	"ecsq/shared/internal/core/run"
+)
+
+const (
+	// A plan is written with an expiry, which saves a second write at the end and
+	// clears up after a crash between plan and state. Any write of the state
+	// renews it in time, and a live run is written every few hours.
+	planLife   = run.Retention + 10*24*time.Hour
+	planMargin = 24 * time.Hour
+
+	// Plans are compressed when that can save a 1 KB write unit.
+	compressAbove = 940
+	maxPlanBytes  = 380_000
+)
+
+// ErrTooLarge means that a plan does not fit in a DynamoDB item.
+var ErrTooLarge = errors.New("with its roles and fallbacks spelt out, the request is too large to store; use fewer or smaller ones")
+
+type sharedPlan struct {
+	key   run.Key
+	nonce string
+	plan  *run.Plan
+}
+
+// ParentKey returns the key of the array that a run is a member of.
+func ParentKey(member *run.Run) run.Key {
+	parent, _, _ := run.SplitMemberID(member.ID)
+	return run.KeyOf(parent)
+}
+
+// attachPlan gives a record its plan. found is the plan's item, if the query
+// that read the state saw it.
+func (s *Store) attachPlan(ctx context.Context, record *Record, found item) (err error) {
+	r, owner := record.Run, record.Key
+	if r.Member != nil {
+		owner = ParentKey(r)
+		if last := s.arrayPlan.Load(); last != nil && last.key == owner && last.nonce == r.Nonce {
+			record.Plan = last.plan
+			return nil
+		}
+	}
+	if found == nil {
+		if found, err = s.get(ctx, keyOf(string(owner), planPrefix+r.Nonce)); err != nil {
+			return err
+		}
+	}
+	if found.int("format") > Format {
+		return ErrNewerFormat
+	}
+	if record.Plan, err = decodePlan(found); err != nil {
+		return fmt.Errorf("%w: its plan: %w", ErrUnreadable, err)
+	}
+	record.planExpires = found.expiry()
+	if r.Member != nil {
+		s.arrayPlan.Store(&sharedPlan{key: owner, nonce: r.Nonce, plan: record.Plan})
+	}
+	return nil
+}
+
+// keepPlan makes sure that the plan is stored and outlives the state.
+func (s *Store) keepPlan(ctx context.Context, record *Record, next *run.Run) error {
+	stateExpires := cmp.Or(next.ExpiresAt(), s.now().Add(run.Retention))
+	if !next.TakesID() || next.Member != nil || record.planExpires > stateExpires.Add(planMargin) {
+		return nil
+	}
+	expires := s.now().Add(planLife)
+	i := keyOf(string(record.Key), planPrefix+next.Nonce)
+	i["format"], i["expires"] = number(Format), expiry(expires)
+	var err error
+	if i["body"], err = encodePlan(record.Plan); err != nil {
+		return err
+	}
+	if _, err := s.db.PutItem(ctx, &dynamodb.PutItemInput{TableName: s.table, Item: i}); err != nil {
+		return writeError(i, err)
+	}
+	record.planExpires = expires
+	return nil
+}
+
+// compressor is shared because each one takes about a megabyte.
+var compressor struct {
+	sync.Mutex
+	writer *gzip.Writer
+}
+
+func encodePlan(plan *run.Plan) (types.AttributeValue, error) {
+	body, err := json.Marshal(plan)
+	if err != nil {
+		return nil, fmt.Errorf("encoding the plan: %w", err)
+	}
+	if len(body) <= compressAbove {
+		return text(string(body)), nil
+	}
+	packed, err := compress(body)
+	if len(packed) > maxPlanBytes {
+		return nil, ErrTooLarge
+	}
+	return &types.AttributeValueMemberB{Value: packed}, err
+}
+
+func compress(body []byte) ([]byte, error) {
+	compressor.Lock()
+	defer compressor.Unlock()
+	var packed bytes.Buffer
+	if compressor.writer == nil {
+		compressor.writer = gzip.NewWriter(&packed)
+	}
+	compressor.writer.Reset(&packed)
+	_, err := compressor.writer.Write(body)
+	err = errors.Join(err, compressor.writer.Close())
+	return packed.Bytes(), err
+}
+
+func decodePlan(i item) (*run.Plan, error) {
+	if i == nil {
+		return nil, errors.New("not in the table")
+	}
+	body := []byte(i.text("body"))
+	if packed, ok := i["body"].(*types.AttributeValueMemberB); ok {
+		reader, err := gzip.NewReader(bytes.NewReader(packed.Value))
+		if err != nil {
+			return nil, err
+		}
+		if body, err = io.ReadAll(reader); err != nil {
+			return nil, err
+		}
+	}
+	plan := &run.Plan{}
+	return plan, json.Unmarshal(body, plan)
+}

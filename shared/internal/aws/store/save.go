@@ -1,0 +1,144 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+
+	"ecsq/shared/internal/core/run"
+)
+
+// tallyShards spreads an array's tally, or its members' transactions would
+// keep cancelling each other.
+const tallyShards = 8
+
+// Save writes the next state of a record, together with the gates that it takes
+// or frees and its array's tally. It returns ErrChanged if the stored state is
+// no longer the one that was loaded, and a *GateClosedError if a gate is full.
+func (s *Store) Save(ctx context.Context, record *Record, next *run.Run) error {
+	if err := s.keepPlan(ctx, record, next); err != nil {
+		return err
+	}
+	state, err := stateItem(record, next)
+	if err != nil {
+		return err
+	}
+	put := &types.Put{TableName: s.table, Item: state, ConditionExpression: aws.String("attribute_not_exists(pk)")}
+	if record.stored != nil {
+		put.ConditionExpression, put.ExpressionAttributeValues = aws.String("rev = :rev"), item{":rev": number(record.stored.Version)}
+	}
+	taken, others := s.companions(record, next)
+	err = s.patiently(ctx, func() error {
+		if len(others) == 0 {
+			return s.putState(ctx, put)
+		}
+		return s.transact(ctx, append([]types.TransactWriteItem{{Put: put}}, others...), taken)
+	})
+	if err == nil {
+		record.Run, record.Plan, record.stored = next, record.Plan.For(next), next
+	}
+	return err
+}
+
+func stateItem(record *Record, r *run.Run) (item, error) {
+	state, err := json.Marshal(r)
+	if err != nil {
+		return nil, fmt.Errorf("encoding run %s: %w", record.Key, err)
+	}
+	i := keyOf(string(record.Key), stateSK)
+	i["format"], i["rev"], i["state"] = number(Format), number(r.Version), text(string(state))
+	if r.Status != "" {
+		i["shard"], i["submittedAt"] = text(shardOf(record.Key)), number(r.SubmittedAt)
+	}
+	if r.DueAt != 0 {
+		census, _ := json.Marshal(r.Census(record.Plan))
+		i["dueAt"], i["census"] = number(r.DueAt), text(string(census))
+	}
+	if r.Line != "" {
+		i["line"], i["place"] = text(string(r.Line)), text(r.Place(record.Plan))
+	}
+	if expires := r.ExpiresAt(); expires != 0 {
+		i["expires"] = expiry(expires)
+	}
+	return i, nil
+}
+
+// putState lets a write pass its own earlier try, whose reply the SDK lost.
+func (s *Store) putState(ctx context.Context, put *types.Put) error {
+	writer := text(run.NewNonce(s.random))
+	put.Item["writer"] = writer
+	values := item{":writer": writer}
+	if rev, ok := put.ExpressionAttributeValues[":rev"]; ok {
+		values[":rev"] = rev
+	}
+	_, err := s.db.PutItem(ctx, &dynamodb.PutItemInput{
+		TableName: s.table, Item: put.Item, ExpressionAttributeValues: values,
+		ConditionExpression: aws.String(*put.ConditionExpression + " OR writer = :writer"),
+	})
+	return writeError(put.Item, err)
+}
+
+// companions returns the writes that must succeed or fail with the state's.
+// They begin with one for each of the gates taken.
+func (s *Store) companions(record *Record, next *run.Run) (taken []run.Gate, writes []types.TransactWriteItem) {
+	before := record.Stored()
+	for _, kind := range next.Holds {
+		if !slices.Contains(before.Holds, kind) {
+			taken = append(taken, record.Plan.Gate(kind))
+			writes = append(writes, s.takeGate(record.Plan.Gate(kind), next.ID))
+		}
+	}
+	for _, kind := range before.Holds {
+		if !slices.Contains(next.Holds, kind) {
+			writes = append(writes, s.freeGate(record.Plan.Gate(kind)))
+		}
+	}
+	if delta := run.TallyOf(next.Status).Plus(run.TallyOf(before.Status), -1); next.Member != nil && delta != (run.Tally{}) {
+		writes = append(writes, types.TransactWriteItem{Update: &types.Update{
+			TableName: s.table, Key: tallyKey(ParentKey(next), next.Nonce, next.Member.Index%tallyShards),
+			UpdateExpression: aws.String("ADD nActive :a, nSucceeded :s, nFailed :f, nCancelled :c"),
+			ExpressionAttributeValues: item{
+				":a": number(delta.Active), ":s": number(delta.Succeeded), ":f": number(delta.Failed), ":c": number(delta.Cancelled),
+			},
+		}})
+	}
+	if next.Array != nil && next.Array.Opened > 0 && next.Status.Final() && !before.Status.Final() {
+		for shard := range tallyShards { // the state has the final tally
+			writes = append(writes, types.TransactWriteItem{Delete: &types.Delete{TableName: s.table, Key: tallyKey(record.Key, next.Nonce, shard)}})
+		}
+	}
+	return taken, writes
+}
+
+func tallyKey(parent run.Key, nonce string, shard int) item {
+	return keyOf(string(parent), tallyPrefix+nonce+"#"+strconv.Itoa(shard))
+}
+
+// transact expects the state's write first, then those that take the gates.
+func (s *Store) transact(ctx context.Context, writes []types.TransactWriteItem, taken []run.Gate) error {
+	_, err := s.db.TransactWriteItems(ctx, &dynamodb.TransactWriteItemsInput{
+		TransactItems: writes, ClientRequestToken: aws.String(run.NewNonce(s.random) + run.NewNonce(s.random)),
+	})
+	cancelled, ok := errors.AsType[*types.TransactionCanceledException](err)
+	if !ok {
+		return writeError(writes[0].Put.Item, err)
+	}
+	for i, reason := range cancelled.CancellationReasons {
+		switch code := aws.ToString(reason.Code); {
+		case code == "ConditionalCheckFailed" && i == 0:
+			return ErrChanged
+		case code == "ConditionalCheckFailed":
+			return &GateClosedError{Gate: taken[i-1]}
+		case code == "TransactionConflict", code == "ThrottlingError":
+			return errContended
+		}
+	}
+	return writeError(writes[0].Put.Item, err)
+}

@@ -1,0 +1,185 @@
+// Package store keeps runs, lines and the little else that ecsq remembers in
+// one DynamoDB table. docs/architecture.md lists its items.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+
+	"ecsq/shared/internal/aws/platform"
+	"ecsq/shared/internal/core/run"
+)
+
+// Format is the newest record format that this code reads, and the one it writes.
+const Format = 1
+
+var (
+	// ErrChanged means that someone else wrote the item first.
+	ErrChanged = errors.New("the record changed meanwhile")
+	// ErrUnreadable means that the table answered, with a record that this code
+	// cannot use. The record is left as it is.
+	ErrUnreadable = errors.New("the record is unreadable")
+	// ErrNewerFormat is an ErrUnreadable that a later release wrote and can finish.
+	ErrNewerFormat = fmt.Errorf("%w: its format is newer than this release's; update ecsq", ErrUnreadable)
+)
+
+// Store is a stack's table.
+type Store struct {
+	db     *dynamodb.Client
+	table  *string
+	clock  platform.Clock
+	random *rand.Rand
+	// arrayPlan is the plan last read for an array's member; plans never change.
+	arrayPlan atomic.Pointer[sharedPlan]
+}
+
+// New returns the store in a table.
+func New(p platform.Platform, table string) *Store {
+	return &Store{db: dynamodb.NewFromConfig(p.AWS), table: aws.String(table), clock: p.Clock, random: p.Random}
+}
+
+func (s *Store) now() run.Instant { return run.At(s.clock.Now()) }
+
+// item is a DynamoDB item, key or set of expression values.
+type item map[string]types.AttributeValue
+
+func text(value string) types.AttributeValue { return &types.AttributeValueMemberS{Value: value} }
+
+func number[N ~int | ~int64](value N) types.AttributeValue {
+	return &types.AttributeValueMemberN{Value: strconv.FormatInt(int64(value), 10)}
+}
+
+// expiry is a time as DynamoDB's TTL wants it.
+func expiry(at run.Instant) types.AttributeValue { return number(at.Time().Unix()) }
+
+func keyOf(pk, sk string) item { return item{"pk": text(pk), "sk": text(sk)} }
+
+func (i item) text(name string) string {
+	if value, ok := i[name].(*types.AttributeValueMemberS); ok {
+		return value.Value
+	}
+	return ""
+}
+
+func (i item) instant(name string) run.Instant {
+	value, ok := i[name].(*types.AttributeValueMemberN)
+	if !ok {
+		return 0
+	}
+	n, _ := strconv.ParseInt(value.Value, 10, 64)
+	return run.Instant(n)
+}
+
+func (i item) int(name string) int { return int(i.instant(name)) }
+
+func (i item) expiry() run.Instant { return i.instant("expires") * 1000 }
+
+// get returns an item as it is now, or nil.
+func (s *Store) get(ctx context.Context, key item) (item, error) {
+	out, err := s.db.GetItem(ctx, &dynamodb.GetItemInput{TableName: s.table, Key: key, ConsistentRead: aws.Bool(true)})
+	if err != nil {
+		return nil, fmt.Errorf("reading %s: %w", key.text("pk"), err)
+	}
+	return out.Item, nil
+}
+
+// change is an UpdateItem request.
+type change struct {
+	key       item
+	update    string
+	condition string
+	values    item
+}
+
+// update returns the item as changed, or ErrChanged if the condition failed.
+func (s *Store) update(ctx context.Context, c change) (item, error) {
+	out, err := s.db.UpdateItem(ctx, &dynamodb.UpdateItemInput{
+		TableName: s.table, Key: c.key, UpdateExpression: &c.update, ConditionExpression: optional(c.condition),
+		ExpressionAttributeValues: c.values, ReturnValues: types.ReturnValueAllNew,
+	})
+	if err != nil {
+		return nil, writeError(c.key, err)
+	}
+	return out.Attributes, nil
+}
+
+// deleteIf deletes an item if the condition holds; if not, that is no error.
+func (s *Store) deleteIf(ctx context.Context, key item, condition string, values item) error {
+	_, err := s.db.DeleteItem(ctx, &dynamodb.DeleteItemInput{
+		TableName: s.table, Key: key, ConditionExpression: &condition, ExpressionAttributeValues: values,
+	})
+	return ignoreChanged(writeError(key, err))
+}
+
+// query calls each for the items of a query, page by page, until it says stop.
+func (s *Store) query(ctx context.Context, in *dynamodb.QueryInput, each func(item) (more bool)) error {
+	in.TableName = s.table
+	for {
+		out, err := s.db.Query(ctx, in)
+		if err != nil {
+			return fmt.Errorf("querying the table: %w", err)
+		}
+		for _, found := range out.Items {
+			if !each(found) {
+				return nil
+			}
+		}
+		if in.ExclusiveStartKey = out.LastEvaluatedKey; len(in.ExclusiveStartKey) == 0 {
+			return nil
+		}
+	}
+}
+
+// errContended means that a transaction had the item, so the write may be repeated.
+var errContended = errors.New("the record is in use by a transaction")
+
+func writeError(key item, err error) error {
+	if err == nil {
+		return nil
+	}
+	if _, failed := errors.AsType[*types.ConditionalCheckFailedException](err); failed {
+		return ErrChanged
+	}
+	if _, contended := errors.AsType[*types.TransactionConflictException](err); contended {
+		return errContended
+	}
+	return fmt.Errorf("writing %s: %w", key.text("pk"), err)
+}
+
+// patiently repeats a write that met a transaction, which the SDK does not.
+func (s *Store) patiently(ctx context.Context, write func() error) error {
+	const tries, firstPause, longestPause = 12, 20 * time.Millisecond, 500 * time.Millisecond
+	for try := 1; ; try++ {
+		err := write()
+		if !errors.Is(err, errContended) || try == tries {
+			return err
+		}
+		pause := min(firstPause<<try, longestPause)
+		if err := s.clock.Sleep(ctx, time.Duration(s.random.Int64N(int64(pause)))); err != nil {
+			return err
+		}
+	}
+}
+
+func ignoreChanged(err error) error {
+	if errors.Is(err, ErrChanged) {
+		return nil
+	}
+	return err
+}
+
+func optional(expression string) *string {
+	if expression == "" {
+		return nil
+	}
+	return &expression
+}

@@ -1,0 +1,61 @@
+// Package wake is the small messages that ask the submitter to look at
+// something. They carry no state: losing or repeating one costs only time.
+package wake
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
+
+	"ecsq/shared/internal/core/run"
+)
+
+// Wake names one of a run, a line, or a scope with room. Wakes in flight outlive
+// a deployment, so a field may be added but never renamed.
+type Wake struct {
+	Run  run.Key    `json:"run,omitempty"`
+	Line run.LineID `json:"line,omitempty"`
+	// Flowing is set when the line was launching freely until time ran out.
+	Flowing bool `json:"flowing,omitempty"`
+	// Scope is a cluster in which Room has come free, or a gate that has opened.
+	Scope   string   `json:"scope,omitempty"`
+	Room    run.Size `json:"room,omitzero"`
+	Fargate bool     `json:"fargate,omitempty"`
+	// Heartbeat asks only that its arrival be recorded.
+	Heartbeat bool `json:"heartbeat,omitempty"`
+}
+
+type envelope struct {
+	Wake Wake `json:"ecsq:wake"`
+}
+
+// Parse returns the wake in a message body, if it is one.
+func Parse(body string) (Wake, bool) {
+	var e envelope
+	if !strings.HasPrefix(body, `{"ecsq:wake":`) || json.Unmarshal([]byte(body), &e) != nil {
+		return Wake{}, false
+	}
+	return e.Wake, true
+}
+
+// Send puts a wake on a queue, to arrive no sooner than after a delay of at
+// most 15 minutes.
+func Send(ctx context.Context, client *sqs.Client, queueURL string, w Wake, delay time.Duration) error {
+	body, _ := json.Marshal(envelope{w})
+	_, err := client.SendMessage(ctx, &sqs.SendMessageInput{
+		QueueUrl: &queueURL, MessageBody: aws.String(string(body)), DelaySeconds: Seconds(delay),
+	})
+	if err != nil {
+		return fmt.Errorf("sending a wake: %w", err)
+	}
+	return nil
+}
+
+// Seconds rounds a delay up to the whole seconds that SQS counts in.
+func Seconds(delay time.Duration) int32 { return int32(math.Ceil(max(delay.Seconds(), 0))) }

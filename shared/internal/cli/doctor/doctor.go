@@ -1,0 +1,179 @@
+// Package doctor checks a stack, and requests against the account. It only reads.
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
+	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
+
+	"ecsq/shared/internal/aws/ecsapi"
+	"ecsq/shared/internal/operate"
+	"ecsq/shared/internal/core/plan"
+	"ecsq/shared/internal/producer"
+	"ecsq/shared/internal/core/settings"
+)
+
+// overdueAfter is several sweeps, so that one slow or missed sweep is no alarm.
+const overdueAfter = 5 * time.Minute
+
+// Result is how a check came out.
+type Result string
+
+// The results. A check is skipped if it does not apply or is not permitted.
+const (
+	Passed  Result = "passed"
+	Failed  Result = "failed"
+	Skipped Result = "skipped"
+)
+
+// Check is one finding.
+type Check struct {
+	Name   string `json:"check"`
+	Result Result `json:"result"`
+	Detail string `json:"detail"`
+	Fix    string `json:"fix,omitempty"`
+}
+
+func found(result Result, name, format string, args ...any) Check {
+	return Check{Name: name, Result: result, Detail: fmt.Sprintf(format, args...)}
+}
+
+func (c Check) fix(format string, args ...any) Check {
+	c.Fix = fmt.Sprintf(format, args...)
+	return c
+}
+
+// unanswered is the finding of a check whose call to AWS failed.
+func unanswered(name, actions string, err error) Check {
+	if operate.Denied(err) {
+		return found(Skipped, name, "these credentials may not look").fix("allow %s", actions)
+	}
+	return found(Failed, name, "%v", err)
+}
+
+// Doctor examines one stack.
+type Doctor struct {
+	*producer.Producer
+	settings settings.Stack
+	ecs      *ecsapi.Client
+	// instances remembers each cluster's, since many requests may name one.
+	instances map[string][]instance
+}
+
+// New returns the doctor of a stack that CloudFormation has described.
+func New(p *producer.Producer) *Doctor {
+	return &Doctor{Producer: p, settings: settingsOf(p.Stack), ecs: ecsapi.New(p.AWS, p.Stack.Name), instances: map[string][]instance{}}
+}
+
+// settingsOf returns those of the functions' settings that planning reads.
+func settingsOf(stack producer.Stack) settings.Stack {
+	id, _ := arn.Parse(stack.ARN) // CloudFormation's own
+	list := func(parameter string) []string { return settings.List(stack.Parameters[parameter]) }
+	return settings.Stack{
+		Name: stack.Name, Account: id.AccountID, Region: id.Region,
+		TaskLogGroup: stack.Outputs["TaskLogGroupName"], ExecutionRole: stack.Outputs["TaskExecutionRoleArn"],
+		DefaultCluster: stack.Parameters["DefaultCluster"], Subnets: list("Subnets"), SecurityGroups: list("SecurityGroups"),
+		AssignPublicIP:  stack.Parameters["AssignPublicIp"] == "ENABLED",
+		AllowedClusters: list("AllowedClusters"), PassableRoles: list("PassableRoles"),
+		AllowHostAccess: stack.Parameters["AllowHostAccess"] == "true",
+	}
+}
+
+// CheckStack checks what every run depends on.
+func (d *Doctor) CheckStack(ctx context.Context) []Check {
+	checks := []Check{d.checkDeployment(), d.checkParameters(), d.checkSweep(ctx), d.checkHeartbeat(ctx), d.checkPauses(ctx), d.checkDeadLetters(ctx)}
+	if len(d.settings.Subnets) == 0 {
+		checks = append(checks, found(Skipped, "subnets", "the stack has none, so Fargate and other awsvpc requests must name their own").
+			fix("set the stack's Subnets parameter"))
+	} else {
+		checks = append(checks, d.checkSubnets(ctx, d.settings.Subnets))
+	}
+	if name := cmp.Or(d.settings.DefaultCluster, plan.DefaultCluster); plan.MayLaunchIn(d.settings, name) {
+		_, check := d.checkCluster(ctx, name)
+		checks = append(checks, check)
+	}
+	return checks
+}
+
+func (d *Doctor) checkDeployment() Check {
+	const name = "stack"
+	status := d.Stack.Status
+	if strings.HasSuffix(status, "FAILED") || strings.HasPrefix(status, "DELETE") || strings.HasPrefix(status, "ROLLBACK") {
+		return found(Failed, name, "%s is %s", d.Stack.Name, status).fix("read the stack's events in CloudFormation, then deploy again")
+	}
+	return found(Passed, name, "%s is %s in %s", d.Stack.Name, status, d.settings.Region)
+}
+
+// checkParameters finds values that deploy, yet get every run that relies on them refused.
+func (d *Doctor) checkParameters() Check {
+	const name, maxSubnets, maxSecurityGroups = "parameters", 16, 5
+	switch stack := d.settings; {
+	case stack.DefaultCluster != "" && !plan.MayLaunchIn(stack, stack.DefaultCluster):
+		return found(Failed, name, "senders may not launch in the DefaultCluster, %s", stack.DefaultCluster).
+			fix("name one that is in AllowedClusters and does not start with %s", plan.OwnClusterPrefix)
+	case len(stack.Subnets) > maxSubnets || len(stack.SecurityGroups) > maxSecurityGroups:
+		return found(Failed, name, "ECS takes at most %d subnets and %d security groups, and the stack has %d and %d",
+			maxSubnets, maxSecurityGroups, len(stack.Subnets), len(stack.SecurityGroups)).fix("shorten Subnets or SecurityGroups")
+	}
+	return found(Passed, name, "they agree with each other and with ECS's limits")
+}
+
+func (d *Doctor) checkSweep(ctx context.Context) Check {
+	const name, soonest = "sweep", 4
+	entries, err := d.Store.Unfinished(ctx, soonest)
+	switch {
+	case err != nil:
+		return unanswered(name, "dynamodb:Query on the table", err)
+	case len(entries) > 0 && d.Now().Since(entries[0].DueAt) > overdueAfter:
+		return found(Failed, name, "a run has been due for %s, so the sweep has stopped or is behind", d.Now().Since(entries[0].DueAt).Round(time.Second)).
+			fix(restartSweep)
+	}
+	return found(Passed, name, "no run is overdue")
+}
+
+func (d *Doctor) checkPauses(ctx context.Context) Check {
+	const name = "pauses"
+	pauses, err := d.Store.Pauses(ctx)
+	if err != nil {
+		return unanswered(name, "dynamodb:GetItem on the table", err)
+	}
+	var paused []string
+	for _, pause := range operate.InForce(pauses) {
+		paused = append(paused, fmt.Sprintf("%s for %s", operate.Paused(pause), d.Now().Since(pause.From).Round(time.Second)))
+	}
+	if paused != nil {
+		return found(Failed, name, "launching is paused: %s", strings.Join(paused, ", ")).fix("`ecsq resume`")
+	}
+	return found(Passed, name, "launching is not paused")
+}
+
+func (d *Doctor) checkDeadLetters(ctx context.Context) Check {
+	const name = "dead letters"
+	out, err := d.SQS.GetQueueAttributes(ctx, &sqs.GetQueueAttributesInput{
+		QueueUrl: aws.String(d.Stack.Outputs[operate.OutputDeadLetters]),
+		AttributeNames: []types.QueueAttributeName{
+			types.QueueAttributeNameApproximateNumberOfMessages, types.QueueAttributeNameApproximateNumberOfMessagesNotVisible,
+		},
+	})
+	if err != nil {
+		return unanswered(name, "sqs:GetQueueAttributes on the dead-letter queue", err)
+	}
+	total := 0
+	for _, count := range out.Attributes {
+		n, _ := strconv.Atoi(count)
+		total += n
+	}
+	if total > 0 {
+		return found(Failed, name, "about %d in the queue", total).
+			fix("`ecsq dead-letters list` shows the causes; resend those that are cured, and purge the rest")
+	}
+	return found(Passed, name, "there are none")
+}

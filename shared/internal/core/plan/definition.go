@@ -1,0 +1,111 @@
+package plan
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ecs"
+	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
+
+	"ecsq/shared/internal/core/request"
+)
+
+// LogStreamPrefix starts the log streams in the stack's task log group, which
+// are named ecsq/CONTAINER/TASK-ID.
+const LogStreamPrefix = "ecsq"
+
+// registered returns the parts of a described definition that planning reads.
+func registered(d *types.TaskDefinition) *ecs.RegisterTaskDefinitionInput {
+	return &ecs.RegisterTaskDefinitionInput{
+		ContainerDefinitions:          d.ContainerDefinitions,
+		Cpu:                           d.Cpu,
+		Memory:                        d.Memory,
+		NetworkMode:                   d.NetworkMode,
+		TaskRoleArn:                   d.TaskRoleArn,
+		ExecutionRoleArn:              d.ExecutionRoleArn,
+		PlacementConstraints:          d.PlacementConstraints,
+		RuntimePlatform:               d.RuntimePlatform,
+		TrustedExecutionConfiguration: d.TrustedExecutionConfiguration,
+		Volumes:                       d.Volumes,
+	}
+}
+
+// completeDefinition fills in what an inline or short-form definition leaves to
+// the stack.
+func (b *builder) completeDefinition(d *draft, binding request.Binding) {
+	definition := d.definition
+	if definition.ExecutionRoleArn == nil && b.stack.ExecutionRole != "" {
+		definition.ExecutionRoleArn = &b.stack.ExecutionRole
+	}
+	for i := range definition.ContainerDefinitions {
+		if container := &definition.ContainerDefinitions[i]; container.LogConfiguration == nil {
+			container.LogConfiguration = &types.LogConfiguration{LogDriver: types.LogDriverAwslogs, Options: map[string]string{
+				"awslogs-group":         b.stack.TaskLogGroup,
+				"awslogs-region":        b.stack.Region,
+				"awslogs-stream-prefix": LogStreamPrefix,
+			}}
+		}
+	}
+	if definition.NetworkMode == "" {
+		definition.NetworkMode = b.networkMode(d)
+	}
+	if d.fargate && len(definition.RequiresCompatibilities) == 0 {
+		definition.RequiresCompatibilities = []types.Compatibility{types.CompatibilityFargate}
+	}
+	// ECS registers nothing for Fargate without a size of its own, whatever the
+	// overrides say.
+	if slices.Contains(definition.RequiresCompatibilities, types.CompatibilityFargate) && d.fargate {
+		definition.Cpu, definition.Memory = sizeOr(definition.Cpu, definition.Memory, binding)
+	}
+}
+
+// sizeOr returns a definition's size if Fargate has it, and else the launch's.
+func sizeOr(cpu, memory *string, binding request.Binding) (*string, *string) {
+	units, _ := strconv.Atoi(aws.ToString(cpu))
+	mebibytes, _ := strconv.Atoi(aws.ToString(memory))
+	if request.CheckFargateSize(units, mebibytes, false) == nil {
+		return cpu, memory
+	}
+	return new(strconv.Itoa(binding.CPU)), new(strconv.Itoa(binding.Memory))
+}
+
+// networkMode chooses for a definition that names no mode. An inline one keeps
+// ECS's default unless it can't run that way.
+func (b *builder) networkMode(d *draft) types.NetworkMode {
+	switch short := d.task.Image != ""; {
+	case d.fargate:
+		return types.NetworkModeAwsvpc
+	case !short:
+		return ""
+	case d.input.LaunchType != types.LaunchTypeExternal && (d.input.NetworkConfiguration != nil || len(b.stack.Subnets) > 0):
+		return types.NetworkModeAwsvpc
+	}
+	return types.NetworkModeBridge
+}
+
+// familyOf names a definition by its content, after a piece that people can
+// recognise: its own family, or else its first image.
+func familyOf(definition *ecs.RegisterTaskDefinitionInput) string {
+	const readableLength, hashBytes = 40, 12
+	readable := aws.ToString(definition.Family)
+	if readable == "" {
+		image, _, _ := strings.Cut(aws.ToString(definition.ContainerDefinitions[0].Image), "@")
+		readable, _, _ = strings.Cut(image[strings.LastIndexByte(image, '/')+1:], ":")
+	}
+	readable = strings.Map(func(r rune) rune {
+		if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '_' {
+			return r
+		}
+		return '-'
+	}, strings.TrimPrefix(readable, FamilyPrefix))
+	return FamilyPrefix + readable[:min(len(readable), readableLength)] + "-" + digest(request.Wire(definition), hashBytes)
+}
+
+func digest(content []byte, length int) string {
+	sum := sha256.Sum256(content)
+	return hex.EncodeToString(sum[:length])
+}

@@ -1,0 +1,103 @@
+package plan
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ecs"
+	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
+
+	"ecsq/shared/internal/core/request"
+	"ecsq/shared/internal/core/run"
+)
+
+// The tags that ecsq puts on a task.
+const (
+	TagStack     = "ecsq:stack"
+	TagRun       = "ecsq:run"
+	TagStartedBy = "ecsq:startedBy"
+)
+
+// Launch is what differs between the RunTask calls of one plan.
+type Launch struct {
+	Stack, RunID, RunKey string
+	// Token becomes the clientToken and startedBy.
+	Token   string
+	Cluster string
+	// TaskDefinition is the registered revision of an inline definition.
+	TaskDefinition string
+
+	Role, Option, Attempt int
+	// Index is the task's place in its array or role, if it has one.
+	Index         *int
+	LeaderAddress string
+}
+
+// RunTask returns the request of one launch. Equal arguments give an identical
+// request, which ECS demands of a repeated token.
+func RunTask(p *run.Plan, l Launch) (*ecs.RunTaskInput, error) {
+	if l.Role < 0 || l.Role >= len(p.Roles) || l.Option < 0 || l.Option >= len(p.Roles[l.Role].Options) {
+		return nil, fmt.Errorf("the plan has no option %d of role %d", l.Option, l.Role)
+	}
+	option := p.Roles[l.Role].Options[l.Option]
+	input := &ecs.RunTaskInput{}
+	if err := request.ReadWire(option.RunTask, input); err != nil {
+		return nil, fmt.Errorf("read the plan's RunTask request: %w", err)
+	}
+	if l.TaskDefinition != "" {
+		input.TaskDefinition = &l.TaskDefinition
+	}
+	if input.TaskDefinition == nil {
+		return nil, errors.New("the plan's inline task definition has not been registered")
+	}
+	input.Cluster, input.Count = &l.Cluster, new(int32(1))
+	input.ClientToken, input.StartedBy = &l.Token, &l.Token
+	input.Tags = l.tags(p, input.Tags)
+	input.Overrides = l.variables(p).Apply(*cmp.Or(input.Overrides, &types.TaskOverride{}), option.Main)
+	return input, nil
+}
+
+// tags returns the run's tags, then the option's, then ecsq's, sorted by key.
+func (l Launch) tags(p *run.Plan, ofOption []types.Tag) []types.Tag {
+	values := map[string]string{}
+	maps.Copy(values, p.Tags)
+	for _, tag := range ofOption {
+		values[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
+	}
+	values[TagStack], values[TagRun] = l.Stack, RunTagValue(l.RunID, l.RunKey)
+	if p.StartedBy != "" {
+		values[TagStartedBy] = p.StartedBy
+	}
+	tags := make([]types.Tag, 0, len(values))
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		tags = append(tags, types.Tag{Key: &key, Value: new(values[key])})
+	}
+	return tags
+}
+
+// RunTagValue returns the value of TagRun: the id if a tag can hold it.
+func RunTagValue(runID, runKey string) string {
+	if request.CheckTagValue(runID) != nil {
+		return runKey
+	}
+	return runID
+}
+
+func (l Launch) variables(p *run.Plan) request.Variables {
+	v := request.Variables{request.EnvRunID: l.RunID, request.EnvAttempt: strconv.Itoa(l.Attempt)}
+	if l.Index != nil {
+		v[request.EnvIndex] = strconv.Itoa(*l.Index)
+	}
+	if p.MultiRole {
+		v[request.EnvRole] = p.Roles[l.Role].Name
+		if l.Role > 0 {
+			v[request.EnvLeaderAddress] = l.LeaderAddress
+		}
+	}
+	return v
+}

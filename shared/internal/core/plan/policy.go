@@ -1,0 +1,141 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
+	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
+
+	"ecsq/shared/internal/core/request"
+	"ecsq/shared/internal/core/settings"
+)
+
+// checkLocal reports whether a name or ARN is of the stack's account and Region.
+func (b *builder) checkLocal(task *request.Task, key string, nameOrARN *string) bool {
+	parsed, err := arn.Parse(aws.ToString(nameOrARN))
+	if err != nil || (parsed.AccountID == b.stack.Account && parsed.Region == b.stack.Region) {
+		return true
+	}
+	b.problems.Add(task.Path(key), "is of another account or Region; this stack launches in %s, %s", b.stack.Account, b.stack.Region)
+	return false
+}
+
+// checkCluster reports whether senders may launch in the draft's cluster.
+func (b *builder) checkCluster(d *draft) bool {
+	switch path := d.task.Path("cluster"); {
+	case d.cluster == "":
+		return true
+	case !b.checkLocal(d.task, "cluster", d.input.Cluster):
+	case strings.HasPrefix(d.cluster, OwnClusterPrefix):
+		b.problems.Add(path, "names that start with %q are kept for runs' own clusters", OwnClusterPrefix)
+	case !MayLaunchIn(b.stack, d.cluster):
+		b.problems.Add(path, "%s is not in the stack's AllowedClusters parameter", request.Quote(d.cluster))
+	default:
+		return true
+	}
+	return false
+}
+
+// MayLaunchIn reports whether a stack lets senders name a cluster.
+func MayLaunchIn(stack settings.Stack, cluster string) bool {
+	return !strings.HasPrefix(cluster, OwnClusterPrefix) && matchesAny(stack.AllowedClusters, cluster)
+}
+
+// checkRoles refuses every role that the launch would pass and may not.
+func (b *builder) checkRoles(d *draft) {
+	task := d.task
+	check := func(field, role string) {
+		if role == "" {
+			return
+		}
+		if role = b.roleARN(role); role != b.stack.ExecutionRole && !matchesAny(b.stack.PassableRoles, role) {
+			b.problems.Add(task.Path(field), "the role %s is not in the stack's PassableRoles parameter", request.Quote(role))
+		}
+	}
+	check("taskRoleArn", task.TaskRoleArn)
+	check("executionRoleArn", task.ExecutionRoleArn)
+	if task.Image == "" {
+		check("taskDefinition.taskRoleArn", aws.ToString(d.definition.TaskRoleArn))
+		check("taskDefinition.executionRoleArn", aws.ToString(d.definition.ExecutionRoleArn))
+	}
+	if task.Overrides != nil {
+		check("overrides.taskRoleArn", aws.ToString(task.Overrides.TaskRoleArn))
+		check("overrides.executionRoleArn", aws.ToString(task.Overrides.ExecutionRoleArn))
+	}
+	for i, volume := range task.VolumeConfigurations {
+		if ebs := volume.ManagedEBSVolume; ebs != nil {
+			check(fmt.Sprintf("volumeConfigurations[%d].managedEBSVolume.roleArn", i), aws.ToString(ebs.RoleArn))
+		}
+	}
+}
+
+// roleARN spells out a role that is given by name, as ECS allows.
+func (b *builder) roleARN(role string) string {
+	if arn.IsARN(role) {
+		return role
+	}
+	partition := "aws"
+	if own, err := arn.Parse(b.stack.ExecutionRole); err == nil {
+		partition = own.Partition
+	}
+	return arn.ARN{Partition: partition, Service: "iam", AccountID: b.stack.Account, Resource: "role/" + role}.String()
+}
+
+// checkHostAccess refuses an inline definition that reaches its host. Whoever
+// could register a named one was allowed to by IAM.
+func (b *builder) checkHostAccess(d *draft) {
+	if b.stack.AllowHostAccess {
+		return
+	}
+	refuseIf := func(reaches bool, field string, args ...any) {
+		if reaches {
+			b.problems.Add(d.task.Path("taskDefinition."+fmt.Sprintf(field, args...)), "reaches the host, which the stack's AllowHostAccess parameter does not allow")
+		}
+	}
+	definition := d.definition
+	refuseIf(definition.NetworkMode == types.NetworkModeHost, "networkMode")
+	refuseIf(definition.PidMode == types.PidModeHost, "pidMode")
+	refuseIf(definition.IpcMode == types.IpcModeHost, "ipcMode")
+	for i, volume := range definition.Volumes {
+		refuseIf(volume.Host != nil && volume.Host.SourcePath != nil, "volumes[%d].host.sourcePath", i)
+		// The local driver's options can bind any path of the host.
+		docker := volume.DockerVolumeConfiguration
+		refuseIf(docker != nil && len(docker.DriverOpts) > 0, "volumes[%d].dockerVolumeConfiguration.driverOpts", i)
+	}
+	loosens := func(option string) bool { return option != "no-new-privileges" }
+	for i, container := range definition.ContainerDefinitions {
+		refuseIf(aws.ToBool(container.Privileged), "containerDefinitions[%d].privileged", i)
+		refuseIf(slices.ContainsFunc(container.DockerSecurityOptions, loosens), "containerDefinitions[%d].dockerSecurityOptions", i)
+		if linux := container.LinuxParameters; linux != nil {
+			refuseIf(linux.Capabilities != nil && len(linux.Capabilities.Add) > 0, "containerDefinitions[%d].linuxParameters.capabilities.add", i)
+			refuseIf(len(linux.Devices) > 0, "containerDefinitions[%d].linuxParameters.devices", i)
+		}
+	}
+}
+
+func matchesAny(patterns []string, text string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool { return matches(pattern, text) })
+}
+
+// matches applies IAM's wildcards. Unlike path.Match's, its * takes slashes too.
+func matches(pattern, text string) bool {
+	p, t, star, resume := 0, 0, -1, 0
+	for t < len(text) {
+		switch {
+		case p < len(pattern) && pattern[p] == '*':
+			star, resume = p, t
+			p++
+		case p < len(pattern) && (pattern[p] == '?' || pattern[p] == text[t]):
+			p, t = p+1, t+1
+		case star >= 0:
+			resume++
+			p, t = star+1, resume
+		default:
+			return false
+		}
+	}
+	return strings.Trim(pattern[p:], "*") == ""
+}

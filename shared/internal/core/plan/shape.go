@@ -1,0 +1,125 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
+
+	"ecsq/shared/internal/core/request"
+	"ecsq/shared/internal/core/run"
+)
+
+// placement is all that decides whether a cluster has room for a task. When one
+// task finds none, neither would another with the same placement.
+type placement struct {
+	Size             run.Size
+	LaunchType       types.LaunchType
+	Strategy         []types.CapacityProviderStrategyItem
+	PlatformVersion  *string
+	NetworkMode      types.NetworkMode
+	Subnets          []string
+	Constraints      []types.PlacementConstraint
+	Group            string
+	OwnConstraints   []types.TaskDefinitionPlacementConstraint
+	Platform         *types.RuntimePlatform
+	TrustedExecution *types.TrustedExecutionConfiguration
+	// HostNeeds holds ports, attributes, devices and kinds of volume, sorted.
+	HostNeeds []string
+}
+
+func shapeOf(d *draft, size run.Size) string {
+	p := placement{
+		Size:             size,
+		LaunchType:       d.input.LaunchType,
+		Strategy:         d.input.CapacityProviderStrategy,
+		PlatformVersion:  d.input.PlatformVersion,
+		NetworkMode:      cmp.Or(d.definition.NetworkMode, types.NetworkModeBridge),
+		Constraints:      d.input.PlacementConstraints,
+		OwnConstraints:   d.definition.PlacementConstraints,
+		Platform:         d.definition.RuntimePlatform,
+		TrustedExecution: d.definition.TrustedExecutionConfiguration,
+	}
+	if network := d.input.NetworkConfiguration; network != nil {
+		p.Subnets = slices.Sorted(slices.Values(network.AwsvpcConfiguration.Subnets))
+	}
+	// distinctInstance keeps apart the tasks of one group, by default a family.
+	if slices.ContainsFunc(p.Constraints, func(c types.PlacementConstraint) bool {
+		return c.Type == types.PlacementConstraintTypeDistinctInstance
+	}) {
+		p.Group = groupOf(d)
+	}
+	// Every Fargate task has a host to itself, with all that it may ask for.
+	if !d.fargate {
+		p.HostNeeds = slices.Compact(slices.Sorted(slices.Values(hostNeeds(d, p.NetworkMode))))
+	}
+	return digest(request.Wire(p), 6)
+}
+
+func groupOf(d *draft) string {
+	if group := cmp.Or(d.input.Group, d.input.TaskDefinition); group != nil {
+		return *group
+	}
+	return familyOf(d.definition)
+}
+
+func hostNeeds(d *draft, mode types.NetworkMode) []string {
+	var needs []string
+	for _, attribute := range d.attributes {
+		needs = append(needs, "attribute "+aws.ToString(attribute.Name)+"="+aws.ToString(attribute.Value))
+	}
+	for _, container := range d.definition.ContainerDefinitions {
+		needs = append(needs, hostPorts(container, mode)...)
+		for _, requirement := range container.ResourceRequirements {
+			if requirement.Type != types.ResourceTypeGpu || requirement.SharingStrategy != nil {
+				needs = append(needs, "resource "+string(request.Wire(requirement)))
+			}
+		}
+		if aws.ToBool(container.Privileged) {
+			needs = append(needs, "privileged")
+		}
+		// For a named definition, the attributes say this.
+		if logs := container.LogConfiguration; logs != nil && !d.named() {
+			needs = append(needs, "logs "+string(logs.LogDriver))
+		}
+	}
+	for _, volume := range d.definition.Volumes {
+		if kind := volumeKind(volume); kind != "" {
+			needs = append(needs, "volume "+kind)
+		}
+	}
+	return needs
+}
+
+// hostPorts returns the ports that a container keeps from all others on a host.
+func hostPorts(container types.ContainerDefinition, mode types.NetworkMode) []string {
+	var ports []string
+	for _, mapping := range container.PortMappings {
+		port, protocol := aws.ToInt32(mapping.HostPort), cmp.Or(mapping.Protocol, types.TransportProtocolTcp)
+		switch {
+		case mode == types.NetworkModeHost:
+			ports = append(ports, fmt.Sprintf("port %d%s/%s", aws.ToInt32(mapping.ContainerPort), aws.ToString(mapping.ContainerPortRange), protocol))
+		case mode == types.NetworkModeBridge && port != 0:
+			ports = append(ports, fmt.Sprintf("port %d/%s", port, protocol))
+		}
+	}
+	return ports
+}
+
+func volumeKind(volume types.Volume) string {
+	switch {
+	case volume.DockerVolumeConfiguration != nil:
+		return "docker " + aws.ToString(volume.DockerVolumeConfiguration.Driver)
+	case volume.EfsVolumeConfiguration != nil:
+		return "efs"
+	case volume.FsxWindowsFileServerVolumeConfiguration != nil:
+		return "fsx"
+	case volume.S3filesVolumeConfiguration != nil:
+		return "s3files"
+	case aws.ToBool(volume.ConfiguredAtLaunch):
+		return "ebs"
+	}
+	return ""
+}

@@ -1,0 +1,99 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/aws/store"
+)
+
+// Check brings runs level with ECS, applies their deadlines and acts on them.
+// A run that cannot be checked stays due.
+func (e *Engine) Check(ctx context.Context, records []*store.Record) error {
+	pauses, err := e.Store.Pauses(ctx)
+	if err != nil {
+		return err
+	}
+	tasksIn := map[string][]string{}
+	for _, record := range records {
+		_ = Contain(func() error { // its own check, below, reports the panic
+			cluster := record.Run.ClusterName(record.Plan)
+			tasksIn[cluster] = append(tasksIn[cluster], record.Run.Tasks()...)
+			return nil
+		})
+	}
+	var failures []error
+	described := map[string]map[string]run.Task{}
+	for _, cluster := range slices.Sorted(maps.Keys(tasksIn)) {
+		described[cluster], err = e.ECS.Describe(ctx, cluster, tasksIn[cluster])
+		failures = append(failures, err)
+	}
+	return errors.Join(append(failures, Each(e, records, func(record *store.Record) error {
+		return Doing(record, Contain(func() error {
+			known := described[record.Run.ClusterName(record.Plan)]
+			if known == nil && len(record.Run.Tasks()) > 0 {
+				return nil // reported above
+			}
+			return e.check(ctx, record, known, pauses)
+		}))
+	}))...)
+}
+
+func (e *Engine) check(ctx context.Context, record *store.Record, known map[string]run.Task, pauses run.Pauses) error {
+	check := run.Check{Pauses: pauses}
+	for _, arn := range record.Run.Tasks() {
+		if task, ok := known[arn]; ok {
+			check.Tasks = append(check.Tasks, task)
+		} else {
+			check.Missing = append(check.Missing, arn)
+		}
+	}
+	if record.Run.Line != "" {
+		line, err := e.Store.Line(ctx, record.Run.Line)
+		if err == nil && !line.Occupied() {
+			err = e.joinLine(ctx, record.Run, record.Plan)
+		}
+		if err != nil {
+			return err
+		}
+		check.LineCause = line.Cause
+	}
+	// The search goes first: a run that it settles may also be past a deadline.
+	searchErr := e.search(ctx, record)
+	return errors.Join(searchErr, e.Advance(ctx, record, check))
+}
+
+// search settles the launches that repeating RunTask cannot.
+func (e *Engine) search(ctx context.Context, record *store.Record) error {
+	for _, slot := range record.Run.Searchable(e.Now()) {
+		r := record.Run
+		if !slices.Contains(r.Searchable(e.Now()), slot) {
+			continue
+		}
+		option := record.Plan.Option(slot, r.Slots[slot].Option)
+		found, thorough, err := e.ECS.Search(ctx, r.ClusterOf(option), familyOf(option), r.LaunchOf(slot))
+		if err != nil {
+			return err
+		}
+		var result run.Input = run.NotFound{Launch: r.LaunchOf(slot), UnsureAt: r.Slots[slot].UnsureAt, Thorough: thorough}
+		if found != nil {
+			result = run.Observe{Tasks: []run.Task{*found}}
+		}
+		if err := e.Apply(ctx, record, result); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func familyOf(option *run.Option) string {
+	if option.Family != "" {
+		return option.Family
+	}
+	family, _, _ := strings.Cut(option.TaskDefinition(), ":")
+	return family
+}

@@ -1,0 +1,105 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/eventbridge"
+	eventtypes "github.com/aws/aws-sdk-go-v2/service/eventbridge/types"
+	"github.com/aws/aws-sdk-go-v2/service/sfn"
+	"github.com/aws/smithy-go"
+
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/aws/store"
+)
+
+// answerPatience is how long an answer that Step Functions refuses, rather than
+// fails to take, keeps its record due.
+const answerPatience = 30 * time.Minute
+
+var errAnswerRefused = errors.New("the answer to Step Functions was refused")
+
+// deliver tells EventBridge and Step Functions of a final status. The record
+// stays due until they have taken it.
+func (e *Engine) deliver(ctx context.Context, record *store.Record) error {
+	r := record.Run
+	if !r.Status.Final() || !r.Unpublished && len(r.TaskTokens) == 0 {
+		return nil
+	}
+	delivered := run.Delivered{Nonce: r.Nonce}
+	var failures []error
+	if r.Unpublished {
+		err := e.publish(ctx, record)
+		delivered.Published, failures = err == nil, append(failures, err)
+	}
+	for _, token := range r.TaskTokens {
+		err := e.answer(ctx, token, r.Report(e.Stack.Name, record.Plan))
+		if errors.Is(err, errAnswerRefused) && e.Now().Since(r.FinishedAt) > answerPatience {
+			e.Log.Fault(r.ID, fmt.Errorf("%w; giving up", err))
+			err = nil
+		}
+		if failures = append(failures, err); err == nil {
+			delivered.TaskTokens = append(delivered.TaskTokens, token)
+		}
+	}
+	return errors.Join(append(failures, e.Apply(ctx, record, delivered))...)
+}
+
+func (e *Engine) publish(ctx context.Context, record *store.Record) error {
+	out, err := e.bus.PutEvents(ctx, &eventbridge.PutEventsInput{Entries: []eventtypes.PutEventsRequestEntry{{
+		EventBusName: &e.Stack.EventBus, Source: aws.String("ecsq"), DetailType: aws.String("Run State Change"),
+		Detail: encode(record.Run.Report(e.Stack.Name, record.Plan)),
+	}}})
+	if err == nil && out.FailedEntryCount > 0 {
+		err = errors.New("EventBridge did not take the entry")
+		for _, entry := range out.Entries {
+			err = fmt.Errorf("%w: %s: %s", err, aws.ToString(entry.ErrorCode), aws.ToString(entry.ErrorMessage))
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("publishing the status: %w", err)
+	}
+	return nil
+}
+
+// answer ends a Step Functions task. A failure's error name is the run's
+// reason, for Retry and Catch to match.
+func (e *Engine) answer(ctx context.Context, token string, report run.Report) (err error) {
+	if report.Status == run.Succeeded {
+		_, err = e.workflow.SendTaskSuccess(ctx, &sfn.SendTaskSuccessInput{TaskToken: &token, Output: encode(report)})
+	} else {
+		name := "ecsq." + cmp.Or(string(report.Reason), string(report.Status))
+		const longestCause = 32768
+		cause := encode(report)
+		if len(*cause) > longestCause {
+			report.Tasks, report.Tags = nil, nil
+			cause = encode(report)
+		}
+		_, err = e.workflow.SendTaskFailure(ctx, &sfn.SendTaskFailureInput{TaskToken: &token, Error: &name, Cause: cause})
+	}
+	refusal, answered := errors.AsType[smithy.APIError](err)
+	if !answered {
+		return err
+	}
+	// Only the code is passed on, since the message may quote the token.
+	switch code := refusal.ErrorCode(); {
+	case slices.Contains([]string{"TaskTimedOut", "TaskDoesNotExist", "InvalidToken", "ValidationException"}, code):
+		return nil // nobody is listening
+	case strings.Contains(code, "AccessDenied"), code == "KmsInvalidStateException":
+		return fmt.Errorf("%w: %s", errAnswerRefused, code)
+	default:
+		return fmt.Errorf("answering Step Functions: %s", code)
+	}
+}
+
+func encode(report run.Report) *string {
+	detail, _ := json.Marshal(report) // plain data
+	return aws.String(string(detail))
+}

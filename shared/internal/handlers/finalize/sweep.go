@@ -1,0 +1,139 @@
+package finalize
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"ecsq/shared/internal/aws/ecsapi"
+	"ecsq/shared/internal/handlers/engine"
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/aws/telemetry"
+	"ecsq/shared/internal/aws/wake"
+)
+
+const (
+	// censusLimit bounds what a sweep reads, so its gauges stop rising there.
+	censusLimit = 20_000
+	// stuckAfter is how long a cluster may be overdue before it counts as stuck.
+	stuckAfter = 3 * time.Minute
+	// slowStop is far longer than ECS takes to stop a task.
+	slowStop = 15 * time.Minute
+	// batchTime is a generous time for checking one batch of runs.
+	batchTime = 5 * time.Second
+)
+
+// sweep does whatever is due, so that nothing depends on an event or a wake
+// arriving. It reports no error: the next sweep is a better retry than Lambda's.
+func (f finalizer) sweep(ctx context.Context) error {
+	census := telemetry.Census{WaitingIn: map[string]int{}}
+	if f.Stack.DefaultCluster != "" {
+		census.WaitingIn[f.Stack.DefaultCluster] = 0
+	}
+	f.Log.Fault("", f.sendHeartbeat(ctx))
+	f.Log.Fault("", f.sweepLines(ctx))
+
+	entries, readErr := f.Store.Unfinished(ctx, censusLimit)
+	var due []run.Key
+	for _, entry := range entries {
+		census.Add(entry.Census, f.Now())
+		if entry.DueAt <= f.Now() {
+			due = append(due, entry.Key)
+		}
+	}
+	if readErr == nil {
+		f.Log.Census(census)
+	}
+
+	checked, stuck := 0, 0
+	for batch := range slices.Chunk(due, ecsapi.DescribeBatch) {
+		if !f.HasTime(ctx, batchTime) {
+			break
+		}
+		records := f.sweepRuns(ctx, batch)
+		checked += len(records)
+		for _, record := range records {
+			if r := record.Run; r.OwesCluster() && f.Now().Since(max(r.FinishedAt, r.Cluster.CreateUntil)) > stuckAfter {
+				stuck++
+			}
+		}
+	}
+	if f.Log.Fault("", readErr); readErr == nil {
+		f.Log.Swept(checked, stuck)
+	}
+	return nil
+}
+
+// sweepRuns checks the runs that are really due, and returns them.
+func (f finalizer) sweepRuns(ctx context.Context, keys []run.Key) []*store.Record {
+	records := make([]*store.Record, len(keys))
+	f.Log.Fault("", f.Parallel(len(keys), engine.Width, func(i int) (err error) {
+		records[i], err = f.Store.Load(ctx, keys[i])
+		return err
+	}))
+	records = slices.DeleteFunc(records, func(r *store.Record) bool {
+		return r == nil || r.Run.DueAt == 0 || r.Run.DueAt > f.Now() // the index lags
+	})
+	if len(records) == 0 {
+		return nil
+	}
+	f.Log.Fault("", f.Check(ctx, records))
+	f.Log.Fault("", engine.Each(f.Engine, records, func(record *store.Record) error {
+		var err error
+		if len(record.Run.Repeatable(f.Now())) > 0 {
+			err = f.wakeTwice(ctx, wake.Wake{Run: record.Key})
+		}
+		if since := record.Run.StoppingSince; since != 0 && f.Now().Since(since) > slowStop {
+			err = errors.Join(err, fmt.Errorf("still STOPPING after %v, waiting for %v", f.Now().Since(since).Round(time.Minute), record.Run.Tasks()))
+		}
+		return engine.Doing(record, errors.Join(err, f.deleteCluster(ctx, record)))
+	}))
+	return records
+}
+
+// sweepLines wakes every line that has runs, and drops unused ones.
+func (f finalizer) sweepLines(ctx context.Context) error {
+	lines, err := f.Store.Lines(ctx, "")
+	if err != nil {
+		return err
+	}
+	return engine.Each(f.Engine, lines, func(line *store.Line) error {
+		head, err := f.Store.InLine(ctx, line.ID, store.Standing{}, 1)
+		switch now := f.Now(); {
+		case err != nil:
+			return err
+		case len(head) == 0 && line.Stale(now):
+			return f.Store.DropLine(ctx, line)
+		case len(head) == 0 && line.Occupied() && !line.Settling(now):
+			return f.Store.NoteEmpty(ctx, line)
+		case len(head) == 0:
+			return nil
+		case !line.Occupied(): // it was found empty while the index lagged
+			if err := f.Store.Join(ctx, line.ID, line.Size, line.Fargate); err != nil {
+				return err
+			}
+		}
+		if line.Cause != "" {
+			f.Log.Line(line.ID, line.Cause)
+		}
+		return f.wakeTwice(ctx, wake.Wake{Line: line.ID})
+	})
+}
+
+// sendHeartbeat gives the request queue's alarms and the doctor something to go
+// by, even when nobody sends a request.
+func (f finalizer) sendHeartbeat(ctx context.Context) error {
+	if err := wake.Send(ctx, f.SQS, f.Stack.QueueURL, wake.Wake{Heartbeat: true}, 0); err != nil {
+		return err
+	}
+	return f.Store.NoteHeartbeatSent(ctx)
+}
+
+// wakeTwice uses both queues: the wake queue is quick, and the request queue
+// alone is enough to finish every run.
+func (f finalizer) wakeTwice(ctx context.Context, w wake.Wake) error {
+	return errors.Join(f.Wake(ctx, w, 0), wake.Send(ctx, f.SQS, f.Stack.QueueURL, w, 0))
+}

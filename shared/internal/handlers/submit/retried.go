@@ -1,0 +1,30 @@
+package submit
+
+import (
+	"context"
+	"errors"
+
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/aws/store"
+)
+
+// noteRetry has the run that a request repeats point to it. This comes before
+// the new run is stored, so no crash leaves a retry that nothing points to.
+func (v *invocation) noteRetry(ctx context.Context, a arrival) error {
+	id := a.request.RetryOf
+	if id == "" {
+		return nil
+	}
+	original, err := v.Store.LoadID(ctx, id)
+	if array, _, isMember := run.SplitMemberID(id); err == nil && isMember && original.Run.Status == "" {
+		original, err = v.Store.LoadID(ctx, array) // a member that was cancelled early has no record
+	}
+	if errors.Is(err, store.ErrUnreadable) {
+		v.Log.Fault(a.id, err) // it must not hold the retry back
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return v.Apply(ctx, original, run.Retried{By: a.id})
+}

@@ -1,0 +1,172 @@
+package submit
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"ecsq/shared/internal/aws/ecsapi"
+	"ecsq/shared/internal/handlers/engine"
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/aws/store"
+)
+
+// maxWave is more launches than two seconds' pace allows, so that a wave ends
+// with a second and none of its budget goes unused.
+const maxWave = 64
+
+// served is what came of launching from a line.
+type served struct {
+	launched int
+	// One of these says why it stopped short, if it did: ECS turned a run away,
+	// nobody was left, the cluster is paused, or the pace or the time ran out.
+	blocked               *ecsapi.Verdict
+	empty, paused, behind bool
+}
+
+// serve launches up to quota runs from a line, in order, in waves that start at
+// a width and grow: from one they go 1, 1, 4, 36. So a full cluster costs one
+// miss, even if a slot happened to be free with its wake still on the way.
+func (v *invocation) serve(ctx context.Context, line *store.Line, quota, width int) (served, error) {
+	var result served
+	queue := &queue{invocation: v, line: line.ID}
+	var turns []time.Time
+	for result.launched < quota && result.blocked == nil {
+		var err error
+		if result.behind = !v.HasTime(ctx, paceHorizon*time.Second); result.behind {
+			break
+		}
+		if result.paused, err = v.pausedNow(ctx, line.ID.Scope()); err != nil || result.paused {
+			return result, err
+		}
+		width = min(width, maxWave, quota-result.launched)
+		if err := queue.refill(ctx, width); err != nil {
+			return result, err
+		}
+		if result.empty = queue.exhausted(); result.empty {
+			break
+		}
+		if len(turns) == 0 {
+			if turns, err = v.book(ctx, min(width, len(queue.ahead)), line.Fargate, paceHorizon); err != nil {
+				return result, err
+			}
+		}
+		if result.behind = len(turns) == 0; result.behind {
+			break
+		}
+		if turns, err = v.wave(ctx, queue, turns, &result); err != nil {
+			return result, err
+		}
+		width = max(width, result.launched*result.launched)
+	}
+	return result, nil
+}
+
+// wave spends turns on the runs in a queue, and returns those that found none.
+func (v *invocation) wave(ctx context.Context, queue *queue, turns []time.Time, result *served) (unspent []time.Time, err error) {
+	var mu sync.Mutex
+	err = v.Parallel(len(turns), len(turns), func(i int) error {
+		failure := v.awaitTurn(ctx, turns[i])
+		mu.Lock()
+		blocked := result.blocked != nil
+		mu.Unlock()
+		if blocked || failure != nil {
+			return nil
+		}
+		tried, failure := v.spendTurn(ctx, queue)
+		mu.Lock()
+		defer mu.Unlock()
+		result.launched += tried.launched
+		if tried.blocked != nil {
+			result.blocked = tried.blocked
+		} else if !tried.asked {
+			unspent = append(unspent, turns[i])
+		}
+		return failure
+	})
+	return unspent, err
+}
+
+// spendTurn goes down the queue until a run gets as far as ECS. Those before it
+// were taken by another invocation, or have stood aside.
+func (v *invocation) spendTurn(ctx context.Context, queue *queue) (attempt, error) {
+	for v.HasTime(ctx, 0) {
+		record, err := queue.next(ctx)
+		if record == nil {
+			return attempt{}, err
+		}
+		var tried attempt
+		aside := false
+		err = engine.Contain(func() (err error) {
+			if aside, err = v.asideForGate(ctx, record); err == nil && !aside {
+				tried, err = v.launch(ctx, record)
+			}
+			return err
+		})
+		if errors.Is(err, engine.ErrPanic) || aside && err == nil {
+			v.Log.Fault(record.Run.ID, err) // it must not block the rest
+			continue
+		}
+		if record.Run.Line != queue.line {
+			v.nudgeLater(record.Run.Line) // its workers wait in another
+		}
+		if err != nil || tried.asked || tried.blocked != nil {
+			return tried, engine.Doing(record, err)
+		}
+	}
+	return attempt{}, nil
+}
+
+// queue hands the runs of a line to several takers, in order. It reads well
+// ahead, because the index still lists runs that have just been launched.
+type queue struct {
+	*invocation
+	line run.LineID
+
+	taking sync.Mutex
+	ahead  []store.Standing
+	last   store.Standing
+	atEnd  bool
+}
+
+// refill reads on if few are left for n takers. No taker may be at work.
+func (q *queue) refill(ctx context.Context, n int) error {
+	if len(q.ahead) >= 2*n {
+		return nil
+	}
+	page := 2*n + 20
+	more, err := q.Store.InLine(ctx, q.line, q.last, page)
+	if len(more) > 0 {
+		q.ahead, q.last = slices.Concat(q.ahead, more), more[len(more)-1]
+	}
+	q.atEnd = len(more) < page
+	return err
+}
+
+func (q *queue) exhausted() bool { return len(q.ahead) == 0 && q.atEnd }
+
+// next returns the next run that really stands in the line, or nil.
+func (q *queue) next(ctx context.Context) (*store.Record, error) {
+	for {
+		q.taking.Lock()
+		if len(q.ahead) == 0 {
+			q.taking.Unlock()
+			return nil, nil
+		}
+		key := q.ahead[0].Key
+		q.ahead = q.ahead[1:]
+		q.taking.Unlock()
+
+		record, err := q.Store.Load(ctx, key)
+		switch {
+		case errors.Is(err, store.ErrUnreadable):
+			q.Log.Fault("", err) // it must not block the rest
+		case err != nil:
+			return nil, err
+		case record.Run.Line == q.line:
+			return record, nil
+		}
+	}
+}

@@ -1,0 +1,119 @@
+package localaws
+
+import (
+	"cmp"
+	"encoding/json"
+	"encoding/xml"
+	"errors"
+	"hash/crc32"
+	"maps"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"ecsq/shared/internal/local/localsqs"
+	"ecsq/shared/internal/local/wire"
+)
+
+// JSON services are told apart by X-Amz-Target, query services by Version.
+var (
+	jsonServices = map[string]string{
+		"AmazonEC2ContainerServiceV20141113": "ecs",
+		"AmazonSQS":                          "sqs",
+		"AWSEvents":                          "events",
+		"AWSStepFunctions":                   "states",
+		"DynamoDB_20120810":                  "dynamodb",
+		"Logs_20140328":                      "logs",
+	}
+	queryServices = map[string]string{"2010-05-15": "cloudformation", "2016-11-15": "ec2"}
+)
+
+type response struct {
+	status int
+	header http.Header
+	body   []byte
+}
+
+// exchange answers one HTTP request, or fails as a connection would.
+func (w *World) exchange(from *instance, header http.Header, body []byte) (response, error) {
+	call, encode := &Call{Body: body}, encodeJSON
+	if target := header.Get("X-Amz-Target"); target != "" {
+		prefix, name, _ := strings.Cut(target, ".")
+		call.Service, call.Operation = cmp.Or(jsonServices[prefix], prefix), name
+	} else {
+		form, _ := url.ParseQuery(string(body)) // a broken form names no operation
+		call.Service, call.Operation = cmp.Or(queryServices[form.Get("Version")], "?"), cmp.Or(form.Get("Action"), "?")
+		encode = encodeXML
+	}
+	reply, err := w.call(from, call)
+	refusal, refused := errors.AsType[*wire.Error](err)
+	if err != nil && !refused {
+		return response{}, err
+	}
+	out := response{status: http.StatusOK, header: http.Header{}, body: reply}
+	if refused {
+		out.status = cmp.Or(refusal.Status, http.StatusBadRequest)
+	}
+	err = encode(&out, call.Service, refusal)
+	return out, err
+}
+
+// asReply makes a 500 of an error that a service did not mean as a reply.
+func asReply(err error) *wire.Error {
+	if refusal, refused := errors.AsType[*wire.Error](err); refused {
+		return refusal
+	}
+	return &wire.Error{Status: http.StatusInternalServerError, Code: "InternalFailure", Message: err.Error()}
+}
+
+func (r *response) blame() string {
+	if r.status >= http.StatusInternalServerError {
+		return "Receiver"
+	}
+	return "Sender"
+}
+
+func encodeJSON(out *response, service string, refusal *wire.Error) (err error) {
+	contentType := "application/x-amz-json-1.1"
+	if service == "sqs" || service == "dynamodb" || service == "states" {
+		contentType = "application/x-amz-json-1.0"
+	}
+	out.header.Set("Content-Type", contentType)
+	if refusal != nil {
+		// Which spelling a client reads depends on the exception.
+		members := map[string]any{"__type": refusal.Code, "message": refusal.Message, "Message": refusal.Message}
+		maps.Copy(members, refusal.Fields)
+		out.body, err = json.Marshal(members)
+		if service == "sqs" {
+			out.header.Set("X-Amzn-Query-Error", localsqs.LegacyCode(refusal.Code)+";"+out.blame())
+		}
+	}
+	if service == "dynamodb" {
+		out.header.Set("X-Amz-Crc32", strconv.FormatUint(uint64(crc32.ChecksumIEEE(out.body)), 10))
+	}
+	return err
+}
+
+type xmlError struct {
+	Type          string `xml:",omitempty"`
+	Code, Message string
+}
+
+func encodeXML(out *response, service string, refusal *wire.Error) (err error) {
+	out.header.Set("Content-Type", "text/xml")
+	switch {
+	case refusal == nil:
+	case service == "ec2":
+		out.body, err = xml.Marshal(struct {
+			XMLName xml.Name `xml:"Response"`
+			Error   xmlError `xml:"Errors>Error"`
+		}{Error: xmlError{Code: refusal.Code, Message: refusal.Message}})
+	default:
+		out.body, err = xml.Marshal(struct {
+			XMLName xml.Name `xml:"ErrorResponse"`
+			Error   xmlError
+		}{Error: xmlError{out.blame(), refusal.Code, refusal.Message}})
+	}
+	return err
+}

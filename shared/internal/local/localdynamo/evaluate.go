@@ -1,0 +1,145 @@
+package localdynamo
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"ecsq/shared/internal/local/wire"
+)
+
+// bindings are the placeholders of a request's expressions.
+type bindings struct {
+	ExpressionAttributeNames  map[string]string
+	ExpressionAttributeValues attributes
+}
+
+// check insists, as DynamoDB does, that the placeholders defined are exactly those used.
+func (b *bindings) check(used []string) error {
+	names, values := b.ExpressionAttributeNames, b.ExpressionAttributeValues
+	if names != nil && len(names) == 0 || values != nil && len(values) == 0 {
+		return invalid("ExpressionAttributeNames and ExpressionAttributeValues must not be empty")
+	}
+	for _, placeholder := range used {
+		if names[placeholder] == "" && values[placeholder].kind() == kindAbsent {
+			return invalid("A placeholder used in an expression is not defined: %s", placeholder)
+		}
+	}
+	if unused := append(unusedKeys(names, used), unusedKeys(values, used)...); len(unused) > 0 {
+		slices.Sort(unused)
+		return invalid("Placeholders unused in expressions: keys: {%s}", strings.Join(unused, ", "))
+	}
+	return nil
+}
+
+func unusedKeys[V any](defined map[string]V, used []string) []string {
+	var unused []string
+	for placeholder := range defined {
+		if !slices.Contains(used, placeholder) {
+			unused = append(unused, placeholder)
+		}
+	}
+	return unused
+}
+
+func (b *bindings) name(o operand) string {
+	if o[0] == '#' {
+		return b.ExpressionAttributeNames[string(o)]
+	}
+	return string(o)
+}
+
+func (b *bindings) value(o operand, item attributes) attribute {
+	if o.isValue() {
+		return b.ExpressionAttributeValues[string(o)]
+	}
+	return item[b.name(o)]
+}
+
+func (b *bindings) holds(c *condition, item attributes) bool {
+	switch c.operator {
+	case "AND":
+		return !slices.ContainsFunc(c.parts, func(part *condition) bool { return !b.holds(part, item) })
+	case "OR":
+		return slices.ContainsFunc(c.parts, func(part *condition) bool { return b.holds(part, item) })
+	case "NOT":
+		return !b.holds(c.parts[0], item)
+	}
+	subject := b.value(c.operands[0], item)
+	switch c.operator {
+	case "attribute_exists":
+		return subject.kind() != kindAbsent
+	case "attribute_not_exists":
+		return subject.kind() == kindAbsent
+	case "BETWEEN":
+		return compares(subject, ">=", b.value(c.operands[1], item)) && compares(subject, "<=", b.value(c.operands[2], item))
+	}
+	return compares(subject, c.operator, b.value(c.operands[1], item))
+}
+
+// compares is false for absent attributes and mixed types, except with "<>".
+func compares(a attribute, operator string, b attribute) bool {
+	order, ordered := a.compare(b)
+	switch operator {
+	case "=":
+		return a.kind() != kindAbsent && a.same(b)
+	case "<>":
+		return !compares(a, "=", b)
+	case "<":
+		return ordered && order < 0
+	case "<=":
+		return ordered && order <= 0
+	case ">":
+		return ordered && order > 0
+	case ">=":
+		return ordered && order >= 0
+	}
+	return ordered && a.N == nil && strings.HasPrefix(a.sortable(), b.sortable())
+}
+
+// targets returns the attributes that an update changes.
+func (b *bindings) targets(actions []action, keyNames []string) ([]string, error) {
+	names := make([]string, 0, len(actions))
+	for _, a := range actions {
+		name := b.name(a.target)
+		if slices.Contains(keyNames, name) {
+			return nil, invalid("Cannot update attribute %s. This attribute is part of the key", name)
+		}
+		if slices.Contains(names, name) {
+			return nil, invalid("Two document paths overlap with each other: %s", name)
+		}
+		names = append(names, name)
+	}
+	return names, nil
+}
+
+// updated returns a changed copy of an item. Every action reads the original.
+func (b *bindings) updated(item attributes, actions []action) (attributes, error) {
+	next := maps.Clone(item)
+	for _, a := range actions {
+		name := b.name(a.target)
+		if a.verb == "REMOVE" {
+			delete(next, name)
+			continue
+		}
+		value := b.value(a.source, item)
+		if value.kind() == kindAbsent {
+			return nil, invalid("The provided expression refers to an attribute that does not exist in the item")
+		}
+		if a.verb == "ADD" {
+			current, present := item[name]
+			if !a.source.isValue() || value.N == nil || present && current.N == nil {
+				return nil, invalid("An operand in the update expression has an incorrect data type")
+			}
+			if present {
+				sum := *current.N + *value.N
+				if (sum < *current.N) != (*value.N < 0) {
+					return nil, wire.Unsupported("numbers beyond 64 bits")
+				}
+				value = attribute{N: &sum}
+			}
+		}
+		next[name] = value
+	}
+	return next, nil
+}

@@ -1,0 +1,142 @@
+package localdynamo
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"ecsq/shared/internal/local/wire"
+)
+
+const (
+	maxTransactionItems = 100
+	maxTransactionBytes = 4 << 20
+	maxTokenLength      = 36
+	tokenLifetime       = 10 * time.Minute
+	conflictMessage     = "Transaction is ongoing for the item"
+)
+
+type transactInput struct {
+	TransactItems      []transactItem
+	ClientRequestToken string
+}
+
+type transactItem struct {
+	Put            *putInput
+	Update         *updateInput
+	Delete         *deleteInput
+	ConditionCheck *deleteInput
+}
+
+type cancellationReason struct {
+	Code    string
+	Message string     `json:",omitempty"`
+	Item    attributes `json:",omitempty"`
+}
+
+func (item transactItem) plan(s *Service) (*write, error) {
+	switch item {
+	case transactItem{}:
+	case transactItem{Put: item.Put}:
+		return item.Put.plan(s)
+	case transactItem{Update: item.Update}:
+		return item.Update.plan(s)
+	case transactItem{Delete: item.Delete}:
+		return item.Delete.plan(s)
+	case transactItem{ConditionCheck: item.ConditionCheck}:
+		w, err := item.ConditionCheck.plan(s)
+		if err == nil {
+			w.next = w.old
+		}
+		return w, err
+	}
+	return nil, invalid("TransactItems can only contain one of Check, Put, Update or Delete")
+}
+
+func (s *Service) transactWriteItems(in transactInput) (done struct{}, err error) {
+	token := in.ClientRequestToken
+	if len(token) > maxTokenLength {
+		return done, invalid("ClientRequestToken must have length less than or equal to %d", maxTokenLength)
+	}
+	writes, err := s.planTransaction(in.TransactItems)
+	if err != nil {
+		return done, err
+	}
+	if first, repeated := s.committed[token]; repeated {
+		if !reflect.DeepEqual(first, in.TransactItems) {
+			return done, wire.Errorf("IdempotentParameterMismatchException", "The token was used with other parameters")
+		}
+		for _, w := range writes {
+			s.usage.ReadUnits += 2 * readUnits(w.old.bytes(), true)
+		}
+		return done, nil
+	}
+	// A cancelled transaction costs as much as a committed one.
+	for _, w := range writes {
+		s.usage.WriteUnits += 2 * writeUnits(w.bytes())
+	}
+	if err := cancellation(writes); err != nil {
+		return done, err
+	}
+	for _, w := range writes {
+		s.commit(w)
+		s.lock(w.table, w.key)
+	}
+	if token != "" {
+		s.committed[token] = in.TransactItems
+		s.clock.After(tokenLifetime, func() { delete(s.committed, token) })
+	}
+	return done, nil
+}
+
+func (s *Service) planTransaction(items []transactItem) ([]*write, error) {
+	if len(items) == 0 || len(items) > maxTransactionItems {
+		return nil, invalid("TransactItems must have between 1 and %d members", maxTransactionItems)
+	}
+	writes, size := make([]*write, 0, len(items)), 0
+	for _, item := range items {
+		w, err := item.plan(s)
+		if err != nil {
+			return nil, err
+		}
+		if slices.ContainsFunc(writes, func(other *write) bool { return other.table == w.table && other.key == w.key }) {
+			return nil, invalid("Transaction request cannot include multiple operations on one item")
+		}
+		if size += w.next.bytes(); size > maxTransactionBytes {
+			return nil, invalid("Transaction request cannot be larger than 4 MB")
+		}
+		writes = append(writes, w)
+	}
+	return writes, nil
+}
+
+// cancellation returns why a transaction cannot commit, or nil if it can.
+func cancellation(writes []*write) error {
+	reasons, codes, cancelled := make([]cancellationReason, len(writes)), make([]string, len(writes)), false
+	for i, w := range writes {
+		switch {
+		case w.table.locked[w.key]:
+			reasons[i], cancelled = cancellationReason{Code: "TransactionConflict", Message: conflictMessage}, true
+		case !w.allowed:
+			reasons[i], cancelled = cancellationReason{"ConditionalCheckFailed", conditionFailedMessage, w.returned}, true
+		default:
+			reasons[i].Code = "None"
+		}
+		codes[i] = reasons[i].Code
+	}
+	if !cancelled {
+		return nil
+	}
+	err := wire.Errorf("TransactionCanceledException",
+		"Transaction cancelled, please refer cancellation reasons for specific reasons [%s]", strings.Join(codes, ", "))
+	err.Fields = map[string]any{"CancellationReasons": reasons}
+	return err
+}
+
+func (s *Service) lock(t *table, k key) {
+	if s.TransactionWindow > 0 {
+		t.locked[k] = true
+		s.clock.After(s.TransactionWindow, func() { delete(t.locked, k) })
+	}
+}

@@ -1,0 +1,256 @@
+package localecs
+
+import (
+	"cmp"
+	"encoding/json"
+	"strconv"
+	"strings"
+	"time"
+
+	"ecsq/shared/internal/local/wire"
+)
+
+// taskView is a task in a reply or an event.
+type taskView[T stamp] struct {
+	ARN              string          `json:"taskArn"`
+	LastStatus       string          `json:"lastStatus"`
+	DesiredStatus    string          `json:"desiredStatus"`
+	ClusterARN       string          `json:"clusterArn,omitempty"`
+	DefinitionARN    string          `json:"taskDefinitionArn,omitempty"`
+	InstanceARN      string          `json:"containerInstanceArn,omitempty"`
+	Provider         string          `json:"capacityProviderName,omitempty"`
+	LaunchType       string          `json:"launchType,omitempty"`
+	PlatformVersion  string          `json:"platformVersion,omitempty"`
+	AvailabilityZone string          `json:"availabilityZone,omitempty"`
+	Group            string          `json:"group,omitempty"`
+	StartedBy        string          `json:"startedBy,omitempty"`
+	Version          int             `json:"version,omitempty"`
+	CPU              string          `json:"cpu,omitempty"`
+	Memory           string          `json:"memory,omitempty"`
+	Overrides        json.RawMessage `json:"overrides,omitempty"`
+	Attachments      []attachment    `json:"attachments,omitzero"`
+	Containers       []containerView `json:"containers,omitzero"`
+	StopCode         string          `json:"stopCode,omitempty"`
+	StoppedReason    string          `json:"stoppedReason,omitempty"`
+	CreatedAt        T               `json:"createdAt,omitempty"`
+	PullStartedAt    T               `json:"pullStartedAt,omitempty"`
+	StartedAt        T               `json:"startedAt,omitempty"`
+	StoppingAt       T               `json:"stoppingAt,omitempty"`
+	StoppedAt        T               `json:"stoppedAt,omitempty"`
+	UpdatedAt        T               `json:"updatedAt,omitempty"` // only in events
+	Tags             []tag           `json:"tags,omitempty"`      // only in replies
+}
+
+type attachment struct {
+	Type    string      `json:"type"`
+	Status  string      `json:"status"`
+	Details []nameValue `json:"details"`
+}
+
+type containerView struct {
+	ContainerExit
+	Image             string             `json:"image,omitempty"`
+	LastStatus        string             `json:"lastStatus"`
+	NetworkInterfaces []networkInterface `json:"networkInterfaces,omitempty"`
+}
+
+type networkInterface struct {
+	Address string `json:"privateIpv4Address"`
+}
+
+func viewTask[T stamp](t *task, format func(time.Time) T) taskView[T] {
+	l := t.launch
+	view := taskView[T]{
+		ARN:           t.ARN,
+		LastStatus:    t.LastStatus,
+		DesiredStatus: t.desiredStatus,
+		ClusterARN:    l.cluster.arn,
+		DefinitionARN: t.Definition,
+		Provider:      l.provider,
+		LaunchType:    l.launchType,
+		Group:         cmp.Or(l.request.Group, "family:"+l.definition.Family),
+		StartedBy:     t.StartedBy,
+		Version:       t.version,
+		CPU:           strconv.Itoa(t.Resources.CPU),
+		Memory:        strconv.Itoa(t.Resources.Memory),
+		Overrides:     l.request.Overrides,
+		Attachments:   t.attachments(),
+		Containers:    t.containerViews(),
+		StopCode:      t.StopCode,
+		StoppedReason: t.stoppedReason,
+		CreatedAt:     format(t.CreatedAt),
+		StartedAt:     format(t.StartedAt),
+		StoppingAt:    format(t.stoppingAt),
+		StoppedAt:     format(t.StoppedAt),
+	}
+	if !t.PlacedAt.IsZero() {
+		view.AvailabilityZone = wire.Region + "a"
+	}
+	if !t.StartedAt.IsZero() {
+		view.PullStartedAt = format(t.PlacedAt)
+	}
+	if t.host != nil {
+		view.InstanceARN = t.host.arn
+	}
+	if l.launchType == fargate {
+		view.PlatformVersion = "1.4.0"
+	}
+	return view
+}
+
+func (t *task) describe(withTags bool) taskView[float64] {
+	view := viewTask(t, epochSeconds)
+	if withTags && !t.untagged {
+		view.Tags = tagList(t.Tags)
+	}
+	return view
+}
+
+func (t *task) attachments() []attachment {
+	vpc := t.launch.request.NetworkConfiguration.AwsvpcConfiguration
+	if vpc == nil || t.PlacedAt.IsZero() {
+		return []attachment{}
+	}
+	eni := attachment{Type: "ElasticNetworkInterface", Status: "PRECREATED", Details: []nameValue{{"subnetId", t.subnetID()}}}
+	if t.address != "" {
+		eni.Status = "ATTACHED"
+		eni.Details = append(eni.Details, nameValue{"privateIPv4Address", t.address})
+	}
+	if t.LastStatus == statusStopped {
+		eni.Status = "DELETED"
+	}
+	return []attachment{eni}
+}
+
+func (t *task) containerViews() []containerView {
+	exits, status := t.exits, t.LastStatus
+	if status != statusStopped {
+		exits = t.neverExited()
+	}
+	if status == statusProvisioning {
+		status = statusPending
+	}
+	views := make([]containerView, len(exits))
+	for i, exit := range exits {
+		views[i] = containerView{ContainerExit: exit, LastStatus: status}
+		if defined := indexOfContainer(t.launch.containers, exit.Name); defined >= 0 {
+			views[i].Image = t.launch.containers[defined].Image
+		}
+		if t.address != "" {
+			views[i].NetworkInterfaces = []networkInterface{{t.address}}
+		}
+	}
+	return views
+}
+
+// findTask resolves an id or an ARN, if the API admits to the task.
+func (s *Service) findTask(c *cluster, reference string) *task {
+	t := s.known[lastPart(reference)]
+	if t == nil || t.launch.cluster != c || s.clock.Now().Before(t.visibleAt) {
+		return nil
+	}
+	return t
+}
+
+type describeTasksInput struct {
+	Cluster string
+	Tasks   []string
+	Include includes
+}
+
+func (s *Service) describeTasks(in describeTasksInput) (tasksOutput, error) {
+	out := tasksOutput{[]taskView[float64]{}, []failure{}}
+	c, err := s.activeCluster(in.Cluster)
+	if err = cmp.Or(err, checkBatch("Tasks", in.Tasks)); err != nil {
+		return out, err
+	}
+	for _, reference := range in.Tasks {
+		if t := s.findTask(c, reference); t != nil {
+			out.Tasks = append(out.Tasks, t.describe(in.Include.wantTags()))
+		} else {
+			out.Failures = append(out.Failures, failure{reference, "MISSING"})
+		}
+	}
+	return out, nil
+}
+
+// listing is a task's entry under one of the filters that ListTasks offers.
+type listing struct {
+	filter   listFilter
+	sequence int
+	task     *task
+}
+
+type listFilter struct{ desiredStatus, family, startedBy string }
+
+func (l listing) before(other listing) bool {
+	a, b := l.filter, other.filter
+	if a == b {
+		return l.sequence < other.sequence
+	}
+	return cmp.Or(strings.Compare(a.desiredStatus, b.desiredStatus),
+		strings.Compare(a.family, b.family), strings.Compare(a.startedBy, b.startedBy)) < 0
+}
+
+func (t *task) filters() []listFilter {
+	if t.desiredStatus == "" {
+		return nil
+	}
+	filters := []listFilter{{desiredStatus: t.desiredStatus}, {desiredStatus: t.desiredStatus, family: t.launch.definition.Family}}
+	if t.desiredStatus == statusRunning && t.StartedBy != "" {
+		filters = append(filters, listFilter{desiredStatus: statusRunning, startedBy: t.StartedBy})
+	}
+	return filters
+}
+
+// desire sets the desired status and moves the task's listings. With "" it has none.
+func (t *task) desire(status string) {
+	listings := t.launch.cluster.listings
+	for _, filter := range t.filters() {
+		listings.Delete(listing{filter, t.sequence, t})
+	}
+	t.desiredStatus = status
+	for _, filter := range t.filters() {
+		listings.ReplaceOrInsert(listing{filter, t.sequence, t})
+	}
+}
+
+type listTasksInput struct {
+	paging
+	Cluster, DesiredStatus, Family, StartedBy, LaunchType string
+}
+
+type listTasksOutput struct {
+	ARNs      []string `json:"taskArns"`
+	NextToken string   `json:"nextToken,omitempty"`
+}
+
+func (s *Service) listTasks(in listTasksInput) (listTasksOutput, error) {
+	out := listTasksOutput{ARNs: []string{}}
+	if in.StartedBy != "" && in.DesiredStatus+in.Family+in.LaunchType != "" {
+		return out, invalidParameter("cannot specify startedBy with other arguments")
+	}
+	c, err := s.activeCluster(in.Cluster)
+	if err != nil {
+		return out, err
+	}
+	start, size, err := in.bounds()
+	if err != nil {
+		return out, err
+	}
+	filter := listFilter{cmp.Or(in.DesiredStatus, statusRunning), in.Family, in.StartedBy}
+	c.listings.AscendGreaterOrEqual(listing{filter: filter, sequence: start}, func(entry listing) bool {
+		switch t := entry.task; {
+		case entry.filter != filter:
+			return false
+		case s.clock.Now().Before(t.visibleAt) || in.LaunchType != "" && in.LaunchType != t.launch.launchType:
+		case len(out.ARNs) == size:
+			out.NextToken = strconv.Itoa(entry.sequence)
+			return false
+		default:
+			out.ARNs = append(out.ARNs, t.ARN)
+		}
+		return true
+	})
+	return out, nil
+}

@@ -1,0 +1,151 @@
+package localecs
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"ecsq/shared/internal/local/wire"
+)
+
+const (
+	maxUnplaced   = 500
+	tokenLifetime = 24 * time.Hour
+	// The apostrophe is U+2019, as ECS has been seen to send it.
+	quotaReason = "You’ve reached the limit on the number of tasks you can run concurrently"
+)
+
+type tasksOutput struct {
+	Tasks    []taskView[float64] `json:"tasks"`
+	Failures []failure           `json:"failures"`
+}
+
+// receipt is the result of a RunTask call, kept for repeats of its client token.
+type receipt struct {
+	fingerprint [sha256.Size]byte
+	at          time.Time
+	tasks       []*task
+	failures    []failure
+}
+
+func (s *Service) counted(runTask wire.Operation) wire.Operation {
+	return func(body []byte) ([]byte, error) {
+		s.counts.RunTask++
+		reply, err := runTask(body)
+		if refusal, ok := errors.AsType[*wire.Error](err); ok && refusal.Code == throttlingCode {
+			s.counts.ThrottledRunTask++
+		}
+		return reply, err
+	}
+}
+
+// runTask refuses what it can before it looks at the token, so an error says
+// nothing about an earlier call with the same token. No error uses a token up.
+func (s *Service) runTask(in runInput) (tasksOutput, error) {
+	l, err := s.newLaunch(in)
+	if err != nil {
+		return tasksOutput{}, err
+	}
+	if l.launchType == fargate {
+		err = s.draw(s.fargateCalls, 1)
+	} else if !l.managed() && len(l.cluster.instances) == 0 {
+		err = invalidParameter("No Container Instances were found in your cluster.")
+	}
+	if err != nil {
+		return tasksOutput{}, err
+	}
+	canonical, err := json.Marshal(in)
+	if err != nil {
+		return tasksOutput{}, err
+	}
+	r := &receipt{fingerprint: sha256.Sum256(canonical), at: s.clock.Now()}
+	if first := l.cluster.receipts[in.ClientToken]; first != nil && r.at.Sub(first.at) < tokenLifetime {
+		if first.fingerprint != r.fingerprint {
+			return tasksOutput{}, first.conflict()
+		}
+		return first.reply(r.at), nil
+	}
+	if err := s.admit(l); err != nil {
+		return tasksOutput{}, err
+	}
+	for i := 0; i < l.count && r.failures == nil; i++ {
+		s.startOne(l, r)
+	}
+	if c, token := l.cluster, in.ClientToken; token != "" {
+		c.receipts[token] = r
+		if len(r.tasks) == 0 {
+			s.clock.After(tokenLifetime, func() { c.release(token, r) })
+		}
+	}
+	return r.reply(r.at), nil
+}
+
+// admit applies the limits that refuse a whole call.
+func (s *Service) admit(l *launch) error {
+	switch {
+	case l.provider == fargateSpot:
+		return s.draw(s.spotLaunches, l.count)
+	case l.launchType == fargate:
+		return s.draw(s.fargateLaunches, l.count)
+	case l.managed() && len(l.cluster.unplaced)+l.count > maxUnplaced:
+		return clientError("Tasks provisioning capacity limit exceeded.")
+	}
+	return nil
+}
+
+// startOne adds a task to the receipt, or the reasons why there is no room.
+func (s *Service) startOne(l *launch, r *receipt) {
+	if l.launchType == fargate {
+		if s.FargateQuota > 0 && s.fargateTasks >= s.FargateQuota {
+			r.failures = []failure{{Reason: quotaReason}}
+			return
+		}
+		s.fargateTasks++
+		s.place(s.newTask(l, r), nil)
+		return
+	}
+	switch host := l.cluster.roomFor(l.need); {
+	case host != nil:
+		s.place(s.newTask(l, r), host)
+	case l.managed():
+		s.awaitRoom(s.newTask(l, r))
+	default:
+		r.failures = l.cluster.shortages(l.need)
+	}
+}
+
+func (r *receipt) reply(now time.Time) tasksOutput {
+	out := tasksOutput{Tasks: []taskView[float64]{}, Failures: append([]failure{}, r.failures...)}
+	for _, t := range r.tasks {
+		if t.LastStatus == statusStopped {
+			out.Tasks = append(out.Tasks, taskView[float64]{ARN: t.ARN, LastStatus: statusStopped, DesiredStatus: statusStopped})
+		} else {
+			out.Tasks = append(out.Tasks, t.describe(true))
+		}
+	}
+	if len(r.failures) > 0 && now.Sub(r.at) > memorySpan {
+		out.Failures = []failure{{Reason: fmt.Sprintf("%d failures in the original request", len(r.failures))}}
+	}
+	return out
+}
+
+func (r *receipt) conflict() error {
+	arns := []string{}
+	for _, t := range r.tasks {
+		arns = append(arns, t.ARN)
+	}
+	err := wire.Errorf("ConflictException", "The RunTask request could not be processed due to conflicts. "+
+		"The provided clientToken is already in use with a different RunTask request.")
+	err.Fields = map[string]any{"resourceIds": arns}
+	return err
+}
+
+// release frees a token once ECS has forgotten every task that it started.
+func (c *cluster) release(token string, r *receipt) {
+	if c.receipts[token] == r && !slices.ContainsFunc(r.tasks, func(t *task) bool { return !t.forgotten }) {
+		delete(c.receipts, token)
+	}
+}

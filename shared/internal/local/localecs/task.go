@@ -1,0 +1,332 @@
+package localecs
+
+import (
+	"cmp"
+	"net/netip"
+	"time"
+
+	"ecsq/shared/internal/local/wire"
+)
+
+const (
+	statusProvisioning = "PROVISIONING"
+	statusPending      = "PENDING"
+	statusRunning      = "RUNNING"
+	statusStopped      = "STOPPED"
+
+	// memorySpan is how long ECS remembers what has ended.
+	memorySpan = time.Hour
+	// scalingPatience is how long a task waits for managed scaling.
+	scalingPatience = 30 * time.Minute
+	// programStartDelay is how long a task of a Runner is pending.
+	programStartDelay = 200 * time.Millisecond
+
+	exitKilled     = 128 + 9
+	exitTerminated = 128 + 15
+)
+
+// Task is the truth about a task, whatever ECS has told or forgotten.
+type Task struct {
+	ARN string
+	// Cluster is a name, and Definition an ARN.
+	Cluster, Definition    string
+	StartedBy, ClientToken string
+	// Env and Command are the main container's, with the overrides applied.
+	Env     map[string]string
+	Command []string
+	// Tags are those it was started with.
+	Tags      map[string]string
+	Resources Resources
+	// A time is zero until the task gets there.
+	CreatedAt, PlacedAt, StartedAt, StoppedAt time.Time
+	LastStatus, StopCode                      string
+	// ExitCode is the main container's, if it has one.
+	ExitCode *int
+}
+
+// task is all that ECS knows of a task. Only its Task outlives memorySpan.
+type task struct {
+	*Task
+	launch   *launch
+	receipt  *receipt
+	sequence int
+	host     *instance
+	address  string
+
+	version                      int
+	desiredStatus, stoppedReason string
+	visibleAt, stoppingAt        time.Time
+	exits                        []ContainerExit
+	untagged, forgotten          bool
+	// stopProgram is set while a Runner runs the task.
+	stopProgram func()
+}
+
+// Interrupt reclaims a task as Spot does: a warning at once, and the end after StopDelay.
+func (s *Service) Interrupt(taskARN string) {
+	if t := s.known[lastPart(taskARN)]; t != nil {
+		s.requestStop(t, "SpotInterruption", "Your Spot Task was interrupted.")
+	}
+}
+
+func (s *Service) newTask(l *launch, r *receipt) *task {
+	id, now := s.newID(), s.clock.Now()
+	t := &task{
+		Task: &Task{
+			ARN:         wire.ARN("ecs", "task/"+l.cluster.Name+"/"+id),
+			Cluster:     l.cluster.Name,
+			Definition:  l.definition.ARN,
+			StartedBy:   l.request.StartedBy,
+			ClientToken: l.request.ClientToken,
+			Env:         l.main.env(),
+			Command:     l.main.Command,
+			Tags:        l.tags(),
+			Resources:   l.need,
+			CreatedAt:   now,
+		},
+		launch:    l,
+		receipt:   r,
+		sequence:  len(s.history),
+		visibleAt: now,
+	}
+	if s.MissingFor != nil {
+		t.visibleAt = now.Add(s.MissingFor())
+	}
+	t.desire(statusRunning)
+	s.known[id] = t
+	s.history = append(s.history, t.Task)
+	r.tasks = append(r.tasks, t)
+	return t
+}
+
+// awaitRoom leaves a task unplaced until an instance has room or patience ends.
+func (s *Service) awaitRoom(t *task) {
+	c := t.launch.cluster
+	c.unplaced = append(c.unplaced, t)
+	s.whileWanted(t, scalingPatience, func() {
+		if !t.PlacedAt.IsZero() {
+			return
+		}
+		var room Resources
+		if len(c.instances) > 0 {
+			room = c.instances[0].free
+		}
+		s.finish(t, RawStop{StopCode: "TaskFailedToStart", StoppedReason: "TaskFailedToStart: " + room.shortage(t.Resources)})
+	})
+	s.advance(t, statusProvisioning)
+}
+
+// place starts a task on an instance, or on Fargate if host is nil.
+func (s *Service) place(t *task, host *instance) {
+	t.PlacedAt, t.host = s.clock.Now(), host
+	if host != nil {
+		host.free = host.free.minus(t.Resources)
+		host.tasks = append(host.tasks, t)
+		host.census.add(t.LastStatus, 1)
+		defer s.instanceChanged(host)
+	}
+	behaviour, status := s.behaviourOf(t), statusPending
+	if t.launch.definition.awsvpc() {
+		status = statusProvisioning
+		s.whileWanted(t, behaviour.StartAfter/2, func() { s.attach(t) })
+	}
+	if !behaviour.StuckPending {
+		s.whileWanted(t, behaviour.StartAfter, func() { s.start(t, behaviour) })
+	}
+	s.advance(t, status)
+}
+
+func (s *Service) behaviourOf(t *task) Behaviour {
+	switch {
+	case s.Runner != nil:
+		return Behaviour{StartAfter: programStartDelay}
+	case s.Script != nil:
+		return s.Script(t.Task)
+	}
+	return DefaultScript(t.Task)
+}
+
+func (s *Service) addressOf(t *task) string {
+	if s.Runner != nil {
+		return "127.0.0.1"
+	}
+	n := 1<<8 + 4 + t.sequence
+	return netip.AddrFrom4([4]byte{10, byte(n >> 16), byte(n >> 8), byte(n)}).String()
+}
+
+// whileWanted takes a step after a delay, unless the task is told to stop first.
+func (s *Service) whileWanted(t *task, delay time.Duration, step func()) {
+	s.clock.After(delay, func() {
+		if t.desiredStatus == statusRunning {
+			step()
+		}
+	})
+}
+
+func (s *Service) start(t *task, behaviour Behaviour) {
+	if s.Runner != nil {
+		var err error
+		t.stopProgram, err = s.Runner.Start(t.launch.main.program(lastPart(t.ARN)), func(exitCode int) {
+			s.finish(t, t.exited(exitCode, ""))
+		})
+		if err != nil {
+			behaviour.StartError = "CannotStartContainerError: " + err.Error()
+		}
+		behaviour.Forever = true
+	}
+	switch {
+	case behaviour.StartError != "":
+		s.finish(t, RawStop{StopCode: "TaskFailedToStart", StoppedReason: behaviour.StartError, Containers: t.neverExited()})
+	case behaviour.Stop != nil && !behaviour.Stop.Started:
+		s.finish(t, *behaviour.Stop)
+	default:
+		if !behaviour.Forever {
+			s.clock.After(behaviour.RunFor, func() { s.finish(t, t.scriptedEnd(behaviour)) })
+		}
+		t.StartedAt = s.clock.Now()
+		s.advance(t, statusRunning)
+	}
+}
+
+func (t *task) scriptedEnd(behaviour Behaviour) RawStop {
+	switch {
+	case behaviour.Stop != nil:
+		return *behaviour.Stop
+	case behaviour.OutOfMemory:
+		return t.exited(exitKilled, "OutOfMemoryError: Container killed due to memory usage")
+	}
+	return t.exited(behaviour.ExitCode, "")
+}
+
+// exited is the end of a task whose main container exits, taking the others with it.
+func (t *task) exited(exitCode int, reason string) RawStop {
+	exits := t.neverExited()
+	for i := range exits {
+		exits[i].ExitCode = new(exitTerminated)
+		if exits[i].Name == t.launch.main.Name {
+			exits[i].ExitCode, exits[i].Reason = &exitCode, reason
+		}
+	}
+	return RawStop{StopCode: "EssentialContainerExited", StoppedReason: "Essential container in task exited", Containers: exits}
+}
+
+// neverExited lists the containers without exit codes. An unplaced task has none.
+func (t *task) neverExited() []ContainerExit {
+	if t.PlacedAt.IsZero() {
+		return nil
+	}
+	exits := make([]ContainerExit, len(t.launch.containers))
+	for i := range exits {
+		exits[i].Name = t.launch.containers[i].Name
+	}
+	return exits
+}
+
+// requestStop tells a task to stop. It may still exit by itself first.
+func (s *Service) requestStop(t *task, code, reason string) {
+	if !s.beginStopping(t, code, reason) {
+		return
+	}
+	switch {
+	case t.stopProgram != nil:
+		t.stopProgram()
+	case t.LastStatus == statusRunning:
+		s.clock.After(s.StopDelay, func() { s.finish(t, t.exited(exitTerminated, "")) })
+	default:
+		s.clock.After(s.StopDelay, func() { s.finish(t, RawStop{Containers: t.neverExited()}) })
+	}
+	s.advance(t, t.LastStatus)
+}
+
+// beginStopping records why a task stops, unless an earlier cause has.
+func (s *Service) beginStopping(t *task, code, reason string) bool {
+	if t.desiredStatus == statusStopped {
+		return false
+	}
+	t.StopCode, t.stoppedReason, t.stoppingAt = code, reason, s.clock.Now()
+	t.desire(statusStopped)
+	if c := t.launch.cluster; t.PlacedAt.IsZero() {
+		c.unplaced = without(c.unplaced, t)
+	}
+	return true
+}
+
+// finish stops a task for good and frees what it held.
+func (s *Service) finish(t *task, end RawStop) {
+	if t.LastStatus == statusStopped {
+		return
+	}
+	s.beginStopping(t, end.StopCode, end.StoppedReason)
+	t.StoppedAt, t.exits, t.stopProgram = s.clock.Now(), end.Containers, nil
+	for _, exit := range t.exits {
+		if exit.Name == t.launch.main.Name {
+			t.ExitCode = exit.ExitCode
+		}
+	}
+	if t.launch.launchType == fargate {
+		s.fargateTasks--
+	}
+	if t.address != "" {
+		s.subnet(t.subnetID()).used--
+	}
+	host := t.host
+	if host != nil {
+		host.free = host.free.plus(t.Resources)
+		host.tasks = without(host.tasks, t)
+	}
+	s.clock.After(memorySpan, func() { s.forget(t) })
+	s.advance(t, statusStopped)
+	if host != nil && host.status == active {
+		s.instanceChanged(host)
+		s.fill(host)
+	}
+}
+
+func (s *Service) forget(t *task) {
+	t.forgotten = true
+	t.desire("")
+	delete(s.known, lastPart(t.ARN))
+	t.launch.cluster.release(t.ClientToken, t.receipt)
+}
+
+// advance makes a new version of a task and tells the world. It comes last in
+// a step, since OnChange may act on the task.
+func (s *Service) advance(t *task, status string) {
+	t.launch.cluster.census.add(t.LastStatus, -1)
+	t.launch.cluster.census.add(status, 1)
+	if t.host != nil {
+		t.host.census.add(t.LastStatus, -1)
+		t.host.census.add(status, 1)
+	}
+	t.LastStatus = status
+	t.version++
+	view := viewTask(t, isoText)
+	view.UpdatedAt = isoText(s.clock.Now())
+	s.publish("ECS Task State Change", view)
+	if s.OnChange != nil {
+		s.OnChange(t.Task)
+	}
+}
+
+type stopInput struct{ Cluster, Task, Reason string }
+
+type stopOutput struct {
+	Task taskView[float64] `json:"task"`
+}
+
+func (s *Service) stopTask(in stopInput) (stopOutput, error) {
+	c, err := s.activeCluster(in.Cluster)
+	if err != nil {
+		return stopOutput{}, err
+	}
+	if len([]rune(in.Reason)) > maxNameLength {
+		return stopOutput{}, invalidParameter("reason must be at most %d characters.", maxNameLength)
+	}
+	t := s.findTask(c, in.Task)
+	if t == nil {
+		return stopOutput{}, invalidParameter("The referenced task was not found.")
+	}
+	t.untagged = true
+	s.requestStop(t, "UserInitiated", cmp.Or(in.Reason, "Task stopped by user"))
+	return stopOutput{t.describe(false)}, nil
+}

@@ -1,0 +1,96 @@
+package localevents
+
+import (
+	"cmp"
+	"encoding/json"
+	"strings"
+	"time"
+
+	"ecsq/shared/internal/local/wire"
+)
+
+const (
+	maxEntries     = 10
+	maxRequestSize = 1_000_000
+)
+
+type putEntry struct {
+	Source, DetailType, Detail string
+	EventBusName               string
+	Resources                  []string
+	Time                       float64
+}
+
+type putResult struct {
+	EventID      string `json:"EventId,omitempty"`
+	ErrorCode    string `json:",omitempty"`
+	ErrorMessage string `json:",omitempty"`
+}
+
+type putReply struct {
+	FailedEntryCount int
+	Entries          []putResult
+}
+
+// Operations returns the API.
+func (s *Service) Operations() wire.Operations {
+	return wire.Operations{"PutEvents": wire.Handle(s.putEvents)}
+}
+
+func (s *Service) putEvents(in struct{ Entries []putEntry }) (reply putReply, err error) {
+	if len(in.Entries) == 0 || len(in.Entries) > maxEntries {
+		return reply, wire.Errorf("ValidationException", "Value at 'entries' failed to satisfy constraint: Member must have length between 1 and %d", maxEntries)
+	}
+	size := 0
+	for _, entry := range in.Entries {
+		size += len(entry.Source) + len(entry.DetailType) + len(entry.Detail) + len(strings.Join(entry.Resources, ""))
+	}
+	if size >= maxRequestSize {
+		return reply, wire.Errorf("ValidationException", "Total size of the entries in the request is over the limit.")
+	}
+	for _, entry := range in.Entries {
+		result := s.put(entry)
+		if result.ErrorCode != "" {
+			reply.FailedEntryCount++
+		}
+		reply.Entries = append(reply.Entries, result)
+	}
+	return reply, nil
+}
+
+func (s *Service) put(entry putEntry) putResult {
+	detail := []byte(strings.TrimSpace(entry.Detail))
+	switch {
+	case entry.Source == "" || entry.DetailType == "" || len(detail) == 0:
+		return putResult{ErrorCode: "InvalidArgument", ErrorMessage: "Source, DetailType and Detail are required arguments."}
+	case strings.HasPrefix(entry.Source, "aws."):
+		return putResult{ErrorCode: "NotAuthorizedForSourceException", ErrorMessage: "Not authorized for the source."}
+	case detail[0] != '{' || !json.Valid(detail):
+		return putResult{ErrorCode: "MalformedDetail", ErrorMessage: "Detail is malformed."}
+	case s.FailEntry != nil && s.FailEntry():
+		return putResult{ErrorCode: "InternalFailure", ErrorMessage: "Internal Service Failure"}
+	}
+	event := Event{
+		Source: entry.Source, DetailType: entry.DetailType, Resources: entry.Resources, Detail: detail,
+		Bus: cmp.Or(strings.TrimPrefix(entry.EventBusName, wire.ARN("events", "event-bus/")), DefaultBus),
+	}
+	if entry.Time != 0 {
+		event.Time = time.Unix(int64(entry.Time), 0)
+	}
+	event = s.stamp(event)
+	// EventBridge reports success for a bus that does not exist.
+	if s.buses[event.Bus] != nil {
+		s.publish(event)
+	}
+	return putResult{EventID: event.ID}
+}
+
+func (s *Service) publish(event Event) {
+	if !s.DiscardPublished {
+		s.published = append(s.published, event)
+	}
+	if s.OnPublish != nil {
+		s.OnPublish(event)
+	}
+	s.route(event)
+}

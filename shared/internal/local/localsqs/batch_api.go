@@ -1,0 +1,112 @@
+package localsqs
+
+import (
+	"errors"
+	"regexp"
+
+	"ecsq/shared/internal/local/wire"
+)
+
+const maxBatch = 10
+
+type entry interface {
+	action
+	id() string
+}
+
+type entryID struct {
+	ID string `json:"Id"`
+}
+
+func (e entryID) id() string { return e.ID }
+
+type sendEntry struct {
+	entryID
+	outgoing
+}
+
+type deleteEntry struct {
+	entryID
+	deletion
+}
+
+type visibilityEntry struct {
+	entryID
+	visibilityChange
+}
+
+type batchRequest[E entry] struct {
+	queueRequest
+	Entries []E
+}
+
+type batchReply struct {
+	Successful []outcome
+	Failed     []failure
+}
+
+type failure struct {
+	entryID
+	Code, Message string
+	SenderFault   bool
+}
+
+func (s *Service) sendMessageBatch(in batchRequest[sendEntry]) (batchReply, error) {
+	size := 0
+	for _, e := range in.Entries {
+		size += sizeOf(e.MessageBody, e.MessageAttributes)
+	}
+	if size > maxMessageSize {
+		return batchReply{}, wire.Errorf("BatchRequestTooLong", "Batch requests cannot be longer than %d bytes. You have sent %d bytes.", maxMessageSize, size)
+	}
+	return batchOf[sendEntry](s)(in)
+}
+
+func batchOf[E entry](s *Service) func(batchRequest[E]) (batchReply, error) {
+	return func(in batchRequest[E]) (batchReply, error) {
+		reply := batchReply{Successful: []outcome{}, Failed: []failure{}}
+		q, err := s.queueAt(in.QueueURL)
+		if err != nil {
+			return reply, err
+		}
+		if err := checkEntries(in.Entries); err != nil {
+			return reply, err
+		}
+		for _, e := range in.Entries {
+			if s.FailEntry != nil && s.FailEntry() {
+				reply.Failed = append(reply.Failed, failure{entryID{e.id()}, "InternalError", "We encountered an internal error. Please try again.", false})
+				continue
+			}
+			result, err := e.apply(q)
+			if refusal, refused := errors.AsType[*wire.Error](err); refused {
+				reply.Failed = append(reply.Failed, failure{entryID{e.id()}, LegacyCode(refusal.Code), refusal.Message, true})
+				continue
+			}
+			result.ID = e.id()
+			reply.Successful = append(reply.Successful, result)
+		}
+		return reply, nil
+	}
+}
+
+var validEntryID = regexp.MustCompile(`^[\w-]+$`)
+
+func checkEntries[E entry](entries []E) error {
+	if len(entries) == 0 {
+		return wire.Errorf("EmptyBatchRequest", "There should be at least one entry in the request.")
+	}
+	if len(entries) > maxBatch {
+		return wire.Errorf("TooManyEntriesInBatchRequest", "Maximum number of entries per request are %d. You have sent %d.", maxBatch, len(entries))
+	}
+	seen := map[string]bool{}
+	for _, e := range entries {
+		if len(e.id()) > 80 || !validEntryID.MatchString(e.id()) {
+			return wire.Errorf("InvalidBatchEntryId", "A batch entry id can only contain alphanumeric characters, hyphens and underscores. It can be at most 80 letters long.")
+		}
+		if seen[e.id()] {
+			return wire.Errorf("BatchEntryIdsNotDistinct", "Id %s repeated.", e.id())
+		}
+		seen[e.id()] = true
+	}
+	return nil
+}

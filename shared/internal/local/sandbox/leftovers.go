@@ -1,0 +1,35 @@
+package sandbox
+
+import (
+	"strings"
+
+	"ecsq/shared/internal/core/plan"
+)
+
+// Leftovers lists what a stack whose runs have all ended should not have: live
+// tasks, clusters of its own, held names and slots, and records that are due or
+// will never expire. It looks at the services' own state, not through ecsq.
+func (s *Sandbox) Leftovers() []string {
+	var left []string
+	for _, task := range s.ECS.Tasks() {
+		if task.Tags[plan.TagStack] == s.Stack.Name && task.LastStatus != "STOPPED" {
+			left = append(left, "task "+task.ARN+" is "+task.LastStatus)
+		}
+	}
+	for _, cluster := range s.ECS.ActiveClusters() {
+		if strings.HasPrefix(cluster, plan.OwnClusterPrefix+s.Stack.Name+"_") {
+			left = append(left, "cluster "+cluster+" exists")
+		}
+	}
+	for _, item := range s.Dynamo.Items(s.Stack.Outputs["TableName"]) {
+		switch sk := item["sk"].S; {
+		case sk == "gate" && item["held"].N != 0:
+			left = append(left, item["pk"].S+" is held")
+		case strings.HasPrefix(sk, "tally#"):
+			left = append(left, "array "+item["pk"].S+" has a tally")
+		case sk == "run" && (item["dueAt"].N != 0 || item["line"].S != "" || item["expires"].N == 0):
+			left = append(left, "a record is unfinished: "+item["state"].S)
+		}
+	}
+	return left
+}

@@ -1,0 +1,93 @@
+package conformance
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/aws/store"
+)
+
+func dueIndex(t *table) {
+	var want []store.Unfinished
+	for i := range 24 {
+		dueAt := run.Instant(5) << (i + 10) // numbers of several lengths, which sort otherwise as text
+		record := t.add(fmt.Sprint("run-", i), newPlan(), func(r *run.Run) { r.DueAt = dueAt })
+		if i%6 == 5 {
+			t.ok(t.save(record, becoming(run.Succeeded)))
+			continue
+		}
+		want = append(want, store.Unfinished{Key: record.Key, DueAt: dueAt, Census: run.Census{Waiting: 1, Since: t.now(), Cluster: "batch"}})
+	}
+	all, err := t.store.Unfinished(t.ctx, 1000)
+	t.ok(err)
+	t.equal("the unfinished runs", all, want)
+
+	few, err := t.store.Unfinished(t.ctx, 8)
+	t.ok(err)
+	if len(few) < 2 || len(few) > 8 {
+		t.Fatalf("a limit of 8 gave %d entries", len(few))
+	}
+	t.equal("the first of a few", few[:2], want[:2])
+}
+
+// submittedIndex has more runs in one shard than a query's page holds.
+func submittedIndex(t *table) {
+	t.add("too old", newPlan())
+	t.pass(time.Millisecond)
+	since := t.now()
+	var want []run.Key
+	for i := 0; len(want) < 130; i++ {
+		id := fmt.Sprint("run-", i)
+		if crowded := run.KeyOf(id)[0] == 'a'; crowded || len(want) < 20 {
+			want = append(want, t.add(id, newPlan()).Key)
+			t.pass(time.Millisecond)
+		}
+	}
+	slices.Reverse(want)
+	t.ok(t.store.Save(t.ctx, store.Blank("early cancel"), &run.Run{ID: "early cancel", Version: 1, CancelUntil: t.now()}))
+
+	list := func(more bool, failure error) (keys []run.Key) {
+		t.fails(t.store.Submitted(t.ctx, since, func(page []run.Key) (bool, error) {
+			keys = append(keys, page...)
+			return more, failure
+		}), failure)
+		return keys
+	}
+	t.equal("every page", list(true, nil), want)
+	t.equal("the first page", list(false, nil), want[:100])
+	t.equal("the pages up to an error", list(true, errors.New("enough")), want[:100])
+}
+
+func lineIndex(t *table) {
+	const line = run.LineID("batch/small")
+	join := func(id string, priority int, line run.LineID) *store.Record {
+		plan := newPlan()
+		plan.Priority = priority
+		t.pass(time.Second)
+		return t.add(id, plan, func(r *run.Run) { r.Line = line })
+	}
+	low, older, newer, high := join("low", -3, line), join("older", 0, line), join("newer", 0, line), join("high", 20, line)
+	join("elsewhere", 99, "batch/large")
+	behind := func(last store.Standing, n int, want ...*store.Record) store.Standing {
+		t.Helper()
+		found, err := t.store.InLine(t.ctx, line, last, n)
+		t.ok(err)
+		var standings []store.Standing
+		for _, record := range want {
+			last = store.Standing{Key: record.Key, Place: record.Run.Place(record.Plan)}
+			standings = append(standings, last)
+		}
+		t.equal("the line", found, standings)
+		return last
+	}
+	second := behind(store.Standing{}, 2, high, older)
+	behind(behind(second, 5, newer, low), 5)
+
+	// A reader's place holds when the run that stood there has been launched.
+	t.ok(t.save(older, func(r *run.Run) { r.Line = "" }))
+	behind(second, 1, newer)
+	behind(store.Standing{}, 5, high, newer, low)
+}

@@ -1,0 +1,31 @@
+//go:build external && prefect
+
+package recipes
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestPrefectFansOutOverTwentySlots(t *testing.T) {
+	tool(t, "flows", "prefect")
+	l := startLocal(t, "--cluster", "batch", "--instance-cpu", "20480", "--instance-memory", "40960")
+	l.export(map[string]string{
+		"PREFECT_SERVER_EPHEMERAL_ENABLED": "true", "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180",
+		"PREFECT_SERVER_UI_ENABLED": "false", "PREFECT_SERVER_ANALYTICS_ENABLED": "false", "DO_NOT_TRACK": "1",
+		"PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false", "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
+	})
+	began := time.Now()
+	_, output, code := l.try(8*time.Minute, "python", filepath.Join(recipes, "prefect_flow.py"))
+	took := time.Since(began)
+	if code != 0 || !strings.Contains(output, "200 of 200 runs succeeded") {
+		t.Fatalf("the flow exited with %d:\n%s", code, output[max(len(output)-6000, 0):])
+	}
+	tasks := l.stoppedTasks("batch")
+	if tasks != 200 {
+		t.Errorf("200 runs had %d tasks", tasks)
+	}
+	t.Logf("200 of 200 runs succeeded with %d tasks, in %s with Prefect's start", tasks, took.Round(time.Second))
+}

@@ -1,0 +1,114 @@
+// Package sim plays seeded stories of random work and random faults to the real
+// handlers on the embedded AWS, and holds what its ECS really ran against the
+// promises in docs/guarantees.md. A seed always plays the same story.
+package sim
+
+import (
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"time"
+
+	"ecsq/shared/internal/local/localaws"
+	"ecsq/shared/internal/local/sandbox"
+)
+
+// Parameters are those of the simulated stack.
+var Parameters = map[string]string{"AllowedClusters": "batch,scaling,default"}
+
+// Options say which story to play, and who watches.
+type Options struct {
+	Seed uint64
+	// Trace, if set, gets the story as it happens.
+	Trace io.Writer
+	// Prepare, if set, sees the stack just before the story starts.
+	Prepare func(*sandbox.Sandbox)
+}
+
+// Result is what came of a story.
+type Result struct {
+	// Violations are the broken promises.
+	Violations []string
+	// Seen counts the faults that struck, the outcomes, and the runs, tasks and calls.
+	Seen map[string]int
+}
+
+const (
+	// Work arrives during busyTime, and faults strike for faultTime.
+	busyTime  = 2 * time.Minute
+	faultTime = 6 * time.Minute
+	// settleTime is how long a healthy stack gets to finish and clean up.
+	settleTime = 4 * time.Hour
+)
+
+// story is one simulation under way.
+type story struct {
+	*sandbox.Sandbox
+	// dice is apart from the world's, so the work does not depend on the code.
+	dice  *rand.Rand
+	start time.Time
+	trace io.Writer
+
+	jobs      []*job
+	instances []string
+	slots     int
+	weather   weather
+	watch     watch
+	Result
+}
+
+// Play plays one story.
+func Play(options Options) Result {
+	box, err := sandbox.New(localaws.Options{Seed: options.Seed, DiscardFunctionLogs: options.Trace == nil}, Parameters)
+	if err != nil {
+		return Result{Violations: []string{err.Error()}}
+	}
+	defer box.Close()
+	s := &story{Sandbox: box, dice: rand.New(rand.NewPCG(options.Seed, 1)), trace: options.Trace}
+	s.Seen = map[string]int{}
+	if err := s.furnish(); err != nil {
+		return Result{Violations: []string{err.Error()}}
+	}
+	s.start = s.Clock.Now()
+	s.writeJobs()
+	s.startWatching()
+	s.brewWeather()
+	if options.Prepare != nil {
+		options.Prepare(box)
+	}
+
+	s.Pass(s.weather.clearsAt.Sub(s.start))
+	s.say("the faults stop")
+	for end := s.Clock.Now().Add(settleTime); !s.quiet() && s.Clock.Now().Before(end); {
+		s.Pass(30 * time.Second)
+		s.checkIdleSlots()
+	}
+	s.checkEnd()
+	return s.Result
+}
+
+// quiet reports whether the stack has nothing left to do.
+func (s *story) quiet() bool {
+	return len(s.SQS.Messages(s.Stack.Outputs["QueueUrl"])) == 0 && len(s.Leftovers()) == 0
+}
+
+func (s *story) say(format string, args ...any) {
+	if s.trace != nil {
+		fmt.Fprintf(s.trace, "%12s  %s\n", s.Clock.Now().Sub(s.start).Round(time.Millisecond), fmt.Sprintf(format, args...))
+	}
+}
+
+func (s *story) violate(promise, format string, args ...any) {
+	violation := promise + ": " + fmt.Sprintf(format, args...)
+	s.say("BROKEN %s", violation)
+	s.Violations = append(s.Violations, violation)
+}
+
+func (s *story) chance(p float64) bool { return s.dice.Float64() < p }
+
+// upTo returns a duration below d.
+func (s *story) upTo(d time.Duration) time.Duration {
+	return time.Duration(s.dice.Int64N(int64(d))).Truncate(time.Millisecond)
+}
+
+func pick[T any](s *story, choices ...T) T { return choices[s.dice.IntN(len(choices))] }

@@ -1,0 +1,93 @@
+package sim
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"ecsq/shared/internal/aws/platform"
+)
+
+var (
+	seeds     = flag.Int("seeds", 150, "how many seeds to play")
+	firstSeed = flag.Uint64("from", 1, "the first of them")
+	oneSeed   = flag.Uint64("seed", 0, "replay this seed, and print its trace")
+)
+
+func play(t *testing.T, seed uint64) Result {
+	t.Helper()
+	result := Play(Options{Seed: seed})
+	if len(result.Violations) > 0 {
+		t.Errorf("seed %d: %s\n\treplay it: go test ./shared/internal/test/sim -run Promises -seed %d", seed, strings.Join(result.Violations, "\n\t"), seed)
+	}
+	return result
+}
+
+func TestPromises(t *testing.T) {
+	if *oneSeed != 0 {
+		if result := Play(Options{Seed: *oneSeed, Trace: os.Stdout}); len(result.Violations) > 0 {
+			t.Error(strings.Join(result.Violations, "\n"))
+		}
+		return
+	}
+	count := *seeds
+	if testing.Short() {
+		count = 10
+	}
+	var mu sync.Mutex
+	seen := map[string]int{}
+	platform.WallClock{}.Parallel(count, runtime.GOMAXPROCS(0), func(i int) {
+		result := play(t, *firstSeed+uint64(i))
+		mu.Lock()
+		defer mu.Unlock()
+		for what, n := range result.Seen {
+			seen[what] += n
+		}
+	})
+	var summary strings.Builder
+	for _, what := range slices.Sorted(maps.Keys(seen)) {
+		fmt.Fprintf(&summary, "\n%10d  %s", seen[what], what)
+	}
+	t.Logf("%d seeds:%s", count, &summary)
+
+	// A simulation in which nothing goes wrong, or nothing runs, proves nothing.
+	expected := slices.Concat(callFaults, otherFaults, []string{
+		"Spot interruption", "host loss", "full subnet", "stuck task", "retired revision",
+		"SUCCEEDED", "CANCELLED", "FAILED ExitCode", "FAILED NameInUse", "FAILED Timeout", "FAILED WaitTimeout",
+	})
+	for _, what := range expected {
+		if count >= 150 && seen[what] == 0 {
+			t.Errorf("no seed had %s", what)
+		}
+	}
+}
+
+// A change to the code or the stories changes what a seed plays, so each of
+// these also has a scenario that tells its story directly.
+func TestSeedsThatOnceFailed(t *testing.T) {
+	for story, seeds := range map[string][]uint64{
+		"a stalled CreateCluster lands after the teardown":    {1603},
+		"a cancel reaches an array whose members all succeed": {460, 3189, 4812, 5780, 7116, 7183, 7230, 8113},
+	} {
+		t.Run(story, func(t *testing.T) {
+			for _, seed := range seeds {
+				play(t, seed)
+			}
+		})
+	}
+}
+
+func TestASeedReplays(t *testing.T) {
+	var first, second strings.Builder
+	Play(Options{Seed: 7, Trace: &first})
+	Play(Options{Seed: 7, Trace: &second})
+	if first.String() != second.String() || !strings.Contains(first.String(), "RunTask") {
+		t.Errorf("two plays of one seed differ, or launch nothing:\n%s\n%s", &first, &second)
+	}
+}

@@ -1,0 +1,172 @@
+package sim
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+
+	"ecsq/shared/internal/local/localecs"
+	"ecsq/shared/internal/local/localsqs"
+	"ecsq/shared/internal/core/run"
+)
+
+func (s *story) report(id string) run.Report {
+	record, err := s.Store.LoadID(context.Background(), id)
+	if err != nil {
+		s.violate(lost, "%s cannot be read: %v", id, err)
+		return run.Report{}
+	}
+	return record.Run.Report(s.Stack.Name, record.Plan)
+}
+
+// checkEnd holds a stack that has had time to finish against the promises.
+func (s *story) checkEnd() {
+	for _, left := range s.Leftovers() {
+		s.violate(leaked, "%s", left)
+	}
+	if s.ECS.Tasks()[0].LastStatus != "RUNNING" {
+		s.violate(trespassed, "someone else's task was stopped")
+	}
+	for _, cluster := range []string{"batch", "default", "scaling", "theirs"} {
+		if !slices.Contains(s.ECS.ActiveClusters(), cluster) {
+			s.violate(trespassed, "cluster %s was deleted", cluster)
+		}
+	}
+	letters := s.SQS.Messages(s.Stack.Outputs["DeadLetterQueueUrl"])
+	for _, j := range s.jobs {
+		if dead := slices.ContainsFunc(letters, func(m localsqs.Message) bool { return m.Body == j.body }); dead != j.invalid {
+			s.violate(lost, "%s: invalid is %v, but dead-lettered is %v", j.id, j.invalid, dead)
+		}
+		s.checkJob(j)
+	}
+}
+
+func (s *story) checkJob(j *job) {
+	report, ended := s.checkEnded(j.id)
+	if !ended {
+		return
+	}
+	if answer, answered := s.StepFunctions.Answer(j.taskToken); j.taskToken != "" && (!answered || answer.Succeeded != (report.Status == run.Succeeded)) {
+		s.violate(misreported, "%s is %s, but Step Functions heard %+v", j.id, report.Status, answer)
+	}
+	if j.members == 0 || j.invalid || report.Reason == run.NameInUse {
+		s.checkRun(j, report)
+		return
+	}
+	counts := run.Counts{Total: j.members}
+	for _, id := range j.runIDs() {
+		status := run.Cancelled
+		if !j.cancelled[j.id] || s.report(id).Status != "" { // else it was never opened
+			member, _ := s.checkEnded(id)
+			s.checkRun(j, member)
+			status = member.Status
+		}
+		tally := run.TallyOf(status)
+		counts.Succeeded, counts.Failed, counts.Cancelled = counts.Succeeded+tally.Succeeded, counts.Failed+tally.Failed, counts.Cancelled+tally.Cancelled
+	}
+	agrees := (report.Status == run.Succeeded) == (counts.Succeeded == j.members)
+	if report.Counts == nil || *report.Counts != counts || !agrees {
+		s.violate(misreported, "array %s is %s with %+v, but its members make %+v", j.id, report.Status, report.Counts, counts)
+	}
+}
+
+// checkEnded checks that a run has a final status, and that it was published.
+func (s *story) checkEnded(id string) (run.Report, bool) {
+	report := s.report(id)
+	s.Seen["runs"]++
+	s.Seen[strings.TrimSpace(string(report.Status)+" "+string(report.Reason))]++
+	if !report.Status.Final() {
+		s.violate(lost, "%s never ended: it is %q", id, report.Status)
+		return report, false
+	}
+	if !slices.ContainsFunc(s.watch.published[id], func(r run.Report) bool { return r.Status == report.Status && r.Reason == report.Reason }) {
+		s.violate(lost, "the final status of %s was never published", id)
+	}
+	return report, true
+}
+
+func (s *story) checkRun(j *job, report run.Report) {
+	var leaders []*localecs.Task
+	ranIn := map[string]bool{}
+	for _, task := range s.tasksOf(report.ID) {
+		if report.Status.Final() && (task.StoppedAt.IsZero() || run.At(task.StoppedAt) > run.At(report.FinishedAt)) {
+			s.violate(misreported, "%s was final while task %s was live", report.ID, short(task.ARN))
+		}
+		if task.Env["ECSQ_ROLE"] == "worker" {
+			continue
+		}
+		attempt := task.Env["ECSQ_ATTEMPT"]
+		if attempt == strconv.Itoa(report.Attempt) {
+			leaders = append(leaders, task)
+		} else if exitedWith(task, 0) {
+			s.violate(doubled, "%s was tried again after attempt %s succeeded", report.ID, attempt)
+		}
+		// Only a multi-role run that gives its tasks back starts its leader anew.
+		if ranIn[attempt] && j.workers == 0 {
+			s.violate(doubled, "%s got another task after its code ran in attempt %s", report.ID, attempt)
+		}
+		ranIn[attempt] = ranIn[attempt] || !task.StartedAt.IsZero()
+	}
+	if report.Attempt > j.retries+1 {
+		s.violate(doubled, "%s had %d attempts with %d retries", report.ID, report.Attempt, j.retries)
+	}
+	last := &localecs.Task{}
+	if len(leaders) > 0 {
+		last = leaders[len(leaders)-1]
+	}
+	if report.Status.Final() && !s.truthful(j, report, last) {
+		s.violate(misreported, "%s is %s %s (%s), but its last task was %+v", report.ID, report.Status, report.Reason, report.Message, *last)
+	}
+}
+
+func exitedWith(task *localecs.Task, code int) bool {
+	return task.StopCode == "EssentialContainerExited" && task.ExitCode != nil && *task.ExitCode == code
+}
+
+// truthful reports whether a final status fits the last task of the last attempt.
+func (s *story) truthful(j *job, report run.Report, last *localecs.Task) bool {
+	forgettable := s.weather.outage != "" // ECS forgets within the outage
+	cancelled := j.cancelled[j.id] || j.cancelled[report.ID]
+	switch {
+	case j.invalid || report.Reason == run.InvalidRequest:
+		return j.invalid && report.Reason == run.InvalidRequest && last.ARN == ""
+	case report.Reason == run.Lost:
+		return forgettable
+	case report.Status == run.Cancelled:
+		return cancelled && (!exitedWith(last, 0) || forgettable)
+	case report.Status == run.Succeeded || exitedWith(last, 0):
+		return report.Status == run.Succeeded && exitedWith(last, 0)
+	// A worker decided it. The leader was then stopped, or went down with the same host.
+	case j.workers > 0 && (last.StopCode == "UserInitiated" || last.StopCode == "") && strings.Contains(report.Message, "worker"):
+		return slices.ContainsFunc(s.tasksOf(report.ID), func(t *localecs.Task) bool { return t.Env["ECSQ_ROLE"] == "worker" }) ||
+			report.Reason == run.LaunchTimeout
+	}
+	return s.failedFor(j, report, last)
+}
+
+func (s *story) failedFor(j *job, report run.Report, last *localecs.Task) bool {
+	started, exited := !last.StartedAt.IsZero(), last.StopCode == "EssentialContainerExited"
+	switch report.Reason {
+	case run.ExitCode:
+		return report.ExitCode != nil && exitedWith(last, *report.ExitCode)
+	case run.OutOfMemory:
+		return exitedWith(last, 137)
+	case run.Interrupted:
+		return started && !exited && (last.StopCode != "UserInitiated" || j.fallsBack || last.StartedAt.Sub(last.PlacedAt) >= launchTimeout)
+	case run.StartFailed: // never for a shortage
+		return last.ARN != "" && !started && !strings.Contains(report.Message, "InsufficientFreeAddresses")
+	case run.Timeout:
+		return j.timeout > 0 && started && !exited && last.StoppedAt.Sub(last.StartedAt) >= j.timeout
+	case run.LaunchTimeout:
+		return len(s.tasksOf(report.ID)) > startRetries && !exited
+	case run.WaitTimeout:
+		return !exited && report.FinishedAt.Sub(report.SubmittedAt) >= j.maxWait
+	case run.NameInUse:
+		return last.ARN == "" && slices.ContainsFunc(s.jobs, func(other *job) bool {
+			return other != j && other.name == j.name && strings.Contains(report.Message, strconv.Quote(other.id))
+		})
+	default: // no story has a cause for any other
+		return false
+	}
+}

@@ -1,0 +1,180 @@
+package sim
+
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	"ecsq/shared/internal/local/localaws"
+	"ecsq/shared/internal/local/localecs"
+	"ecsq/shared/internal/local/localevents"
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/local/sandbox"
+)
+
+// The promises, as violations name them.
+const (
+	lost        = "lost"
+	doubled     = "doubled"
+	misreported = "misreported"
+	leaked      = "leaked"
+	trespassed  = "touched what is not ours"
+	idled       = "idle slot"
+)
+
+// watch is what the checks remember while a story plays.
+type watch struct {
+	known     map[*localecs.Task]bool
+	published map[string][]run.Report
+	// idleSince is when a slot was first seen free while a run waited for it.
+	idleSince map[string]time.Time
+}
+
+func (s *story) startWatching() {
+	s.watch = watch{known: map[*localecs.Task]bool{}, published: map[string][]run.Report{}}
+	s.ECS.OnChange = func(task *localecs.Task) {
+		s.say("ECS: task %s of %s %s (attempt %s) is %s %s", short(task.ARN), task.Env["ECSQ_RUN_ID"], slotOf(task), task.Env["ECSQ_ATTEMPT"], task.LastStatus, task.StopCode)
+		if j := s.jobOf(task); j != nil && !s.watch.known[task] {
+			s.watch.known[task] = true
+			s.checkNewTask(j, task)
+		}
+		if task.StopCode == "TaskFailedToStart" && task.LastStatus == "STOPPED" && s.ECS.FreeAddresses(sandbox.Subnet) == 0 {
+			s.Seen["full subnet"]++
+		}
+	}
+	s.OnLog = func(line []byte) {
+		if bytes.Contains(line, []byte("panic: ")) {
+			s.violate("panicked", "%s", line)
+		}
+	}
+	s.Events.DiscardPublished = true
+	s.Events.OnPublish = s.checkEvent
+	if s.trace != nil {
+		s.Observe = s.traceCall
+	}
+}
+
+func (s *story) traceCall(call *localaws.Call, _ []byte, err error) {
+	var put struct {
+		Item struct{ State struct{ S string } }
+	}
+	body := string(call.Body)
+	if _, rest, inTransaction := strings.Cut(body, `"Put":`); inTransaction {
+		body = rest
+	}
+	_ = json.NewDecoder(strings.NewReader(body)).Decode(&put) // most calls have no such field
+	if call.Function == "" || call.Service != "ecs" && put.Item.State.S == "" {
+		return
+	}
+	outcome := put.Item.State.S
+	if err != nil {
+		outcome = err.Error()
+	}
+	s.say("%s#%d %s %s", call.Function, call.Invocation, call.Operation, outcome)
+}
+
+func short(arn string) string { return arn[len(arn)-6:] }
+
+func slotOf(task *localecs.Task) string {
+	if role := task.Env["ECSQ_ROLE"]; role != "" {
+		return role + task.Env["ECSQ_INDEX"]
+	}
+	return "task"
+}
+
+func (s *story) liveTasks() []*localecs.Task {
+	return slices.DeleteFunc(slices.Clone(s.ECS.Tasks()), func(task *localecs.Task) bool {
+		return task.LastStatus == "STOPPED" || s.jobOf(task) == nil
+	})
+}
+
+// checkNewTask holds a task against all that is running beside it.
+func (s *story) checkNewTask(j *job, task *localecs.Task) {
+	id := task.Env["ECSQ_RUN_ID"]
+	s.Seen["tasks"]++
+	limitHolders := map[string]bool{}
+	for _, other := range s.liveTasks() {
+		otherID, otherJob := other.Env["ECSQ_RUN_ID"], s.jobOf(other)
+		if other != task && otherID == id && slotOf(other) == slotOf(task) {
+			s.violate(doubled, "%s has two live tasks for its %s", id, slotOf(task))
+		}
+		if j.name != "" && otherJob != j && otherJob.name == j.name {
+			s.violate(doubled, "%s and %s both run under one name", id, otherID)
+		}
+		if otherJob.limit > 0 {
+			limitHolders[otherID] = true
+		}
+	}
+	// A run with the smaller max may have been joined by one with the larger.
+	firstTask := len(s.tasksOf(id)) == 1
+	if j.limit > 0 && (len(limitHolders) > 2 || firstTask && len(limitHolders) > j.limit && !s.mixedLimits()) {
+		s.violate(doubled, "%s made %d runs under a limit of %d", id, len(limitHolders), j.limit)
+	}
+}
+
+func (s *story) mixedLimits() bool {
+	return slices.ContainsFunc(s.jobs, func(j *job) bool { return j.limit == 2 })
+}
+
+func (s *story) tasksOf(id string) []*localecs.Task {
+	return slices.DeleteFunc(slices.Clone(s.ECS.Tasks()), func(task *localecs.Task) bool { return task.Env["ECSQ_RUN_ID"] != id })
+}
+
+// checkEvent holds an event against the earlier ones under its id.
+func (s *story) checkEvent(event localevents.Event) {
+	var report run.Report
+	if err := json.Unmarshal(event.Detail, &report); err != nil {
+		s.violate(misreported, "an event is unreadable: %v", err)
+	}
+	s.say("event: %s v%d %s %s %s", report.ID, report.Version, report.Status, report.Reason, report.Message)
+	for _, other := range s.watch.published[report.ID] {
+		older, newer := other, report
+		if older.Version > newer.Version {
+			older, newer = newer, older
+		}
+		if (older.Status.Final() || older.Version == newer.Version) && (older.Status != newer.Status || older.Reason != newer.Reason) {
+			s.violate(misreported, "%s was %s %s in version %d and %s %s in %d",
+				report.ID, older.Status, older.Reason, older.Version, newer.Status, newer.Reason, newer.Version)
+		}
+	}
+	s.watch.published[report.ID] = append(s.watch.published[report.ID], report)
+}
+
+// checkIdleSlots looks, once the faults have stopped, for a slot that stays free
+// while a run that fits waits. A hidden message or a missing task may take this
+// long to come right.
+func (s *story) checkIdleSlots() {
+	const patience = 8 * time.Minute
+	used := 0
+	for _, task := range s.liveTasks() {
+		if task.Cluster == "batch" {
+			used++
+		}
+	}
+	idleSince := map[string]time.Time{}
+	for _, j := range s.jobs {
+		for _, id := range j.runIDs() {
+			if !j.simple || used >= s.slots || !s.waits(id) {
+				continue
+			}
+			since, already := s.watch.idleSince[id]
+			if !already {
+				since = s.Clock.Now()
+			}
+			if s.Clock.Now().Sub(since) > patience {
+				s.violate(idled, "%s has waited for %v beside a free slot", id, patience)
+			} else {
+				idleSince[id] = since
+			}
+		}
+	}
+	s.watch.idleSince = idleSince
+}
+
+// waits reports whether a run is WAITING and has had no task for a while.
+func (s *story) waits(id string) bool {
+	recent := func(task *localecs.Task) bool { return s.Clock.Now().Sub(task.CreatedAt) < time.Minute }
+	return !slices.ContainsFunc(s.tasksOf(id), recent) && s.report(id).Status == run.Waiting
+}

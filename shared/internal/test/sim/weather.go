@@ -1,0 +1,189 @@
+package sim
+
+import (
+	"net/http"
+	"strings"
+	"time"
+
+	"ecsq/shared/internal/local/localaws"
+	"ecsq/shared/internal/local/wire"
+	"ecsq/shared/internal/local/sandbox"
+)
+
+// outageTime is long enough for ECS to forget a task and its token.
+const outageTime = 65 * time.Minute
+
+// weather is which faults a story has. Each story has only some, as a few faults
+// that strike often reach corners that all of them at once would not.
+type weather struct {
+	clearsAt time.Time
+	rates    map[string]float64
+	// outage is the service that is down from outageAt until clearsAt, if any.
+	outage   string
+	outageAt time.Time
+}
+
+// The faults of a single call.
+var callFaults = []string{"death before", "death after", "lost reply", "stall before", "stall after", "throttle", "5xx before", "5xx after"}
+
+// The other faults.
+var otherFaults = []string{
+	"lost event", "doubled event", "late event", "lost wake", "doubled message", "late message", "lost delete",
+	"failed entry", "index lag", "missing task", "refused delete",
+}
+
+func (s *story) brewWeather() {
+	w := &s.weather
+	w.clearsAt, w.rates = s.start.Add(faultTime), map[string]float64{}
+	for _, fault := range callFaults {
+		w.rates[fault] = pick(s, 0, 0, 0.005, 0.03)
+	}
+	for _, fault := range otherFaults {
+		w.rates[fault] = pick(s, 0, 0, 0.2, 0.9)
+	}
+	if s.chance(0.08) {
+		w.outage, w.outageAt = pick(s, "ecs", "ecs", "dynamodb", "sqs", "events", "states"), s.start.Add(pick(s, 400*time.Millisecond, s.upTo(busyTime)))
+		w.clearsAt = w.outageAt.Add(outageTime)
+		s.Seen["outage of "+w.outage]++
+		s.Clock.After(w.outageAt.Sub(s.start), func() {
+			s.say("%s goes down", w.outage)
+			s.PausePollers(w.outage == "sqs")
+		})
+		s.Clock.After(w.clearsAt.Sub(s.start), func() { s.PausePollers(false) })
+	}
+	s.say("faults: %v", w.rates)
+	s.hookFaults()
+	for range s.dice.IntN(3) {
+		s.Clock.After(s.upTo(faultTime/2), pick(s, s.reclaimTask, s.loseHost))
+	}
+	if s.chance(0.25) {
+		s.ECS.SetAddresses(sandbox.Subnet, s.dice.IntN(3))
+		s.Clock.After(s.upTo(faultTime), func() { s.ECS.SetAddresses(sandbox.Subnet, 100) })
+	}
+	if s.chance(0.25) {
+		s.Clock.After(s.upTo(faultTime/2), func() { s.Clock.Go(s.retireRevision) })
+	}
+}
+
+func (s *story) hookFaults() {
+	s.Intercept = s.intercept
+	s.LoseDelete = func() bool { return s.strikes("lost delete", 0.5) }
+	s.Events.FailEntry = func() bool { return s.strikes("failed entry", 1) }
+	s.Events.Deliveries = func(string, []byte) []time.Duration {
+		if s.down("events") || s.strikes("lost event", 1) {
+			return nil
+		}
+		return s.copies("doubled event", "late event")
+	}
+	s.SQS.Deliveries = func(_, body string) []time.Duration {
+		if strings.Contains(body, "ecsq:wake") && s.strikes("lost wake", 1) {
+			return nil
+		}
+		return s.copies("doubled message", "late message")
+	}
+	s.Dynamo.TransactionWindow = pick(s, 0, 10*time.Millisecond, 100*time.Millisecond)
+	s.Dynamo.IndexLag = func() time.Duration { return s.lag("index lag", pick(s, time.Second, 20*time.Second)) }
+	s.ECS.MissingFor = func() time.Duration { return s.lag("missing task", 4*time.Minute) }
+	s.ECS.RefuseDelete = func(string) *wire.Error {
+		if s.strikes("refused delete", 1) {
+			return wire.Errorf("UpdateInProgressException", "The specified cluster is in a busy state.")
+		}
+		return nil
+	}
+}
+
+// strikes reports whether a fault happens now, at its rate times a weight.
+func (s *story) strikes(fault string, weight float64) bool {
+	rate := s.weather.rates[fault]
+	if rate == 0 || s.Clock.Now().Sub(s.start) >= faultTime || !s.chance(rate*weight) {
+		return false
+	}
+	s.Seen[fault]++
+	return true
+}
+
+func (s *story) down(service string) bool {
+	w, now := &s.weather, s.Clock.Now()
+	return w.outage == service && !now.Before(w.outageAt) && now.Before(w.clearsAt)
+}
+
+func (s *story) lag(fault string, longest time.Duration) time.Duration {
+	if s.strikes(fault, 1) {
+		return s.upTo(longest)
+	}
+	return 0
+}
+
+func (s *story) copies(doubled, late string) []time.Duration {
+	delays := []time.Duration{s.lag(late, pick(s, 2*time.Second, 2*time.Minute))}
+	if s.strikes(doubled, 0.5) {
+		delays = append(delays, pick(s, 0, s.upTo(2*time.Minute)))
+	}
+	return delays
+}
+
+var (
+	serverError = &wire.Error{Status: http.StatusServiceUnavailable, Code: "ServiceUnavailable", Message: "Service Unavailable"}
+	throttle    = wire.Errorf("ThrottlingException", "Rate exceeded")
+)
+
+func (s *story) intercept(call *localaws.Call) localaws.Fault {
+	if call.Function == "" {
+		return localaws.Fault{}
+	}
+	s.Seen["calls"]++
+	if s.down(call.Service) {
+		// The calls at the start of an outage take effect and say nothing.
+		return localaws.Fault{Error: serverError, ErrorAfter: s.Clock.Now().Sub(s.weather.outageAt) < 2*time.Second}
+	}
+	weight := 1.0
+	if call.Service == "ecs" { // few calls, and the ones that matter most
+		weight = 5
+	}
+	for _, name := range callFaults {
+		if s.strikes(name, weight) {
+			s.say("%s#%d %s: %s", call.Function, call.Invocation, call.Operation, strings.ToUpper(name))
+			return s.callFault(name)
+		}
+	}
+	// A jitter shuffles the calls of invocations that run side by side.
+	return localaws.Fault{StallBefore: s.upTo(20 * time.Millisecond)}
+}
+
+func (s *story) callFault(name string) localaws.Fault {
+	// The longer stalls outlast the invocation and its lease.
+	stall := s.upTo(pick(s, 5*time.Second, 25*time.Second, 4*time.Minute))
+	return map[string]localaws.Fault{
+		"death before": {DieBefore: true}, "death after": {DieAfter: true}, "lost reply": {LoseReply: true},
+		"stall before": {StallBefore: stall}, "stall after": {StallAfter: stall},
+		"throttle": {Error: throttle}, "5xx before": {Error: serverError}, "5xx after": {Error: serverError, ErrorAfter: true},
+	}[name]
+}
+
+func (s *story) reclaimTask() {
+	if live := s.liveTasks(); len(live) > 0 {
+		s.Seen["Spot interruption"]++
+		s.ECS.Interrupt(pick(s, live...).ARN)
+	}
+}
+
+func (s *story) loseHost() {
+	if len(s.instances) > 0 {
+		s.Seen["host loss"]++
+		s.ECS.TerminateInstance(s.instances[0])
+		s.instances, s.slots = s.instances[1:], s.slots-instanceSlots
+		s.Clock.After(s.upTo(faultTime/2), s.addInstance)
+	}
+}
+
+// retireRevision is a deploy: a new revision of the family, then the end of the old.
+func (s *story) retireRevision() {
+	s.Seen["retired revision"]++
+	err := s.AddDefinition("job", 0)
+	if err == nil {
+		_, err = s.ECS.Operations()["DeregisterTaskDefinition"]([]byte(`{"taskDefinition":"job:1"}`))
+	}
+	if err != nil {
+		s.violate("the story", "deploying: %v", err)
+	}
+}

@@ -1,0 +1,208 @@
+package sim
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ecs"
+
+	"ecsq/shared/internal/local/localecs"
+	"ecsq/shared/internal/core/run"
+)
+
+// job is one request of a story, and what the checks need to know about it.
+type job struct {
+	id, body string
+	invalid  bool
+	// members is the count of an array, and workers of a multi-role run.
+	members, workers int
+	// simple is a one-slot task for "batch" that nothing but room holds up.
+	simple bool
+	// fallsBack is set if its task may be exchanged for another.
+	fallsBack bool
+	// endless code runs until it is stopped.
+	endless bool
+
+	name             string
+	limit, retries   int
+	maxWait, timeout time.Duration
+	taskToken        string
+	// cancelled holds the ids for which a cancel is sent.
+	cancelled map[string]bool
+}
+
+// runIDs returns the ids of the job's runs that have tasks.
+func (j *job) runIDs() []string {
+	if j.members == 0 {
+		return []string{j.id}
+	}
+	ids := make([]string, j.members)
+	for i := range ids {
+		ids[i] = run.MemberID(j.id, i)
+	}
+	return ids
+}
+
+// furnish makes the clusters, and things of someone else's that must survive.
+func (s *story) furnish() error {
+	for _, cluster := range []localecs.Cluster{{Name: "batch"}, {Name: "default"}, {Name: "scaling", ManagedScaling: true}, {Name: "theirs"}} {
+		s.ECS.AddCluster(cluster)
+	}
+	s.AddSlots("default", 1)
+	s.ECS.FargateQuota = pick(s, 0, 0, 5)
+	s.ECS.StopDelay = pick(s, time.Second, 30*time.Second)
+	s.ECS.Script = s.behave
+	for range 2 {
+		s.Clock.After(pick(s, 0, s.upTo(faultTime)), s.addInstance)
+	}
+	s.Clock.After(s.upTo(faultTime), func() { s.AddSlots("scaling", 4) })
+	if err := s.AddDefinition("job", 0); err != nil {
+		return err
+	}
+	_, err := ecs.NewFromConfig(s.Config()).RunTask(context.Background(),
+		&ecs.RunTaskInput{Cluster: aws.String("default"), TaskDefinition: aws.String("job"), StartedBy: aws.String("ecsq/someone-else")})
+	return err
+}
+
+const (
+	instanceSlots = 2
+	startRetries  = 1
+	launchTimeout = 3 * time.Minute
+)
+
+func (s *story) addInstance() {
+	s.instances, s.slots = append(s.instances, s.AddSlots("batch", instanceSlots)), s.slots+instanceSlots
+}
+
+func (s *story) writeJobs() {
+	for i := range 3 + s.dice.IntN(4) {
+		j := s.writeJob(fmt.Sprint("job-", i))
+		s.jobs = append(s.jobs, j)
+		at := pick(s, 0, s.upTo(busyTime))
+		s.sendAt(at, j.body)
+		if s.chance(0.2) {
+			s.sendAt(at+pick(s, 0, s.upTo(busyTime)), j.body)
+		}
+		if j.endless && j.timeout == 0 || s.chance(0.15) {
+			s.cancelAt(max(at+pick(s, s.upTo(2*time.Second), s.upTo(busyTime))-time.Second/2, 0), j, j.id)
+		} else if j.members > 0 && s.chance(0.3) {
+			s.cancelAt(s.upTo(busyTime), j, pick(s, j.runIDs()...))
+		}
+	}
+}
+
+func (s *story) writeJob(id string) *job {
+	type object = map[string]any
+	j := &job{id: id, cancelled: map[string]bool{}, maxWait: pick(s, 5*time.Minute, 20*time.Minute, 90*time.Minute)}
+	request := object{"id": id, "maxWait": j.maxWait.Seconds(), "launchTimeout": launchTimeout.Seconds(), "startRetries": startRetries, "priority": s.dice.IntN(2)}
+	shortForm := object{"image": "example/app", "cpu": 1024, "memory": 2048}
+	var placement object
+	switch kind := s.dice.IntN(10); {
+	case kind < 4:
+		placement, j.simple = object{"cluster": "batch", "taskDefinition": "job"}, true
+	case kind < 5:
+		placement = object{"cluster": "scaling", "taskDefinition": "job"}
+	case kind < 6:
+		placement, j.fallsBack = shortForm, true
+		placement["cluster"], placement["fallback"] = "scaling", []object{{"after": "1m", "launchType": "FARGATE"}}
+	case kind < 8:
+		placement = shortForm
+	default:
+		j.workers, placement = 1+s.dice.IntN(2), shortForm
+		placement["roles"] = []object{{"name": "leader"}, {"name": "worker", "count": j.workers, "min": 1 + s.dice.IntN(j.workers)}}
+		if s.chance(0.5) {
+			placement["cluster"], placement["launchType"] = "batch", "EC2"
+		}
+	}
+	for key, value := range placement {
+		request[key] = value
+	}
+	if j.workers == 0 && s.chance(0.2) {
+		j.members = 2 + s.dice.IntN(3)
+		request["count"] = j.members
+	}
+	s.addPolicies(j, request)
+	body, _ := json.Marshal(request)
+	j.body = string(body)
+	return j
+}
+
+func (s *story) addPolicies(j *job, request map[string]any) {
+	j.endless = s.chance(0.15)
+	if s.chance(0.25) {
+		j.name, request["name"] = "nightly", "nightly"
+	}
+	if s.chance(0.3) {
+		j.limit, j.simple = pick(s, 1, 1, 2), false
+		request["limit"] = map[string]any{"key": "db", "max": j.limit}
+	}
+	if s.chance(0.3) {
+		j.retries, request["retries"] = 1, 1
+	}
+	if s.chance(0.25) {
+		j.timeout, request["timeout"] = 45*time.Second, 45
+	}
+	if s.chance(0.15) {
+		j.taskToken = s.StepFunctions.NewToken()
+		request["taskToken"] = j.taskToken
+	}
+	if j.invalid = s.chance(0.07); j.invalid {
+		request["retires"] = 1
+	}
+}
+
+// sendAt sends as a user whose own call to SQS succeeds in the end.
+func (s *story) sendAt(at time.Duration, body string) {
+	s.Clock.After(at, func() {
+		s.say("user sends %s", body)
+		s.SQS.QueueByARN(s.Stack.Outputs["QueueArn"]).Send(body, nil, 0)
+	})
+}
+
+func (s *story) cancelAt(at time.Duration, j *job, id string) {
+	j.cancelled[id] = true
+	s.sendAt(at, fmt.Sprintf(`{"cancel":%q}`, id))
+}
+
+// behave decides what a task does.
+func (s *story) behave(task *localecs.Task) localecs.Behaviour {
+	does := localecs.Behaviour{StartAfter: pick(s, 0, time.Second, s.upTo(30*time.Second)), RunFor: pick(s, 0, s.upTo(time.Minute))}
+	j := s.jobOf(task)
+	if j == nil {
+		return localecs.Behaviour{Forever: true}
+	}
+	switch roll := s.dice.IntN(100); {
+	case roll < 6:
+		does.StartError = "Timeout waiting for network interface provisioning to complete."
+	case roll < 8:
+		does.StartError = "CannotPullContainerError: failed to resolve ref example/app: not found"
+	case roll < 12:
+		s.Seen["stuck task"]++
+		does.StuckPending = true
+	case roll < 14:
+		does.Stop = &localecs.RawStop{StopCode: "TaskFailedToStart", StoppedReason: "TaskFailedToStart: RESOURCE:MEMORY"}
+	case j.endless, task.Env["ECSQ_ROLE"] == "worker" && roll < 80:
+		does.Forever = true
+	case roll < 18:
+		does.OutOfMemory = true
+	case roll < 35, roll >= 92:
+		does.ExitCode = 3
+	}
+	return does
+}
+
+func (s *story) jobOf(task *localecs.Task) *job {
+	id := task.Env["ECSQ_RUN_ID"]
+	if parent, _, isMember := run.SplitMemberID(id); isMember {
+		id = parent
+	}
+	for _, j := range s.jobs {
+		if j.id == id {
+			return j
+		}
+	}
+	return nil
+}
