@@ -13,9 +13,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"ecsq/shared/internal/aws/platform"
-	"ecsq/shared/internal/producer"
 	"ecsq/shared/internal/core/request"
 	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/producer"
 )
 
 // Errors to test for with errors.Is.

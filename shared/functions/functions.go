@@ -8,8 +8,8 @@ import (
 
 	"github.com/aws/aws-lambda-go/lambda"
 
-	"ecsq/shared/internal/handlers/finalize"
 	"ecsq/shared/internal/aws/platform"
+	"ecsq/shared/internal/handlers/finalize"
 	"ecsq/shared/internal/handlers/submit"
 )
 

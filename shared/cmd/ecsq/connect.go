@@ -18,10 +18,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/spf13/cobra"
 
+	"ecsq/shared/internal/aws/platform"
 	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/local/wire"
 	"ecsq/shared/internal/operate"
-	"ecsq/shared/internal/aws/platform"
 	"ecsq/shared/internal/producer"
 )
 

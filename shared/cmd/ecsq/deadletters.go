@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"ecsq/shared/internal/operate"
 	"ecsq/shared/internal/cli/term"
+	"ecsq/shared/internal/operate"
 )
 
 func (a *app) deadLettersCommand() *cobra.Command {

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"strings"
 
-	"ecsq/shared/internal/operate"
-	"ecsq/shared/internal/producer"
 	"ecsq/shared/internal/core/request"
 	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/operate"
+	"ecsq/shared/internal/producer"
 )
 
 // exitCode is an error that has been explained already.

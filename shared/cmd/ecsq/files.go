@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"os"
 
-	"ecsq/shared/internal/core/request"
 	"ecsq/shared/internal/cli/requestfile"
+	"ecsq/shared/internal/core/request"
 )
 
 // Reading stops after a page of problems, or sooner if the refused requests are

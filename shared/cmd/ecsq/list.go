@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"ecsq/shared/internal/operate"
 	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/operate"
 )
 
 func (a *app) listCommand() *cobra.Command {

@@ -21,16 +21,16 @@ import (
 	"github.com/aws/aws-lambda-go/lambda"
 	"github.com/spf13/cobra"
 
+	"ecsq/shared/internal/aws/platform"
+	"ecsq/shared/internal/cli/term"
 	"ecsq/shared/internal/handlers/finalize"
+	"ecsq/shared/internal/handlers/submit"
 	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/local/localecs"
 	"ecsq/shared/internal/local/localexec"
-	"ecsq/shared/internal/local/wire"
-	"ecsq/shared/internal/aws/platform"
-	"ecsq/shared/internal/producer"
 	"ecsq/shared/internal/local/sandbox"
-	"ecsq/shared/internal/handlers/submit"
-	"ecsq/shared/internal/cli/term"
+	"ecsq/shared/internal/local/wire"
+	"ecsq/shared/internal/producer"
 )
 
 // localLatency is far below AWS's, so that trying things out feels quick.

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"ecsq/shared/internal/operate"
 	"ecsq/shared/internal/core/request"
 	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/operate"
 )
 
 func (a *app) pauseCommand() *cobra.Command {

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/cli/term"
+	"ecsq/shared/internal/core/run"
 )
 
 var statusColours = map[run.Status]term.Colour{

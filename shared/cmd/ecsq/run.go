@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"ecsq/shared/internal/operate"
-	"ecsq/shared/internal/producer"
 	"ecsq/shared/internal/core/request"
 	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/operate"
+	"ecsq/shared/internal/producer"
 )
 
 // runFlags each set one key of the request, whose parser checks the value.

@@ -3,9 +3,9 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"ecsq/shared/internal/producer"
 	"ecsq/shared/internal/core/request"
 	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/producer"
 )
 
 // sentRequests are the flags that name messages which were sent to the queue

@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/operate"
 	"ecsq/shared/internal/producer"
-	"ecsq/shared/internal/core/run"
-	"ecsq/shared/internal/aws/store"
 )
 
 func (a *app) statusCommand() *cobra.Command {

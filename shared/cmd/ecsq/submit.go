@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"ecsq/shared/internal/core/request"
 	"ecsq/shared/internal/operate"
 	"ecsq/shared/internal/producer"
-	"ecsq/shared/internal/core/request"
 )
 
 func (a *app) submitCommand() *cobra.Command {

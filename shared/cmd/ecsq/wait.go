@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/operate"
 	"ecsq/shared/internal/producer"
-	"ecsq/shared/internal/core/run"
 )
 
 func (a *app) waitCommand() *cobra.Command {

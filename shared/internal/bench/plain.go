@@ -14,10 +14,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ecs"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
-	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/aws/platform"
-	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/aws/wake"
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/local/localaws"
 )
 
 // A plainPolicy is an SQS handler that knows only RunTask and visibility.

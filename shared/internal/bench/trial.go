@@ -8,10 +8,10 @@ import (
 	"slices"
 	"time"
 
+	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/local/localecs"
 	"ecsq/shared/internal/local/localevents"
-	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/local/sandbox"
 )
 

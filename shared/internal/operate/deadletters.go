@@ -12,9 +12,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
-	"ecsq/shared/internal/producer"
 	"ecsq/shared/internal/core/request"
 	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/producer"
 )
 
 // OutputDeadLetters is the stack's output with the dead-letter queue's URL.

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"sync"
 
-	"ecsq/shared/internal/producer"
-	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/producer"
 )
 
 // noIndex stands for the work of a run that is no array.

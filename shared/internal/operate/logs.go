@@ -12,9 +12,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/cloudwatchlogs/types"
 	ecstypes "github.com/aws/aws-sdk-go-v2/service/ecs/types"
 
-	"ecsq/shared/internal/producer"
-	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/producer"
 )
 
 // LogLine is one event of a task's log.

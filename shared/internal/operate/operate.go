@@ -7,9 +7,9 @@ import (
 	"errors"
 	"slices"
 
-	"ecsq/shared/internal/producer"
-	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/aws/wake"
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/producer"
 )
 
 // Operator is a producer that may need more than the SubmitPolicy.
@@ -38,18 +38,18 @@ func (o Operator) Resume(ctx context.Context, cluster string) (ended, left run.P
 	if err != nil {
 		return nil, nil, err
 	}
-	lines, err := o.Store.Lines(ctx, "") // a gate's line holds runs of any cluster
+	lines, err := o.Store.WaitQueues(ctx, "") // a gate's line holds runs of any cluster
 	if err == nil {
 		err = o.Each(len(lines), func(i int) error {
 			line := lines[i]
-			_, atGate := line.ID.Gate()
+			_, atGate := line.ID.Semaphore()
 			if scope := line.ID.Scope(); !line.Occupied() || pauses.Stops(scope) || !atGate && cluster != "" && scope != cluster {
 				return nil
 			}
-			if err := o.Store.EndRest(ctx, line.ID); err != nil {
+			if err := o.Store.EndBackoff(ctx, line.ID); err != nil {
 				return err
 			}
-			return wake.Send(ctx, o.SQS, o.Stack.Outputs[producer.OutputWakeQueue], wake.Wake{Line: line.ID}, 0)
+			return wake.Send(ctx, o.SQS, o.Stack.Outputs[producer.OutputWakeQueue], wake.Wake{Queue: line.ID}, 0)
 		})
 	}
 	if err != nil {

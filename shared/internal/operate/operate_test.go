@@ -12,13 +12,13 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/local/localecs"
 	"ecsq/shared/internal/local/wire"
 	"ecsq/shared/internal/operate"
 	"ecsq/shared/internal/producer"
 	"ecsq/shared/internal/producer/producertest"
-	"ecsq/shared/internal/core/run"
 )
 
 func setUp(t *testing.T) (*producertest.Rig, operate.Operator) {

@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"slices"
 
-	"ecsq/shared/internal/producer"
+	"ecsq/shared/internal/aws/store"
 	"ecsq/shared/internal/core/request"
 	"ecsq/shared/internal/core/run"
-	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/producer"
 )
 
 // RetryOptions say how to retry runs.

@@ -11,16 +11,16 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"ecsq/shared/internal/aws/platform"
+	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/core/request"
+	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/local/localecs"
 	"ecsq/shared/internal/local/wire"
 	"ecsq/shared/internal/operate"
-	"ecsq/shared/internal/aws/platform"
 	"ecsq/shared/internal/producer"
 	"ecsq/shared/internal/producer/producertest"
-	"ecsq/shared/internal/core/request"
-	"ecsq/shared/internal/core/run"
-	"ecsq/shared/internal/aws/store"
 )
 
 func TestRetry(t *testing.T) {

@@ -15,8 +15,8 @@ import (
 	"github.com/aws/smithy-go"
 
 	"ecsq/shared/internal/aws/platform"
-	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/core/run"
 )
 
 // width is how many calls are made at once.

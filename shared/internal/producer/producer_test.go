@@ -9,12 +9,12 @@ import (
 	"testing"
 	"time"
 
+	"ecsq/shared/internal/core/request"
+	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/local/wire"
 	"ecsq/shared/internal/producer"
 	"ecsq/shared/internal/producer/producertest"
-	"ecsq/shared/internal/core/request"
-	"ecsq/shared/internal/core/run"
 )
 
 func expect(t *testing.T, got run.Report, status run.Status, reason run.Reason, words string) {

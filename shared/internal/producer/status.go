@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/core/run"
 )
 
 // ErrNoRun means that no run is recorded under an id.
@@ -86,7 +86,7 @@ func (p *Producer) Reports(ctx context.Context, records []*store.Record) ([]run.
 			return nil, err
 		}
 	}
-	reports, lines := make([]run.Report, len(records)), map[run.LineID]*store.Line{"": {}}
+	reports, lines := make([]run.Report, len(records)), map[run.QueueID]*store.WaitQueue{"": {}}
 	for i, record := range records {
 		r := record.Run
 		reports[i] = r.Report(p.Stack.Name, record.Plan)
@@ -98,7 +98,7 @@ func (p *Producer) Reports(ctx context.Context, records []*store.Record) ([]run.
 		}
 		id := lineOf(record)
 		if lines[id] == nil {
-			if lines[id], err = p.Store.Line(ctx, id); err != nil {
+			if lines[id], err = p.Store.WaitQueue(ctx, id); err != nil {
 				return nil, err
 			}
 		}
@@ -110,29 +110,29 @@ func (p *Producer) Reports(ctx context.Context, records []*store.Record) ([]run.
 // wantsLaunch is false for a run whose task a capacity provider has already.
 func wantsLaunch(record *store.Record) bool {
 	r := record.Run
-	return r.Status == run.Waiting && (r.Line != "" || len(r.Slots) == 0 || r.Slots[0].Phase == run.SlotIdle)
+	return r.Status == run.Waiting && (r.Queue != "" || len(r.Slots) == 0 || r.Slots[0].Phase == run.SlotIdle)
 }
 
 // lineOf returns the line that a run stands in, or that an array's members do.
-func lineOf(record *store.Record) run.LineID {
+func lineOf(record *store.Record) run.QueueID {
 	if len(record.Run.Slots) > 0 || len(record.Plan.Roles) == 0 {
-		return record.Run.Line
+		return record.Run.Queue
 	}
 	option := record.Plan.Option(0, 0)
-	return run.LineID(run.LinePrefix(option.Cluster) + option.Shape)
+	return run.QueueID(run.QueuePrefix(option.Cluster) + option.Shape)
 }
 
-func explainWait(report *run.Report, line *store.Line, paused bool, now run.Instant) {
+func explainWait(report *run.Report, line *store.WaitQueue, paused bool, now run.Instant) {
 	if paused {
-		report.Reason, report.Cause, report.Message = run.Paused, "", run.QueueForResume.Words+"."
+		report.Reason, report.Cause, report.Message = run.Paused, "", run.EnqueueForResume.Message+"."
 		report.NextTryAt = run.Instant(0).Time()
 		return
 	}
 	if report.Reason == run.Paused || report.Message == "" {
-		report.Reason, report.Message = run.InLine, run.QueueBehindOthers.Words+"."
+		report.Reason, report.Message = run.InLine, run.EnqueueBehindOthers.Message+"."
 	}
 	// A run that has missed has ECS's words already.
-	if cause := strings.TrimSuffix(line.Cause, "."); cause != "" && report.Reason != run.NoCapacity && report.Reason != run.Throttled {
+	if cause := strings.TrimSuffix(line.Message, "."); cause != "" && report.Reason != run.NoCapacity && report.Reason != run.Throttled {
 		report.Message = strings.TrimSuffix(report.Message, ".") + "; the line's last try ended: " + cause + "."
 	}
 	// With no time ahead, the sweep brings the next try within a minute.

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/core/run"
 )
 
 const (

@@ -26,11 +26,11 @@ import (
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
 
+	"ecsq/shared/internal/aws/platform"
+	"ecsq/shared/internal/cli/term"
 	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/local/wire"
-	"ecsq/shared/internal/aws/platform"
 	"ecsq/shared/internal/producer"
-	"ecsq/shared/internal/cli/term"
 )
 
 const (

@@ -13,8 +13,8 @@ import (
 
 	"ecsq/shared/internal/aws/ecsapi"
 	"ecsq/shared/internal/core/plan"
-	"ecsq/shared/internal/producer"
 	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/producer"
 )
 
 const (

@@ -12,9 +12,9 @@ import (
 	"github.com/aws/smithy-go"
 
 	"ecsq/shared/internal/aws/ecsapi"
-	"ecsq/shared/internal/producer"
-	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/cli/term"
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/producer"
 )
 
 const (
@@ -127,7 +127,7 @@ func inconclusive(err error) bool {
 		return false
 	}
 	outcome := ecsapi.Classify(err).Outcome
-	return outcome == run.Unknown || outcome == run.Busy || strings.Contains(words(err), "AccessDenied")
+	return outcome == run.Unknown || outcome == run.RateLimited || strings.Contains(words(err), "AccessDenied")
 }
 
 // words returns AWS's own part of an error, if it has one.

@@ -15,13 +15,13 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
 	"github.com/google/go-cmp/cmp"
 
+	"ecsq/shared/internal/cli/term"
 	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/local/localecs"
 	"ecsq/shared/internal/local/localsqs"
+	"ecsq/shared/internal/local/sandbox"
 	"ecsq/shared/internal/local/wire"
 	"ecsq/shared/internal/producer"
-	"ecsq/shared/internal/local/sandbox"
-	"ecsq/shared/internal/cli/term"
 )
 
 // account has a stack, a cluster of the user's with one instance, and tasks

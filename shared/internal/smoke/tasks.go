@@ -77,10 +77,10 @@ func (s *session) listed(ctx context.Context, a assumption, arn string, filter e
 // emptyCluster goes through ecsq's own classifier.
 func (s *session) emptyCluster(ctx context.Context) error {
 	got := ecsapi.New(s.AWS, s.Stack.Name).RunTask(ctx, new(s.oversized(s.name)))
-	if got.Outcome == run.Unknown || got.Outcome == run.Busy || got.Cause == run.CauseDenied {
-		return errors.New(got.Words)
+	if got.Outcome == run.Unknown || got.Outcome == run.RateLimited || got.Cause == run.CauseDenied {
+		return errors.New(got.Message)
 	}
-	s.judge(emptyClusterText, got.Outcome == run.NoRoom, "%s", got.Words)
+	s.judge(emptyClusterText, got.Outcome == run.Shortage, "%s", got.Message)
 	return nil
 }
 

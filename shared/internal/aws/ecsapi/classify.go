@@ -39,38 +39,38 @@ var rules = []rule{
 		advice: "the stack's AllowedClusters and PassableRoles parameters set what it may use"},
 	{starts: []string{"throttling", "toomanyrequests", "requestlimitexceeded"},
 		phrases: []string{"rate exceeded", "request limit exceeded", "errorcode: throttling", "too many concurrent attempts"},
-		outcome: run.Busy, meaning: "ECS is throttling"},
+		outcome: run.RateLimited, meaning: "ECS is throttling"},
 
-	{phrases: []string{"insufficientfreeaddressesinsubnet", "enough free addresses"}, outcome: run.NoRoom, cause: run.CauseNetwork,
+	{phrases: []string{"insufficientfreeaddressesinsubnet", "enough free addresses"}, outcome: run.Shortage, cause: run.CauseNetwork,
 		meaning: "the subnet has no free address", advice: "add subnets to the request or the stack"},
-	{starts: []string{"resource:eni"}, outcome: run.NoRoom, cause: run.CauseNetwork, meaning: "no instance has a free network interface",
+	{starts: []string{"resource:eni"}, outcome: run.Shortage, cause: run.CauseNetwork, meaning: "no instance has a free network interface",
 		advice: `set "networkMode" to bridge, or turn on the account's awsvpcTrunking setting`},
 	{starts: []string{"resource:"}, phrases: []string{
 		"capacity is unavailable", "provisioning capacity limit exceeded", "insufficient capacity", "insufficientinstancecapacity", "unfulfillablecapacity",
-	}, outcome: run.NoRoom, cause: run.CauseFull, meaning: "ECS has no room for the task"},
+	}, outcome: run.Shortage, cause: run.CauseFull, meaning: "ECS has no room for the task"},
 	{phrases: []string{"no container instances were found", "no active instances", "empty capacity provider"},
-		outcome: run.NoRoom, cause: run.CauseNoInstances, meaning: "the cluster has no instances"},
-	{starts: []string{"attribute", "location", "memberof", "distinctinstance"}, outcome: run.NoRoom, cause: run.CauseConstraint,
+		outcome: run.Shortage, cause: run.CauseNoInstances, meaning: "the cluster has no instances"},
+	{starts: []string{"attribute", "location", "memberof", "distinctinstance"}, outcome: run.Shortage, cause: run.CauseConstraint,
 		meaning: "no instance has what the task requires", advice: "check its constraints, subnets and required attributes"},
-	{starts: []string{"agent"}, outcome: run.NoRoom, cause: run.CauseNoInstances, meaning: "an instance's agent is disconnected"},
-	{phrases: []string{"reached the limit on the number of"}, outcome: run.NoRoom, cause: run.CauseQuota,
+	{starts: []string{"agent"}, outcome: run.Shortage, cause: run.CauseNoInstances, meaning: "an instance's agent is disconnected"},
+	{phrases: []string{"reached the limit on the number of"}, outcome: run.Shortage, cause: run.CauseQuota,
 		meaning: "the account is at its Fargate quota", advice: "Service Quotas can raise it"},
 	{phrases: []string{"vcpulimitexceeded", "maxspotinstancecountexceeded", "instancelimitexceeded", "networkinterfacelimitexceeded"},
-		outcome: run.NoRoom, cause: run.CauseQuota, meaning: "the account is at an EC2 quota", advice: "Service Quotas can raise it"},
+		outcome: run.Shortage, cause: run.CauseQuota, meaning: "the account is at an EC2 quota", advice: "Service Quotas can raise it"},
 
 	{phrases: []string{"above your limit"}, outcome: run.Refused,
 		meaning: "the task is larger than the account's Fargate quota", advice: "ask for more in Service Quotas or use a smaller size"},
 	{phrases: []string{"taskdefinition is inactive"}, outcome: run.Refused, cause: run.CauseDefinitionInactive, meaning: refused, advice: checkDefinition},
 	{phrases: []string{"unable to describe task definition"}, outcome: run.Refused, cause: run.CauseDefinitionNotFound, meaning: refused, advice: checkDefinition},
 	// Only RunTask says this, and only of a definition that ECS has shown to exist.
-	{phrases: []string{"taskdefinition not found"}, outcome: run.Doubtful, cause: run.CauseDefinitionNotFound, meaning: refused, advice: checkDefinition},
+	{phrases: []string{"taskdefinition not found"}, outcome: run.Retryable, cause: run.CauseDefinitionNotFound, meaning: refused, advice: checkDefinition},
 	{starts: []string{"clusternotfound"}, phrases: []string{"cluster was inactive"}, outcome: run.Refused, cause: run.CauseClusterNotFound,
 		meaning: refused, advice: "check the cluster's name and Region"},
 	{phrases: []string{"task was not found"}, outcome: run.Refused, cause: run.CauseTaskNotFound, meaning: refused},
-	{phrases: []string{"unable to assume the service linked role"}, outcome: run.Busy, cause: run.CauseServiceRole,
+	{phrases: []string{"unable to assume the service linked role"}, outcome: run.RateLimited, cause: run.CauseServiceRole,
 		meaning: "ECS's service-linked role is not ready",
 		advice:  "a new one takes a moment, and `aws iam create-service-linked-role --aws-service-name ecs.amazonaws.com` makes a missing one"},
-	{phrases: []string{"unable to assume the role"}, outcome: run.Doubtful, // a new role takes a while
+	{phrases: []string{"unable to assume the role"}, outcome: run.Retryable, // a new role takes a while
 		meaning: refused, advice: "the role must trust ecs-tasks.amazonaws.com"},
 	{starts: []string{"blocked", "platformunknown", "platformtaskdefinitionincompatibility", "unsupportedfeature"},
 		phrases: []string{
@@ -97,7 +97,7 @@ func match(words string) rule {
 			return r
 		}
 	}
-	return rule{outcome: run.Doubtful, meaning: "ECS did not take the request"}
+	return rule{outcome: run.Retryable, meaning: "ECS did not take the request"}
 }
 
 // explain puts ECS's words, cut to a length that keeps records small, in a sentence.
@@ -121,7 +121,7 @@ func clip(words string) string {
 type Verdict struct {
 	Outcome run.Outcome
 	Cause   run.Cause
-	Words   string
+	Message string
 }
 
 func (r rule) verdict(words string) Verdict { return Verdict{r.outcome, r.cause, r.explain(words)} }

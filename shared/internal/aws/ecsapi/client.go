@@ -39,15 +39,15 @@ func (c *Client) RunTask(ctx context.Context, in *ecs.RunTaskInput) run.Answer {
 	conflict, tokenUsed := errors.AsType[*types.ConflictException](err)
 	switch {
 	case tokenUsed && len(conflict.ResourceIds) > 0:
-		return run.Answer{Outcome: run.GotTask, OfToken: true, Task: run.Task{ARN: conflict.ResourceIds[0]}}
+		return run.Answer{Outcome: run.GotTask, CoversToken: true, Task: run.Task{ARN: conflict.ResourceIds[0]}}
 	case err != nil:
 		verdict := Classify(err)
-		return run.Answer{Outcome: verdict.Outcome, Cause: verdict.Cause, OfToken: tokenUsed, Words: verdict.Words}
+		return run.Answer{Outcome: verdict.Outcome, Cause: verdict.Cause, CoversToken: tokenUsed, Message: verdict.Message}
 	case len(out.Tasks) > 0:
-		return run.Answer{Outcome: run.GotTask, OfToken: true, Task: c.observe(&out.Tasks[0])}
+		return run.Answer{Outcome: run.GotTask, CoversToken: true, Task: c.observe(&out.Tasks[0])}
 	}
 	verdict := classifyFailures(out.Failures)
-	return run.Answer{Outcome: verdict.Outcome, Cause: verdict.Cause, OfToken: true, Words: verdict.Words}
+	return run.Answer{Outcome: verdict.Outcome, Cause: verdict.Cause, CoversToken: true, Message: verdict.Message}
 }
 
 func (c *Client) observe(task *types.Task) run.Task {
@@ -88,7 +88,7 @@ func (c *Client) Stop(ctx context.Context, cluster, arn, reason string) (*run.Ta
 		// IAM lets the stack stop tasks by their tag, and a task that ECS has
 		// forgotten, or was told to stop before, has no tags.
 		known, describeErr := c.Describe(ctx, cluster, []string{arn})
-		if task, exists := known[arn]; exists && task.Halting {
+		if task, exists := known[arn]; exists && task.StopRequested {
 			return &task, nil
 		} else if !exists && describeErr == nil {
 			return nil, nil

@@ -37,9 +37,9 @@ func TestATaskEvent(t *testing.T) {
 	}
 	got, ours := state.Observation("ecsq")
 	want := run.Task{
-		ARN: state.TaskARN, Launch: launch, Version: 5, Status: "STOPPED", Placed: true, Halting: true, Address: "10.0.1.5", StartedAt: run.At(eventTime),
+		ARN: state.TaskARN, Launch: launch, Version: 5, Status: "STOPPED", Placed: true, StopRequested: true, Address: "10.0.1.5", StartedAt: run.At(eventTime),
 		Stop: &run.Stop{
-			Cause: run.Exited, Words: "Essential container in task exited",
+			Cause: run.Exited, Message: "Essential container in task exited",
 			Containers: []run.Container{{Name: "aws-guardduty-agent-x"}, {Name: "app", ExitCode: new(0)}},
 		},
 	}

@@ -44,7 +44,7 @@ func (t *TaskState) stop() *run.Stop {
 			c.ExitCode, anyUnstarted = nil, true // it is not the program's
 		}
 		stop.Containers = append(stop.Containers, run.Container{
-			Name: c.Name, ExitCode: c.ExitCode, OutOfMemory: mentions(c.Reason, "outofmemory"), Words: clip(c.Reason),
+			Name: c.Name, ExitCode: c.ExitCode, OutOfMemory: mentions(c.Reason, "outofmemory"), Message: clip(c.Reason),
 		})
 		anyExited = anyExited || c.ExitCode != nil
 		if c.Reason != "" && !slices.Contains(said, c.Reason) {
@@ -56,23 +56,23 @@ func (t *TaskState) stop() *run.Stop {
 	plain, shortage := withoutNames(words), match(placement)
 	failedToStart := t.StopCode == "TaskFailedToStart" || unplaced || anyUnstarted || !anyExited && startError.MatchString(plain)
 
-	stop.Words = clip(words)
+	stop.Message = clip(words)
 	switch {
 	case slices.Contains([]string{"SpotInterruption", "TerminationNotice", "InfrastructureHealth", "ServiceSchedulerInitiated"}, t.StopCode),
 		mentions(words, "spot task was interrupted", "host ec2 (instance", "container instance deregistration forced"):
 		stop.Cause = run.Evicted
 	case t.StopCode == "UserInitiated" && strings.HasPrefix(words, stopPrefix):
-		stop.Cause = run.Recalled
+		stop.Cause = run.StoppedByUs
 	case t.StopCode == "UserInitiated":
-		stop.Cause = run.Halted
+		stop.Cause = run.StoppedByOther
 	case !failedToStart:
 		stop.Cause = run.Exited
-	case shortage.outcome == run.NoRoom:
-		stop.Cause, stop.Shortage, stop.Words = run.NeverPlaced, shortage.cause, shortage.explain(words)
+	case shortage.outcome == run.Shortage:
+		stop.Cause, stop.Shortage, stop.Message = run.NeverPlaced, shortage.cause, shortage.explain(words)
 	case hopelessStart.MatchString(plain) && !passingFault.MatchString(plain):
-		stop.Cause = run.HopelessStart
+		stop.Cause = run.PermanentStart
 	default:
-		stop.Cause = run.FlakyStart
+		stop.Cause = run.RetryableStart
 	}
 	return stop
 }

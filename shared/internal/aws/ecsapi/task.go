@@ -127,8 +127,8 @@ func (t *TaskState) Observation(stack string) (run.Task, bool) {
 	launch, ours := run.ParseToken(stack, t.StartedBy)
 	task := run.Task{
 		ARN: t.TaskARN, Launch: launch, Version: t.Version, Status: t.LastStatus,
-		Placed:  t.LastStatus != "PROVISIONING" && t.DesiredStatus != "STOPPED" || t.ContainerInstanceARN != "" || t.Fargate(),
-		Halting: t.DesiredStatus == "STOPPED", Address: t.address(), StartedAt: run.At(t.StartedAt),
+		Placed:        t.LastStatus != "PROVISIONING" && t.DesiredStatus != "STOPPED" || t.ContainerInstanceARN != "" || t.Fargate(),
+		StopRequested: t.DesiredStatus == "STOPPED", Address: t.address(), StartedAt: run.At(t.StartedAt),
 	}
 	if task.Status == "DELETED" { // what DescribeTasks may call a stopped task
 		task.Status = "STOPPED"

@@ -21,9 +21,9 @@ func shardOf(key run.Key) string { return strconv.Itoa(int(key[0]) % shards) }
 
 // Unfinished is the due index's entry for a run with something left to do.
 type Unfinished struct {
-	Key    run.Key
-	DueAt  run.Instant
-	Census run.Census
+	Key   run.Key
+	DueAt run.Instant
+	Gauge run.Gauge
 }
 
 // Unfinished returns about limit entries at most, those due soonest, in order.
@@ -39,7 +39,7 @@ func (s *Store) Unfinished(ctx context.Context, limit int) ([]Unfinished, error)
 			ExpressionAttributeValues: item{":shard": text(strconv.Itoa(shard))},
 		}, func(i item) bool {
 			entry := Unfinished{Key: run.Key(i.text("pk")), DueAt: i.instant("dueAt")}
-			_ = json.Unmarshal([]byte(i.text("census")), &entry.Census) // unreadable, it counts as nothing
+			_ = json.Unmarshal([]byte(i.text("census")), &entry.Gauge) // unreadable, it counts as nothing
 			found[shard] = append(found[shard], entry)
 			return len(found[shard]) < limit/shards
 		})
@@ -116,15 +116,15 @@ func (s *Store) refill(ctx context.Context, c *shardCursor) error {
 	return nil
 }
 
-// Standing is a run's entry in the line index.
-type Standing struct {
-	Key   run.Key
-	Place string
+// QueueEntry is a run's entry in the line index.
+type QueueEntry struct {
+	Key     run.Key
+	SortKey string
 }
 
-// InLine returns the first n runs of a line that stand behind one, or from its
+// QueueEntries returns the first n runs of a line that stand behind one, or from its
 // head if that is the zero Standing. The index may lag.
-func (s *Store) InLine(ctx context.Context, line run.LineID, behind Standing, n int) ([]Standing, error) {
+func (s *Store) QueueEntries(ctx context.Context, line run.QueueID, behind QueueEntry, n int) ([]QueueEntry, error) {
 	in := &dynamodb.QueryInput{
 		IndexName: aws.String("line"), Limit: aws.Int32(int32(n)),
 		KeyConditionExpression:    aws.String("#line = :line"),
@@ -133,11 +133,11 @@ func (s *Store) InLine(ctx context.Context, line run.LineID, behind Standing, n 
 	}
 	if behind.Key != "" {
 		in.ExclusiveStartKey = keyOf(string(behind.Key), stateSK)
-		in.ExclusiveStartKey["line"], in.ExclusiveStartKey["place"] = text(string(line)), text(behind.Place)
+		in.ExclusiveStartKey["line"], in.ExclusiveStartKey["place"] = text(string(line)), text(behind.SortKey)
 	}
-	var found []Standing
+	var found []QueueEntry
 	err := s.query(ctx, in, func(i item) bool {
-		found = append(found, Standing{Key: run.Key(i.text("pk")), Place: i.text("place")})
+		found = append(found, QueueEntry{Key: run.Key(i.text("pk")), SortKey: i.text("place")})
 		return len(found) < n
 	})
 	return found, err

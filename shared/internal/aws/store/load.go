@@ -39,8 +39,8 @@ func Blank(id string) *Record {
 	return &Record{Key: run.KeyOf(id), Run: &run.Run{ID: id}, Plan: &run.Plan{}}
 }
 
-// Succeed returns an unsaved record that takes the place of this one.
-func (r *Record) Succeed(next *run.Run, plan *run.Plan) *Record {
+// Replace returns an unsaved record that takes the place of this one.
+func (r *Record) Replace(next *run.Run, plan *run.Plan) *Record {
 	return &Record{Key: r.Key, Run: next, Plan: plan, stored: r.stored}
 }
 

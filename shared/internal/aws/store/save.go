@@ -34,8 +34,8 @@ func (s *Store) Save(ctx context.Context, record *Record, next *run.Run) error {
 	if record.stored != nil {
 		put.ConditionExpression, put.ExpressionAttributeValues = aws.String("rev = :rev"), item{":rev": number(record.stored.Version)}
 	}
-	taken, others := s.companions(record, next)
-	err = s.patiently(ctx, func() error {
+	taken, others := s.transactionWrites(record, next)
+	err = s.retryConflicts(ctx, func() error {
 		if len(others) == 0 {
 			return s.putState(ctx, put)
 		}
@@ -58,11 +58,11 @@ func stateItem(record *Record, r *run.Run) (item, error) {
 		i["shard"], i["submittedAt"] = text(shardOf(record.Key)), number(r.SubmittedAt)
 	}
 	if r.DueAt != 0 {
-		census, _ := json.Marshal(r.Census(record.Plan))
+		census, _ := json.Marshal(r.Gauge(record.Plan))
 		i["dueAt"], i["census"] = number(r.DueAt), text(string(census))
 	}
-	if r.Line != "" {
-		i["line"], i["place"] = text(string(r.Line)), text(r.Place(record.Plan))
+	if r.Queue != "" {
+		i["line"], i["place"] = text(string(r.Queue)), text(r.SortKey(record.Plan))
 	}
 	if expires := r.ExpiresAt(); expires != 0 {
 		i["expires"] = expiry(expires)
@@ -85,19 +85,19 @@ func (s *Store) putState(ctx context.Context, put *types.Put) error {
 	return writeError(put.Item, err)
 }
 
-// companions returns the writes that must succeed or fail with the state's.
+// transactionWrites returns the writes that must succeed or fail with the state's.
 // They begin with one for each of the gates taken.
-func (s *Store) companions(record *Record, next *run.Run) (taken []run.Gate, writes []types.TransactWriteItem) {
+func (s *Store) transactionWrites(record *Record, next *run.Run) (taken []run.Semaphore, writes []types.TransactWriteItem) {
 	before := record.Stored()
 	for _, kind := range next.Holds {
 		if !slices.Contains(before.Holds, kind) {
-			taken = append(taken, record.Plan.Gate(kind))
-			writes = append(writes, s.takeGate(record.Plan.Gate(kind), next.ID))
+			taken = append(taken, record.Plan.Semaphore(kind))
+			writes = append(writes, s.acquire(record.Plan.Semaphore(kind), next.ID))
 		}
 	}
 	for _, kind := range before.Holds {
 		if !slices.Contains(next.Holds, kind) {
-			writes = append(writes, s.freeGate(record.Plan.Gate(kind)))
+			writes = append(writes, s.release(record.Plan.Semaphore(kind)))
 		}
 	}
 	if delta := run.TallyOf(next.Status).Plus(run.TallyOf(before.Status), -1); next.Member != nil && delta != (run.Tally{}) {
@@ -122,7 +122,7 @@ func tallyKey(parent run.Key, nonce string, shard int) item {
 }
 
 // transact expects the state's write first, then those that take the gates.
-func (s *Store) transact(ctx context.Context, writes []types.TransactWriteItem, taken []run.Gate) error {
+func (s *Store) transact(ctx context.Context, writes []types.TransactWriteItem, taken []run.Semaphore) error {
 	_, err := s.db.TransactWriteItems(ctx, &dynamodb.TransactWriteItemsInput{
 		TransactItems: writes, ClientRequestToken: aws.String(run.NewNonce(s.random) + run.NewNonce(s.random)),
 	})
@@ -135,7 +135,7 @@ func (s *Store) transact(ctx context.Context, writes []types.TransactWriteItem, 
 		case code == "ConditionalCheckFailed" && i == 0:
 			return ErrChanged
 		case code == "ConditionalCheckFailed":
-			return &GateClosedError{Gate: taken[i-1]}
+			return &SemaphoreFullError{Semaphore: taken[i-1]}
 		case code == "TransactionConflict", code == "ThrottlingError":
 			return errContended
 		}

@@ -155,8 +155,8 @@ func writeError(key item, err error) error {
 	return fmt.Errorf("writing %s: %w", key.text("pk"), err)
 }
 
-// patiently repeats a write that met a transaction, which the SDK does not.
-func (s *Store) patiently(ctx context.Context, write func() error) error {
+// retryConflicts repeats a write that met a transaction, which the SDK does not.
+func (s *Store) retryConflicts(ctx context.Context, write func() error) error {
 	const tries, firstPause, longestPause = 12, 20 * time.Millisecond, 500 * time.Millisecond
 	for try := 1; ; try++ {
 		err := write()

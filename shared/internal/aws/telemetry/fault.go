@@ -14,8 +14,8 @@ type runError struct {
 func (e runError) Error() string { return fmt.Sprintf("run %q: %v", e.id, e.err) }
 func (e runError) Unwrap() error { return e.err }
 
-// About ties an error to a run, so that it shows in that run's history.
-func About(id string, err error) error {
+// WithRunID ties an error to a run, so that it shows in that run's history.
+func WithRunID(id string, err error) error {
 	if err == nil {
 		return nil
 	}

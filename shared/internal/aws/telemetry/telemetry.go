@@ -40,7 +40,7 @@ func (l *Log) Decision(r *run.Run, note run.Note) {
 	}
 	for _, a := range []slog.Attr{
 		slog.String("status", string(r.Status)), slog.String("reason", string(reason)), slog.String("cause", string(r.Cause)),
-		slog.String("task", note.Task), slog.String("detail", note.Words),
+		slog.String("task", note.Task), slog.String("detail", note.Message),
 	} {
 		if a.Value.String() != "" {
 			attrs = append(attrs, a)

@@ -19,8 +19,8 @@ import (
 // Wake names one of a run, a line, or a scope with room. Wakes in flight outlive
 // a deployment, so a field may be added but never renamed.
 type Wake struct {
-	Run  run.Key    `json:"run,omitempty"`
-	Line run.LineID `json:"line,omitempty"`
+	Run   run.Key     `json:"run,omitempty"`
+	Queue run.QueueID `json:"line,omitempty"`
 	// Flowing is set when the line was launching freely until time ran out.
 	Flowing bool `json:"flowing,omitempty"`
 	// Scope is a cluster in which Room has come free, or a gate that has opened.

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"ecsq/shared/internal/local/localecs"
 	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/local/localecs"
 )
 
 func fullCluster(s *stage) error {

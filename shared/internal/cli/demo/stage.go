@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"ecsq/shared/internal/local/localaws"
-	"ecsq/shared/internal/local/localevents"
 	"ecsq/shared/internal/aws/platform"
 	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/local/localaws"
+	"ecsq/shared/internal/local/localevents"
 	"ecsq/shared/internal/local/sandbox"
 )
 

@@ -15,10 +15,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
 	"ecsq/shared/internal/aws/ecsapi"
-	"ecsq/shared/internal/operate"
 	"ecsq/shared/internal/core/plan"
-	"ecsq/shared/internal/producer"
 	"ecsq/shared/internal/core/settings"
+	"ecsq/shared/internal/operate"
+	"ecsq/shared/internal/producer"
 )
 
 // overdueAfter is several sweeps, so that one slow or missed sweep is no alarm.

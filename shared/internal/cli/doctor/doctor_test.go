@@ -10,12 +10,12 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ecs"
 	"github.com/google/go-cmp/cmp"
 
+	"ecsq/shared/internal/core/settings"
 	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/local/localecs"
 	"ecsq/shared/internal/local/wire"
 	"ecsq/shared/internal/operate"
 	"ecsq/shared/internal/producer/producertest"
-	"ecsq/shared/internal/core/settings"
 )
 
 // expect takes, in order, a piece of each check that did not pass.

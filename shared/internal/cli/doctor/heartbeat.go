@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/core/run"
 )
 
 const restartSweep = "see that the Finalizer's schedule is enabled and its concurrency is not 0, and read its log"

@@ -32,7 +32,7 @@ func (d *Doctor) CheckRequest(ctx context.Context, req *request.Request) []Check
 		return append(checks, found(Skipped, "capacity", "the stack would refuse the request"))
 	}
 	if err != nil && ecsapi.Classify(err).Cause.DefinitionGone() {
-		return []Check{found(Failed, name, "%s", ecsapi.Classify(err).Words).fix("check the task definition's name and Region, or register it")}
+		return []Check{found(Failed, name, "%s", ecsapi.Classify(err).Message).fix("check the task definition's name and Region, or register it")}
 	}
 	if err != nil {
 		return []Check{unanswered(name, "ecs:DescribeTaskDefinition, ecs:DescribeClusters and ecs:DescribeCapacityProviders", err)}

@@ -44,7 +44,7 @@ func Accept(replaced *Run, plan *Plan, a Arrival, now Instant) *Run {
 	if a.SentAt <= replaced.CancelUntil {
 		r.Ending = &cancelled
 	} else if plan.Name != "" && a.Member == nil && len(plan.Roles) > 0 {
-		r.Holds = []GateKind{NameGate}
+		r.Holds = []SemaphoreKind{NameSemaphore}
 	}
 	return r
 }
@@ -68,15 +68,15 @@ func (a Await) apply(m *machine) {
 
 // Refuse fails a run that cannot be launched at all.
 type Refuse struct {
-	Reason Reason
-	Words  string
+	Reason  Reason
+	Message string
 }
 
 func (f Refuse) apply(m *machine) {
 	if f.Reason == InvalidRequest {
 		m.Ending = nil // an early cancel was meant for a run, and this is none
 	}
-	m.end(failure(f.Reason, f.Words))
+	m.end(failure(f.Reason, f.Message))
 }
 
 var cancelled = Ending{Status: Cancelled, Message: "Cancelled on request."}

@@ -9,8 +9,8 @@ const (
 	// An array keeps up to window members in line, and tops them up when half
 	// have left: over ten seconds' worth at ECS's best launch rate.
 	window = 500
-	// TendEvery is how many members leave the line between looks at their array.
-	TendEvery = 50
+	// ProgressEvery is how many members leave the line between looks at their array.
+	ProgressEvery = 50
 )
 
 // Array is the state of an array's parent. Members are counted by position,
@@ -20,8 +20,8 @@ type Array struct {
 	// are known to be, so that a cancel knows all that may exist.
 	Opened  int `json:"opened,omitempty"`
 	Written int `json:"written,omitempty"`
-	// Swept is how many members a cancel has reached, from the last one down.
-	Swept int `json:"swept,omitempty"`
+	// CancelledUpTo is how many members a cancel has reached, from the last one down.
+	CancelledUpTo int `json:"swept,omitempty"`
 	// Tally is as of the parent's last change.
 	Tally Tally `json:"tally,omitzero"`
 }
@@ -79,21 +79,21 @@ func (p *Plan) PositionOf(index int) (int, bool) {
 	return index, index < p.Count
 }
 
-// Tend records the progress of an array, and opens more of it or ends it.
-type Tend struct {
+// ArrayProgress records the progress of an array, and opens more of it or ends it.
+type ArrayProgress struct {
 	Tally Tally
 	// Written and Swept only ever raise the Array's.
-	Written int
-	Swept   int
+	Written       int
+	CancelledUpTo int
 }
 
-func (t Tend) apply(m *machine) {
+func (t ArrayProgress) apply(m *machine) {
 	a := m.Array
 	if a == nil || m.Status.Final() {
 		return
 	}
 	before, startedAt := *a, m.StartedAt
-	a.Written, a.Swept = max(a.Written, t.Written), max(a.Swept, t.Swept)
+	a.Written, a.CancelledUpTo = max(a.Written, t.Written), max(a.CancelledUpTo, t.CancelledUpTo)
 	left := t.Tally.Active + t.Tally.Ended()
 	if left > 0 && m.StartedAt == 0 && m.Ending == nil {
 		m.StartedAt = m.now

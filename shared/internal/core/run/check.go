@@ -19,8 +19,8 @@ type Check struct {
 	// Missing are the tasks that ECS did not know.
 	Missing []string
 	Pauses  Pauses
-	// LineCause is what ECS last said to the head of the run's line.
-	LineCause string
+	// QueueMessage is what ECS last said to the head of the run's line.
+	QueueMessage string
 }
 
 func (c Check) apply(m *machine) {
@@ -38,8 +38,8 @@ func (c Check) apply(m *machine) {
 	if m.StartedAt == 0 {
 		m.PausedFor = m.pausedUntil(c.Pauses, m.now.Add(pauseRecheck))
 	}
-	if m.ShortSince != 0 && c.Pauses.Stops(cluster) {
-		m.ShortSince = m.now
+	if m.BelowMinSince != 0 && c.Pauses.Stops(cluster) {
+		m.BelowMinSince = m.now
 	}
 	if !m.Slots[0].inDoubt(m.now) {
 		m.applyDeadlines(c)
@@ -55,7 +55,7 @@ func (m *machine) pausedUntil(pauses Pauses, until Instant) time.Duration {
 // inDoubt reports whether the slot's task may have run, or ended, unseen. A
 // deadline could then give the wrong verdict, so it waits for the truth.
 func (s *Slot) inDoubt(now Instant) bool {
-	return s.MissingSince != 0 || s.abandoned(now) || s.Phase == SlotLaunching && s.UnsureAt != 0
+	return s.MissingSince != 0 || s.abandoned(now) || s.Phase == SlotLaunching && s.UnknownAt != 0
 }
 
 func (m *machine) noteMissing(missing []string) {
@@ -73,44 +73,44 @@ func (m *machine) noteMissing(missing []string) {
 
 func (m *machine) applyDeadlines(c Check) {
 	passed := func(deadline Instant) bool { return deadline != 0 && deadline <= m.now }
-	cause := strings.TrimSuffix(uncapitalise(cmp.Or(c.LineCause, m.Message, "its turn never came")), ".")
+	cause := strings.TrimSuffix(uncapitalise(cmp.Or(c.QueueMessage, m.Message, "its turn never came")), ".")
 	switch d := m.deadlines(m.plan); {
 	case passed(d.run):
-		m.end(failure(Timeout, "Still running after its timeout of "+spell(m.plan.Timeout)))
+		m.end(failure(Timeout, "Still running after its timeout of "+formatDuration(m.plan.Timeout)))
 	case passed(d.start):
 		for i := range m.Slots {
 			if slot := &m.Slots[i]; passed(slot.startBy(m.plan)) {
 				slot.Stuck = true
-				m.note(Note{Event: Stuck, Task: slot.TaskARN, Words: m.launchTimeout(slot).Message})
+				m.note(Note{Event: Stuck, Task: slot.TaskARN, Message: m.launchTimeout(slot).Message})
 			}
 		}
 	case passed(d.wait):
-		m.end(failure(WaitTimeout, fmt.Sprintf("Gave up after its maxWait of %s: %s", spell(m.plan.MaxWait), cause)))
-	case passed(d.short) && m.starving(m.plan):
+		m.end(failure(WaitTimeout, fmt.Sprintf("Gave up after its maxWait of %s: %s", formatDuration(m.plan.MaxWait), cause)))
+	case passed(d.belowMin) && m.waitsForWorkers(m.plan):
 		m.end(Ending{Status: Waiting, Message: sentence("Gave its tasks back, since the rest found no room: " + cause)})
-	case passed(d.short):
+	case passed(d.belowMin):
 		roles := m.roles(m.plan)
-		role := roles[slices.IndexFunc(roles, roleSlots.short)]
+		role := roles[slices.IndexFunc(roles, roleSlots.belowMin)]
 		m.end(failure(LaunchTimeout, fmt.Sprintf("Role %q had %d of the %d tasks it needs for longer than its launchTimeout of %s",
-			role.Name, role.count(SlotRunning, SlotDone), role.Min, spell(m.plan.LaunchTimeout))))
+			role.Name, role.count(SlotRunning, SlotDone), role.Min, formatDuration(m.plan.LaunchTimeout))))
 	case passed(d.fallback):
 		m.PausedBefore, m.FellBackAt = m.pausedUntil(c.Pauses, m.now), m.now
 		for passed(m.deadlines(m.plan).fallback) {
 			m.Option++
 		}
-		m.note(Note{Event: FellBack, Words: fmt.Sprintf("Using fallback %d after waiting %s", m.Option, spell(m.plan.FallbackAfter[m.Option-1]))})
+		m.note(Note{Event: FellBack, Message: fmt.Sprintf("Using fallback %d after waiting %s", m.Option, formatDuration(m.plan.FallbackAfter[m.Option-1]))})
 	}
 }
 
 // deadlines are the moments at which a live attempt must change course; those
 // that do not apply are zero.
-type deadlines struct{ wait, fallback, start, short, run Instant }
+type deadlines struct{ wait, fallback, start, belowMin, run Instant }
 
 func (r *Run) deadlines(p *Plan) deadlines {
 	if r.Ending != nil || r.Status.Final() || len(r.Slots) == 0 {
 		return deadlines{}
 	}
-	d := deadlines{short: r.shortUntil(p)}
+	d := deadlines{belowMin: r.belowMinDeadline(p)}
 	for i := range r.Slots {
 		d.start = earliest(d.start, r.Slots[i].startBy(p))
 	}
@@ -120,10 +120,10 @@ func (r *Run) deadlines(p *Plan) deadlines {
 			d.run = r.StartedAt.Add(p.Timeout)
 		}
 	case leader.Phase == SlotStarting:
-	case leader.Phase != SlotRunning || r.starving(p):
-		origin := r.WaitingSince.Add(r.Placed + r.PausedFor)
+	case leader.Phase != SlotRunning || r.waitsForWorkers(p):
+		origin := r.WaitingSince.Add(r.NotWaiting + r.PausedFor)
 		d.wait = origin.Add(p.MaxWait)
-		if r.Option < len(p.FallbackAfter) && r.Aside != LimitGate {
+		if r.Option < len(p.FallbackAfter) && r.BlockedOn != LimitSemaphore {
 			d.fallback = origin.Add(r.AtLimitFor + p.FallbackAfter[r.Option])
 		}
 	}
@@ -140,8 +140,8 @@ func (s *Slot) startBy(p *Plan) Instant {
 
 func (m *machine) launchTimeout(slot *Slot) Ending {
 	return failure(LaunchTimeout, fmt.Sprintf("The task was still %s after its launchTimeout of %s; check its image and its network",
-		slot.TaskStatus, spell(m.plan.LaunchTimeout)))
+		slot.TaskStatus, formatDuration(m.plan.LaunchTimeout)))
 }
 
 // waited returns how long the attempt has been waiting for room.
-func (m *machine) waited() time.Duration { return max(m.now.Since(m.WaitingSince)-m.Placed, 0) }
+func (m *machine) waited() time.Duration { return max(m.now.Since(m.WaitingSince)-m.NotWaiting, 0) }

@@ -77,8 +77,8 @@ func (m *machine) advance() {
 	if m.Reason != NoCapacity {
 		m.Cause = ""
 	}
-	m.releaseGates()
-	m.standInLine()
+	m.releaseSemaphores()
+	m.assignQueue()
 }
 
 func (m *machine) liveStatus() Status {
@@ -107,9 +107,9 @@ func (m *machine) announce(before Status) {
 		}
 	case Stopping:
 		m.Reason, m.Message, m.StoppingSince = "", m.Ending.Message, m.now
-		m.note(Note{Event: TearingDown, Words: m.Message})
+		m.note(Note{Event: TearingDown, Message: m.Message})
 	case Succeeded, Failed, Cancelled:
-		m.note(Note{Event: Ended, Words: m.Message})
+		m.note(Note{Event: Ended, Message: m.Message})
 	case Waiting: // whatever sent it back has said why
 	}
 }
@@ -132,15 +132,15 @@ func (m *machine) conclude() {
 		m.startOver()
 		m.Slots[0].NotBefore = m.now.Add(Backoff(m.GiveBacks+3, maxRetryPause))
 		m.lackCapacity(CauseFull, verdict.Message)
-		m.note(Note{Event: GaveBack, Words: m.Message})
+		m.note(Note{Event: GaveBack, Message: m.Message})
 	case m.mayRetry(verdict):
 		m.startOver()
-		m.WaitingSince, m.Placed, m.Option, m.GiveBacks = m.now, 0, 0, 0
+		m.WaitingSince, m.NotWaiting, m.Option, m.GiveBacks = m.now, 0, 0, 0
 		m.PausedFor, m.PausedBefore, m.FellBackAt, m.AtLimitFor = 0, 0, 0, 0
 		m.pause(0, Backoff(m.Attempt, maxRetryPause))
 		m.wait(Retry, "Attempt "+strconv.Itoa(m.Attempt)+" failed: "+uncapitalise(verdict.Message))
 		m.Attempt++
-		m.note(Note{Event: Retrying, Words: m.Message})
+		m.note(Note{Event: Retrying, Message: m.Message})
 	default:
 		m.Status, m.Reason, m.Message, m.ExitCode = verdict.Status, verdict.Reason, verdict.Message, verdict.ExitCode
 		m.FinishedAt, m.Unpublished = m.now, true
@@ -152,7 +152,7 @@ func (m *machine) conclude() {
 
 func (m *machine) startOver() {
 	m.Slots = make([]Slot, len(m.Slots))
-	m.StartedAt, m.ShortSince, m.Address = 0, 0, ""
+	m.StartedAt, m.BelowMinSince, m.Address = 0, 0, ""
 }
 
 func (m *machine) mayRetry(verdict *Ending) bool {

@@ -12,8 +12,8 @@ const (
 	tokenLife = 55 * time.Minute
 	// visibleAfter is how long a call may take to reach ECS and show its effect.
 	visibleAfter = 5 * time.Minute
-	// maxDoubts is how many tries an answer gets that may or may not heal.
-	maxDoubts = 5
+	// maxRetryableErrors is how many tries an answer gets that may or may not heal.
+	maxRetryableErrors = 5
 )
 
 // Wanted returns the slots that need a new task now, those that a role needs
@@ -95,11 +95,11 @@ func (c Claim) apply(m *machine) {
 		switch {
 		case slices.Contains(repeatable, i):
 			if slot.Holder != "" { // it died without a word, perhaps after its call
-				slot.UnsureAt, slot.Rebuffed = slot.LeaseUntil, false
+				slot.UnknownAt, slot.RetryRejected = slot.LeaseUntil, false
 			}
 		case slices.Contains(wanted, i) && (family == "" || c.Revisions[family] != 0):
 			m.Launches++
-			m.Holds = append(m.Holds, m.GatesAhead(m.plan)...)
+			m.Holds = append(m.Holds, m.SemaphoresNeeded(m.plan)...)
 			slot.vacate()
 			slot.Phase, slot.Launch, slot.IntentAt = SlotLaunching, m.Launches, m.now
 			slot.Option, slot.Revision = m.Option, c.Revisions[family]
@@ -114,7 +114,9 @@ func (c Claim) apply(m *machine) {
 }
 
 // vacate readies a slot for a new launch, keeping only its counts.
-func (s *Slot) vacate() { *s = Slot{Failures: s.Failures, Doubts: s.Doubts, LateMisses: s.LateMisses} }
+func (s *Slot) vacate() {
+	*s = Slot{Failures: s.Failures, RetryableErrors: s.RetryableErrors, LateMisses: s.LateMisses}
+}
 
 // Outcome is the class of an answer to RunTask.
 type Outcome int
@@ -125,12 +127,12 @@ const (
 	Unknown Outcome = iota
 	// GotTask: it has.
 	GotTask
-	// NoRoom: it would, if there were capacity.
-	NoRoom
-	// Busy: it would, if it were asked more slowly.
-	Busy
-	// Doubtful: it would not, for a cause that may heal.
-	Doubtful
+	// Shortage: it would, if there were capacity.
+	Shortage
+	// RateLimited: it would, if it were asked more slowly.
+	RateLimited
+	// Retryable: it would not, for a cause that may heal.
+	Retryable
 	// Refused: it never will.
 	Refused
 )
@@ -139,12 +141,12 @@ const (
 type Answer struct {
 	Launch  Launch
 	Outcome Outcome
-	// OfToken is set when the answer is the one that ECS keeps for the token, and
+	// CoversToken is set when the answer is the one that ECS keeps for the token, and
 	// so speaks for every call made with it. An exception speaks for one call.
-	OfToken bool
-	Cause   Cause
-	Words   string
-	Task    Task
+	CoversToken bool
+	Cause       Cause
+	Message     string
+	Task        Task
 	// MoveTo, if set, is how to launch now that the revision is deregistered.
 	MoveTo *Option
 }
@@ -171,10 +173,10 @@ func (a Answered) apply(m *machine) {
 		slot := m.slotOf(answer.Launch)
 		switch {
 		case slot == nil || slot.Phase != SlotLaunching:
-		case answer.OfToken:
+		case answer.CoversToken:
 			m.miss(answer)
 		case slot.Holder != a.Holder: // whoever took over will hear for itself
-		case answer.Outcome == Unknown || slot.UnsureAt != 0:
+		case answer.Outcome == Unknown || slot.UnknownAt != 0:
 			m.stayUnsettled(slot, answer)
 		default:
 			m.miss(answer)
@@ -194,19 +196,19 @@ func (m *machine) stayUnsettled(slot *Slot, answer Answer) {
 	reason := Throttled
 	switch answer.Outcome {
 	case Unknown:
-		slot.UnsureAt, slot.Rebuffed = m.now, false
-	case Busy:
-	case NoRoom:
-		slot.Rebuffed, reason = true, NoCapacity
+		slot.UnknownAt, slot.RetryRejected = m.now, false
+	case RateLimited:
+	case Shortage:
+		slot.RetryRejected, reason = true, NoCapacity
 	default:
-		slot.Rebuffed, reason = true, Retry
+		slot.RetryRejected, reason = true, Retry
 	}
 	slot.Holder, slot.LeaseUntil = "", 0
 	slot.NotBefore = m.now.Add(min(max(m.now.Since(slot.IntentAt), 2*time.Second), time.Minute))
-	if m.wait(reason, answer.Words); m.Reason == NoCapacity {
+	if m.wait(reason, answer.Message); m.Reason == NoCapacity {
 		m.Cause = answer.Cause
 	}
-	m.note(Note{Event: Unsettled, Words: answer.Words})
+	m.note(Note{Event: Unsettled, Message: answer.Message})
 }
 
 // miss settles a launch that made no task. The next one takes a new number,
@@ -221,23 +223,23 @@ func (m *machine) miss(answer Answer) {
 		return
 	}
 	switch answer.Outcome {
-	case NoRoom:
-		m.lackCapacity(answer.Cause, answer.Words)
-		m.note(Note{Event: Missed, Cause: NoCapacity, Words: answer.Words})
-	case Busy:
-		m.wait(Throttled, answer.Words)
-		m.note(Note{Event: Missed, Cause: Throttled, Words: answer.Words})
-	case Doubtful:
-		if slot.Doubts++; slot.Doubts >= maxDoubts {
-			m.giveUpOn(i, failure(LaunchRefused, fmt.Sprintf("After %d tries, %s", maxDoubts, answer.Words)))
+	case Shortage:
+		m.lackCapacity(answer.Cause, answer.Message)
+		m.note(Note{Event: Missed, Cause: NoCapacity, Message: answer.Message})
+	case RateLimited:
+		m.wait(Throttled, answer.Message)
+		m.note(Note{Event: Missed, Cause: Throttled, Message: answer.Message})
+	case Retryable:
+		if slot.RetryableErrors++; slot.RetryableErrors >= maxRetryableErrors {
+			m.giveUpOn(i, failure(LaunchRefused, fmt.Sprintf("After %d tries, %s", maxRetryableErrors, answer.Message)))
 			return
 		}
 		// The pause takes it out of its line, where it would block the rest.
-		m.pause(i, Backoff(slot.Doubts, maxRetryPause))
-		m.wait(Retry, answer.Words)
-		m.note(Note{Event: Missed, Cause: Retry, Words: answer.Words})
+		m.pause(i, Backoff(slot.RetryableErrors, maxRetryPause))
+		m.wait(Retry, answer.Message)
+		m.note(Note{Event: Missed, Cause: Retry, Message: answer.Message})
 	default:
-		m.giveUpOn(i, failure(LaunchRefused, answer.Words))
+		m.giveUpOn(i, failure(LaunchRefused, answer.Message))
 	}
 }
 
@@ -252,16 +254,16 @@ func (m *machine) lackCapacity(cause Cause, words string) {
 func (m *machine) pause(slot int, d time.Duration) {
 	m.Slots[slot].NotBefore = m.now.Add(d)
 	if slot == 0 {
-		m.Placed += d
+		m.NotWaiting += d
 	}
 }
 
-// Doubt is a Doubtful answer to something that comes before the run's launch.
-type Doubt struct{ Words string }
+// RetryableError is a Doubtful answer to something that comes before the run's launch.
+type RetryableError struct{ Message string }
 
-func (d Doubt) apply(m *machine) {
+func (d RetryableError) apply(m *machine) {
 	if wanted := m.Wanted(m.plan, m.now); len(wanted) > 0 {
-		m.miss(Answer{Launch: Launch{Slot: wanted[0]}, Outcome: Doubtful, Words: d.Words})
+		m.miss(Answer{Launch: Launch{Slot: wanted[0]}, Outcome: Retryable, Message: d.Message})
 	}
 }
 
@@ -270,7 +272,7 @@ func (d Doubt) apply(m *machine) {
 func (r *Run) Searchable(now Instant) []int {
 	var slots []int
 	for i, s := range r.Slots {
-		rebuffed := s.Rebuffed && s.Holder == "" && now.Since(s.UnsureAt) >= visibleAfter
+		rebuffed := s.RetryRejected && s.Holder == "" && now.Since(s.UnknownAt) >= visibleAfter
 		if s.abandoned(now) && (rebuffed || now.Since(s.IntentAt) >= tokenLife) {
 			slots = append(slots, i)
 		}
@@ -281,9 +283,9 @@ func (r *Run) Searchable(now Instant) []int {
 // NotFound records that a search of ECS showed no task for a launch.
 type NotFound struct {
 	Launch Launch
-	// UnsureAt is the slot's when the search began. If it has moved since, the
+	// UnknownAt is the slot's when the search began. If it has moved since, the
 	// search was too early for that call.
-	UnsureAt Instant
+	UnknownAt Instant
 	// Thorough is set if every stopped task that could be it was looked at.
 	Thorough bool
 }
@@ -291,7 +293,7 @@ type NotFound struct {
 func (n NotFound) apply(m *machine) {
 	slot := m.slotOf(n.Launch)
 	switch {
-	case slot == nil || slot.UnsureAt != n.UnsureAt || !slices.Contains(m.Searchable(m.now), n.Launch.Slot):
+	case slot == nil || slot.UnknownAt != n.UnknownAt || !slices.Contains(m.Searchable(m.now), n.Launch.Slot):
 	case m.now.Since(slot.IntentAt) >= tokenLife:
 		m.lose(n.Launch.Slot, "RunTask never gave a clear answer and ECS shows no task for it")
 	case n.Thorough:

@@ -34,8 +34,8 @@ func drawTask(t *rapid.T, launches []Launch) Task {
 		Status: rapid.SampledFrom([]string{"", "PENDING", "RUNNING", "RUNNING", "STOPPED"}).Draw(t, "status"),
 	}
 	if task.Status == "STOPPED" {
-		task.Halting, task.Stop = true, &Stop{
-			Cause:      StopCause(rapid.IntRange(0, int(Halted)).Draw(t, "cause")),
+		task.StopRequested, task.Stop = true, &Stop{
+			Cause:      StopCause(rapid.IntRange(0, int(StoppedByOther)).Draw(t, "cause")),
 			Containers: []Container{{Name: "app", ExitCode: rapid.Ptr(rapid.IntRange(0, 1), true).Draw(t, "exitCode")}},
 		}
 	}
@@ -52,7 +52,7 @@ func drawInput(t *rapid.T, r *Run, plan *Plan, launches []Launch, now Instant) I
 	case kind < 14:
 		task := drawTask(t, launches)
 		outcome := Outcome(rapid.IntRange(0, int(Refused)).Draw(t, "outcome"))
-		return Answered{Holder: "h", Answers: []Answer{{Launch: task.Launch, Outcome: outcome, Task: task, Words: "words"}}}
+		return Answered{Holder: "h", Answers: []Answer{{Launch: task.Launch, Outcome: outcome, Task: task, Message: "words"}}}
 	case kind < 24:
 		return Observe{Tasks: []Task{drawTask(t, launches)}}
 	case kind < 26:
@@ -65,7 +65,7 @@ func TestWhateverHappensTheRecordStaysSound(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		plan, now := drawPlan(t), Instant(1e12)
 		r := Accept(&Run{}, plan, Arrival{ID: "a", Nonce: "n", SentAt: now}, now)
-		r = Decide(r, plan, QueueBehindOthers, now).Run
+		r = Decide(r, plan, EnqueueBehindOthers, now).Run
 		var launches []Launch
 		cancelledIn := 0
 		for range 60 {
@@ -108,10 +108,10 @@ func checkStep(t *rapid.T, before, after *Run, plan *Plan) {
 		"it survives storage":             json.Unmarshal(stored, &reread) == nil && reflect.DeepEqual(&reread, after),
 		"a final status stays":            !before.Status.Final() || before.Status == after.Status && before.Reason == after.Reason,
 		"a final run has no task":         !final || !after.anyLive(),
-		"a final run holds nothing":       !final || len(after.Holds) == 0 && after.Line == "",
-		"a live run holds its name":       final || slices.Contains(after.Holds, NameGate),
-		"a task needs a limit slot":       !after.anyLive() || slices.Contains(after.Holds, LimitGate),
-		"it is due or done":               (after.DueAt == 0) == (final && !after.Owes()),
+		"a final run holds nothing":       !final || len(after.Holds) == 0 && after.Queue == "",
+		"a live run holds its name":       final || slices.Contains(after.Holds, NameSemaphore),
+		"a task needs a limit slot":       !after.anyLive() || slices.Contains(after.Holds, LimitSemaphore),
+		"it is due or done":               (after.DueAt == 0) == (final && !after.NeedsCleanup()),
 		"success is exit code 0":          after.Status != Succeeded || after.ExitCode != nil && *after.ExitCode == 0,
 		"waiting and failing have causes": (after.Reason != "") == (after.Status == Waiting || after.Status == Failed),
 		"an open launch keeps its token":  !unsettled || before.Slots[0].Launch == after.Slots[0].Launch,

@@ -48,7 +48,7 @@ func (m *machine) moveTo(slot, option int, to Option) {
 	}
 	m.Moves = append(m.Moves, move)
 	m.plan = m.plan.For(m.Run)
-	m.note(Note{Event: Moved, Words: move.explain()})
+	m.note(Note{Event: Moved, Message: move.explain()})
 }
 
 func (move Move) explain() string {

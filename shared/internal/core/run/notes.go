@@ -32,9 +32,9 @@ const (
 
 // Note is one decision, as it is logged.
 type Note struct {
-	Event Event
-	Words string
-	Task  string
+	Event   Event
+	Message string
+	Task    string
 	// Cause is set for Missed, and Waited for Placed. Late marks a miss that
 	// showed only after RunTask had made a task.
 	Late   bool
@@ -43,7 +43,7 @@ type Note struct {
 }
 
 func (m *machine) note(n Note) {
-	n.Words = sentence(n.Words)
+	n.Message = sentence(n.Message)
 	m.notes = append(m.notes, n)
 }
 

@@ -11,11 +11,11 @@ type Task struct {
 	// Version orders what is said of one task.
 	Version int64
 	// Status is ECS's lastStatus; empty when only the ARN is known.
-	Status    string
-	Placed    bool
-	Halting   bool
-	Address   string
-	StartedAt Instant
+	Status        string
+	Placed        bool
+	StopRequested bool
+	Address       string
+	StartedAt     Instant
 	// Stop is set once the task has stopped.
 	Stop *Stop
 }
@@ -29,16 +29,16 @@ const (
 	Exited StopCause = iota
 	// NeverPlaced: RunTask took it, and then no instance or address could be had.
 	NeverPlaced
-	// FlakyStart: it could not start, but another might.
-	FlakyStart
-	// HopelessStart: it could not start, and no other will.
-	HopelessStart
+	// RetryableStart: it could not start, but another might.
+	RetryableStart
+	// PermanentStart: it could not start, and no other will.
+	PermanentStart
 	// Evicted: Spot or the loss of its host took it.
 	Evicted
-	// Recalled: ecsq called StopTask.
-	Recalled
-	// Halted: somebody else did.
-	Halted
+	// StoppedByUs: ecsq called StopTask.
+	StoppedByUs
+	// StoppedByOther: somebody else did.
+	StoppedByOther
 )
 
 // Stop is how a task ended.
@@ -46,7 +46,7 @@ type Stop struct {
 	Cause StopCause
 	// Shortage is set for NeverPlaced.
 	Shortage   Cause
-	Words      string
+	Message    string
 	Containers []Container
 }
 
@@ -55,7 +55,7 @@ type Container struct {
 	Name        string
 	ExitCode    *int
 	OutOfMemory bool
-	Words       string
+	Message     string
 }
 
 // Observe records what ECS said of tasks. It may be said twice, late, out of
@@ -77,7 +77,7 @@ func (m *machine) observe(task Task) {
 		m.adopt(slot, task)
 	}
 	if slot == nil || slot.TaskARN != task.ARN {
-		if !task.Halting && task.Stop == nil {
+		if !task.StopRequested && task.Stop == nil {
 			m.strays = append(m.strays, task.ARN)
 		}
 		return
@@ -85,7 +85,7 @@ func (m *machine) observe(task Task) {
 	if !slot.hasTask() || task.Status == "" {
 		return
 	}
-	slot.MissingSince, slot.Halting = 0, slot.Halting || task.Halting
+	slot.MissingSince, slot.StopRequested = 0, slot.StopRequested || task.StopRequested
 	if task.Stop == nil && task.Version < slot.TaskVersion {
 		return
 	}
@@ -138,7 +138,7 @@ func (r *Run) withdrawn(slot *Slot) bool {
 func (r *Run) ToStop() []string {
 	var tasks []string
 	for _, slot := range r.Slots {
-		if slot.hasTask() && !slot.Halting && (r.Ending != nil || r.withdrawn(&slot)) {
+		if slot.hasTask() && !slot.StopRequested && (r.Ending != nil || r.withdrawn(&slot)) {
 			tasks = append(tasks, slot.TaskARN)
 		}
 	}
@@ -174,12 +174,12 @@ func (m *machine) stopped(task Task, stuck Ending) {
 		if i == 0 && ran && stop.Cause == Exited && (verdict.Status == Succeeded || m.Ending.Status != Cancelled) {
 			m.Ending = &verdict
 		}
-	case !ran && stop.Cause == Recalled && slot.Stuck:
-		if m.ShortSince != 0 {
-			m.ShortSince = m.now // the next task gets a whole launchTimeout too
+	case !ran && stop.Cause == StoppedByUs && slot.Stuck:
+		if m.BelowMinSince != 0 {
+			m.BelowMinSince = m.now // the next task gets a whole launchTimeout too
 		}
 		m.replace(i, stuck)
-	case !ran && stop.Cause == Recalled:
+	case !ran && stop.Cause == StoppedByUs:
 		slot.vacate()
 		m.lackCapacity(CauseFull, "Its capacity provider found no room in time, so it is trying its fallback")
 	case !ran && stop.Cause == NeverPlaced:
@@ -188,22 +188,22 @@ func (m *machine) stopped(task Task, stuck Ending) {
 		notBefore := slot.IntentAt.Add(Backoff(slot.LateMisses+1, maxRetryPause))
 		slot.vacate()
 		slot.LateMisses, slot.NotBefore = slot.LateMisses+1, notBefore
-		m.lackCapacity(stop.Shortage, stop.Words)
-		m.note(Note{Event: Missed, Cause: NoCapacity, Late: true, Words: stop.Words})
+		m.lackCapacity(stop.Shortage, stop.Message)
+		m.note(Note{Event: Missed, Cause: NoCapacity, Late: true, Message: stop.Message})
 	case !ran && stop.Cause == Exited:
 		m.replace(i, verdict)
-	case !ran && (stop.Cause == FlakyStart || stop.Cause == Evicted):
-		m.replace(i, failure(StartFailed, "The task could not start: "+stop.Words))
+	case !ran && (stop.Cause == RetryableStart || stop.Cause == Evicted):
+		m.replace(i, failure(StartFailed, "The task could not start: "+stop.Message))
 	case verdict.Status == Succeeded:
 		slot.Phase = SlotDone
 		if i == 0 {
 			m.end(verdict)
 		}
-	case i == 0 || stop.Cause == HopelessStart:
+	case i == 0 || stop.Cause == PermanentStart:
 		m.giveUpOn(i, verdict)
-	case stop.Cause == Evicted || stop.Cause == Recalled:
+	case stop.Cause == Evicted || stop.Cause == StoppedByUs:
 		slot.vacate()
-		m.note(Note{Event: Replacing, Task: task.ARN, Words: verdict.Message})
+		m.note(Note{Event: Replacing, Task: task.ARN, Message: verdict.Message})
 	default:
 		m.replace(i, verdict)
 	}
@@ -217,9 +217,9 @@ func (m *machine) replace(i int, verdict Ending) {
 		return
 	}
 	if i == 0 && slot.PlacedAt != 0 {
-		m.Placed += m.now.Since(slot.PlacedAt)
+		m.NotWaiting += m.now.Since(slot.PlacedAt)
 	}
-	m.note(Note{Event: Replacing, Task: slot.TaskARN, Words: verdict.Message})
+	m.note(Note{Event: Replacing, Task: slot.TaskARN, Message: verdict.Message})
 	slot.vacate()
 	slot.Failures++
 	m.pause(i, Backoff(slot.Failures, maxRetryPause))
@@ -248,7 +248,7 @@ func (m *machine) lose(i int, words string) {
 	switch {
 	case m.Ending != nil:
 		slot.Phase = SlotDone
-		if i == 0 && !slot.Halting && m.Ending.Status != Cancelled {
+		if i == 0 && !slot.StopRequested && m.Ending.Status != Cancelled {
 			m.Ending = &verdict // nothing shows that our stop is what ended it
 		}
 	case i == 0:

@@ -105,8 +105,8 @@ func (r *Run) Counts(p *Plan, t Tally) *Counts {
 	return counts
 }
 
-// Census is what the sweep counts a live run as, read from an index.
-type Census struct {
+// Gauge is what the sweep counts a live run as, read from an index.
+type Gauge struct {
 	// Waiting and Active are numbers of runs. An array counts as the members
 	// that it has yet to open.
 	Waiting int     `json:"w,omitempty"`
@@ -116,12 +116,12 @@ type Census struct {
 	Cluster string `json:"c,omitempty"`
 }
 
-// Census returns what the run counts as.
-func (r *Run) Census(p *Plan) Census {
+// Gauge returns what the run counts as.
+func (r *Run) Gauge(p *Plan) Gauge {
 	if r.Status == "" || r.Status.Final() {
-		return Census{}
+		return Gauge{}
 	}
-	census := Census{}
+	census := Gauge{}
 	if r.Cluster == nil {
 		census.Cluster = r.ClusterName(p)
 	}
@@ -129,7 +129,7 @@ func (r *Run) Census(p *Plan) Census {
 	case r.Array != nil && r.Ending == nil:
 		census.Waiting = p.Count - r.Array.Opened
 	case r.Array != nil:
-	case r.Status == Waiting || r.Status == Starting && r.starving(p):
+	case r.Status == Waiting || r.Status == Starting && r.waitsForWorkers(p):
 		census.Waiting, census.Since = 1, r.WaitingSince
 	default:
 		census.Active = 1

@@ -37,14 +37,14 @@ func (r roleSlots) count(phases ...Phase) int {
 	return n
 }
 
-// short reports whether the role is below min. A worker that exited 0 has
+// belowMin reports whether the role is below min. A worker that exited 0 has
 // done its part and still counts.
-func (r roleSlots) short() bool { return r.count(SlotRunning, SlotDone) < r.Min }
+func (r roleSlots) belowMin() bool { return r.count(SlotRunning, SlotDone) < r.Min }
 
-// starved reports whether the role is below min for want of room, rather than
+// lacksCapacity reports whether the role is below min for want of room, rather than
 // because its tasks are slow to start or keep failing.
-func (r roleSlots) starved() bool {
-	failing := slices.ContainsFunc(r.slots, func(s Slot) bool { return s.Phase == SlotIdle && s.NotBefore != 0 && s.Failures+s.Doubts > 0 })
+func (r roleSlots) lacksCapacity() bool {
+	failing := slices.ContainsFunc(r.slots, func(s Slot) bool { return s.Phase == SlotIdle && s.NotBefore != 0 && s.Failures+s.RetryableErrors > 0 })
 	return !failing && r.count(SlotStarting, SlotRunning, SlotDone) < r.Min
 }
 
@@ -53,32 +53,32 @@ func (r roleSlots) starved() bool {
 func (m *machine) assemble() {
 	switch {
 	case m.Slots[0].Phase != SlotRunning:
-	case !slices.ContainsFunc(m.roles(m.plan), roleSlots.short):
-		m.ShortSince = 0
+	case !slices.ContainsFunc(m.roles(m.plan), roleSlots.belowMin):
+		m.BelowMinSince = 0
 		if m.StartedAt == 0 {
 			m.StartedAt = m.now
 		}
-	case m.ShortSince == 0:
-		m.ShortSince = m.now
+	case m.BelowMinSince == 0:
+		m.BelowMinSince = m.now
 	}
 }
 
-// starving reports whether the run is still assembling and lacks only room.
-func (r *Run) starving(p *Plan) bool {
-	return r.ShortSince != 0 && r.StartedAt == 0 && slices.ContainsFunc(r.roles(p), roleSlots.starved)
+// waitsForWorkers reports whether the run is still assembling and lacks only room.
+func (r *Run) waitsForWorkers(p *Plan) bool {
+	return r.BelowMinSince != 0 && r.StartedAt == 0 && slices.ContainsFunc(r.roles(p), roleSlots.lacksCapacity)
 }
 
-// shortUntil returns when a role has been below min for too long.
-func (r *Run) shortUntil(p *Plan) Instant {
-	if r.ShortSince == 0 {
+// belowMinDeadline returns when a role has been below min for too long.
+func (r *Run) belowMinDeadline(p *Plan) Instant {
+	if r.BelowMinSince == 0 {
 		return 0
 	}
 	scalingOut := slices.ContainsFunc(r.Slots, func(s Slot) bool { return s.Phase == SlotUnplaced })
-	switch starving := r.starving(p); {
+	switch starving := r.waitsForWorkers(p); {
 	case starving && !scalingOut:
-		return r.ShortSince.Add(min(p.LaunchTimeout, giveBackAfter))
+		return r.BelowMinSince.Add(min(p.LaunchTimeout, giveBackAfter))
 	case !starving && slices.ContainsFunc(r.Slots, func(s Slot) bool { return s.Phase == SlotStarting }):
 		return 0 // that task has a launchTimeout of its own, and relaunches
 	}
-	return r.ShortSince.Add(p.LaunchTimeout)
+	return r.BelowMinSince.Add(p.LaunchTimeout)
 }

@@ -29,7 +29,7 @@ type Run struct {
 	// since then that went on failed starts and the pauses after failures, and
 	// PausedFor the part that launching was paused: neither counts against maxWait.
 	WaitingSince Instant       `json:"waitingSince,omitempty"`
-	Placed       time.Duration `json:"placed,omitempty"`
+	NotWaiting   time.Duration `json:"placed,omitempty"`
 	PausedFor    time.Duration `json:"pausedFor,omitempty"`
 	// FellBackAt is when the latest fallback came into force, and PausedBefore
 	// what PausedFor was then: the fallback's cluster has pauses of its own.
@@ -39,9 +39,9 @@ type Run struct {
 	// present wait that began at AtLimitSince. No fallback would shorten that.
 	AtLimitSince Instant       `json:"atLimitSince,omitempty"`
 	AtLimitFor   time.Duration `json:"atLimitFor,omitempty"`
-	// ShortSince is when a role of a multi-role run fell below its min.
-	ShortSince Instant `json:"shortSince,omitempty"`
-	StartedAt  Instant `json:"startedAt,omitempty"`
+	// BelowMinSince is when a role of a multi-role run fell below its min.
+	BelowMinSince Instant `json:"shortSince,omitempty"`
+	StartedAt     Instant `json:"startedAt,omitempty"`
 	// StoppingSince is set while the run is STOPPING.
 	StoppingSince Instant `json:"stoppingSince,omitempty"`
 	FinishedAt    Instant `json:"finishedAt,omitempty"`
@@ -60,11 +60,11 @@ type Run struct {
 	// Moves are the options whose task definition was deregistered.
 	Moves []Move `json:"moves,omitempty"`
 
-	// Line is where the run stands while it wants a launch.
-	Line LineID `json:"line,omitempty"`
-	// Aside is the gate that was closed when the run last tried to launch.
-	Aside GateKind   `json:"aside,omitempty"`
-	Holds []GateKind `json:"holds,omitempty"`
+	// Queue is where the run stands while it wants a launch.
+	Queue QueueID `json:"line,omitempty"`
+	// BlockedOn is the gate that was closed when the run last tried to launch.
+	BlockedOn SemaphoreKind   `json:"aside,omitempty"`
+	Holds     []SemaphoreKind `json:"holds,omitempty"`
 
 	Ending  *Ending     `json:"ending,omitempty"`
 	Cluster *OwnCluster `json:"cluster,omitempty"`
@@ -110,10 +110,10 @@ type Slot struct {
 	// Holder is the one caller that may call RunTask, until LeaseUntil.
 	Holder     string  `json:"holder,omitempty"`
 	LeaseUntil Instant `json:"leaseUntil,omitempty"`
-	// UnsureAt is the last moment at which a call without a known outcome may
+	// UnknownAt is the last moment at which a call without a known outcome may
 	// have reached ECS. Rebuffed means that ECS has since refused the same call.
-	UnsureAt Instant `json:"unsureAt,omitempty"`
-	Rebuffed bool    `json:"rebuffed,omitempty"`
+	UnknownAt     Instant `json:"unsureAt,omitempty"`
+	RetryRejected bool    `json:"rebuffed,omitempty"`
 
 	TaskARN     string  `json:"task,omitempty"`
 	TaskVersion int64   `json:"taskVersion,omitempty"`
@@ -121,17 +121,17 @@ type Slot struct {
 	PlacedAt    Instant `json:"placedAt,omitempty"`
 	// Stuck is set once the task has been starting for longer than launchTimeout.
 	Stuck bool `json:"stuck,omitempty"`
-	// Halting is set once ECS is stopping the task, so nobody asks again.
-	Halting      bool    `json:"halting,omitempty"`
-	MissingSince Instant `json:"missingSince,omitempty"`
-	ExitCode     *int    `json:"exitCode,omitempty"`
+	// StopRequested is set once ECS is stopping the task, so nobody asks again.
+	StopRequested bool    `json:"halting,omitempty"`
+	MissingSince  Instant `json:"missingSince,omitempty"`
+	ExitCode      *int    `json:"exitCode,omitempty"`
 
 	NotBefore Instant `json:"notBefore,omitempty"`
 	// Failures counts against startRetries, and Doubts against maxDoubts.
 	// LateMisses counts the tasks that stopped unplaced.
-	Failures   int `json:"failures,omitempty"`
-	Doubts     int `json:"doubts,omitempty"`
-	LateMisses int `json:"lateMisses,omitempty"`
+	Failures        int `json:"failures,omitempty"`
+	RetryableErrors int `json:"doubts,omitempty"`
+	LateMisses      int `json:"lateMisses,omitempty"`
 }
 
 // hasTask reports whether the slot's task is known and not yet stopped.

@@ -50,8 +50,8 @@ func Backoff(n int, ceiling time.Duration) time.Duration {
 	return min(5*time.Second<<min(max(n-1, 0), 16), ceiling)
 }
 
-// spell writes a duration as people do: "1h30m", not "1h30m0s".
-func spell(d time.Duration) string {
+// formatDuration writes a duration as people do: "1h30m", not "1h30m0s".
+func formatDuration(d time.Duration) string {
 	text := d.String()
 	if strings.HasSuffix(text, "m0s") {
 		text = strings.TrimSuffix(text, "0s")

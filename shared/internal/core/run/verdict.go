@@ -12,17 +12,17 @@ func judge(stop *Stop, option *Option) Ending {
 	var verdict Ending
 	switch {
 	case stop.Cause == Evicted:
-		verdict = failure(Interrupted, "The task was interrupted: "+stop.Words)
-	case stop.Cause == Recalled:
+		verdict = failure(Interrupted, "The task was interrupted: "+stop.Message)
+	case stop.Cause == StoppedByUs:
 		verdict = failure(Interrupted, "The task started just as ecsq stopped it, to use its fallback or because it was stuck")
-	case stop.Cause == Halted:
-		verdict = failure(Stopped, "Someone else stopped the task: "+stop.Words)
+	case stop.Cause == StoppedByOther:
+		verdict = failure(Stopped, "Someone else stopped the task: "+stop.Message)
 	case decisive.OutOfMemory:
-		verdict = failure(OutOfMemory, fmt.Sprintf("Container %q ran out of memory (%s); give it more", decisive.Name, decisive.Words))
+		verdict = failure(OutOfMemory, fmt.Sprintf("Container %q ran out of memory (%s); give it more", decisive.Name, decisive.Message))
 	case stop.Cause != Exited:
-		verdict = failure(StartFailed, "The task could not start: "+stop.Words)
+		verdict = failure(StartFailed, "The task could not start: "+stop.Message)
 	case decisive.ExitCode == nil:
-		verdict = failure(ExitCode, fmt.Sprintf("Container %q stopped without an exit code: %s", decisive.Name, stop.Words))
+		verdict = failure(ExitCode, fmt.Sprintf("Container %q stopped without an exit code: %s", decisive.Name, stop.Message))
 	case *decisive.ExitCode != 0:
 		verdict = failure(ExitCode, fmt.Sprintf("Container %q exited with code %d", decisive.Name, *decisive.ExitCode))
 	default:

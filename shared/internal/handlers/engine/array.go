@@ -5,9 +5,9 @@ import (
 	"errors"
 	"time"
 
-	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/aws/store"
 	"ecsq/shared/internal/aws/wake"
+	"ecsq/shared/internal/core/run"
 )
 
 const (
@@ -20,7 +20,7 @@ const (
 
 // tendArray does all that an array's parent may owe its members.
 func (e *Engine) tendArray(ctx context.Context, parent *store.Record) error {
-	if err := e.Apply(ctx, parent, run.Tend{Tally: parent.Tally}); err != nil {
+	if err := e.Apply(ctx, parent, run.ArrayProgress{Tally: parent.Tally}); err != nil {
 		return err
 	}
 	if err := e.writeMembers(ctx, parent); err != nil {
@@ -32,7 +32,7 @@ func (e *Engine) tendArray(ctx context.Context, parent *store.Record) error {
 // memberMoved lets an array react to a member that left the line or ended.
 func (e *Engine) memberMoved(ctx context.Context, member *store.Record) error {
 	position, _ := member.Plan.PositionOf(member.Run.Member.Index)
-	if !member.Run.Status.Final() && position%run.TendEvery != 0 {
+	if !member.Run.Status.Final() && position%run.ProgressEvery != 0 {
 		return nil
 	}
 	// Not Apply: of the members that move together, only the one whose write
@@ -43,7 +43,7 @@ func (e *Engine) memberMoved(ctx context.Context, member *store.Record) error {
 			return err
 		}
 		opened := parent.Run.Array.Opened
-		switch err := e.commit(ctx, parent, run.Decide(parent.Run, parent.Plan, run.Tend{Tally: parent.Tally}, e.Now())); {
+		switch err := e.commit(ctx, parent, run.Decide(parent.Run, parent.Plan, run.ArrayProgress{Tally: parent.Tally}, e.Now())); {
 		case errors.Is(err, store.ErrChanged) && conflicts < maxConflicts:
 		case err != nil:
 			return err
@@ -60,15 +60,15 @@ func (e *Engine) writeMembers(ctx context.Context, parent *store.Record) error {
 	for parent.Run.Array.Written < parent.Run.Array.Opened && e.HasTime(ctx, 0) {
 		array := *parent.Run.Array
 		members := positions(array.Written, array.Opened)
-		line, err := e.JoinLineOf(ctx, e.member(parent, &run.Run{}, members[0]), parent.Plan)
+		line, err := e.JoinQueueOf(ctx, e.member(parent, &run.Run{}, members[0]), parent.Plan)
 		if err != nil {
 			return err
 		}
 		if err := Each(e, members, func(position int) error { return e.writeMember(ctx, parent, position) }); err != nil {
 			return err
 		}
-		e.Log.Fault(parent.Run.ID, e.Nudge(ctx, line))
-		if err := e.retally(ctx, parent, run.Tend{Written: array.Opened}); err != nil {
+		e.Log.Fault(parent.Run.ID, e.WakeQueue(ctx, line))
+		if err := e.retally(ctx, parent, run.ArrayProgress{Written: array.Opened}); err != nil {
 			return err
 		}
 	}
@@ -86,8 +86,8 @@ func (e *Engine) member(parent *store.Record, replaced *run.Run, position int) *
 func (e *Engine) writeMember(ctx context.Context, parent *store.Record, position int) error {
 	id := run.MemberID(parent.Run.ID, parent.Plan.IndexAt(position))
 	for existing := store.Blank(id); existing.Run.Nonce != parent.Run.Nonce; {
-		member := existing.Succeed(e.member(parent, existing.Run, position), parent.Plan)
-		err := e.Advance(ctx, member, run.QueueBehindOthers)
+		member := existing.Replace(e.member(parent, existing.Run, position), parent.Plan)
+		err := e.Advance(ctx, member, run.EnqueueBehindOthers)
 		if !errors.Is(err, store.ErrChanged) {
 			return err
 		}
@@ -103,20 +103,20 @@ func (e *Engine) writeMember(ctx context.Context, parent *store.Record, position
 func (e *Engine) cancelMembers(ctx context.Context, parent *store.Record) error {
 	for parent.Run.Ending != nil {
 		array := *parent.Run.Array
-		if array.Written < array.Opened || array.Swept == array.Opened {
+		if array.Written < array.Opened || array.CancelledUpTo == array.Opened {
 			return nil
 		}
 		if !e.HasTime(ctx, cancelStride/Width*stopPause) {
 			return e.Wake(ctx, wake.Wake{Run: parent.Key}, 0)
 		}
-		swept := min(array.Swept+cancelStride, array.Opened)
-		err := Each(e, positions(array.Opened-swept, array.Opened-array.Swept), func(position int) error {
+		swept := min(array.CancelledUpTo+cancelStride, array.Opened)
+		err := Each(e, positions(array.Opened-swept, array.Opened-array.CancelledUpTo), func(position int) error {
 			return e.cancelMember(ctx, parent, position)
 		})
 		if err != nil {
 			return err
 		}
-		if err := e.retally(ctx, parent, run.Tend{Swept: swept}); err != nil {
+		if err := e.retally(ctx, parent, run.ArrayProgress{CancelledUpTo: swept}); err != nil {
 			return err
 		}
 	}
@@ -137,7 +137,7 @@ func (e *Engine) cancelMember(ctx context.Context, parent *store.Record, positio
 }
 
 // retally records progress with a fresh tally, since members may have ended.
-func (e *Engine) retally(ctx context.Context, parent *store.Record, progress run.Tend) error {
+func (e *Engine) retally(ctx context.Context, parent *store.Record, progress run.ArrayProgress) error {
 	current, err := e.Store.LoadID(ctx, parent.Run.ID)
 	if err != nil {
 		return err

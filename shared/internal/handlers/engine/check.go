@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/core/run"
 )
 
 // Check brings runs level with ECS, applies their deadlines and acts on them.
@@ -20,7 +20,7 @@ func (e *Engine) Check(ctx context.Context, records []*store.Record) error {
 	}
 	tasksIn := map[string][]string{}
 	for _, record := range records {
-		_ = Contain(func() error { // its own check, below, reports the panic
+		_ = Recover(func() error { // its own check, below, reports the panic
 			cluster := record.Run.ClusterName(record.Plan)
 			tasksIn[cluster] = append(tasksIn[cluster], record.Run.Tasks()...)
 			return nil
@@ -33,7 +33,7 @@ func (e *Engine) Check(ctx context.Context, records []*store.Record) error {
 		failures = append(failures, err)
 	}
 	return errors.Join(append(failures, Each(e, records, func(record *store.Record) error {
-		return Doing(record, Contain(func() error {
+		return Doing(record, Recover(func() error {
 			known := described[record.Run.ClusterName(record.Plan)]
 			if known == nil && len(record.Run.Tasks()) > 0 {
 				return nil // reported above
@@ -52,15 +52,15 @@ func (e *Engine) check(ctx context.Context, record *store.Record, known map[stri
 			check.Missing = append(check.Missing, arn)
 		}
 	}
-	if record.Run.Line != "" {
-		line, err := e.Store.Line(ctx, record.Run.Line)
+	if record.Run.Queue != "" {
+		line, err := e.Store.WaitQueue(ctx, record.Run.Queue)
 		if err == nil && !line.Occupied() {
-			err = e.joinLine(ctx, record.Run, record.Plan)
+			err = e.joinQueue(ctx, record.Run, record.Plan)
 		}
 		if err != nil {
 			return err
 		}
-		check.LineCause = line.Cause
+		check.QueueMessage = line.Message
 	}
 	// The search goes first: a run that it settles may also be past a deadline.
 	searchErr := e.search(ctx, record)
@@ -79,7 +79,7 @@ func (e *Engine) search(ctx context.Context, record *store.Record) error {
 		if err != nil {
 			return err
 		}
-		var result run.Input = run.NotFound{Launch: r.LaunchOf(slot), UnsureAt: r.Slots[slot].UnsureAt, Thorough: thorough}
+		var result run.Input = run.NotFound{Launch: r.LaunchOf(slot), UnknownAt: r.Slots[slot].UnknownAt, Thorough: thorough}
 		if found != nil {
 			result = run.Observe{Tasks: []run.Task{*found}}
 		}

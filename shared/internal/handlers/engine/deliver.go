@@ -16,8 +16,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sfn"
 	"github.com/aws/smithy-go"
 
-	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/core/run"
 )
 
 // answerPatience is how long an answer that Step Functions refuses, rather than

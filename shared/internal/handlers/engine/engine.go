@@ -20,11 +20,11 @@ import (
 
 	"ecsq/shared/internal/aws/ecsapi"
 	"ecsq/shared/internal/aws/platform"
-	"ecsq/shared/internal/core/run"
-	"ecsq/shared/internal/core/settings"
 	"ecsq/shared/internal/aws/store"
 	"ecsq/shared/internal/aws/telemetry"
 	"ecsq/shared/internal/aws/wake"
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/core/settings"
 )
 
 // Width is how many runs an invocation works on at once.
@@ -110,21 +110,21 @@ func (e *Engine) commit(ctx context.Context, record *store.Record, decision run.
 	if next == nil {
 		return nil
 	}
-	if next.Line != "" && next.Line != before.Line {
-		if err := e.joinLine(ctx, next, record.Plan.For(next)); err != nil {
+	if next.Queue != "" && next.Queue != before.Queue {
+		if err := e.joinQueue(ctx, next, record.Plan.For(next)); err != nil {
 			return err
 		}
 	}
 	for _, note := range decision.Notes {
 		if note.Late {
-			e.Log.Fault(next.ID, e.noteLateMiss(ctx, next, record.Plan, note.Words))
+			e.Log.Fault(next.ID, e.noteLateMiss(ctx, next, record.Plan, note.Message))
 		}
 	}
 	if err := e.Store.Save(ctx, record, next); err != nil {
 		return err
 	}
 	if before.Status == "" && next.Status != "" {
-		e.Log.Decision(next, run.Note{Event: run.Accepted, Words: next.Message})
+		e.Log.Decision(next, run.Note{Event: run.Accepted, Message: next.Message})
 	}
 	for _, note := range decision.Notes {
 		e.Log.Decision(next, note)
@@ -142,8 +142,8 @@ func (e *Engine) spread(ctx context.Context, record *store.Record, before *run.R
 		failures = append(failures, e.Wake(ctx, wake.Wake{Run: record.Key}, wakeAt.Since(e.Now())))
 	}
 	for _, kind := range before.Holds {
-		if kind != run.NameGate && !slices.Contains(r.Holds, kind) {
-			failures = append(failures, e.gateOpened(ctx, record.Plan.Gate(kind)))
+		if kind != run.NameSemaphore && !slices.Contains(r.Holds, kind) {
+			failures = append(failures, e.semaphoreReleased(ctx, record.Plan.Semaphore(kind)))
 		}
 	}
 	// Act publishes a final status. A member's first is its array's.
@@ -176,16 +176,16 @@ func Each[T any](e *Engine, items []T, work func(T) error) error {
 // Parallel calls work(0) to work(n-1), width at a time, and joins the errors.
 func (e *Engine) Parallel(n, width int, work func(i int) error) error {
 	failures := make([]error, n)
-	e.Clock.Parallel(n, width, func(i int) { failures[i] = Contain(func() error { return work(i) }) })
+	e.Clock.Parallel(n, width, func(i int) { failures[i] = Recover(func() error { return work(i) }) })
 	return errors.Join(failures...)
 }
 
 // ErrPanic is a panic that Contain caught.
 var ErrPanic = errors.New("panic")
 
-// Contain turns a panic into an error, so that one bad message or record does
+// Recover turns a panic into an error, so that one bad message or record does
 // not take the rest of its batch, or the sweep, with it.
-func Contain(work func() error) (err error) {
+func Recover(work func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("%w: %v\n%s", ErrPanic, cause, debug.Stack())
@@ -196,5 +196,5 @@ func Contain(work func() error) (err error) {
 
 // Doing names the run in an error about it.
 func Doing(record *store.Record, err error) error {
-	return telemetry.About(record.Run.ID, err)
+	return telemetry.WithRunID(record.Run.ID, err)
 }

@@ -7,8 +7,8 @@ import (
 	"fmt"
 
 	"ecsq/shared/internal/aws/ecsapi"
-	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/core/run"
 )
 
 func (e *Engine) stopTasks(ctx context.Context, record *store.Record) error {
@@ -41,7 +41,7 @@ func (e *Engine) stopStrays(ctx context.Context, record *store.Record, strays []
 	return Each(e, strays, func(arn string) error {
 		cluster := cmp.Or(ecsapi.ClusterOfTask(arn), record.Run.ClusterName(record.Plan))
 		known, err := e.ECS.Describe(ctx, cluster, []string{arn})
-		if err != nil || known[arn].Halting {
+		if err != nil || known[arn].StopRequested {
 			return err
 		}
 		stopped, err := e.ECS.Stop(ctx, cluster, arn, "its run has moved on without it")

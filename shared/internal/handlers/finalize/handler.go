@@ -11,11 +11,11 @@ import (
 	"github.com/aws/aws-lambda-go/lambda"
 
 	"ecsq/shared/internal/aws/ecsapi"
-	"ecsq/shared/internal/handlers/engine"
 	"ecsq/shared/internal/aws/platform"
-	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/aws/store"
 	"ecsq/shared/internal/aws/wake"
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/handlers/engine"
 )
 
 type finalizer struct{ *engine.Engine }
@@ -87,7 +87,7 @@ func (f finalizer) instanceChanged(ctx context.Context, detail []byte) error {
 // deleteCluster deletes the cluster of an ended run. The run is final and its
 // name free already, so a refusal holds nothing up: the record just stays due.
 func (f finalizer) deleteCluster(ctx context.Context, record *store.Record) error {
-	if !record.Run.OwesCluster() {
+	if !record.Run.NeedsClusterDeleted() {
 		return nil
 	}
 	before, name := f.Now(), record.Run.Cluster.Name

@@ -8,16 +8,16 @@ import (
 	"time"
 
 	"ecsq/shared/internal/aws/ecsapi"
-	"ecsq/shared/internal/handlers/engine"
-	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/aws/store"
 	"ecsq/shared/internal/aws/telemetry"
 	"ecsq/shared/internal/aws/wake"
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/handlers/engine"
 )
 
 const (
-	// censusLimit bounds what a sweep reads, so its gauges stop rising there.
-	censusLimit = 20_000
+	// gaugeLimit bounds what a sweep reads, so its gauges stop rising there.
+	gaugeLimit = 20_000
 	// stuckAfter is how long a cluster may be overdue before it counts as stuck.
 	stuckAfter = 3 * time.Minute
 	// slowStop is far longer than ECS takes to stop a task.
@@ -29,23 +29,23 @@ const (
 // sweep does whatever is due, so that nothing depends on an event or a wake
 // arriving. It reports no error: the next sweep is a better retry than Lambda's.
 func (f finalizer) sweep(ctx context.Context) error {
-	census := telemetry.Census{WaitingIn: map[string]int{}}
+	census := telemetry.Gauges{WaitingIn: map[string]int{}}
 	if f.Stack.DefaultCluster != "" {
 		census.WaitingIn[f.Stack.DefaultCluster] = 0
 	}
 	f.Log.Fault("", f.sendHeartbeat(ctx))
-	f.Log.Fault("", f.sweepLines(ctx))
+	f.Log.Fault("", f.sweepQueues(ctx))
 
-	entries, readErr := f.Store.Unfinished(ctx, censusLimit)
+	entries, readErr := f.Store.Unfinished(ctx, gaugeLimit)
 	var due []run.Key
 	for _, entry := range entries {
-		census.Add(entry.Census, f.Now())
+		census.Add(entry.Gauge, f.Now())
 		if entry.DueAt <= f.Now() {
 			due = append(due, entry.Key)
 		}
 	}
 	if readErr == nil {
-		f.Log.Census(census)
+		f.Log.Gauges(census)
 	}
 
 	checked, stuck := 0, 0
@@ -56,7 +56,7 @@ func (f finalizer) sweep(ctx context.Context) error {
 		records := f.sweepRuns(ctx, batch)
 		checked += len(records)
 		for _, record := range records {
-			if r := record.Run; r.OwesCluster() && f.Now().Since(max(r.FinishedAt, r.Cluster.CreateUntil)) > stuckAfter {
+			if r := record.Run; r.NeedsClusterDeleted() && f.Now().Since(max(r.FinishedAt, r.Cluster.CreateUntil)) > stuckAfter {
 				stuck++
 			}
 		}
@@ -94,20 +94,20 @@ func (f finalizer) sweepRuns(ctx context.Context, keys []run.Key) []*store.Recor
 	return records
 }
 
-// sweepLines wakes every line that has runs, and drops unused ones.
-func (f finalizer) sweepLines(ctx context.Context) error {
-	lines, err := f.Store.Lines(ctx, "")
+// sweepQueues wakes every line that has runs, and drops unused ones.
+func (f finalizer) sweepQueues(ctx context.Context) error {
+	lines, err := f.Store.WaitQueues(ctx, "")
 	if err != nil {
 		return err
 	}
-	return engine.Each(f.Engine, lines, func(line *store.Line) error {
-		head, err := f.Store.InLine(ctx, line.ID, store.Standing{}, 1)
+	return engine.Each(f.Engine, lines, func(line *store.WaitQueue) error {
+		head, err := f.Store.QueueEntries(ctx, line.ID, store.QueueEntry{}, 1)
 		switch now := f.Now(); {
 		case err != nil:
 			return err
 		case len(head) == 0 && line.Stale(now):
-			return f.Store.DropLine(ctx, line)
-		case len(head) == 0 && line.Occupied() && !line.Settling(now):
+			return f.Store.DropQueue(ctx, line)
+		case len(head) == 0 && line.Occupied() && !line.IndexMayLag(now):
 			return f.Store.NoteEmpty(ctx, line)
 		case len(head) == 0:
 			return nil
@@ -116,10 +116,10 @@ func (f finalizer) sweepLines(ctx context.Context) error {
 				return err
 			}
 		}
-		if line.Cause != "" {
-			f.Log.Line(line.ID, line.Cause)
+		if line.Message != "" {
+			f.Log.QueueWaits(line.ID, line.Message)
 		}
-		return f.wakeTwice(ctx, wake.Wake{Line: line.ID})
+		return f.wakeTwice(ctx, wake.Wake{Queue: line.ID})
 	})
 }
 

@@ -7,12 +7,12 @@ import (
 	"fmt"
 
 	"ecsq/shared/internal/aws/ecsapi"
-	"ecsq/shared/internal/handlers/engine"
+	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/aws/telemetry"
 	"ecsq/shared/internal/core/plan"
 	"ecsq/shared/internal/core/request"
 	"ecsq/shared/internal/core/run"
-	"ecsq/shared/internal/aws/store"
-	"ecsq/shared/internal/aws/telemetry"
+	"ecsq/shared/internal/handlers/engine"
 )
 
 // arrival is a request with its plan, or with why it has none.
@@ -36,9 +36,9 @@ func (v *invocation) prepareRequest(ctx context.Context, m *message) func() erro
 	}
 	a := arrival{message: m, id: cmp.Or(parsed.Request.ID, m.MessageId), request: parsed.Request}
 	if v.HasTime(ctx, 0) {
-		a.plan, a.planErr = plan.Build(ctx, a.request, v.Stack, v.account.asOf(m.sentAt))
+		a.plan, a.planErr = plan.Build(ctx, a.request, v.Stack, v.described.asOf(m.sentAt))
 	}
-	return func() error { return telemetry.About(a.id, untilStored(func() error { return v.accept(ctx, a) })) }
+	return func() error { return telemetry.WithRunID(a.id, untilStored(func() error { return v.accept(ctx, a) })) }
 }
 
 // untilStored starts over when someone else took the id first.
@@ -75,7 +75,7 @@ func (v *invocation) accept(ctx context.Context, a arrival) error {
 	if err := v.Apply(ctx, existing, run.Await{TaskToken: a.request.TaskToken}); err != nil {
 		return err
 	}
-	return v.carry(ctx, a.message, existing)
+	return v.process(ctx, a.message, existing)
 }
 
 // admit stores a new run, and gives it its first try if nobody is ahead of it.
@@ -88,22 +88,22 @@ func (v *invocation) admit(ctx context.Context, existing *store.Record, a arriva
 		if !hopeless(verdict, a.receives) {
 			return a.planErr
 		}
-		a.plan, refusal = plan.Bare(a.request), &run.Refuse{Reason: run.LaunchRefused, Words: verdict.Words}
+		a.plan, refusal = plan.Bare(a.request), &run.Refuse{Reason: run.LaunchRefused, Message: verdict.Message}
 	}
 	if err := v.noteRetry(ctx, a); err != nil {
 		return err
 	}
 	v.provideDefaultCluster(ctx, a)
-	record, err := v.succeed(ctx, existing, a.plan, run.Arrival{ID: a.id, Fingerprint: a.request.Fingerprint(), SentAt: a.sentAt}, a.request.TaskToken)
+	record, err := v.replace(ctx, existing, a.plan, run.Arrival{ID: a.id, Fingerprint: a.request.Fingerprint(), SentAt: a.sentAt}, a.request.TaskToken)
 	if err != nil {
 		return err
 	}
 	if refusal != nil {
 		return v.Advance(ctx, record, *refusal)
 	}
-	err = v.carry(ctx, a.message, record)
-	if closed, ok := errors.AsType[*store.GateClosedError](err); ok && record.Unsaved() {
-		return v.refuseName(ctx, record, closed.Gate)
+	err = v.process(ctx, a.message, record)
+	if closed, ok := errors.AsType[*store.SemaphoreFullError](err); ok && record.Unsaved() {
+		return v.refuseName(ctx, record, closed.Semaphore)
 	}
 	if errors.Is(err, store.ErrTooLarge) {
 		return v.refuse(ctx, a.message, a.id, a.request.TaskToken, store.ErrTooLarge.Error())
@@ -114,30 +114,30 @@ func (v *invocation) admit(ctx context.Context, existing *store.Record, a arriva
 // hopeless reports whether to stop asking ECS about a run that is not stored yet.
 func hopeless(verdict ecsapi.Verdict, receives int) bool {
 	const tries = 5
-	return verdict.Outcome == run.Refused || verdict.Outcome == run.Doubtful && receives >= tries
+	return verdict.Outcome == run.Refused || verdict.Outcome == run.Retryable && receives >= tries
 }
 
-// succeed returns a new, unsaved run in place of a record that does not take its id.
-func (v *invocation) succeed(ctx context.Context, existing *store.Record, p *run.Plan, a run.Arrival, taskToken string) (*store.Record, error) {
+// replace returns a new, unsaved run in place of a record that does not take its id.
+func (v *invocation) replace(ctx context.Context, existing *store.Record, p *run.Plan, a run.Arrival, taskToken string) (*store.Record, error) {
 	// An earlier refusal must be heard before it is overwritten.
 	if err := v.Act(ctx, existing); err != nil {
 		return nil, err
 	}
-	if existing.Run.TakesID() || existing.Run.Owes() {
+	if existing.Run.TakesID() || existing.Run.NeedsCleanup() {
 		return nil, store.ErrChanged
 	}
 	a.Stack, a.Nonce = v.Stack.Name, run.NewNonce(v.Random)
-	return existing.Succeed(run.Accept(existing.Run, p, a, v.Now()).AwaitedBy(taskToken), p), nil
+	return existing.Replace(run.Accept(existing.Run, p, a, v.Now()).AwaitedBy(taskToken), p), nil
 }
 
-func (v *invocation) refuseName(ctx context.Context, record *store.Record, gate run.Gate) error {
-	state, err := v.Store.Gate(ctx, gate)
+func (v *invocation) refuseName(ctx context.Context, record *store.Record, gate run.Semaphore) error {
+	state, err := v.Store.Semaphore(ctx, gate)
 	if err != nil {
 		return err
 	}
 	if state.Held == 0 || state.LastHolder == record.Run.ID {
 		return store.ErrChanged // it has ended meanwhile, or is a double of this message
 	}
-	return v.Advance(ctx, record, run.Refuse{Reason: run.NameInUse, Words: fmt.Sprintf(
+	return v.Advance(ctx, record, run.Refuse{Reason: run.NameInUse, Message: fmt.Sprintf(
 		"The name %q is held by run %q; wait for that run to end, or cancel it", record.Plan.Name, state.LastHolder)})
 }

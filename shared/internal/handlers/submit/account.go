@@ -8,13 +8,13 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
 
-	"ecsq/shared/internal/handlers/engine"
 	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/handlers/engine"
 )
 
-// account remembers what ECS said of definitions and clusters, whose Describe
+// describeCache remembers what ECS said of definitions and clusters, whose Describe
 // calls are throttled far below the rate at which requests can arrive.
-type account struct {
+type describeCache struct {
 	*engine.Engine
 	definitions cache[*types.TaskDefinition]
 	clusters    cache[*types.Cluster]
@@ -22,16 +22,18 @@ type account struct {
 	managed     cache[bool]
 }
 
-// accountView is the account as it was no earlier than a request was sent. So
+// describeCacheAsOf is the account as it was no earlier than a request was sent. So
 // a revision registered just before sending is seen, yet a backlog needs one call.
-type accountView struct {
-	*account
+type describeCacheAsOf struct {
+	*describeCache
 	sentAt run.Instant
 }
 
-func (a *account) asOf(sentAt run.Instant) accountView { return accountView{a, sentAt} }
+func (a *describeCache) asOf(sentAt run.Instant) describeCacheAsOf {
+	return describeCacheAsOf{a, sentAt}
+}
 
-func (a accountView) TaskDefinition(ctx context.Context, name string) (*types.TaskDefinition, error) {
+func (a describeCacheAsOf) TaskDefinition(ctx context.Context, name string) (*types.TaskDefinition, error) {
 	notBefore := a.sentAt
 	if namesRevision(name) {
 		notBefore = 0 // a revision never changes
@@ -44,16 +46,16 @@ func namesRevision(name string) bool {
 	return strings.Contains(name[strings.LastIndexByte(name, '/')+1:], ":")
 }
 
-func (a accountView) Cluster(ctx context.Context, name string) (*types.Cluster, error) {
+func (a describeCacheAsOf) Cluster(ctx context.Context, name string) (*types.Cluster, error) {
 	return a.clusters.through(name, a.sentAt, a.Now(), func() (*types.Cluster, error) { return a.ECS.Cluster(ctx, name) })
 }
 
-func (a accountView) ManagedInstances(ctx context.Context, provider string) (bool, error) {
+func (a describeCacheAsOf) ManagedInstances(ctx context.Context, provider string) (bool, error) {
 	return a.managed.through(provider, a.sentAt, a.Now(), func() (bool, error) { return a.ECS.ManagedInstances(ctx, provider) })
 }
 
 // managedScaling only words a hint, so an old answer or none will do.
-func (a *account) managedScaling(ctx context.Context, cluster string) bool {
+func (a *describeCache) managedScaling(ctx context.Context, cluster string) bool {
 	scales, _ := a.scaling.through(cluster, a.Now().Add(-10*time.Minute), a.Now(), func() (bool, error) { return a.ECS.ManagedScaling(ctx, cluster) })
 	return scales
 }

@@ -29,7 +29,7 @@ func (v *invocation) provideDefaultCluster(ctx context.Context, a arrival) {
 	}
 	// That it exists is believed for good; that it does not is checked.
 	for _, asOf := range []run.Instant{0, a.sentAt} {
-		if cluster, err := v.account.asOf(asOf).Cluster(ctx, plan.DefaultCluster); cluster != nil || err != nil {
+		if cluster, err := v.described.asOf(asOf).Cluster(ctx, plan.DefaultCluster); cluster != nil || err != nil {
 			return
 		}
 	}
@@ -44,7 +44,7 @@ func (s *submitter) createDefaultCluster(ctx context.Context) ecsapi.Verdict {
 	last.mu.Lock()
 	due := last.triedAt == 0 || s.Now().Since(last.triedAt) >= interval
 	if due {
-		last.triedAt, last.verdict = s.Now(), ecsapi.Verdict{Outcome: run.Busy, Words: `The cluster "default" is being set up`}
+		last.triedAt, last.verdict = s.Now(), ecsapi.Verdict{Outcome: run.RateLimited, Message: `The cluster "default" is being set up`}
 	}
 	verdict := last.verdict
 	last.mu.Unlock()
@@ -53,15 +53,15 @@ func (s *submitter) createDefaultCluster(ctx context.Context) ecsapi.Verdict {
 	}
 
 	err := s.ECS.CreateDefaultCluster(ctx)
-	s.account.clusters.forget(plan.DefaultCluster)
+	s.described.clusters.forget(plan.DefaultCluster)
 	if err == nil {
 		return verdict
 	}
 	if verdict = ecsapi.Classify(err); verdict.Outcome == run.Unknown {
-		verdict.Outcome = run.Busy // of the task, nothing is unknown
+		verdict.Outcome = run.RateLimited // of the task, nothing is unknown
 	}
-	if verdict.Outcome != run.Busy {
-		verdict.Words = "The cluster \"default\" could not be created, so run `aws ecs create-cluster` or name another. " + verdict.Words
+	if verdict.Outcome != run.RateLimited {
+		verdict.Message = "The cluster \"default\" could not be created, so run `aws ecs create-cluster` or name another. " + verdict.Message
 	}
 	last.mu.Lock()
 	defer last.mu.Unlock()

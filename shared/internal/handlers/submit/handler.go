@@ -16,10 +16,10 @@ import (
 	"github.com/aws/aws-lambda-go/lambda"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
-	"ecsq/shared/internal/handlers/engine"
 	"ecsq/shared/internal/aws/platform"
-	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/aws/wake"
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/handlers/engine"
 )
 
 // longestBackoff is the ceiling of a message's pauses. With maxReceiveCount it
@@ -29,7 +29,7 @@ const longestBackoff = 5 * time.Minute
 // submitter lives as long as the function's process.
 type submitter struct {
 	*engine.Engine
-	account         *account
+	described       *describeCache
 	revisions       cache[int]
 	defaultCreation defaultCreation
 }
@@ -44,7 +44,7 @@ type invocation struct {
 	mu     sync.Mutex
 	pauses *run.Pauses
 	// joined are the lines that runs have joined without asking ECS.
-	joined []run.LineID
+	joined []run.QueueID
 }
 
 // New returns the function's handler.
@@ -53,7 +53,7 @@ func New(p platform.Platform) (lambda.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &submitter{Engine: e, account: &account{Engine: e}}
+	s := &submitter{Engine: e, described: &describeCache{Engine: e}}
 	return lambda.NewHandler(s.handle), nil
 }
 
@@ -83,20 +83,20 @@ func (s *submitter) handle(ctx context.Context, batch events.SQSEvent) (events.S
 	messages, jobs := make([]*message, len(batch.Records)), make([]func() error, len(batch.Records))
 	for i := range batch.Records {
 		messages[i] = v.open(&batch.Records[i])
-		if err := engine.Contain(func() error { jobs[i] = v.prepare(ctx, messages[i]); return nil }); err != nil {
+		if err := engine.Recover(func() error { jobs[i] = v.prepare(ctx, messages[i]); return nil }); err != nil {
 			jobs[i] = func() error { return err }
 		}
 	}
 	s.Clock.Parallel(len(jobs), engine.Width, func(i int) {
 		if !s.HasTime(ctx, 0) {
 			messages[i].again = time.Second
-		} else if err := engine.Contain(jobs[i]); err != nil {
+		} else if err := engine.Recover(jobs[i]); err != nil {
 			s.Log.Fault("", err)
 			messages[i].backOff(s.Random)
 		}
 	})
 	for _, line := range v.joined {
-		s.Log.Fault("", s.Nudge(ctx, line))
+		s.Log.Fault("", s.WakeQueue(ctx, line))
 	}
 	return v.respond(ctx, messages), nil
 }
@@ -166,8 +166,8 @@ func (v *invocation) pausedNow(ctx context.Context, cluster string) (bool, error
 	return pauses.Stops(cluster), nil
 }
 
-// nudgeLater has the line looked at when the batch is done, once for all of it.
-func (v *invocation) nudgeLater(line run.LineID) {
+// wakeLater has the line looked at when the batch is done, once for all of it.
+func (v *invocation) wakeLater(line run.QueueID) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if line != "" && !slices.Contains(v.joined, line) {

@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 
+	"ecsq/shared/internal/aws/store"
 	"ecsq/shared/internal/core/plan"
 	"ecsq/shared/internal/core/request"
 	"ecsq/shared/internal/core/run"
-	"ecsq/shared/internal/aws/store"
 )
 
 // followFamily amends the answer to a launch whose revision is gone. A request
@@ -21,13 +21,13 @@ func (v *invocation) followFamily(ctx context.Context, record *store.Record, slo
 		return answer
 	}
 	// A deploy may deregister the old revision before it registers the new.
-	answer.Outcome = run.Doubtful
+	answer.Outcome = run.Retryable
 	gone := record.Plan.Option(slot, option).TaskDefinition()
 	// An earlier run has usually looked the family up already.
 	for _, asOf := range []run.Instant{0, v.Now()} {
-		planned, err := plan.Build(ctx, parsed.Request, v.Stack, v.account.asOf(asOf))
+		planned, err := plan.Build(ctx, parsed.Request, v.Stack, v.described.asOf(asOf))
 		if refusal, refused := errors.AsType[*request.Refusal](err); refused && asOf != 0 {
-			answer.Outcome, answer.Words = run.Refused, gone+" was deregistered, and the active revision does not suit the request: "+refusal.Error()
+			answer.Outcome, answer.Message = run.Refused, gone+" was deregistered, and the active revision does not suit the request: "+refusal.Error()
 		} else if err == nil && planned.Option(slot, option).TaskDefinition() != gone {
 			answer.MoveTo = planned.Option(slot, option)
 			break

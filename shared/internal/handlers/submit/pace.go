@@ -14,14 +14,14 @@ const (
 	fargateCost  = 3
 	instanceCost = 2
 
-	// paceHorizon is how many seconds ahead a launch may be booked.
-	paceHorizon = 5
+	// permitHorizon is how many seconds ahead a launch may be booked.
+	permitHorizon = 5
 )
 
-// turnsInSecond returns when in a second up to n launches may go, given what
+// permitsInSecond returns when in a second up to n launches may go, given what
 // others have taken of it. They are spread over it, so that the end of one
 // second and the start of the next never add up to a burst.
-func turnsInSecond(share float64, taken, n, cost int) []time.Duration {
+func permitsInSecond(share float64, taken, n, cost int) []time.Duration {
 	budget := max(int(fullBudget*share/100), fargateCost)
 	var offsets []time.Duration
 	for ; len(offsets) < n && taken+cost <= budget; taken += cost {
@@ -30,9 +30,9 @@ func turnsInSecond(share float64, taken, n, cost int) []time.Duration {
 	return offsets
 }
 
-// book reserves up to n launches within so many seconds, and returns when each
+// reserve reserves up to n launches within so many seconds, and returns when each
 // may go. It takes from two seconds at most, which leaves the next to other lines.
-func (v *invocation) book(ctx context.Context, n int, fargate bool, seconds int) ([]time.Time, error) {
+func (v *invocation) reserve(ctx context.Context, n int, fargate bool, seconds int) ([]time.Time, error) {
 	cost := instanceCost
 	if fargate {
 		cost = fargateCost
@@ -45,7 +45,7 @@ func (v *invocation) book(ctx context.Context, n int, fargate bool, seconds int)
 		if err != nil {
 			return nil, err
 		}
-		offsets := turnsInSecond(v.Stack.LaunchRateShare, taken, wanted, cost)
+		offsets := permitsInSecond(v.Stack.LaunchRateShare, taken, wanted, cost)
 		for _, offset := range offsets {
 			turns = append(turns, second.Add(offset))
 		}
@@ -56,7 +56,7 @@ func (v *invocation) book(ctx context.Context, n int, fargate bool, seconds int)
 	return turns, nil
 }
 
-func (v *invocation) awaitTurn(ctx context.Context, turn time.Time) error {
+func (v *invocation) awaitPermit(ctx context.Context, turn time.Time) error {
 	if wait := turn.Sub(v.Clock.Now()); wait > 0 {
 		return v.Clock.Sleep(ctx, wait)
 	}

@@ -45,9 +45,9 @@ func (v *invocation) recordRefusal(ctx context.Context, m *message, id, taskToke
 		return false, err
 	}
 	if record.Run.Fingerprint != m.MessageId { // else this is a redelivery
-		record, err = v.succeed(ctx, record, &run.Plan{}, run.Arrival{ID: id, Fingerprint: m.MessageId, SentAt: m.sentAt}, taskToken)
+		record, err = v.replace(ctx, record, &run.Plan{}, run.Arrival{ID: id, Fingerprint: m.MessageId, SentAt: m.sentAt}, taskToken)
 		if err == nil {
-			err = v.Apply(ctx, record, run.Refuse{Reason: run.InvalidRequest, Words: cause})
+			err = v.Apply(ctx, record, run.Refuse{Reason: run.InvalidRequest, Message: cause})
 		}
 		if err != nil {
 			return false, err

@@ -7,14 +7,14 @@ import (
 	"time"
 
 	"ecsq/shared/internal/aws/ecsapi"
-	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/core/run"
 )
 
 // unregistered is why an inline definition has no revision yet.
 type unregistered struct{ ecsapi.Verdict }
 
-func (u unregistered) Error() string { return u.Words }
+func (u unregistered) Error() string { return u.Message }
 
 // revisionsOf registers the inline definitions of all of a run's roles, so that
 // a bad worker is found before a leader or a cluster is made for it.
@@ -22,7 +22,7 @@ func (v *invocation) revisionsOf(ctx context.Context, record *store.Record) (map
 	revisions := map[string]int{}
 	// A doubt may be another process's finding that the revision is gone.
 	var notBefore run.Instant
-	if slices.ContainsFunc(record.Run.Slots, func(s run.Slot) bool { return s.Doubts > 0 }) {
+	if slices.ContainsFunc(record.Run.Slots, func(s run.Slot) bool { return s.RetryableErrors > 0 }) {
 		notBefore = v.Now()
 	}
 	for _, role := range record.Plan.Roles {
@@ -58,7 +58,7 @@ func (v *invocation) revision(ctx context.Context, option *run.Option) (int, err
 			return 0, err
 		}
 	}
-	return 0, unregistered{ecsapi.Verdict{Outcome: run.Busy, Words: "Its task definition is being registered"}}
+	return 0, unregistered{ecsapi.Verdict{Outcome: run.RateLimited, Message: "Its task definition is being registered"}}
 }
 
 func (v *invocation) register(ctx context.Context, option *run.Option, holder string) (int, error) {

@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 
-	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/core/run"
 )
 
 // noteRetry has the run that a request repeats point to it. This comes before

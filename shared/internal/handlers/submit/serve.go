@@ -8,17 +8,17 @@ import (
 	"time"
 
 	"ecsq/shared/internal/aws/ecsapi"
-	"ecsq/shared/internal/handlers/engine"
-	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/handlers/engine"
 )
 
-// maxWave is more launches than two seconds' pace allows, so that a wave ends
+// maxBatch is more launches than two seconds' pace allows, so that a wave ends
 // with a second and none of its budget goes unused.
-const maxWave = 64
+const maxBatch = 64
 
-// served is what came of launching from a line.
-type served struct {
+// drained is what came of launching from a line.
+type drained struct {
 	launched int
 	// One of these says why it stopped short, if it did: ECS turned a run away,
 	// nobody was left, the cluster is paused, or the pace or the time ran out.
@@ -26,22 +26,22 @@ type served struct {
 	empty, paused, behind bool
 }
 
-// serve launches up to quota runs from a line, in order, in waves that start at
+// drain launches up to quota runs from a line, in order, in waves that start at
 // a width and grow: from one they go 1, 1, 4, 36. So a full cluster costs one
 // miss, even if a slot happened to be free with its wake still on the way.
-func (v *invocation) serve(ctx context.Context, line *store.Line, quota, width int) (served, error) {
-	var result served
-	queue := &queue{invocation: v, line: line.ID}
+func (v *invocation) drain(ctx context.Context, line *store.WaitQueue, quota, width int) (drained, error) {
+	var result drained
+	queue := &cursor{invocation: v, line: line.ID}
 	var turns []time.Time
 	for result.launched < quota && result.blocked == nil {
 		var err error
-		if result.behind = !v.HasTime(ctx, paceHorizon*time.Second); result.behind {
+		if result.behind = !v.HasTime(ctx, permitHorizon*time.Second); result.behind {
 			break
 		}
 		if result.paused, err = v.pausedNow(ctx, line.ID.Scope()); err != nil || result.paused {
 			return result, err
 		}
-		width = min(width, maxWave, quota-result.launched)
+		width = min(width, maxBatch, quota-result.launched)
 		if err := queue.refill(ctx, width); err != nil {
 			return result, err
 		}
@@ -49,14 +49,14 @@ func (v *invocation) serve(ctx context.Context, line *store.Line, quota, width i
 			break
 		}
 		if len(turns) == 0 {
-			if turns, err = v.book(ctx, min(width, len(queue.ahead)), line.Fargate, paceHorizon); err != nil {
+			if turns, err = v.reserve(ctx, min(width, len(queue.ahead)), line.Fargate, permitHorizon); err != nil {
 				return result, err
 			}
 		}
 		if result.behind = len(turns) == 0; result.behind {
 			break
 		}
-		if turns, err = v.wave(ctx, queue, turns, &result); err != nil {
+		if turns, err = v.launchBatch(ctx, queue, turns, &result); err != nil {
 			return result, err
 		}
 		width = max(width, result.launched*result.launched)
@@ -64,18 +64,18 @@ func (v *invocation) serve(ctx context.Context, line *store.Line, quota, width i
 	return result, nil
 }
 
-// wave spends turns on the runs in a queue, and returns those that found none.
-func (v *invocation) wave(ctx context.Context, queue *queue, turns []time.Time, result *served) (unspent []time.Time, err error) {
+// launchBatch spends turns on the runs in a queue, and returns those that found none.
+func (v *invocation) launchBatch(ctx context.Context, queue *cursor, turns []time.Time, result *drained) (unspent []time.Time, err error) {
 	var mu sync.Mutex
 	err = v.Parallel(len(turns), len(turns), func(i int) error {
-		failure := v.awaitTurn(ctx, turns[i])
+		failure := v.awaitPermit(ctx, turns[i])
 		mu.Lock()
 		blocked := result.blocked != nil
 		mu.Unlock()
 		if blocked || failure != nil {
 			return nil
 		}
-		tried, failure := v.spendTurn(ctx, queue)
+		tried, failure := v.usePermit(ctx, queue)
 		mu.Lock()
 		defer mu.Unlock()
 		result.launched += tried.launched
@@ -89,18 +89,18 @@ func (v *invocation) wave(ctx context.Context, queue *queue, turns []time.Time, 
 	return unspent, err
 }
 
-// spendTurn goes down the queue until a run gets as far as ECS. Those before it
+// usePermit goes down the queue until a run gets as far as ECS. Those before it
 // were taken by another invocation, or have stood aside.
-func (v *invocation) spendTurn(ctx context.Context, queue *queue) (attempt, error) {
+func (v *invocation) usePermit(ctx context.Context, queue *cursor) (launchResult, error) {
 	for v.HasTime(ctx, 0) {
 		record, err := queue.next(ctx)
 		if record == nil {
-			return attempt{}, err
+			return launchResult{}, err
 		}
-		var tried attempt
+		var tried launchResult
 		aside := false
-		err = engine.Contain(func() (err error) {
-			if aside, err = v.asideForGate(ctx, record); err == nil && !aside {
+		err = engine.Recover(func() (err error) {
+			if aside, err = v.blockedOnSemaphore(ctx, record); err == nil && !aside {
 				tried, err = v.launch(ctx, record)
 			}
 			return err
@@ -109,35 +109,35 @@ func (v *invocation) spendTurn(ctx context.Context, queue *queue) (attempt, erro
 			v.Log.Fault(record.Run.ID, err) // it must not block the rest
 			continue
 		}
-		if record.Run.Line != queue.line {
-			v.nudgeLater(record.Run.Line) // its workers wait in another
+		if record.Run.Queue != queue.line {
+			v.wakeLater(record.Run.Queue) // its workers wait in another
 		}
 		if err != nil || tried.asked || tried.blocked != nil {
 			return tried, engine.Doing(record, err)
 		}
 	}
-	return attempt{}, nil
+	return launchResult{}, nil
 }
 
-// queue hands the runs of a line to several takers, in order. It reads well
+// cursor hands the runs of a line to several takers, in order. It reads well
 // ahead, because the index still lists runs that have just been launched.
-type queue struct {
+type cursor struct {
 	*invocation
-	line run.LineID
+	line run.QueueID
 
 	taking sync.Mutex
-	ahead  []store.Standing
-	last   store.Standing
+	ahead  []store.QueueEntry
+	last   store.QueueEntry
 	atEnd  bool
 }
 
 // refill reads on if few are left for n takers. No taker may be at work.
-func (q *queue) refill(ctx context.Context, n int) error {
+func (q *cursor) refill(ctx context.Context, n int) error {
 	if len(q.ahead) >= 2*n {
 		return nil
 	}
 	page := 2*n + 20
-	more, err := q.Store.InLine(ctx, q.line, q.last, page)
+	more, err := q.Store.QueueEntries(ctx, q.line, q.last, page)
 	if len(more) > 0 {
 		q.ahead, q.last = slices.Concat(q.ahead, more), more[len(more)-1]
 	}
@@ -145,10 +145,10 @@ func (q *queue) refill(ctx context.Context, n int) error {
 	return err
 }
 
-func (q *queue) exhausted() bool { return len(q.ahead) == 0 && q.atEnd }
+func (q *cursor) exhausted() bool { return len(q.ahead) == 0 && q.atEnd }
 
 // next returns the next run that really stands in the line, or nil.
-func (q *queue) next(ctx context.Context) (*store.Record, error) {
+func (q *cursor) next(ctx context.Context) (*store.Record, error) {
 	for {
 		q.taking.Lock()
 		if len(q.ahead) == 0 {
@@ -165,7 +165,7 @@ func (q *queue) next(ctx context.Context) (*store.Record, error) {
 			q.Log.Fault("", err) // it must not block the rest
 		case err != nil:
 			return nil, err
-		case record.Run.Line == q.line:
+		case record.Run.Queue == q.line:
 			return record, nil
 		}
 	}

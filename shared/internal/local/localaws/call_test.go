@@ -18,9 +18,9 @@ import (
 	ecstypes "github.com/aws/aws-sdk-go-v2/service/ecs/types"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
+	"ecsq/shared/internal/aws/platform"
 	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/local/wire"
-	"ecsq/shared/internal/aws/platform"
 )
 
 var serverError = &wire.Error{Status: http.StatusInternalServerError, Code: "InternalFailure"}

@@ -11,8 +11,8 @@ import (
 	"github.com/aws/smithy-go"
 	"github.com/google/go-cmp/cmp"
 
-	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/aws/platform"
+	"ecsq/shared/internal/local/localaws"
 )
 
 // fixture is a deployed stack and a client outside it.

@@ -11,8 +11,8 @@ import (
 	"github.com/aws/aws-lambda-go/lambda"
 	"github.com/aws/aws-lambda-go/lambdacontext"
 
-	"ecsq/shared/internal/local/wire"
 	"ecsq/shared/internal/aws/platform"
+	"ecsq/shared/internal/local/wire"
 )
 
 // Function is a function's code. It is called at each cold start.

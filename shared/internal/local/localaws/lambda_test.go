@@ -15,8 +15,8 @@ import (
 	"github.com/aws/aws-lambda-go/lambdacontext"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
-	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/aws/platform"
+	"ecsq/shared/internal/local/localaws"
 )
 
 // submitter deploys a handler behind the queues.

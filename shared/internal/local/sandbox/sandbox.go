@@ -16,12 +16,12 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	sqstypes "github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
-	"ecsq/shared/internal/handlers/finalize"
-	"ecsq/shared/internal/local/localaws"
-	"ecsq/shared/internal/local/localecs"
 	"ecsq/shared/internal/aws/platform"
 	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/handlers/finalize"
 	"ecsq/shared/internal/handlers/submit"
+	"ecsq/shared/internal/local/localaws"
+	"ecsq/shared/internal/local/localecs"
 )
 
 // Subnet is the stack's Subnets parameter unless another is given.

@@ -4,12 +4,12 @@ package producertest
 import (
 	"testing"
 
-	"ecsq/shared/internal/local/localaws"
-	"ecsq/shared/internal/local/localecs"
-	"ecsq/shared/internal/producer"
 	"ecsq/shared/internal/core/request"
 	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/local/localaws"
+	"ecsq/shared/internal/local/localecs"
 	"ecsq/shared/internal/local/sandbox"
+	"ecsq/shared/internal/producer"
 )
 
 // Rig is a stack whose cluster "default" has no instance, with the task

@@ -4,8 +4,8 @@ import (
 	"io"
 	"testing"
 
-	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/aws/platform"
+	"ecsq/shared/internal/local/localaws"
 )
 
 func TestOnTheEmbeddedAWS(t *testing.T) {

@@ -4,32 +4,32 @@ import (
 	"errors"
 	"time"
 
-	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/core/run"
 )
 
-const smallLine = run.LineID("batch/small")
+const smallLine = run.QueueID("batch/small")
 
 var smallSize = run.Size{CPU: 256, Memory: 512, GPU: 1}
 
-func (t *table) join(id run.LineID) {
+func (t *table) join(id run.QueueID) {
 	t.Helper()
 	t.pass(time.Second)
 	t.ok(t.store.Join(t.ctx, id, smallSize, true))
 }
 
-func (t *table) line() *store.Line {
+func (t *table) line() *store.WaitQueue {
 	t.Helper()
-	line, err := t.store.Line(t.ctx, smallLine)
+	line, err := t.store.WaitQueue(t.ctx, smallLine)
 	t.ok(err)
 	return line
 }
 
-func (t *table) linesAre(scope string, want ...run.LineID) {
+func (t *table) linesAre(scope string, want ...run.QueueID) {
 	t.Helper()
-	lines, err := t.store.Lines(t.ctx, scope)
+	lines, err := t.store.WaitQueues(t.ctx, scope)
 	t.ok(err)
-	var ids []run.LineID
+	var ids []run.QueueID
 	for _, line := range lines {
 		ids = append(ids, line.ID)
 	}
@@ -42,16 +42,16 @@ func (t *table) lease() error {
 }
 
 func linesByScope(t *table) {
-	t.equal("a line without an item", t.line(), &store.Line{ID: smallLine})
+	t.equal("a line without an item", t.line(), &store.WaitQueue{ID: smallLine})
 	t.fails(t.lease(), store.ErrChanged)
 	_, err := t.store.Release(t.ctx, smallLine)
-	t.ok(errors.Join(err, t.store.NoteMiss(t.ctx, smallLine, "full"), t.store.EndRest(t.ctx, smallLine)))
+	t.ok(errors.Join(err, t.store.NoteMiss(t.ctx, smallLine, "full"), t.store.EndBackoff(t.ctx, smallLine)))
 	t.linesAre("") // none of those made it
 
 	t.join("batch2/small")
 	t.join("batch/large")
 	t.join(smallLine)
-	t.equal("the line", t.line(), &store.Line{ID: smallLine, Size: smallSize, Fargate: true, JoinedAt: t.now()})
+	t.equal("the line", t.line(), &store.WaitQueue{ID: smallLine, Size: smallSize, Fargate: true, JoinedAt: t.now()})
 	t.linesAre("batch", "batch/large", smallLine)
 	t.linesAre("", "batch/large", smallLine, "batch2/small")
 }
@@ -67,13 +67,13 @@ func lineIsLeasedAndRested(t *table) {
 	t.ok(t.store.BackOff(t.ctx, smallLine, "no memory", 3, t.now().Add(time.Minute)))
 	released, err := t.store.Release(t.ctx, smallLine)
 	t.ok(err)
-	want.Cause, want.MissedAt, want.Misses, want.NextTryAt = "no memory", t.now(), 3, t.now().Add(time.Minute)
+	want.Message, want.MissedAt, want.Misses, want.NextTryAt = "no memory", t.now(), 3, t.now().Add(time.Minute)
 	t.equal("the released line", released, want)
 	t.fails(t.lease(), store.ErrChanged)
 
 	t.pass(time.Second)
-	t.ok(errors.Join(t.store.NoteMiss(t.ctx, smallLine, "no CPU"), t.store.EndRest(t.ctx, smallLine)))
-	want.Cause, want.MissedAt, want.NextTryAt = "no CPU", t.now(), 0
+	t.ok(errors.Join(t.store.NoteMiss(t.ctx, smallLine, "no CPU"), t.store.EndBackoff(t.ctx, smallLine)))
+	want.Message, want.MissedAt, want.NextTryAt = "no CPU", t.now(), 0
 	t.equal("the line after its rest", t.line(), want)
 	t.ok(t.lease())
 }
@@ -84,12 +84,12 @@ func lineIsDroppedOnlyIfNobodyJoined(t *table) {
 	t.join(smallLine)
 	t.ok(t.store.BackOff(t.ctx, smallLine, "full", 1, t.now().Add(time.Minute)))
 	current := t.line()
-	t.ok(errors.Join(t.store.NoteEmpty(t.ctx, stale), t.store.DropLine(t.ctx, stale)))
+	t.ok(errors.Join(t.store.NoteEmpty(t.ctx, stale), t.store.DropQueue(t.ctx, stale)))
 	t.equal("the line that a run joined meanwhile", t.line(), current)
 
 	t.ok(t.store.NoteEmpty(t.ctx, current))
-	t.equal("the empty line", t.line(), &store.Line{ID: smallLine, Size: smallSize, Fargate: true, JoinedAt: t.now(), EmptyAt: t.now()})
-	t.ok(t.store.DropLine(t.ctx, current))
+	t.equal("the empty line", t.line(), &store.WaitQueue{ID: smallLine, Size: smallSize, Fargate: true, JoinedAt: t.now(), EmptyAt: t.now()})
+	t.ok(t.store.DropQueue(t.ctx, current))
 	t.linesAre("")
 }
 

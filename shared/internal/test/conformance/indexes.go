@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/core/run"
 )
 
 func dueIndex(t *table) {
@@ -19,7 +19,7 @@ func dueIndex(t *table) {
 			t.ok(t.save(record, becoming(run.Succeeded)))
 			continue
 		}
-		want = append(want, store.Unfinished{Key: record.Key, DueAt: dueAt, Census: run.Census{Waiting: 1, Since: t.now(), Cluster: "batch"}})
+		want = append(want, store.Unfinished{Key: record.Key, DueAt: dueAt, Gauge: run.Gauge{Waiting: 1, Since: t.now(), Cluster: "batch"}})
 	}
 	all, err := t.store.Unfinished(t.ctx, 1000)
 	t.ok(err)
@@ -62,32 +62,32 @@ func submittedIndex(t *table) {
 }
 
 func lineIndex(t *table) {
-	const line = run.LineID("batch/small")
-	join := func(id string, priority int, line run.LineID) *store.Record {
+	const line = run.QueueID("batch/small")
+	join := func(id string, priority int, line run.QueueID) *store.Record {
 		plan := newPlan()
 		plan.Priority = priority
 		t.pass(time.Second)
-		return t.add(id, plan, func(r *run.Run) { r.Line = line })
+		return t.add(id, plan, func(r *run.Run) { r.Queue = line })
 	}
 	low, older, newer, high := join("low", -3, line), join("older", 0, line), join("newer", 0, line), join("high", 20, line)
 	join("elsewhere", 99, "batch/large")
-	behind := func(last store.Standing, n int, want ...*store.Record) store.Standing {
+	behind := func(last store.QueueEntry, n int, want ...*store.Record) store.QueueEntry {
 		t.Helper()
-		found, err := t.store.InLine(t.ctx, line, last, n)
+		found, err := t.store.QueueEntries(t.ctx, line, last, n)
 		t.ok(err)
-		var standings []store.Standing
+		var standings []store.QueueEntry
 		for _, record := range want {
-			last = store.Standing{Key: record.Key, Place: record.Run.Place(record.Plan)}
+			last = store.QueueEntry{Key: record.Key, SortKey: record.Run.SortKey(record.Plan)}
 			standings = append(standings, last)
 		}
 		t.equal("the line", found, standings)
 		return last
 	}
-	second := behind(store.Standing{}, 2, high, older)
+	second := behind(store.QueueEntry{}, 2, high, older)
 	behind(behind(second, 5, newer, low), 5)
 
 	// A reader's place holds when the run that stood there has been launched.
-	t.ok(t.save(older, func(r *run.Run) { r.Line = "" }))
+	t.ok(t.save(older, func(r *run.Run) { r.Queue = "" }))
 	behind(second, 1, newer)
-	behind(store.Standing{}, 5, high, newer, low)
+	behind(store.QueueEntry{}, 5, high, newer, low)
 }

@@ -13,9 +13,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 	"github.com/aws/smithy-go"
 
-	"ecsq/shared/internal/producer"
-	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/aws/wake"
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/producer"
 )
 
 const deadLetterQueue = "DeadLetterQueueUrl"

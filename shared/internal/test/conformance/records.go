@@ -11,8 +11,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
-	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/core/run"
 )
 
 func savedRunLoads(t *table) {
@@ -112,17 +112,17 @@ func plansOfAnySize(t *table) {
 	t.equal("the status of a run too large", t.load("huge").Run.Status, run.Status(""))
 }
 
-func (t *table) gateIs(gate run.Gate, want store.GateState) {
+func (t *table) gateIs(gate run.Semaphore, want store.SemaphoreState) {
 	t.Helper()
-	state, err := t.store.Gate(t.ctx, gate)
+	state, err := t.store.Semaphore(t.ctx, gate)
 	t.ok(err)
 	t.equal("the "+string(gate.Kind), state, want)
 }
 
-func (t *table) closed(err error, gate run.Gate) {
+func (t *table) closed(err error, gate run.Semaphore) {
 	t.Helper()
-	closed, _ := errors.AsType[*store.GateClosedError](err)
-	t.equal(fmt.Sprintf("the error %v", err), closed, &store.GateClosedError{Gate: gate})
+	closed, _ := errors.AsType[*store.SemaphoreFullError](err)
+	t.equal(fmt.Sprintf("the error %v", err), closed, &store.SemaphoreFullError{Semaphore: gate})
 }
 
 func gatedPlan(name string, limit int) *run.Plan {
@@ -133,45 +133,45 @@ func gatedPlan(name string, limit int) *run.Plan {
 
 func nameHasOneHolder(t *table) {
 	plan := gatedPlan("nightly", 1)
-	name := plan.Gate(run.NameGate)
+	name := plan.Semaphore(run.NameSemaphore)
 	holder := t.add("a", plan)
 	t.closed(t.save(t.arrive(store.Blank("b"), plan)), name)
-	t.gateIs(name, store.GateState{Held: 1, LastHolder: "a"})
+	t.gateIs(name, store.SemaphoreState{Held: 1, LastHolder: "a"})
 	t.equal("the status of the refused run", t.load("b").Run.Status, run.Status(""))
 
 	t.ok(t.save(holder, becoming(run.Succeeded)))
-	t.gateIs(name, store.GateState{})
+	t.gateIs(name, store.SemaphoreState{})
 	t.add("b", plan)
 }
 
 func limitCountsItsHolders(t *table) {
 	plan := gatedPlan("", 2)
-	limit, slot := plan.Gate(run.LimitGate), holding(run.LimitGate)
+	limit, slot := plan.Semaphore(run.LimitSemaphore), holding(run.LimitSemaphore)
 	a, b, c := t.add("a", plan, slot), t.add("b", plan, slot), t.add("c", plan)
 	t.closed(t.save(c, slot), limit)
 	roomier := t.add("d", gatedPlan("", 3), slot) // each run goes by its own max
 
-	t.ok(t.store.DropGate(t.ctx, limit))
-	t.gateIs(limit, store.GateState{Held: 3, LastHolder: "d"})
+	t.ok(t.store.DropSemaphore(t.ctx, limit))
+	t.gateIs(limit, store.SemaphoreState{Held: 3, LastHolder: "d"})
 	t.ok(errors.Join(t.save(a, holding()), t.save(roomier, holding()), t.save(c, slot), t.save(b, holding()), t.save(c, holding())))
-	t.gateIs(limit, store.GateState{LastHolder: "c"})
-	t.ok(t.store.DropGate(t.ctx, limit))
-	t.gateIs(limit, store.GateState{})
+	t.gateIs(limit, store.SemaphoreState{LastHolder: "c"})
+	t.ok(t.store.DropSemaphore(t.ctx, limit))
+	t.gateIs(limit, store.SemaphoreState{})
 }
 
 func failedTransactionChangesNothing(t *table) {
 	plan := gatedPlan("", 2)
-	limit, assembly := plan.Gate(run.LimitGate), plan.Gate(run.AssemblyGate)
-	t.add("assembling", plan, holding(run.AssemblyGate))
+	limit, assembly := plan.Semaphore(run.LimitSemaphore), plan.Semaphore(run.AssemblySemaphore)
+	t.add("assembling", plan, holding(run.AssemblySemaphore))
 	a, stale := t.add("a", plan), t.load("a")
-	t.closed(t.save(a, holding(run.LimitGate, run.AssemblyGate)), assembly)
-	t.gateIs(limit, store.GateState{})
+	t.closed(t.save(a, holding(run.LimitSemaphore, run.AssemblySemaphore)), assembly)
+	t.gateIs(limit, store.SemaphoreState{})
 	t.equal("the run", t.load("a").Run, stale.Run)
 
 	t.ok(t.save(a, becoming(run.Running)))
-	t.fails(t.save(stale, holding(run.LimitGate)), store.ErrChanged)
-	t.fails(t.save(stale, holding(run.AssemblyGate)), store.ErrChanged) // it comes before a closed gate
-	t.gateIs(limit, store.GateState{})
+	t.fails(t.save(stale, holding(run.LimitSemaphore)), store.ErrChanged)
+	t.fails(t.save(stale, holding(run.AssemblySemaphore)), store.ErrChanged) // it comes before a closed gate
+	t.gateIs(limit, store.SemaphoreState{})
 }
 
 func membersKeepTheTally(t *table) {

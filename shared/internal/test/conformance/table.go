@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"ecsq/shared/internal/aws/platform"
-	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/core/run"
 )
 
 // table is a store whose time stands still until a test moves it.
@@ -48,12 +48,12 @@ func newPlan() *run.Plan {
 // edit changes a run on its way to the table.
 type edit func(*run.Run)
 
-func holding(kinds ...run.GateKind) edit { return func(r *run.Run) { r.Holds = kinds } }
+func holding(kinds ...run.SemaphoreKind) edit { return func(r *run.Run) { r.Holds = kinds } }
 
 func becoming(status run.Status) edit {
 	return func(r *run.Run) {
 		if r.Status = status; status.Final() {
-			r.Reason, r.Holds, r.Line, r.DueAt, r.FinishedAt = "", nil, "", 0, r.SubmittedAt
+			r.Reason, r.Holds, r.Queue, r.DueAt, r.FinishedAt = "", nil, "", 0, r.SubmittedAt
 		}
 	}
 }
@@ -63,7 +63,7 @@ func (t *table) arrive(replaced *store.Record, plan *run.Plan) *store.Record {
 	arrival := run.Arrival{Stack: "ecsq", ID: replaced.Run.ID, Nonce: run.NewNonce(t.stack.Random), SentAt: t.now()}
 	r := run.Accept(replaced.Run, plan, arrival, t.now())
 	r.DueAt = t.now().Add(time.Hour)
-	return replaced.Succeed(r, plan)
+	return replaced.Replace(r, plan)
 }
 
 func (t *table) save(record *store.Record, edits ...edit) error {

@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"ecsq/shared/client"
+	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/local/localecs"
-	"ecsq/shared/internal/local/wire"
-	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/local/sandbox"
+	"ecsq/shared/internal/local/wire"
 	"ecsq/shared/internal/test/sim"
 )
 

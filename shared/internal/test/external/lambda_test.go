@@ -26,8 +26,8 @@ import (
 	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/local/localecs"
 	"ecsq/shared/internal/local/localevents"
-	"ecsq/shared/internal/local/wire"
 	"ecsq/shared/internal/local/sandbox"
+	"ecsq/shared/internal/local/wire"
 )
 
 // emulatedStack is the embedded AWS on loopback, without functions or triggers of

@@ -16,10 +16,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	sqstypes "github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
-	"ecsq/shared/internal/test/conformance"
+	"ecsq/shared/internal/aws/platform"
 	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/local/wire"
-	"ecsq/shared/internal/aws/platform"
+	"ecsq/shared/internal/test/conformance"
 )
 
 // motoStack is what testdata/deploy.py finds in moto once the template is deployed.

@@ -13,10 +13,10 @@ import (
 	"strings"
 	"testing"
 
-	"ecsq/shared/internal/local/localaws"
-	"ecsq/shared/internal/local/wire"
 	"ecsq/shared/internal/core/plan"
+	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/local/sandbox"
+	"ecsq/shared/internal/local/wire"
 )
 
 // request is one question to IAM. A call to AWS asks one or more.

@@ -11,9 +11,9 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/ecs"
 
+	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/local/localecs"
-	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/local/sandbox"
 )
 

@@ -13,8 +13,8 @@ import (
 
 	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/local/localecs"
-	"ecsq/shared/internal/local/wire"
 	"ecsq/shared/internal/local/sandbox"
+	"ecsq/shared/internal/local/wire"
 )
 
 // dask returns a request for a scheduler and workers, in a cluster of their own

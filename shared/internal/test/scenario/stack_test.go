@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
+	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/local/localecs"
-	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/local/sandbox"
 )
 

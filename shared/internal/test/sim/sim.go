@@ -41,18 +41,18 @@ const (
 	settleTime = 4 * time.Hour
 )
 
-// story is one simulation under way.
-type story struct {
+// simulation is one simulation under way.
+type simulation struct {
 	*sandbox.Sandbox
-	// dice is apart from the world's, so the work does not depend on the code.
-	dice  *rand.Rand
-	start time.Time
-	trace io.Writer
+	// random is apart from the world's, so the work does not depend on the code.
+	random *rand.Rand
+	start  time.Time
+	trace  io.Writer
 
 	jobs      []*job
 	instances []string
 	slots     int
-	weather   weather
+	faults    faultPlan
 	watch     watch
 	Result
 }
@@ -64,20 +64,20 @@ func Play(options Options) Result {
 		return Result{Violations: []string{err.Error()}}
 	}
 	defer box.Close()
-	s := &story{Sandbox: box, dice: rand.New(rand.NewPCG(options.Seed, 1)), trace: options.Trace}
+	s := &simulation{Sandbox: box, random: rand.New(rand.NewPCG(options.Seed, 1)), trace: options.Trace}
 	s.Seen = map[string]int{}
-	if err := s.furnish(); err != nil {
+	if err := s.setUp(); err != nil {
 		return Result{Violations: []string{err.Error()}}
 	}
 	s.start = s.Clock.Now()
 	s.writeJobs()
 	s.startWatching()
-	s.brewWeather()
+	s.planFaults()
 	if options.Prepare != nil {
 		options.Prepare(box)
 	}
 
-	s.Pass(s.weather.clearsAt.Sub(s.start))
+	s.Pass(s.faults.clearsAt.Sub(s.start))
 	s.say("the faults stop")
 	for end := s.Clock.Now().Add(settleTime); !s.quiet() && s.Clock.Now().Before(end); {
 		s.Pass(30 * time.Second)
@@ -88,27 +88,27 @@ func Play(options Options) Result {
 }
 
 // quiet reports whether the stack has nothing left to do.
-func (s *story) quiet() bool {
+func (s *simulation) quiet() bool {
 	return len(s.SQS.Messages(s.Stack.Outputs["QueueUrl"])) == 0 && len(s.Leftovers()) == 0
 }
 
-func (s *story) say(format string, args ...any) {
+func (s *simulation) say(format string, args ...any) {
 	if s.trace != nil {
 		fmt.Fprintf(s.trace, "%12s  %s\n", s.Clock.Now().Sub(s.start).Round(time.Millisecond), fmt.Sprintf(format, args...))
 	}
 }
 
-func (s *story) violate(promise, format string, args ...any) {
+func (s *simulation) violate(promise, format string, args ...any) {
 	violation := promise + ": " + fmt.Sprintf(format, args...)
 	s.say("BROKEN %s", violation)
 	s.Violations = append(s.Violations, violation)
 }
 
-func (s *story) chance(p float64) bool { return s.dice.Float64() < p }
+func (s *simulation) chance(p float64) bool { return s.random.Float64() < p }
 
 // upTo returns a duration below d.
-func (s *story) upTo(d time.Duration) time.Duration {
-	return time.Duration(s.dice.Int64N(int64(d))).Truncate(time.Millisecond)
+func (s *simulation) upTo(d time.Duration) time.Duration {
+	return time.Duration(s.random.Int64N(int64(d))).Truncate(time.Millisecond)
 }
 
-func pick[T any](s *story, choices ...T) T { return choices[s.dice.IntN(len(choices))] }
+func pick[T any](s *simulation, choices ...T) T { return choices[s.random.IntN(len(choices))] }

@@ -6,12 +6,12 @@ import (
 	"strconv"
 	"strings"
 
+	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/local/localecs"
 	"ecsq/shared/internal/local/localsqs"
-	"ecsq/shared/internal/core/run"
 )
 
-func (s *story) report(id string) run.Report {
+func (s *simulation) report(id string) run.Report {
 	record, err := s.Store.LoadID(context.Background(), id)
 	if err != nil {
 		s.violate(lost, "%s cannot be read: %v", id, err)
@@ -21,7 +21,7 @@ func (s *story) report(id string) run.Report {
 }
 
 // checkEnd holds a stack that has had time to finish against the promises.
-func (s *story) checkEnd() {
+func (s *simulation) checkEnd() {
 	for _, left := range s.Leftovers() {
 		s.violate(leaked, "%s", left)
 	}
@@ -42,7 +42,7 @@ func (s *story) checkEnd() {
 	}
 }
 
-func (s *story) checkJob(j *job) {
+func (s *simulation) checkJob(j *job) {
 	report, ended := s.checkEnded(j.id)
 	if !ended {
 		return
@@ -72,7 +72,7 @@ func (s *story) checkJob(j *job) {
 }
 
 // checkEnded checks that a run has a final status, and that it was published.
-func (s *story) checkEnded(id string) (run.Report, bool) {
+func (s *simulation) checkEnded(id string) (run.Report, bool) {
 	report := s.report(id)
 	s.Seen["runs"]++
 	s.Seen[strings.TrimSpace(string(report.Status)+" "+string(report.Reason))]++
@@ -86,7 +86,7 @@ func (s *story) checkEnded(id string) (run.Report, bool) {
 	return report, true
 }
 
-func (s *story) checkRun(j *job, report run.Report) {
+func (s *simulation) checkRun(j *job, report run.Report) {
 	var leaders []*localecs.Task
 	ranIn := map[string]bool{}
 	for _, task := range s.tasksOf(report.ID) {
@@ -125,8 +125,8 @@ func exitedWith(task *localecs.Task, code int) bool {
 }
 
 // truthful reports whether a final status fits the last task of the last attempt.
-func (s *story) truthful(j *job, report run.Report, last *localecs.Task) bool {
-	forgettable := s.weather.outage != "" // ECS forgets within the outage
+func (s *simulation) truthful(j *job, report run.Report, last *localecs.Task) bool {
+	forgettable := s.faults.outage != "" // ECS forgets within the outage
 	cancelled := j.cancelled[j.id] || j.cancelled[report.ID]
 	switch {
 	case j.invalid || report.Reason == run.InvalidRequest:
@@ -145,7 +145,7 @@ func (s *story) truthful(j *job, report run.Report, last *localecs.Task) bool {
 	return s.failedFor(j, report, last)
 }
 
-func (s *story) failedFor(j *job, report run.Report, last *localecs.Task) bool {
+func (s *simulation) failedFor(j *job, report run.Report, last *localecs.Task) bool {
 	started, exited := !last.StartedAt.IsZero(), last.StopCode == "EssentialContainerExited"
 	switch report.Reason {
 	case run.ExitCode:

@@ -7,10 +7,10 @@ import (
 	"strings"
 	"time"
 
+	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/local/localecs"
 	"ecsq/shared/internal/local/localevents"
-	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/local/sandbox"
 )
 
@@ -32,7 +32,7 @@ type watch struct {
 	idleSince map[string]time.Time
 }
 
-func (s *story) startWatching() {
+func (s *simulation) startWatching() {
 	s.watch = watch{known: map[*localecs.Task]bool{}, published: map[string][]run.Report{}}
 	s.ECS.OnChange = func(task *localecs.Task) {
 		s.say("ECS: task %s of %s %s (attempt %s) is %s %s", short(task.ARN), task.Env["ECSQ_RUN_ID"], slotOf(task), task.Env["ECSQ_ATTEMPT"], task.LastStatus, task.StopCode)
@@ -56,7 +56,7 @@ func (s *story) startWatching() {
 	}
 }
 
-func (s *story) traceCall(call *localaws.Call, _ []byte, err error) {
+func (s *simulation) traceCall(call *localaws.Call, _ []byte, err error) {
 	var put struct {
 		Item struct{ State struct{ S string } }
 	}
@@ -84,14 +84,14 @@ func slotOf(task *localecs.Task) string {
 	return "task"
 }
 
-func (s *story) liveTasks() []*localecs.Task {
+func (s *simulation) liveTasks() []*localecs.Task {
 	return slices.DeleteFunc(slices.Clone(s.ECS.Tasks()), func(task *localecs.Task) bool {
 		return task.LastStatus == "STOPPED" || s.jobOf(task) == nil
 	})
 }
 
 // checkNewTask holds a task against all that is running beside it.
-func (s *story) checkNewTask(j *job, task *localecs.Task) {
+func (s *simulation) checkNewTask(j *job, task *localecs.Task) {
 	id := task.Env["ECSQ_RUN_ID"]
 	s.Seen["tasks"]++
 	limitHolders := map[string]bool{}
@@ -114,16 +114,16 @@ func (s *story) checkNewTask(j *job, task *localecs.Task) {
 	}
 }
 
-func (s *story) mixedLimits() bool {
+func (s *simulation) mixedLimits() bool {
 	return slices.ContainsFunc(s.jobs, func(j *job) bool { return j.limit == 2 })
 }
 
-func (s *story) tasksOf(id string) []*localecs.Task {
+func (s *simulation) tasksOf(id string) []*localecs.Task {
 	return slices.DeleteFunc(slices.Clone(s.ECS.Tasks()), func(task *localecs.Task) bool { return task.Env["ECSQ_RUN_ID"] != id })
 }
 
 // checkEvent holds an event against the earlier ones under its id.
-func (s *story) checkEvent(event localevents.Event) {
+func (s *simulation) checkEvent(event localevents.Event) {
 	var report run.Report
 	if err := json.Unmarshal(event.Detail, &report); err != nil {
 		s.violate(misreported, "an event is unreadable: %v", err)
@@ -145,7 +145,7 @@ func (s *story) checkEvent(event localevents.Event) {
 // checkIdleSlots looks, once the faults have stopped, for a slot that stays free
 // while a run that fits waits. A hidden message or a missing task may take this
 // long to come right.
-func (s *story) checkIdleSlots() {
+func (s *simulation) checkIdleSlots() {
 	const patience = 8 * time.Minute
 	used := 0
 	for _, task := range s.liveTasks() {
@@ -174,7 +174,7 @@ func (s *story) checkIdleSlots() {
 }
 
 // waits reports whether a run is WAITING and has had no task for a while.
-func (s *story) waits(id string) bool {
+func (s *simulation) waits(id string) bool {
 	recent := func(task *localecs.Task) bool { return s.Clock.Now().Sub(task.CreatedAt) < time.Minute }
 	return !slices.ContainsFunc(s.tasksOf(id), recent) && s.report(id).Status == run.Waiting
 }

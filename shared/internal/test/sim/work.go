@@ -9,8 +9,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ecs"
 
-	"ecsq/shared/internal/local/localecs"
 	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/local/localecs"
 )
 
 // job is one request of a story, and what the checks need to know about it.
@@ -46,8 +46,8 @@ func (j *job) runIDs() []string {
 	return ids
 }
 
-// furnish makes the clusters, and things of someone else's that must survive.
-func (s *story) furnish() error {
+// setUp makes the clusters, and things of someone else's that must survive.
+func (s *simulation) setUp() error {
 	for _, cluster := range []localecs.Cluster{{Name: "batch"}, {Name: "default"}, {Name: "scaling", ManagedScaling: true}, {Name: "theirs"}} {
 		s.ECS.AddCluster(cluster)
 	}
@@ -73,12 +73,12 @@ const (
 	launchTimeout = 3 * time.Minute
 )
 
-func (s *story) addInstance() {
+func (s *simulation) addInstance() {
 	s.instances, s.slots = append(s.instances, s.AddSlots("batch", instanceSlots)), s.slots+instanceSlots
 }
 
-func (s *story) writeJobs() {
-	for i := range 3 + s.dice.IntN(4) {
+func (s *simulation) writeJobs() {
+	for i := range 3 + s.random.IntN(4) {
 		j := s.writeJob(fmt.Sprint("job-", i))
 		s.jobs = append(s.jobs, j)
 		at := pick(s, 0, s.upTo(busyTime))
@@ -94,13 +94,13 @@ func (s *story) writeJobs() {
 	}
 }
 
-func (s *story) writeJob(id string) *job {
+func (s *simulation) writeJob(id string) *job {
 	type object = map[string]any
 	j := &job{id: id, cancelled: map[string]bool{}, maxWait: pick(s, 5*time.Minute, 20*time.Minute, 90*time.Minute)}
-	request := object{"id": id, "maxWait": j.maxWait.Seconds(), "launchTimeout": launchTimeout.Seconds(), "startRetries": startRetries, "priority": s.dice.IntN(2)}
+	request := object{"id": id, "maxWait": j.maxWait.Seconds(), "launchTimeout": launchTimeout.Seconds(), "startRetries": startRetries, "priority": s.random.IntN(2)}
 	shortForm := object{"image": "example/app", "cpu": 1024, "memory": 2048}
 	var placement object
-	switch kind := s.dice.IntN(10); {
+	switch kind := s.random.IntN(10); {
 	case kind < 4:
 		placement, j.simple = object{"cluster": "batch", "taskDefinition": "job"}, true
 	case kind < 5:
@@ -111,8 +111,8 @@ func (s *story) writeJob(id string) *job {
 	case kind < 8:
 		placement = shortForm
 	default:
-		j.workers, placement = 1+s.dice.IntN(2), shortForm
-		placement["roles"] = []object{{"name": "leader"}, {"name": "worker", "count": j.workers, "min": 1 + s.dice.IntN(j.workers)}}
+		j.workers, placement = 1+s.random.IntN(2), shortForm
+		placement["roles"] = []object{{"name": "leader"}, {"name": "worker", "count": j.workers, "min": 1 + s.random.IntN(j.workers)}}
 		if s.chance(0.5) {
 			placement["cluster"], placement["launchType"] = "batch", "EC2"
 		}
@@ -121,7 +121,7 @@ func (s *story) writeJob(id string) *job {
 		request[key] = value
 	}
 	if j.workers == 0 && s.chance(0.2) {
-		j.members = 2 + s.dice.IntN(3)
+		j.members = 2 + s.random.IntN(3)
 		request["count"] = j.members
 	}
 	s.addPolicies(j, request)
@@ -130,7 +130,7 @@ func (s *story) writeJob(id string) *job {
 	return j
 }
 
-func (s *story) addPolicies(j *job, request map[string]any) {
+func (s *simulation) addPolicies(j *job, request map[string]any) {
 	j.endless = s.chance(0.15)
 	if s.chance(0.25) {
 		j.name, request["name"] = "nightly", "nightly"
@@ -155,26 +155,26 @@ func (s *story) addPolicies(j *job, request map[string]any) {
 }
 
 // sendAt sends as a user whose own call to SQS succeeds in the end.
-func (s *story) sendAt(at time.Duration, body string) {
+func (s *simulation) sendAt(at time.Duration, body string) {
 	s.Clock.After(at, func() {
 		s.say("user sends %s", body)
 		s.SQS.QueueByARN(s.Stack.Outputs["QueueArn"]).Send(body, nil, 0)
 	})
 }
 
-func (s *story) cancelAt(at time.Duration, j *job, id string) {
+func (s *simulation) cancelAt(at time.Duration, j *job, id string) {
 	j.cancelled[id] = true
 	s.sendAt(at, fmt.Sprintf(`{"cancel":%q}`, id))
 }
 
 // behave decides what a task does.
-func (s *story) behave(task *localecs.Task) localecs.Behaviour {
+func (s *simulation) behave(task *localecs.Task) localecs.Behaviour {
 	does := localecs.Behaviour{StartAfter: pick(s, 0, time.Second, s.upTo(30*time.Second)), RunFor: pick(s, 0, s.upTo(time.Minute))}
 	j := s.jobOf(task)
 	if j == nil {
 		return localecs.Behaviour{Forever: true}
 	}
-	switch roll := s.dice.IntN(100); {
+	switch roll := s.random.IntN(100); {
 	case roll < 6:
 		does.StartError = "Timeout waiting for network interface provisioning to complete."
 	case roll < 8:
@@ -194,7 +194,7 @@ func (s *story) behave(task *localecs.Task) localecs.Behaviour {
 	return does
 }
 
-func (s *story) jobOf(task *localecs.Task) *job {
+func (s *simulation) jobOf(task *localecs.Task) *job {
 	id := task.Env["ECSQ_RUN_ID"]
 	if parent, _, isMember := run.SplitMemberID(id); isMember {
 		id = parent

@@ -10,8 +10,8 @@ import (
 
 	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/local/localecs"
-	"ecsq/shared/internal/local/wire"
 	"ecsq/shared/internal/local/sandbox"
+	"ecsq/shared/internal/local/wire"
 )
 
 // stack is today's template and handlers, with a recording's table and tasks.

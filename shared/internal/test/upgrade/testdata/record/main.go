@@ -24,9 +24,9 @@ import (
 	"strings"
 	"time"
 
+	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/local/localecs"
-	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/local/sandbox"
 )
 

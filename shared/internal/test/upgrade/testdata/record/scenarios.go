@@ -6,9 +6,9 @@ import (
 	"strings"
 	"time"
 
+	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/local/wire"
-	"ecsq/shared/internal/core/run"
 )
 
 // scenarios each take a new stack to the moment that is recorded under their name.

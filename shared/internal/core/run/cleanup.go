@@ -8,13 +8,13 @@ import (
 // Retention is how long the record of an ended run keeps its id taken.
 const Retention = 30 * 24 * time.Hour
 
-// Owes reports whether an ended run still has something to publish or delete.
-func (r *Run) Owes() bool {
-	return r.Status.Final() && (r.Unpublished || len(r.TaskTokens) > 0 || r.OwesCluster())
+// NeedsCleanup reports whether an ended run still has something to publish or delete.
+func (r *Run) NeedsCleanup() bool {
+	return r.Status.Final() && (r.Unpublished || len(r.TaskTokens) > 0 || r.NeedsClusterDeleted())
 }
 
-// OwesCluster reports whether an ended run may still have a cluster of its own.
-func (r *Run) OwesCluster() bool {
+// NeedsClusterDeleted reports whether an ended run may still have a cluster of its own.
+func (r *Run) NeedsClusterDeleted() bool {
 	return r.Status.Final() && r.Cluster != nil && r.Cluster.CreateUntil != 0 && !r.Cluster.Deleted
 }
 
@@ -53,7 +53,7 @@ type ClusterGone struct{ At Instant }
 
 func (g ClusterGone) apply(m *machine) {
 	// Until then, a slow CreateCluster could bring it back.
-	if m.OwesCluster() && g.At > m.Cluster.CreateUntil {
+	if m.NeedsClusterDeleted() && g.At > m.Cluster.CreateUntil {
 		m.Cluster.Deleted = true
 		m.note(Note{Event: ClusterDeleted})
 	}

@@ -10,17 +10,17 @@ const (
 	// unasked, then less and less often. ECS forgets it an hour after it stops.
 	firstRecheck = 2 * time.Minute
 	lastRecheck  = 20 * time.Minute
-	// lineRecheck is only a net under a run whose line has gone missing.
-	lineRecheck = 6 * time.Hour
+	// queueRecheck is only a net under a run whose line has gone missing.
+	queueRecheck = 6 * time.Hour
 	// wakeHorizon is how close an alarm must be to deserve a message of its
 	// own. Against a longer span, the sweep's minute hardly matters.
 	wakeHorizon = 10 * time.Minute
 )
 
-// Alarm returns the next moment at which a deadline or a pause of the run ends.
-func (r *Run) Alarm(p *Plan) Instant {
+// NextDeadline returns the next moment at which a deadline or a pause of the run ends.
+func (r *Run) NextDeadline(p *Plan) Instant {
 	d := r.deadlines(p)
-	alarm := earliest(d.wait, d.fallback, d.start, d.short, d.run)
+	alarm := earliest(d.wait, d.fallback, d.start, d.belowMin, d.run)
 	for _, slot := range r.Slots {
 		if slot.Phase == SlotLaunching || r.Ending == nil && !r.Status.Final() {
 			alarm = earliest(alarm, slot.NotBefore)
@@ -32,7 +32,7 @@ func (r *Run) Alarm(p *Plan) Instant {
 // schedule sets when the sweep next looks at the run. Moving that time costs
 // two index writes, so only a check moves it later.
 func (m *machine) schedule() {
-	due := earliest(m.Alarm(m.plan), m.recheckAt())
+	due := earliest(m.NextDeadline(m.plan), m.recheckAt())
 	if due == 0 || m.checked {
 		m.DueAt = due
 	} else {
@@ -45,16 +45,16 @@ func (m *machine) recheckAt() Instant {
 	switch {
 	case m.Status == "":
 		return 0
-	case m.Status.Final() && !m.Owes():
+	case m.Status.Final() && !m.NeedsCleanup():
 		return 0
-	case m.Status.Final() && !m.checked && !m.OwesCluster():
+	case m.Status.Final() && !m.checked && !m.NeedsClusterDeleted():
 		return m.now.Add(firstRecheck) // it is about to be published
 	case m.Status.Final(), m.Ending != nil, m.Array != nil, missing, len(m.ToStop()) > 0, m.checked && m.Unsettled():
 		return m.now.Add(time.Second) // every sweep
 	case m.anyLive():
 		return m.now.Add(min(max(m.now.Since(m.lastIntent()), firstRecheck), lastRecheck))
 	}
-	return m.now.Add(lineRecheck)
+	return m.now.Add(queueRecheck)
 }
 
 func (r *Run) lastIntent() Instant {
@@ -69,11 +69,11 @@ func (r *Run) lastIntent() Instant {
 func (m *machine) wakeAt(before *Run) Instant {
 	// An event may beat RunTask's reply, so the launcher can learn that the
 	// leader runs, but it looks for more work after every answer anyway.
-	if m.Line != "" && m.Line != before.Line && !m.launcher {
+	if m.Queue != "" && m.Queue != before.Queue && !m.launcher {
 		return m.now
 	}
-	alarm := m.Alarm(m.plan)
-	isNews := alarm != before.Alarm(m.plan) || before.DueAt == 0 || m.checked && alarm > m.now
+	alarm := m.NextDeadline(m.plan)
+	isNews := alarm != before.NextDeadline(m.plan) || before.DueAt == 0 || m.checked && alarm > m.now
 	if alarm != 0 && isNews && alarm.Since(m.now) <= wakeHorizon {
 		return max(alarm, m.now)
 	}

@@ -6,16 +6,16 @@ import (
 	"time"
 
 	"ecsq/shared/internal/local/localaws"
-	"ecsq/shared/internal/local/wire"
 	"ecsq/shared/internal/local/sandbox"
+	"ecsq/shared/internal/local/wire"
 )
 
 // outageTime is long enough for ECS to forget a task and its token.
 const outageTime = 65 * time.Minute
 
-// weather is which faults a story has. Each story has only some, as a few faults
+// faultPlan is which faults a story has. Each story has only some, as a few faults
 // that strike often reach corners that all of them at once would not.
-type weather struct {
+type faultPlan struct {
 	clearsAt time.Time
 	rates    map[string]float64
 	// outage is the service that is down from outageAt until clearsAt, if any.
@@ -32,8 +32,8 @@ var otherFaults = []string{
 	"failed entry", "index lag", "missing task", "refused delete",
 }
 
-func (s *story) brewWeather() {
-	w := &s.weather
+func (s *simulation) planFaults() {
+	w := &s.faults
 	w.clearsAt, w.rates = s.start.Add(faultTime), map[string]float64{}
 	for _, fault := range callFaults {
 		w.rates[fault] = pick(s, 0, 0, 0.005, 0.03)
@@ -53,11 +53,11 @@ func (s *story) brewWeather() {
 	}
 	s.say("faults: %v", w.rates)
 	s.hookFaults()
-	for range s.dice.IntN(3) {
+	for range s.random.IntN(3) {
 		s.Clock.After(s.upTo(faultTime/2), pick(s, s.reclaimTask, s.loseHost))
 	}
 	if s.chance(0.25) {
-		s.ECS.SetAddresses(sandbox.Subnet, s.dice.IntN(3))
+		s.ECS.SetAddresses(sandbox.Subnet, s.random.IntN(3))
 		s.Clock.After(s.upTo(faultTime), func() { s.ECS.SetAddresses(sandbox.Subnet, 100) })
 	}
 	if s.chance(0.25) {
@@ -65,7 +65,7 @@ func (s *story) brewWeather() {
 	}
 }
 
-func (s *story) hookFaults() {
+func (s *simulation) hookFaults() {
 	s.Intercept = s.intercept
 	s.LoseDelete = func() bool { return s.strikes("lost delete", 0.5) }
 	s.Events.FailEntry = func() bool { return s.strikes("failed entry", 1) }
@@ -93,8 +93,8 @@ func (s *story) hookFaults() {
 }
 
 // strikes reports whether a fault happens now, at its rate times a weight.
-func (s *story) strikes(fault string, weight float64) bool {
-	rate := s.weather.rates[fault]
+func (s *simulation) strikes(fault string, weight float64) bool {
+	rate := s.faults.rates[fault]
 	if rate == 0 || s.Clock.Now().Sub(s.start) >= faultTime || !s.chance(rate*weight) {
 		return false
 	}
@@ -102,19 +102,19 @@ func (s *story) strikes(fault string, weight float64) bool {
 	return true
 }
 
-func (s *story) down(service string) bool {
-	w, now := &s.weather, s.Clock.Now()
+func (s *simulation) down(service string) bool {
+	w, now := &s.faults, s.Clock.Now()
 	return w.outage == service && !now.Before(w.outageAt) && now.Before(w.clearsAt)
 }
 
-func (s *story) lag(fault string, longest time.Duration) time.Duration {
+func (s *simulation) lag(fault string, longest time.Duration) time.Duration {
 	if s.strikes(fault, 1) {
 		return s.upTo(longest)
 	}
 	return 0
 }
 
-func (s *story) copies(doubled, late string) []time.Duration {
+func (s *simulation) copies(doubled, late string) []time.Duration {
 	delays := []time.Duration{s.lag(late, pick(s, 2*time.Second, 2*time.Minute))}
 	if s.strikes(doubled, 0.5) {
 		delays = append(delays, pick(s, 0, s.upTo(2*time.Minute)))
@@ -127,14 +127,14 @@ var (
 	throttle    = wire.Errorf("ThrottlingException", "Rate exceeded")
 )
 
-func (s *story) intercept(call *localaws.Call) localaws.Fault {
+func (s *simulation) intercept(call *localaws.Call) localaws.Fault {
 	if call.Function == "" {
 		return localaws.Fault{}
 	}
 	s.Seen["calls"]++
 	if s.down(call.Service) {
 		// The calls at the start of an outage take effect and say nothing.
-		return localaws.Fault{Error: serverError, ErrorAfter: s.Clock.Now().Sub(s.weather.outageAt) < 2*time.Second}
+		return localaws.Fault{Error: serverError, ErrorAfter: s.Clock.Now().Sub(s.faults.outageAt) < 2*time.Second}
 	}
 	weight := 1.0
 	if call.Service == "ecs" { // few calls, and the ones that matter most
@@ -150,7 +150,7 @@ func (s *story) intercept(call *localaws.Call) localaws.Fault {
 	return localaws.Fault{StallBefore: s.upTo(20 * time.Millisecond)}
 }
 
-func (s *story) callFault(name string) localaws.Fault {
+func (s *simulation) callFault(name string) localaws.Fault {
 	// The longer stalls outlast the invocation and its lease.
 	stall := s.upTo(pick(s, 5*time.Second, 25*time.Second, 4*time.Minute))
 	return map[string]localaws.Fault{
@@ -160,14 +160,14 @@ func (s *story) callFault(name string) localaws.Fault {
 	}[name]
 }
 
-func (s *story) reclaimTask() {
+func (s *simulation) reclaimTask() {
 	if live := s.liveTasks(); len(live) > 0 {
 		s.Seen["Spot interruption"]++
 		s.ECS.Interrupt(pick(s, live...).ARN)
 	}
 }
 
-func (s *story) loseHost() {
+func (s *simulation) loseHost() {
 	if len(s.instances) > 0 {
 		s.Seen["host loss"]++
 		s.ECS.TerminateInstance(s.instances[0])
@@ -177,7 +177,7 @@ func (s *story) loseHost() {
 }
 
 // retireRevision is a deploy: a new revision of the family, then the end of the old.
-func (s *story) retireRevision() {
+func (s *simulation) retireRevision() {
 	s.Seen["retired revision"]++
 	err := s.AddDefinition("job", 0)
 	if err == nil {

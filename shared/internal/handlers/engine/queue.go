@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/aws/store"
 	"ecsq/shared/internal/aws/wake"
+	"ecsq/shared/internal/core/run"
 )
 
 // Wake sends a wake on the queue that is kept clear for them.
@@ -18,74 +18,74 @@ func (e *Engine) Wake(ctx context.Context, w wake.Wake, delay time.Duration) err
 
 // join is the latest time this process told the store that a line is in use.
 type join struct {
-	line run.LineID
+	line run.QueueID
 	at   run.Instant
 }
 
-// joinLine marks a run's line as in use, at most once a second in a burst.
-func (e *Engine) joinLine(ctx context.Context, r *run.Run, plan *run.Plan) error {
+// joinQueue marks a run's line as in use, at most once a second in a burst.
+func (e *Engine) joinQueue(ctx context.Context, r *run.Run, plan *run.Plan) error {
 	now := e.Now()
 	e.mu.Lock()
 	last := e.lastJoin
 	e.mu.Unlock()
-	if last.line == r.Line && now.Since(last.at) < time.Second {
+	if last.line == r.Queue && now.Since(last.at) < time.Second {
 		return nil
 	}
 	var task run.Option
-	if _, wanted := r.RoomLine(plan, now); wanted != nil {
+	if _, wanted := r.CapacityQueue(plan, now); wanted != nil {
 		task = *wanted
 	}
-	if err := e.Store.Join(ctx, r.Line, task.Size, task.Fargate); err != nil {
+	if err := e.Store.Join(ctx, r.Queue, task.Size, task.Fargate); err != nil {
 		return err
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.lastJoin = join{line: r.Line, at: now}
+	e.lastJoin = join{line: r.Queue, at: now}
 	return nil
 }
 
-// JoinLineOf marks the line that a run wants as in use, ahead of runs that are
+// JoinQueueOf marks the line that a run wants as in use, ahead of runs that are
 // about to join it side by side and would each do so.
-func (e *Engine) JoinLineOf(ctx context.Context, r *run.Run, plan *run.Plan) (run.LineID, error) {
+func (e *Engine) JoinQueueOf(ctx context.Context, r *run.Run, plan *run.Plan) (run.QueueID, error) {
 	joining := *r
-	if joining.Line, _ = r.RoomLine(plan, e.Now()); joining.Line == "" {
+	if joining.Queue, _ = r.CapacityQueue(plan, e.Now()); joining.Queue == "" {
 		return "", nil
 	}
-	return joining.Line, e.joinLine(ctx, &joining, plan)
+	return joining.Queue, e.joinQueue(ctx, &joining, plan)
 }
 
-// Nudge makes sure that someone will launch from a line that runs have joined.
+// WakeQueue makes sure that someone will launch from a line that runs have joined.
 // A line that is resting or leased has someone already.
-func (e *Engine) Nudge(ctx context.Context, id run.LineID) error {
-	line, err := e.Store.Line(ctx, id)
+func (e *Engine) WakeQueue(ctx context.Context, id run.QueueID) error {
+	line, err := e.Store.WaitQueue(ctx, id)
 	if err != nil || !line.Occupied() || !line.Ready(e.Now()) {
 		return err
 	}
-	return e.Wake(ctx, wake.Wake{Line: id}, 0)
+	return e.Wake(ctx, wake.Wake{Queue: id}, 0)
 }
 
 // WakeScope sends a wake for a cluster or a gate, if any run waits for it.
 func (e *Engine) WakeScope(ctx context.Context, w wake.Wake) error {
-	lines, err := e.Store.Lines(ctx, w.Scope)
-	if err != nil || !slices.ContainsFunc(lines, func(line *store.Line) bool { return Concerns(w, line) }) {
+	lines, err := e.Store.WaitQueues(ctx, w.Scope)
+	if err != nil || !slices.ContainsFunc(lines, func(line *store.WaitQueue) bool { return Concerns(w, line) }) {
 		return err
 	}
 	return e.Wake(ctx, w, 0)
 }
 
 // Concerns reports whether a line in a wake's scope could use what came free.
-func Concerns(w wake.Wake, line *store.Line) bool {
-	if _, atGate := line.ID.Gate(); atGate {
+func Concerns(w wake.Wake, line *store.WaitQueue) bool {
+	if _, atGate := line.ID.Semaphore(); atGate {
 		return line.Occupied()
 	}
 	// A Fargate line that ECS has not turned away is waiting only for its pace.
 	return line.Occupied() && line.Fargate == w.Fargate && (!line.Fargate || line.MissedAt != 0)
 }
 
-func (e *Engine) gateOpened(ctx context.Context, gate run.Gate) error {
+func (e *Engine) semaphoreReleased(ctx context.Context, gate run.Semaphore) error {
 	err := e.WakeScope(ctx, wake.Wake{Scope: gate.ID()})
-	if gate.Kind == run.LimitGate {
-		err = errors.Join(err, e.Store.DropGate(ctx, gate))
+	if gate.Kind == run.LimitSemaphore {
+		err = errors.Join(err, e.Store.DropSemaphore(ctx, gate))
 	}
 	return err
 }
@@ -93,7 +93,7 @@ func (e *Engine) gateOpened(ctx context.Context, gate run.Gate) error {
 // noteLateMiss warns the runs behind one whose task stopped for want of room.
 func (e *Engine) noteLateMiss(ctx context.Context, r *run.Run, plan *run.Plan, cause string) error {
 	const afterItsPause = time.Hour
-	line, task := r.RoomLine(plan, e.Now().Add(afterItsPause))
+	line, task := r.CapacityQueue(plan, e.Now().Add(afterItsPause))
 	if line == "" {
 		return nil
 	}

@@ -13,8 +13,8 @@ import (
 // maxClusters bounds the per-cluster metrics of one sweep.
 const maxClusters = 20
 
-// Census is what a sweep counted.
-type Census struct {
+// Gauges is what a sweep counted.
+type Gauges struct {
 	Waiting, Running int
 	OldestWait       time.Duration
 	// WaitingIn leaves out runs' own clusters, each of which would be a new metric.
@@ -22,7 +22,7 @@ type Census struct {
 }
 
 // Add counts one run.
-func (c *Census) Add(entry run.Census, now run.Instant) {
+func (c *Gauges) Add(entry run.Gauge, now run.Instant) {
 	c.Waiting += entry.Waiting
 	c.Running += entry.Active
 	if entry.Since != 0 {
@@ -33,8 +33,8 @@ func (c *Census) Add(entry run.Census, now run.Instant) {
 	}
 }
 
-// Census logs the gauges of the stack and of its busiest clusters.
-func (l *Log) Census(c Census) {
+// Gauges logs the gauges of the stack and of its busiest clusters.
+func (l *Log) Gauges(c Gauges) {
 	l.write(slog.LevelInfo, "census", nil, &measurement{values: []value{
 		{Name: "Waiting", amount: float64(c.Waiting)},
 		{Name: "Running", amount: float64(c.Running)},
@@ -49,8 +49,8 @@ func (l *Log) Census(c Census) {
 	}
 }
 
-// Line logs what a line of waiting runs last heard from ECS.
-func (l *Log) Line(id run.LineID, cause string) {
+// QueueWaits logs what a line of waiting runs last heard from ECS.
+func (l *Log) QueueWaits(id run.QueueID, cause string) {
 	l.write(slog.LevelInfo, "line waits", []slog.Attr{slog.String("cluster", id.Scope()), slog.String("detail", cause)}, nil)
 }
 
