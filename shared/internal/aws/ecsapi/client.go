@@ -122,8 +122,9 @@ func (c *Client) Search(ctx context.Context, cluster, family string, launch run.
 }
 
 func (c *Client) searchList(ctx context.Context, filter *ecs.ListTasksInput, launch run.Launch) (*run.Task, bool, error) {
+	pages := ecs.NewListTasksPaginator(c.api, filter)
 	for range maxSearchPages {
-		page, err := c.api.ListTasks(ctx, filter)
+		page, err := pages.NextPage(ctx)
 		if clusterNotFound(err) {
 			return nil, true, nil
 		}
@@ -141,7 +142,7 @@ func (c *Client) searchList(ctx context.Context, filter *ecs.ListTasksInput, lau
 				return &run.Task{ARN: arn, Launch: launch}, true, nil
 			}
 		}
-		if filter.NextToken = page.NextToken; page.NextToken == nil {
+		if !pages.HasMorePages() {
 			return nil, true, nil
 		}
 	}

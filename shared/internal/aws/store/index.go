@@ -54,15 +54,15 @@ func (s *Store) Unfinished(ctx context.Context, limit int) ([]Unfinished, error)
 func (s *Store) Submitted(ctx context.Context, since run.Instant, each func([]run.Key) (more bool, err error)) error {
 	cursors := make([]*shardCursor, shards)
 	for shard := range cursors {
-		cursors[shard] = &shardCursor{query: &dynamodb.QueryInput{
+		cursors[shard] = &shardCursor{pages: dynamodb.NewQueryPaginator(s.db, &dynamodb.QueryInput{
 			TableName: s.table, IndexName: aws.String("submitted"), ScanIndexForward: aws.Bool(false), Limit: aws.Int32(listPage),
 			KeyConditionExpression:    aws.String("#shard = :shard AND submittedAt >= :since"),
 			ExpressionAttributeNames:  map[string]string{"#shard": "shard"},
 			ExpressionAttributeValues: item{":shard": text(strconv.Itoa(shard)), ":since": number(since)},
-		}}
+		})}
 	}
 	for {
-		page, err := s.mergePage(ctx, cursors)
+		page, err := mergePage(ctx, cursors)
 		if err != nil || len(page) == 0 {
 			return err
 		}
@@ -76,17 +76,16 @@ const listPage = 100
 
 // shardCursor is how far one shard of the submitted index has been read.
 type shardCursor struct {
-	query   *dynamodb.QueryInput
+	pages   *dynamodb.QueryPaginator
 	pending []item
-	done    bool
 }
 
-func (s *Store) mergePage(ctx context.Context, cursors []*shardCursor) ([]run.Key, error) {
+func mergePage(ctx context.Context, cursors []*shardCursor) ([]run.Key, error) {
 	var page []run.Key
 	for len(page) < listPage {
 		var newest *shardCursor
 		for _, c := range cursors {
-			if err := s.refill(ctx, c); err != nil {
+			if err := c.refill(ctx); err != nil {
 				return nil, err
 			}
 			if len(c.pending) > 0 && (newest == nil || c.pending[0].instant("submittedAt") > newest.pending[0].instant("submittedAt")) {
@@ -102,16 +101,15 @@ func (s *Store) mergePage(ctx context.Context, cursors []*shardCursor) ([]run.Ke
 	return page, nil
 }
 
-func (s *Store) refill(ctx context.Context, c *shardCursor) error {
-	for len(c.pending) == 0 && !c.done {
-		out, err := s.db.Query(ctx, c.query)
+func (c *shardCursor) refill(ctx context.Context) error {
+	for len(c.pending) == 0 && c.pages.HasMorePages() {
+		out, err := c.pages.NextPage(ctx)
 		if err != nil {
 			return err
 		}
 		for _, found := range out.Items {
 			c.pending = append(c.pending, found)
 		}
-		c.query.ExclusiveStartKey, c.done = out.LastEvaluatedKey, len(out.LastEvaluatedKey) == 0
 	}
 	return nil
 }

@@ -123,8 +123,8 @@ func (s *Store) deleteIf(ctx context.Context, key item, condition string, values
 // query calls each for the items of a query, page by page, until it says stop.
 func (s *Store) query(ctx context.Context, in *dynamodb.QueryInput, each func(item) (more bool)) error {
 	in.TableName = s.table
-	for {
-		out, err := s.db.Query(ctx, in)
+	for pages := dynamodb.NewQueryPaginator(s.db, in); pages.HasMorePages(); {
+		out, err := pages.NextPage(ctx)
 		if err != nil {
 			return fmt.Errorf("querying the table: %w", err)
 		}
@@ -133,10 +133,8 @@ func (s *Store) query(ctx context.Context, in *dynamodb.QueryInput, each func(it
 				return nil
 			}
 		}
-		if in.ExclusiveStartKey = out.LastEvaluatedKey; len(in.ExclusiveStartKey) == 0 {
-			return nil
-		}
 	}
+	return nil
 }
 
 // errContended means that a transaction had the item, so the write may be repeated.
