@@ -15,29 +15,29 @@ import (
 	"ecsq/shared/internal/aws/platform"
 	"ecsq/shared/internal/core/request"
 	"ecsq/shared/internal/core/run"
-	"ecsq/shared/internal/producer"
+	"ecsq/shared/internal/service"
 )
 
 // Errors to test for with errors.Is.
 var (
 	// ErrNoStack means that the account and Region have no such ecsq stack.
-	ErrNoStack = producer.ErrNoStack
+	ErrNoStack = service.ErrNoStack
 	// ErrNoRun means that no run is recorded under the id. One that was just
 	// sent may still be in the queue.
-	ErrNoRun = producer.ErrNoRun
+	ErrNoRun = service.ErrNoRun
 	// ErrIDTaken means that the id belongs to a different request.
-	ErrIDTaken = producer.ErrIDTaken
+	ErrIDTaken = service.ErrIDTaken
 	// ErrInvalid means that a request can never be accepted as it is. The error's
 	// text names each field at fault.
 	ErrInvalid = errors.New("invalid request")
 )
 
 // Client is a connection to one stack. It is safe for concurrent use.
-type Client struct{ producer *producer.Producer }
+type Client struct{ service *service.Service }
 
 // Open finds a stack by name, with one call to CloudFormation.
 func Open(ctx context.Context, cfg aws.Config, stack string) (*Client, error) {
-	return wrap(producer.Open(ctx, platform.FromConfig(cfg), stack))
+	return wrap(service.Open(ctx, platform.FromConfig(cfg), stack))
 }
 
 // Outputs are a stack's name and the outputs that a Client uses.
@@ -50,16 +50,16 @@ type Outputs struct {
 
 // New is Open for a caller that knows the stack's outputs. It makes no call.
 func New(cfg aws.Config, outputs Outputs) (*Client, error) {
-	return wrap(producer.New(platform.FromConfig(cfg), producer.Stack{Name: outputs.Stack, Outputs: map[string]string{
-		producer.OutputQueue: outputs.QueueURL, producer.OutputWakeQueue: outputs.WakeQueueURL, producer.OutputTable: outputs.TableName,
+	return wrap(service.New(platform.FromConfig(cfg), service.Stack{Name: outputs.Stack, Outputs: map[string]string{
+		service.OutputQueue: outputs.QueueURL, service.OutputWakeQueue: outputs.WakeQueueURL, service.OutputTable: outputs.TableName,
 	}}))
 }
 
-func wrap(p *producer.Producer, err error) (*Client, error) {
+func wrap(p *service.Service, err error) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{producer: p}, nil
+	return &Client{service: p}, nil
 }
 
 // Receipt identifies a request that was sent.
@@ -101,7 +101,7 @@ func (c *Client) SubmitAll(ctx context.Context, requests [][]byte) ([]Receipt, e
 	if len(faults) > 0 {
 		return nil, errors.Join(faults...)
 	}
-	sent, err := c.producer.Submit(ctx, parsed, nil)
+	sent, err := c.service.Submit(ctx, parsed, nil)
 	var receipts []Receipt
 	for _, r := range sent {
 		receipts = append(receipts, publicReceipt(r))
@@ -120,10 +120,10 @@ func (c *Client) ReceiptOf(request []byte, messageID string) (Receipt, error) {
 	if err != nil {
 		return Receipt{}, fmt.Errorf("%w: %s", ErrInvalid, err.Error())
 	}
-	return publicReceipt(producer.ReceiptOf(parsed, messageID, c.producer.Now())), nil
+	return publicReceipt(service.ReceiptOf(parsed, messageID, c.service.Now())), nil
 }
 
-func publicReceipt(r producer.Receipt) Receipt {
+func publicReceipt(r service.Receipt) Receipt {
 	return Receipt{ID: r.ID, MessageID: r.MessageID, Repeat: r.Repeat, fingerprint: r.Fingerprint, sentAt: r.SentAt}
 }
 
@@ -137,7 +137,7 @@ func parse(body []byte) (*request.Request, error) {
 
 // Status returns the present status of a run, or of an array's member "ID#N".
 func (c *Client) Status(ctx context.Context, id string) (Status, error) {
-	report, err := c.producer.Status(ctx, id)
+	report, err := c.service.Status(ctx, id)
 	if err != nil {
 		return Status{}, err
 	}
@@ -152,15 +152,15 @@ func (c *Client) Status(ctx context.Context, id string) (Status, error) {
 // Receipt{ID: id} stands for whichever run has the id; without a MessageID, Wait
 // returns ErrNoRun if none is recorded within a minute.
 func (c *Client) Wait(ctx context.Context, receipt Receipt) (Status, error) {
-	sent := producer.Receipt{ID: receipt.ID, MessageID: receipt.MessageID, Fingerprint: receipt.fingerprint, SentAt: receipt.sentAt}
-	reports, err := c.producer.Wait(ctx, []producer.Receipt{sent}, nil)
+	sent := service.Receipt{ID: receipt.ID, MessageID: receipt.MessageID, Fingerprint: receipt.fingerprint, SentAt: receipt.sentAt}
+	reports, err := c.service.Wait(ctx, []service.Receipt{sent}, nil)
 	return statusOf(reports[0]), err
 }
 
 // Cancel asks that a run be cancelled, and does not wait for that. It is
 // harmless to repeat, and for a run that has ended.
 func (c *Client) Cancel(ctx context.Context, id string) error {
-	return public(c.producer.Cancel(ctx, id))
+	return public(c.service.Cancel(ctx, id))
 }
 
 func public(err error) error {

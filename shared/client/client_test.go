@@ -19,7 +19,7 @@ import (
 )
 
 // serve returns the configuration and outputs of a stack on loopback. The client
-// runs on the wall clock; its logic is tested in virtual time in package producer.
+// runs on the wall clock; its logic is tested in virtual time in package service.
 func serve(t *testing.T) (aws.Config, map[string]string) {
 	t.Helper()
 	server := httptest.NewUnstartedServer(nil)

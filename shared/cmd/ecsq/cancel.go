@@ -5,8 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"ecsq/shared/internal/operate"
-	"ecsq/shared/internal/producer"
+	"ecsq/shared/internal/service"
 )
 
 func (a *app) cancelCommand() *cobra.Command {
@@ -20,7 +19,7 @@ have not ended; "ecsq list" with the same selectors shows which.`,
 		Example: `  ecsq cancel nightly-42 --wait
   ecsq cancel --tag team=ml --status WAITING`,
 		Args: s.orIDs,
-		RunE: a.connected(func(ctx context.Context, o operate.Operator, args []string) error {
+		RunE: a.connected(func(ctx context.Context, o *service.Service, args []string) error {
 			ids, err := a.ids(ctx, o, args, &s, true)
 			if err != nil {
 				return err
@@ -32,10 +31,10 @@ have not ended; "ecsq list" with the same selectors shows which.`,
 				return err
 			}
 			if wait {
-				_, err := a.await(ctx, o, producer.Receipts(ids))
+				_, err := a.await(ctx, o, service.Receipts(ids))
 				return err
 			}
-			for _, receipt := range producer.Receipts(ids) {
+			for _, receipt := range service.Receipts(ids) {
 				a.printReceipt(receipt)
 			}
 			return nil
@@ -48,7 +47,7 @@ have not ended; "ecsq list" with the same selectors shows which.`,
 
 // noteFutileCancels catches a mistyped id. A table that cannot be read is no
 // reason to hold a cancel back.
-func (a *app) noteFutileCancels(ctx context.Context, o operate.Operator, ids []string) {
+func (a *app) noteFutileCancels(ctx context.Context, o *service.Service, ids []string) {
 	reports, unknown, _ := lookUp(ctx, o, ids)
 	for _, report := range reports {
 		if report.Status.Final() {

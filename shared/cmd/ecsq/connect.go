@@ -21,8 +21,7 @@ import (
 	"ecsq/shared/internal/aws/platform"
 	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/local/wire"
-	"ecsq/shared/internal/operate"
-	"ecsq/shared/internal/producer"
+	"ecsq/shared/internal/service"
 )
 
 const (
@@ -36,7 +35,7 @@ const (
 )
 
 // connected returns the RunE of a command that starts by finding the stack.
-func (a *app) connected(body func(ctx context.Context, o operate.Operator, args []string) error) func(*cobra.Command, []string) error {
+func (a *app) connected(body func(ctx context.Context, o *service.Service, args []string) error) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {
 		o, err := a.connect(command.Context())
 		if err != nil {
@@ -47,20 +46,20 @@ func (a *app) connected(body func(ctx context.Context, o operate.Operator, args 
 }
 
 // connect finds the stack that the flags name.
-func (a *app) connect(ctx context.Context) (operate.Operator, error) {
+func (a *app) connect(ctx context.Context) (*service.Service, error) {
 	configure := a.accountConfig
 	if a.local {
 		configure = a.localConfig
 	}
 	cfg, err := configure(ctx)
 	if err != nil {
-		return operate.Operator{}, err
+		return nil, err
 	}
-	p, err := producer.Open(ctx, platform.FromConfig(cfg), a.stack)
-	if a.local && errors.Is(err, producer.ErrNoStack) {
+	p, err := service.Open(ctx, platform.FromConfig(cfg), a.stack)
+	if a.local && errors.Is(err, service.ErrNoStack) {
 		err = fmt.Errorf("`ecsq local` serves no stack %q; give both commands the same --stack", a.stack)
 	}
-	return operate.Operator{Producer: p}, err
+	return p, err
 }
 
 func (a *app) accountConfig(ctx context.Context) (aws.Config, error) {

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ecsq/shared/internal/cli/term"
-	"ecsq/shared/internal/operate"
+	"ecsq/shared/internal/service"
 )
 
 func (a *app) deadLettersCommand() *cobra.Command {
@@ -29,7 +29,7 @@ func (a *app) listLettersCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "list", Short: "List dead letters with their causes, leaving them in their queue",
 		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: a.connected(func(ctx context.Context, o operate.Operator, _ []string) error {
+		RunE: a.connected(func(ctx context.Context, o *service.Service, _ []string) error {
 			letters, err := o.DeadLetters(ctx, int(limit))
 			a.printLetters(letters, bodies)
 			if err == nil && len(letters) == 0 {
@@ -45,7 +45,7 @@ func (a *app) listLettersCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) printLetters(letters []operate.DeadLetter, bodies bool) {
+func (a *app) printLetters(letters []service.DeadLetter, bodies bool) {
 	rows := [][]term.Cell{term.Cells(term.Bold, "MESSAGE ID", "RUN ID", "AGE", "CAUSE")}
 	for _, letter := range letters {
 		if !bodies {
@@ -79,9 +79,9 @@ This helps once the cause is cured, as after a change to the stack's parameters.
 			}
 			return nil
 		},
-		RunE: a.connected(func(ctx context.Context, o operate.Operator, ids []string) error {
+		RunE: a.connected(func(ctx context.Context, o *service.Service, ids []string) error {
 			met := map[string]bool{}
-			receipts, err := o.Resend(ctx, func(letter operate.DeadLetter) bool {
+			receipts, err := o.Resend(ctx, func(letter service.DeadLetter) bool {
 				met[letter.MessageID], met[letter.RunID] = true, true
 				return all || slices.Contains(ids, letter.MessageID) || letter.RunID != "" && slices.Contains(ids, letter.RunID)
 			})

@@ -31,7 +31,7 @@ func (a *app) doctor(ctx context.Context, files []string) error {
 	if err != nil {
 		return err
 	}
-	d := doctor.New(o.Producer)
+	d := doctor.New(o)
 	failed := a.printChecks("", d.CheckStack(ctx))
 	for _, e := range entries {
 		if e.Request != nil && ctx.Err() == nil {

@@ -8,8 +8,7 @@ import (
 
 	"ecsq/shared/internal/core/request"
 	"ecsq/shared/internal/core/run"
-	"ecsq/shared/internal/operate"
-	"ecsq/shared/internal/producer"
+	"ecsq/shared/internal/service"
 )
 
 // exitCode is an error that has been explained already.
@@ -46,10 +45,10 @@ func (a *app) fail(err error) int {
 			a.notes.Linef("ecsq: %s", line)
 		}
 	}
-	if operate.Denied(err) {
+	if service.Denied(err) {
 		a.notes.Linef("ecsq: sending and following runs takes the policy in the stack's SubmitPolicyArn output; docs/cli.md lists what the other commands take")
 	}
-	if is[usage](err) || is[*request.Refusal](err) || is[operate.Unfit](err) || errors.Is(err, producer.ErrIDTaken) {
+	if is[usage](err) || is[*request.Refusal](err) || is[service.Unfit](err) || errors.Is(err, service.ErrIDTaken) {
 		return int(exitUsage)
 	}
 	return int(exitFailed)

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ecsq/shared/internal/core/run"
-	"ecsq/shared/internal/operate"
+	"ecsq/shared/internal/service"
 )
 
 func (a *app) listCommand() *cobra.Command {
@@ -21,14 +21,14 @@ func (a *app) listCommand() *cobra.Command {
   ecsq list --status FAILED --since 12h --tag team=ml
   ecsq list --array render --status FAILED --limit 0 --json`,
 		Args: s.valid,
-		RunE: a.connected(func(ctx context.Context, o operate.Operator, _ []string) error { return a.list(ctx, o, &s, limit) }),
+		RunE: a.connected(func(ctx context.Context, o *service.Service, _ []string) error { return a.list(ctx, o, &s, limit) }),
 	}
 	s.addTo(command)
 	command.Flags().UintVarP(&limit, "limit", "n", 50, "most runs to list; 0 lists all")
 	return command
 }
 
-func (a *app) list(ctx context.Context, o operate.Operator, s *selectors, limit uint) error {
+func (a *app) list(ctx context.Context, o *service.Service, s *selectors, limit uint) error {
 	var table []run.Report
 	var matched uint
 	err := s.each(ctx, o, false, func(report run.Report) bool {

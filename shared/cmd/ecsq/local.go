@@ -30,7 +30,7 @@ import (
 	"ecsq/shared/internal/local/localexec"
 	"ecsq/shared/internal/local/sandbox"
 	"ecsq/shared/internal/local/wire"
-	"ecsq/shared/internal/producer"
+	"ecsq/shared/internal/service"
 )
 
 // localLatency is far below AWS's, so that trying things out feels quick.
@@ -197,7 +197,7 @@ func (l functionLog) Write(lines []byte) (int, error) {
 }
 
 func (a *app) announce(box *sandbox.Sandbox, endpoint string, exec bool) {
-	queue := box.Stack.Outputs[producer.OutputQueue]
+	queue := box.Stack.Outputs[service.OutputQueue]
 	env := map[string]string{
 		"AWS_ENDPOINT_URL": endpoint, "AWS_REGION": wire.Region, "AWS_DEFAULT_REGION": wire.Region,
 		"AWS_ACCESS_KEY_ID": dummyKey, "AWS_SECRET_ACCESS_KEY": dummyKey, endpointVariable: endpoint,

@@ -7,8 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"ecsq/shared/internal/operate"
-	"ecsq/shared/internal/producer"
+	"ecsq/shared/internal/service"
 )
 
 // logLag is how long the awslogs driver may hold a task's last lines.
@@ -23,13 +22,13 @@ func (a *app) logsCommand() *cobra.Command {
 		Long: `Prints the CloudWatch logs of a run's latest tasks, task by task. Lines of a multi-role run
 start with the role, and lines of an array with the member.`,
 		Args: cobra.MatchAll(atLeastOne("the id of a run"), cobra.ExactArgs(1), runIDs), ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: a.connected(func(ctx context.Context, o operate.Operator, args []string) error {
+		RunE: a.connected(func(ctx context.Context, o *service.Service, args []string) error {
 			options := a.logOptions(timestamps)
 			options.Follow, options.Container = follow, container
 			lines, unreadable, show, notice := 0, false, options.Line, options.Notice
-			options.Line = func(line operate.LogLine) { lines++; show(line) }
+			options.Line = func(line service.LogLine) { lines++; show(line) }
 			options.Notice = func(text string) { unreadable = true; notice(text) }
-			report, err := o.Logs(ctx, producer.Receipt{ID: args[0]}, options)
+			report, err := o.Logs(ctx, service.Receipt{ID: args[0]}, options)
 			switch {
 			case err != nil || lines > 0:
 				return err
@@ -47,11 +46,11 @@ start with the role, and lines of an array with the member.`,
 	return command
 }
 
-func (a *app) logOptions(timestamps bool) operate.LogOptions {
-	options := operate.LogOptions{
+func (a *app) logOptions(timestamps bool) service.LogOptions {
+	options := service.LogOptions{
 		Linger: logLag,
 		Notice: func(text string) { a.notes.Linef("ecsq: %s", text) },
-		Line: func(line operate.LogLine) {
+		Line: func(line service.LogLine) {
 			if a.json {
 				a.out.JSON(line)
 				return

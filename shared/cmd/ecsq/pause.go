@@ -8,7 +8,7 @@ import (
 
 	"ecsq/shared/internal/core/request"
 	"ecsq/shared/internal/core/run"
-	"ecsq/shared/internal/operate"
+	"ecsq/shared/internal/service"
 )
 
 func (a *app) pauseCommand() *cobra.Command {
@@ -20,7 +20,7 @@ teardown. Time spent paused does not count against maxWait.`,
 	})
 }
 
-func (a *app) pause(ctx context.Context, o operate.Operator, cluster string) error {
+func (a *app) pause(ctx context.Context, o *service.Service, cluster string) error {
 	pauses, err := o.Pause(ctx, cluster)
 	if err != nil {
 		return err
@@ -34,10 +34,10 @@ func (a *app) pause(ctx context.Context, o operate.Operator, cluster string) err
 }
 
 // pauseSwitch completes a command that changes the pause of a cluster, or of the stack.
-func (a *app) pauseSwitch(change func(ctx context.Context, o operate.Operator, cluster string) error, command *cobra.Command) *cobra.Command {
+func (a *app) pauseSwitch(change func(ctx context.Context, o *service.Service, cluster string) error, command *cobra.Command) *cobra.Command {
 	cluster := command.Flags().String("cluster", "", "only this ECS cluster")
 	command.Args, command.ValidArgsFunction = cobra.NoArgs, cobra.NoFileCompletions
-	command.RunE = a.connected(func(ctx context.Context, o operate.Operator, _ []string) error {
+	command.RunE = a.connected(func(ctx context.Context, o *service.Service, _ []string) error {
 		if err := request.CheckCluster(*cluster); err != nil && *cluster != "" {
 			return usagef("--cluster %w", err)
 		}
@@ -64,6 +64,6 @@ func (a *app) printPauses(pauses run.Pauses) {
 		a.out.Linef("Nothing is paused.")
 	}
 	for _, p := range pauses {
-		a.out.Linef("Launching is paused for %s, since %s.", operate.Paused(p), spellTime(p.From.Time(), time.Now()))
+		a.out.Linef("Launching is paused for %s, since %s.", service.Paused(p), spellTime(p.From.Time(), time.Now()))
 	}
 }

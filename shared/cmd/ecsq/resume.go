@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"ecsq/shared/internal/operate"
+	"ecsq/shared/internal/service"
 )
 
 func (a *app) resumeCommand() *cobra.Command {
@@ -17,7 +17,7 @@ func (a *app) resumeCommand() *cobra.Command {
 	})
 }
 
-func (a *app) resume(ctx context.Context, o operate.Operator, cluster string) error {
+func (a *app) resume(ctx context.Context, o *service.Service, cluster string) error {
 	ended, left, err := o.Resume(ctx, cluster)
 	if err != nil {
 		return err
@@ -27,7 +27,7 @@ func (a *app) resume(ctx context.Context, o operate.Operator, cluster string) er
 		return nil
 	}
 	for _, p := range ended {
-		a.out.Linef("Ended the pause of %s, which began %s.", operate.Paused(p), spellTime(p.From.Time(), time.Now()))
+		a.out.Linef("Ended the pause of %s, which began %s.", service.Paused(p), spellTime(p.From.Time(), time.Now()))
 	}
 	if len(ended) == 0 && cluster != "" {
 		a.out.Linef("Cluster %s had no pause of its own to end.", cluster)

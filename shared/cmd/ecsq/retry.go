@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"ecsq/shared/internal/operate"
+	"ecsq/shared/internal/service"
 )
 
 type retryOptions struct {
@@ -25,7 +25,7 @@ less those that have succeeded in another retry or are still under way in one.`,
 		Example: `  ecsq retry render --wait
   ecsq retry --reason Interrupted --since 2h`,
 		Args: options.orIDs,
-		RunE: a.connected(func(ctx context.Context, o operate.Operator, args []string) error {
+		RunE: a.connected(func(ctx context.Context, o *service.Service, args []string) error {
 			return a.retry(ctx, o, args, &options)
 		}),
 	}
@@ -37,7 +37,7 @@ less those that have succeeded in another retry or are still under way in one.`,
 	return command
 }
 
-func (a *app) retry(ctx context.Context, o operate.Operator, args []string, options *retryOptions) error {
+func (a *app) retry(ctx context.Context, o *service.Service, args []string, options *retryOptions) error {
 	if options.given() && len(options.statuses) == 0 { // nobody means to repeat all that succeeded
 		options.statuses = []string{"FAILED"}
 	}
@@ -48,7 +48,7 @@ func (a *app) retry(ctx context.Context, o operate.Operator, args []string, opti
 	if options.id != "" && len(ids) > 1 {
 		return usagef("--id names one new run, and there are %d to retry", len(ids))
 	}
-	requests, err := o.RetryRequests(ctx, ids, operate.RetryOptions{
+	requests, err := o.RetryRequests(ctx, ids, service.RetryOptions{
 		NewID: options.id, Cancelled: options.cancelled, Selected: len(args) == 0,
 		Notice: func(text string) { a.notes.Linef("%s", text) },
 	})

@@ -11,8 +11,7 @@ import (
 
 	"ecsq/shared/internal/core/request"
 	"ecsq/shared/internal/core/run"
-	"ecsq/shared/internal/operate"
-	"ecsq/shared/internal/producer"
+	"ecsq/shared/internal/service"
 )
 
 // runFlags each set one key of the request, whose parser checks the value.
@@ -108,7 +107,7 @@ func shortForm(command *cobra.Command, args []string) (*request.Request, error) 
 	return message.Request, err
 }
 
-func (a *app) runAttached(ctx context.Context, o operate.Operator, req *request.Request) error {
+func (a *app) runAttached(ctx context.Context, o *service.Service, req *request.Request) error {
 	// An interrupt must not leave it unknown whether there is a run to cancel.
 	receipts, err := a.send(context.WithoutCancel(ctx), o, []*request.Request{req})
 	if err != nil {
@@ -148,10 +147,10 @@ func (a *app) runAttached(ctx context.Context, o operate.Operator, req *request.
 
 // seeThrough waits for the end of a run whose output can no longer be followed.
 // An interrupt, before or during that, cancels the run.
-func (a *app) seeThrough(ctx context.Context, o operate.Operator, receipt producer.Receipt, cause error) (run.Report, error) {
+func (a *app) seeThrough(ctx context.Context, o *service.Service, receipt service.Receipt, cause error) (run.Report, error) {
 	if ctx.Err() == nil {
 		a.notes.Linef("ecsq: waiting without the output: %v", cause)
-		if reports, err := o.Wait(ctx, []producer.Receipt{receipt}, nil); ctx.Err() == nil {
+		if reports, err := o.Wait(ctx, []service.Receipt{receipt}, nil); ctx.Err() == nil {
 			return reports[0], err
 		}
 	}
@@ -160,6 +159,6 @@ func (a *app) seeThrough(ctx context.Context, o operate.Operator, receipt produc
 		return run.Report{}, err
 	}
 	a.notes.Linef("ecsq: cancelling %s; interrupt again to leave without waiting for that", receipt.ID)
-	reports, err := o.Wait(ctx, []producer.Receipt{receipt}, nil)
+	reports, err := o.Wait(ctx, []service.Receipt{receipt}, nil)
 	return reports[0], err
 }

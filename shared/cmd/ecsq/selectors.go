@@ -12,7 +12,7 @@ import (
 
 	"ecsq/shared/internal/core/request"
 	"ecsq/shared/internal/core/run"
-	"ecsq/shared/internal/operate"
+	"ecsq/shared/internal/service"
 )
 
 // selectors are the flags that pick runs.
@@ -33,8 +33,8 @@ func (s *selectors) addTo(command *cobra.Command) {
 	flags.BoolVar(&s.members, "members", false, "select among the members of arrays too")
 	flags.BoolVar(&s.requireMatch, "require-match", false, "exit 1 if the selectors pick no run")
 	// These fail only for a flag that does not exist.
-	_ = command.RegisterFlagCompletionFunc("status", cobra.FixedCompletions(words(operate.Statuses), cobra.ShellCompDirectiveNoFileComp))
-	_ = command.RegisterFlagCompletionFunc("reason", cobra.FixedCompletions(words(operate.Reasons), cobra.ShellCompDirectiveNoFileComp))
+	_ = command.RegisterFlagCompletionFunc("status", cobra.FixedCompletions(words(service.Statuses), cobra.ShellCompDirectiveNoFileComp))
+	_ = command.RegisterFlagCompletionFunc("reason", cobra.FixedCompletions(words(service.Reasons), cobra.ShellCompDirectiveNoFileComp))
 	command.ValidArgsFunction = cobra.NoFileCompletions
 }
 
@@ -42,12 +42,12 @@ func (s *selectors) given() bool {
 	return len(s.statuses)+len(s.reasons)+len(s.tags) > 0 || s.since != "" || s.array != ""
 }
 
-func (s *selectors) parse(now time.Time) (selector operate.Selector, err error) {
+func (s *selectors) parse(now time.Time) (selector service.Selector, err error) {
 	selector.Array, selector.Members = s.array, s.members
-	if selector.Statuses, err = oneOf("--status", s.statuses, operate.Statuses); err != nil {
+	if selector.Statuses, err = oneOf("--status", s.statuses, service.Statuses); err != nil {
 		return selector, err
 	}
-	if selector.Reasons, err = oneOf("--reason", s.reasons, operate.Reasons); err != nil {
+	if selector.Reasons, err = oneOf("--reason", s.reasons, service.Reasons); err != nil {
 		return selector, err
 	}
 	if selector.Tags, err = pairs("--tag", s.tags); err != nil {
@@ -91,7 +91,7 @@ func runIDs(_ *cobra.Command, ids []string) error {
 }
 
 // each calls a function with the selected runs, until it says stop.
-func (s *selectors) each(ctx context.Context, o operate.Operator, live bool, each func(run.Report) (more bool)) error {
+func (s *selectors) each(ctx context.Context, o *service.Service, live bool, each func(run.Report) (more bool)) error {
 	selector, err := s.parse(time.Now())
 	if selector.Live = live; err != nil {
 		return err
@@ -100,7 +100,7 @@ func (s *selectors) each(ctx context.Context, o operate.Operator, live bool, eac
 }
 
 // ids returns the ids that were given, or else those of the selected runs.
-func (a *app) ids(ctx context.Context, o operate.Operator, ids []string, s *selectors, live bool) ([]string, error) {
+func (a *app) ids(ctx context.Context, o *service.Service, ids []string, s *selectors, live bool) ([]string, error) {
 	if len(ids) > 0 {
 		seen := map[string]bool{}
 		return slices.DeleteFunc(ids, func(id string) (again bool) {

@@ -5,7 +5,7 @@ import (
 
 	"ecsq/shared/internal/core/request"
 	"ecsq/shared/internal/core/run"
-	"ecsq/shared/internal/producer"
+	"ecsq/shared/internal/service"
 )
 
 // sentRequests are the flags that name messages which were sent to the queue
@@ -38,10 +38,10 @@ func (s *sentRequests) read() (err error) {
 	return err
 }
 
-func (s *sentRequests) receipts(now run.Instant) []producer.Receipt {
-	receipts := make([]producer.Receipt, len(s.requests))
+func (s *sentRequests) receipts(now run.Instant) []service.Receipt {
+	receipts := make([]service.Receipt, len(s.requests))
 	for i, req := range s.requests {
-		receipts[i] = producer.ReceiptOf(req, s.messageIDs[i], now)
+		receipts[i] = service.ReceiptOf(req, s.messageIDs[i], now)
 	}
 	return receipts
 }

@@ -10,8 +10,7 @@ import (
 
 	"ecsq/shared/internal/aws/store"
 	"ecsq/shared/internal/core/run"
-	"ecsq/shared/internal/operate"
-	"ecsq/shared/internal/producer"
+	"ecsq/shared/internal/service"
 )
 
 func (a *app) statusCommand() *cobra.Command {
@@ -22,7 +21,7 @@ func (a *app) statusCommand() *cobra.Command {
 		Example: `  ecsq status nightly-42
   ecsq status 'render#17' --json`,
 		Args: s.orIDs,
-		RunE: a.connected(func(ctx context.Context, o operate.Operator, args []string) error {
+		RunE: a.connected(func(ctx context.Context, o *service.Service, args []string) error {
 			ids, err := a.ids(ctx, o, args, &s, false)
 			if err != nil {
 				return err
@@ -39,7 +38,7 @@ func (a *app) statusCommand() *cobra.Command {
 				a.out.Table(details(report, time.Now()))
 			}
 			for _, id := range unknown {
-				err = errors.Join(err, producer.NoRun(id))
+				err = errors.Join(err, service.NoRun(id))
 			}
 			return err
 		}),
@@ -49,10 +48,10 @@ func (a *app) statusCommand() *cobra.Command {
 }
 
 // lookUp returns the status of each id that has a run, and the ids that have none.
-func lookUp(ctx context.Context, o operate.Operator, ids []string) (reports []run.Report, unknown []string, err error) {
+func lookUp(ctx context.Context, o *service.Service, ids []string) (reports []run.Report, unknown []string, err error) {
 	records := make([]*store.Record, len(ids))
 	err = o.Each(len(ids), func(i int) (err error) {
-		if records[i], err = o.Find(ctx, ids[i]); errors.Is(err, producer.ErrNoRun) {
+		if records[i], err = o.Find(ctx, ids[i]); errors.Is(err, service.ErrNoRun) {
 			return nil
 		}
 		return err

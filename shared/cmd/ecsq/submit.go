@@ -7,8 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ecsq/shared/internal/core/request"
-	"ecsq/shared/internal/operate"
-	"ecsq/shared/internal/producer"
+	"ecsq/shared/internal/service"
 )
 
 func (a *app) submitCommand() *cobra.Command {
@@ -57,7 +56,7 @@ func (a *app) submit(ctx context.Context, files []string, wait bool) error {
 }
 
 // sendAndReport prints the receipts of requests, or with wait their final statuses.
-func (a *app) sendAndReport(ctx context.Context, o operate.Operator, requests []*request.Request, wait bool) error {
+func (a *app) sendAndReport(ctx context.Context, o *service.Service, requests []*request.Request, wait bool) error {
 	receipts, err := a.send(ctx, o, requests)
 	if err == nil && wait {
 		return a.wait(ctx, o, receipts)
@@ -75,7 +74,7 @@ func (a *app) sendAndReport(ctx context.Context, o operate.Operator, requests []
 	return err
 }
 
-func (a *app) send(ctx context.Context, o operate.Operator, requests []*request.Request) ([]producer.Receipt, error) {
+func (a *app) send(ctx context.Context, o *service.Service, requests []*request.Request) ([]service.Receipt, error) {
 	progress := a.notes.Progress("sending", len(requests))
 	receipts, err := o.Submit(ctx, requests, progress.Add)
 	progress.Clear()
@@ -93,7 +92,7 @@ func (a *app) send(ctx context.Context, o operate.Operator, requests []*request.
 	return receipts, err
 }
 
-func (a *app) printReceipt(receipt producer.Receipt) {
+func (a *app) printReceipt(receipt service.Receipt) {
 	if a.json {
 		a.out.JSON(receipt)
 	} else {

@@ -10,8 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ecsq/shared/internal/core/run"
-	"ecsq/shared/internal/operate"
-	"ecsq/shared/internal/producer"
+	"ecsq/shared/internal/service"
 )
 
 func (a *app) waitCommand() *cobra.Command {
@@ -35,12 +34,12 @@ An id stands for whichever run has it. After sending a message to the queue your
 			}
 			return sent.read()
 		},
-		RunE: a.connected(func(ctx context.Context, o operate.Operator, args []string) (err error) {
+		RunE: a.connected(func(ctx context.Context, o *service.Service, args []string) (err error) {
 			receipts := sent.receipts(o.Now())
 			if sent.file == "" {
 				var ids []string
 				ids, err = a.ids(ctx, o, args, &s, false)
-				receipts = producer.Receipts(ids)
+				receipts = service.Receipts(ids)
 			}
 			if err != nil {
 				return err
@@ -63,7 +62,7 @@ An id stands for whichever run has it. After sending a message to the queue your
 }
 
 // wait prints the final statuses and returns their verdict.
-func (a *app) wait(ctx context.Context, o operate.Operator, receipts []producer.Receipt) error {
+func (a *app) wait(ctx context.Context, o *service.Service, receipts []service.Receipt) error {
 	reports, err := a.await(ctx, o, receipts)
 	if err != nil {
 		return err
@@ -72,7 +71,7 @@ func (a *app) wait(ctx context.Context, o operate.Operator, receipts []producer.
 }
 
 // await prints what it last saw of the runs, even if it is cut short.
-func (a *app) await(ctx context.Context, o operate.Operator, receipts []producer.Receipt) ([]run.Report, error) {
+func (a *app) await(ctx context.Context, o *service.Service, receipts []service.Receipt) ([]run.Report, error) {
 	progress := a.notes.Progress("waiting", len(receipts))
 	reports, err := o.Wait(ctx, receipts, func(reports []run.Report) {
 		counts := countRuns(reports)

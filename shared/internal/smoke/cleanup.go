@@ -11,7 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
 	"ecsq/shared/internal/aws/ecsapi"
-	"ecsq/shared/internal/producer"
+	"ecsq/shared/internal/service"
 )
 
 // made is what a session may have created. What has a known name is noted
@@ -75,7 +75,7 @@ func (s *session) stop(ctx context.Context, t task) error {
 // endRun takes one step towards a run's end, and returns nil once it is there.
 func (s *session) endRun(ctx context.Context, id string, cancelled *bool) error {
 	report, err := s.Status(ctx, id)
-	unrecorded := errors.Is(err, producer.ErrNoRun)
+	unrecorded := errors.Is(err, service.ErrNoRun)
 	switch {
 	case err != nil && !unrecorded:
 		return err

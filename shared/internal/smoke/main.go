@@ -30,7 +30,7 @@ import (
 	"ecsq/shared/internal/cli/term"
 	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/local/wire"
-	"ecsq/shared/internal/producer"
+	"ecsq/shared/internal/service"
 )
 
 const (
@@ -92,12 +92,12 @@ func exitCode(result outcome, interrupted bool) int {
 	return 0
 }
 
-func (o options) open(ctx context.Context) (*producer.Producer, error) {
+func (o options) open(ctx context.Context) (*service.Service, error) {
 	cfg, err := o.config(ctx)
 	if err != nil {
 		return nil, err
 	}
-	stack, err := producer.Open(ctx, platform.FromConfig(cfg), cmp.Or(o.stack, "ecsq"))
+	stack, err := service.Open(ctx, platform.FromConfig(cfg), cmp.Or(o.stack, "ecsq"))
 	if err == nil && stack.Stack.Parameters["Subnets"] == "" {
 		err = fmt.Errorf("stack %s has no Subnets, which Fargate needs; deploy it with subnets that can reach public.ecr.aws", stack.Stack.Name)
 	}
@@ -121,7 +121,7 @@ func (o options) config(ctx context.Context) (aws.Config, error) {
 	return aws.Config{Region: wire.Region, BaseEndpoint: aws.String("http://" + address.String()), Credentials: aws.AnonymousCredentials{}, HTTPClient: client}, nil
 }
 
-func (o options) confirm(stack *producer.Producer, in io.Reader, out *term.Printer) error {
+func (o options) confirm(stack *service.Service, in io.Reader, out *term.Printer) error {
 	if o.local {
 		out.Linef("Testing the embedded AWS. That is free, and says nothing about the real one.")
 		return nil

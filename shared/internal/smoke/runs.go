@@ -14,7 +14,7 @@ import (
 	"ecsq/shared/internal/aws/ecsapi"
 	"ecsq/shared/internal/core/plan"
 	"ecsq/shared/internal/core/run"
-	"ecsq/shared/internal/producer"
+	"ecsq/shared/internal/service"
 )
 
 const (
@@ -30,7 +30,7 @@ func (s *session) send(ctx context.Context, suffix, keys string) (string, error)
 	id := s.name + "-" + suffix
 	s.note(func(m *made) { m.runs = append(m.runs, id) })
 	body := fmt.Sprintf(`{"id": %q, "image": %q, "maxWait": "10m", "timeout": "15m", %s}`, id, image, keys)
-	_, err := s.Send(ctx, producer.OutputQueue, []string{body}, nil)
+	_, err := s.Send(ctx, service.OutputQueue, []string{body}, nil)
 	return id, err
 }
 
@@ -39,7 +39,7 @@ func (s *session) send(ctx context.Context, suffix, keys string) (string, error)
 func (s *session) follow(ctx context.Context, id string, wanted func(run.Report) bool) (report run.Report, err error) {
 	_, err = s.until(ctx, patience, func() (bool, error) {
 		var err error
-		if report, err = s.Status(ctx, id); errors.Is(err, producer.ErrNoRun) {
+		if report, err = s.Status(ctx, id); errors.Is(err, service.ErrNoRun) {
 			return false, nil
 		}
 		return err == nil && (wanted(report) || report.Status.Final()), err

@@ -14,7 +14,7 @@ import (
 	"ecsq/shared/internal/aws/ecsapi"
 	"ecsq/shared/internal/cli/term"
 	"ecsq/shared/internal/core/run"
-	"ecsq/shared/internal/producer"
+	"ecsq/shared/internal/service"
 )
 
 const (
@@ -35,7 +35,7 @@ type probe struct {
 
 // session is one smoke test of one stack.
 type session struct {
-	*producer.Producer
+	*service.Service
 	ecs *ecs.Client
 	// ec2Cluster is a cluster of the user's that has instances, or empty.
 	ec2Cluster string
@@ -48,9 +48,9 @@ type session struct {
 	made     made
 }
 
-func newSession(stack *producer.Producer, ec2Cluster string, out *term.Printer) *session {
+func newSession(stack *service.Service, ec2Cluster string, out *term.Printer) *session {
 	return &session{
-		Producer: stack, ecs: ecs.NewFromConfig(stack.AWS), ec2Cluster: ec2Cluster,
+		Service: stack, ecs: ecs.NewFromConfig(stack.AWS), ec2Cluster: ec2Cluster,
 		name: "ecsq-smoke-" + run.NewNonce(stack.Random), out: out, findings: map[assumption]finding{},
 	}
 }
@@ -110,7 +110,7 @@ func (s *session) until(ctx context.Context, limit time.Duration, met func() (bo
 		if waited >= limit {
 			return false, nil
 		}
-		if err := s.Clock.Sleep(ctx, producer.PollPause(waited, 1)); err != nil {
+		if err := s.Clock.Sleep(ctx, service.PollPause(waited, 1)); err != nil {
 			return false, err
 		}
 	}

@@ -21,7 +21,7 @@ import (
 	"ecsq/shared/internal/local/localsqs"
 	"ecsq/shared/internal/local/sandbox"
 	"ecsq/shared/internal/local/wire"
-	"ecsq/shared/internal/producer"
+	"ecsq/shared/internal/service"
 )
 
 // account has a stack, a cluster of the user's with one instance, and tasks
@@ -56,7 +56,7 @@ func newAccount(t *testing.T, parameters map[string]string) *account {
 		return behaviour
 	}
 	box.Intercept = a.intercept
-	stack, err := producer.Open(t.Context(), box.Platform(), "ecsq")
+	stack, err := service.Open(t.Context(), box.Platform(), "ecsq")
 	a.must(err)
 	a.session = newSession(stack, "batch", term.New(&a.printed, os.Getenv))
 	return a
@@ -274,7 +274,7 @@ func TestNamesWhatItCouldNotRemove(t *testing.T) {
 func TestAsksBeforeSpendingMoney(t *testing.T) {
 	for reply, goesOn := range map[string]bool{"yes\n": true, "no\n": false, "": false} {
 		a := newAccount(t, nil)
-		err := options{stack: "ecsq"}.confirm(a.session.Producer, strings.NewReader(reply), a.session.out)
+		err := options{stack: "ecsq"}.confirm(a.session.Service, strings.NewReader(reply), a.session.out)
 		if (err == nil) != goesOn || !strings.Contains(a.printed.String(), "one US cent") {
 			t.Errorf("%q: %v", reply, err)
 		}

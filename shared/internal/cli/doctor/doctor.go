@@ -17,8 +17,7 @@ import (
 	"ecsq/shared/internal/aws/ecsapi"
 	"ecsq/shared/internal/core/plan"
 	"ecsq/shared/internal/core/settings"
-	"ecsq/shared/internal/operate"
-	"ecsq/shared/internal/producer"
+	"ecsq/shared/internal/service"
 )
 
 // overdueAfter is several sweeps, so that one slow or missed sweep is no alarm.
@@ -53,7 +52,7 @@ func (c Check) fix(format string, args ...any) Check {
 
 // unanswered is the finding of a check whose call to AWS failed.
 func unanswered(name, actions string, err error) Check {
-	if operate.Denied(err) {
+	if service.Denied(err) {
 		return found(Skipped, name, "these credentials may not look").fix("allow %s", actions)
 	}
 	return found(Failed, name, "%v", err)
@@ -61,7 +60,7 @@ func unanswered(name, actions string, err error) Check {
 
 // Doctor examines one stack.
 type Doctor struct {
-	*producer.Producer
+	*service.Service
 	settings settings.Stack
 	ecs      *ecsapi.Client
 	// instances remembers each cluster's, since many requests may name one.
@@ -69,12 +68,12 @@ type Doctor struct {
 }
 
 // New returns the doctor of a stack that CloudFormation has described.
-func New(p *producer.Producer) *Doctor {
-	return &Doctor{Producer: p, settings: settingsOf(p.Stack), ecs: ecsapi.New(p.AWS, p.Stack.Name), instances: map[string][]instance{}}
+func New(p *service.Service) *Doctor {
+	return &Doctor{Service: p, settings: settingsOf(p.Stack), ecs: ecsapi.New(p.AWS, p.Stack.Name), instances: map[string][]instance{}}
 }
 
 // settingsOf returns those of the functions' settings that planning reads.
-func settingsOf(stack producer.Stack) settings.Stack {
+func settingsOf(stack service.Stack) settings.Stack {
 	id, _ := arn.Parse(stack.ARN) // CloudFormation's own
 	list := func(parameter string) []string { return settings.List(stack.Parameters[parameter]) }
 	return settings.Stack{
@@ -146,8 +145,8 @@ func (d *Doctor) checkPauses(ctx context.Context) Check {
 		return unanswered(name, "dynamodb:GetItem on the table", err)
 	}
 	var paused []string
-	for _, pause := range operate.InForce(pauses) {
-		paused = append(paused, fmt.Sprintf("%s for %s", operate.Paused(pause), d.Now().Since(pause.From).Round(time.Second)))
+	for _, pause := range service.InForce(pauses) {
+		paused = append(paused, fmt.Sprintf("%s for %s", service.Paused(pause), d.Now().Since(pause.From).Round(time.Second)))
 	}
 	if paused != nil {
 		return found(Failed, name, "launching is paused: %s", strings.Join(paused, ", ")).fix("`ecsq resume`")
@@ -158,7 +157,7 @@ func (d *Doctor) checkPauses(ctx context.Context) Check {
 func (d *Doctor) checkDeadLetters(ctx context.Context) Check {
 	const name = "dead letters"
 	out, err := d.SQS.GetQueueAttributes(ctx, &sqs.GetQueueAttributesInput{
-		QueueUrl: aws.String(d.Stack.Outputs[operate.OutputDeadLetters]),
+		QueueUrl: aws.String(d.Stack.Outputs[service.OutputDeadLetters]),
 		AttributeNames: []types.QueueAttributeName{
 			types.QueueAttributeNameApproximateNumberOfMessages, types.QueueAttributeNameApproximateNumberOfMessagesNotVisible,
 		},

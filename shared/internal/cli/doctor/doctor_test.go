@@ -14,8 +14,7 @@ import (
 	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/local/localecs"
 	"ecsq/shared/internal/local/wire"
-	"ecsq/shared/internal/operate"
-	"ecsq/shared/internal/producer/producertest"
+	"ecsq/shared/internal/service/servicetest"
 )
 
 // expect takes, in order, a piece of each check that did not pass.
@@ -36,7 +35,7 @@ func expect(t *testing.T, checks []Check, want ...string) {
 }
 
 func TestRequests(t *testing.T) {
-	r := producertest.New(t, map[string]string{"AllowedClusters": "default,small,scaled,gone"})
+	r := servicetest.New(t, map[string]string{"AllowedClusters": "default,small,scaled,gone"})
 	r.ECS.AddCluster(localecs.Cluster{Name: "scaled", ManagedScaling: true})
 	r.AddSlots("small", 2)
 	for body, want := range map[string][]string{
@@ -57,7 +56,7 @@ func TestRequests(t *testing.T) {
 		`{"image": "a", "taskRoleArn": "admin"}`:                                                     {"PassableRoles", "skipped capacity"},
 		`{"taskDefinition": "nope"}`:                                                                 {"failed request"},
 	} {
-		t.Run(body, func(t *testing.T) { expect(t, New(r.Producer).CheckRequest(t.Context(), r.Parse(body)[0]), want...) })
+		t.Run(body, func(t *testing.T) { expect(t, New(r.Service).CheckRequest(t.Context(), r.Parse(body)[0]), want...) })
 	}
 	for call := range r.Made {
 		if _, operation, _ := strings.Cut(call, ":"); !strings.HasPrefix(operation, "Describe") && !strings.HasPrefix(operation, "List") {
@@ -67,35 +66,35 @@ func TestRequests(t *testing.T) {
 }
 
 func TestStack(t *testing.T) {
-	r := producertest.New(t, nil)
+	r := servicetest.New(t, nil)
 	r.Submit(`{"image": "a", "command": ["sleep", "9999"]}`)
 	r.Pass(time.Hour)
-	expect(t, New(r.Producer).CheckStack(t.Context()))
+	expect(t, New(r.Service).CheckStack(t.Context()))
 
-	_, err := operate.Operator{Producer: r.Producer}.Pause(t.Context(), "gpu")
+	_, err := r.Service.Pause(t.Context(), "gpu")
 	r.Must(err)
 	_, err = r.Send(`nonsense`)
 	r.Must(err)
 	r.Events.Deliveries = func(string, []byte) []time.Duration { return nil }
 	r.Pass(time.Hour)
-	expect(t, New(r.Producer).CheckStack(t.Context()), "failed sweep", "failed heartbeat: no sweep has sent one for 1h", "paused: cluster gpu for 1h", "failed dead letters: about 1")
+	expect(t, New(r.Service).CheckStack(t.Context()), "failed sweep", "failed heartbeat: no sweep has sent one for 1h", "paused: cluster gpu for 1h", "failed dead letters: about 1")
 
 	r.Intercept = func(*localaws.Call) localaws.Fault {
 		return localaws.Fault{Error: &wire.Error{Status: http.StatusForbidden, Code: "AccessDeniedException"}}
 	}
-	expect(t, New(r.Producer).CheckStack(t.Context()), "skipped sweep", "skipped heartbeat", "skipped pauses", "skipped dead letters", "skipped subnets", "skipped cluster")
+	expect(t, New(r.Service).CheckStack(t.Context()), "skipped sweep", "skipped heartbeat", "skipped pauses", "skipped dead letters", "skipped subnets", "skipped cluster")
 }
 
 func TestStackWithoutSubnets(t *testing.T) {
-	r := producertest.New(t, map[string]string{"Subnets": "", "DefaultCluster": "gone"})
-	d := New(r.Producer)
+	r := servicetest.New(t, map[string]string{"Subnets": "", "DefaultCluster": "gone"})
+	d := New(r.Service)
 	expect(t, d.CheckStack(t.Context()), "skipped heartbeat: no sweep has sent one yet", "skipped subnets", "there is no cluster gone")
 	expect(t, d.CheckRequest(t.Context(), r.Parse(`{"image": "a"}`)[0]), "set the stack's Subnets parameter", "skipped capacity")
 }
 
 func TestAStoppedSubmitter(t *testing.T) {
 	const stopped = "failed heartbeat: the submitter has stopped"
-	r := producertest.New(t, nil)
+	r := servicetest.New(t, nil)
 	for _, step := range []struct {
 		paused bool
 		lasts  time.Duration
@@ -110,7 +109,7 @@ func TestAStoppedSubmitter(t *testing.T) {
 	} {
 		r.PausePollers(step.paused)
 		r.Pass(step.lasts)
-		expect(t, New(r.Producer).CheckStack(t.Context()), step.want...)
+		expect(t, New(r.Service).CheckStack(t.Context()), step.want...)
 	}
 }
 
@@ -121,16 +120,16 @@ func TestParametersThatDeployButCannotWork(t *testing.T) {
 		"the stack has 1 and 6":                        {"SecurityGroups": "a,b,c,d,e,f"},
 		"the stack has 17 and 0":                       {"Subnets": strings.Repeat("s,", 17)},
 	} {
-		expect(t, []Check{New(producertest.New(t, parameters).Producer).checkParameters()}, want)
+		expect(t, []Check{New(servicetest.New(t, parameters).Service).checkParameters()}, want)
 	}
 }
 
 func TestAMissingDefaultCluster(t *testing.T) {
-	r := producertest.New(t, nil)
+	r := servicetest.New(t, nil)
 	_, err := ecs.NewFromConfig(r.Config()).DeleteCluster(t.Context(), &ecs.DeleteClusterInput{Cluster: new("default")})
 	r.Must(err)
 	r.Pass(90 * time.Minute)
-	checks := New(r.Producer).CheckStack(t.Context())
+	checks := New(r.Service).CheckStack(t.Context())
 	if expect(t, checks); !strings.Contains(checks[len(checks)-1].Detail, "no cluster default yet") {
 		t.Errorf("found %+v", checks)
 	}
@@ -139,12 +138,12 @@ func TestAMissingDefaultCluster(t *testing.T) {
 		`{"image": "a", "capacityProviderStrategy": [{"capacityProvider": "FARGATE_SPOT", "weight": 1}]}`: nil,
 		`{"image": "a", "gpu": 1}`: {"failed capacity: cluster default has no active instance"},
 	} {
-		expect(t, New(r.Producer).CheckRequest(t.Context(), r.Parse(body)[0]), want...)
+		expect(t, New(r.Service).CheckRequest(t.Context(), r.Parse(body)[0]), want...)
 	}
 }
 
 func TestSettingsAreTheFunctions(t *testing.T) {
-	r := producertest.New(t, map[string]string{
+	r := servicetest.New(t, map[string]string{
 		"DefaultCluster": "c", "Subnets": "subnet-1, subnet-2", "SecurityGroups": "sg-1", "AssignPublicIp": "ENABLED",
 		"AllowedClusters": "c,d*", "PassableRoles": "arn:aws:iam::1:role/a,arn:aws:iam::1:role/b", "AllowHostAccess": "true",
 	})
@@ -153,7 +152,7 @@ func TestSettingsAreTheFunctions(t *testing.T) {
 	want, err := settings.Read(func(name string) string { return env[name] })
 	r.Must(err)
 	want.Table, want.QueueURL, want.WakeQueueURL, want.DeadLetterQueueURL, want.EventBus, want.LaunchRateShare = "", "", "", "", "", 0
-	if diff := cmp.Diff(want, settingsOf(r.Producer.Stack)); diff != "" {
+	if diff := cmp.Diff(want, settingsOf(r.Service.Stack)); diff != "" {
 		t.Error(diff)
 	}
 }

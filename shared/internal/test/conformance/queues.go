@@ -15,7 +15,7 @@ import (
 
 	"ecsq/shared/internal/aws/wake"
 	"ecsq/shared/internal/core/run"
-	"ecsq/shared/internal/producer"
+	"ecsq/shared/internal/service"
 )
 
 const deadLetterQueue = "DeadLetterQueueUrl"
@@ -23,11 +23,11 @@ const deadLetterQueue = "DeadLetterQueueUrl"
 // queues takes a queue by the name of the output that has its URL.
 type queues struct {
 	checks
-	*producer.Producer
+	*service.Service
 }
 
 func newQueues(t *testing.T, stack Stack) *queues {
-	sender, err := producer.New(stack.Platform, producer.Stack{Name: "ecsq", Outputs: stack.Outputs})
+	sender, err := service.New(stack.Platform, service.Stack{Name: "ecsq", Outputs: stack.Outputs})
 	q := &queues{checks{t}, sender}
 	q.ok(err)
 	return q
@@ -54,7 +54,7 @@ func (q *queues) receiveOne(output string) types.Message {
 
 func (q *queues) hide(m types.Message, seconds int32) error {
 	_, err := q.SQS.ChangeMessageVisibility(q.Context(), &sqs.ChangeMessageVisibilityInput{
-		QueueUrl: q.url(producer.OutputQueue), ReceiptHandle: m.ReceiptHandle, VisibilityTimeout: seconds,
+		QueueUrl: q.url(service.OutputQueue), ReceiptHandle: m.ReceiptHandle, VisibilityTimeout: seconds,
 	})
 	return err
 }
@@ -71,8 +71,8 @@ func (q *queues) attributesAre(output string, want map[string]string) {
 }
 
 func queueSettings(q *queues) {
-	q.attributesAre(producer.OutputQueue, map[string]string{"VisibilityTimeout": "180", "MessageRetentionPeriod": "1209600", "QueueArn": q.Stack.Outputs["QueueArn"]})
-	q.attributesAre(producer.OutputWakeQueue, map[string]string{"VisibilityTimeout": "180", "RedrivePolicy": ""})
+	q.attributesAre(service.OutputQueue, map[string]string{"VisibilityTimeout": "180", "MessageRetentionPeriod": "1209600", "QueueArn": q.Stack.Outputs["QueueArn"]})
+	q.attributesAre(service.OutputWakeQueue, map[string]string{"VisibilityTimeout": "180", "RedrivePolicy": ""})
 	q.attributesAre(deadLetterQueue, map[string]string{"MessageRetentionPeriod": "1209600"})
 }
 
@@ -81,48 +81,48 @@ func batchArrivesUntouched(q *queues) {
 	for i := range 23 {
 		bodies = append(bodies, fmt.Sprintf("{\"id\": \"<%d> & 日本語 \\\" 🚀\"}\r\n", i))
 	}
-	ids, err := q.Send(q.Context(), producer.OutputQueue, bodies, nil)
+	ids, err := q.Send(q.Context(), service.OutputQueue, bodies, nil)
 	q.ok(err)
 	arrived := make([]string, len(bodies))
 	for slices.Contains(arrived, "") {
-		messages := q.receive(producer.OutputQueue, 5)
+		messages := q.receive(service.OutputQueue, 5)
 		q.equal("more messages came", len(messages) > 0, true)
 		for _, m := range messages {
 			arrived[slices.Index(ids, *m.MessageId)] = *m.Body
 		}
 	}
 	q.equal("the bodies, by message id", arrived, bodies)
-	q.attributesAre(producer.OutputQueue, map[string]string{"ApproximateNumberOfMessages": "0", "ApproximateNumberOfMessagesNotVisible": "23"})
+	q.attributesAre(service.OutputQueue, map[string]string{"ApproximateNumberOfMessages": "0", "ApproximateNumberOfMessagesNotVisible": "23"})
 }
 
 // hiddenMessageReturns is the submitter's backoff.
 func hiddenMessageReturns(q *queues) {
 	before := q.Now()
-	_, err := q.Send(q.Context(), producer.OutputQueue, []string{"a"}, nil)
+	_, err := q.Send(q.Context(), service.OutputQueue, []string{"a"}, nil)
 	q.ok(err)
-	first := q.receiveOne(producer.OutputQueue)
+	first := q.receiveOne(service.OutputQueue)
 	sentAt, err := strconv.ParseInt(first.Attributes["SentTimestamp"], 10, 64)
 	q.ok(err)
 	q.equal("SentTimestamp is now, in milliseconds", run.Instant(sentAt).Since(before).Abs() < time.Minute, true)
 
 	hiddenAt := q.Now()
 	q.ok(q.hide(first, 2))
-	second := q.receiveOne(producer.OutputQueue)
+	second := q.receiveOne(service.OutputQueue)
 	q.equal("it stayed hidden", q.Now().Since(hiddenAt) > 1900*time.Millisecond, true)
 	q.equal("the id", second.MessageId, first.MessageId)
 	q.equal("SentTimestamp", second.Attributes["SentTimestamp"], first.Attributes["SentTimestamp"])
 	q.equal("the receives", first.Attributes["ApproximateReceiveCount"]+second.Attributes["ApproximateReceiveCount"], "12")
 	q.equal("the handle is new", *second.ReceiptHandle != *first.ReceiptHandle, true)
 
-	_, err = q.SQS.DeleteMessage(q.Context(), &sqs.DeleteMessageInput{QueueUrl: q.url(producer.OutputQueue), ReceiptHandle: second.ReceiptHandle})
+	_, err = q.SQS.DeleteMessage(q.Context(), &sqs.DeleteMessageInput{QueueUrl: q.url(service.OutputQueue), ReceiptHandle: second.ReceiptHandle})
 	q.ok(err)
-	q.attributesAre(producer.OutputQueue, map[string]string{"ApproximateNumberOfMessages": "0", "ApproximateNumberOfMessagesNotVisible": "0"})
+	q.attributesAre(service.OutputQueue, map[string]string{"ApproximateNumberOfMessages": "0", "ApproximateNumberOfMessagesNotVisible": "0"})
 }
 
 func delayedWake(q *queues) {
 	sent, sentAt := wake.Wake{Scope: "batch", Room: run.Size{CPU: 1024}}, q.Now()
-	q.ok(wake.Send(q.Context(), q.SQS, *q.url(producer.OutputWakeQueue), sent, 1500*time.Millisecond))
-	arrived, _ := wake.Parse(*q.receiveOne(producer.OutputWakeQueue).Body)
+	q.ok(wake.Send(q.Context(), q.SQS, *q.url(service.OutputWakeQueue), sent, 1500*time.Millisecond))
+	arrived, _ := wake.Parse(*q.receiveOne(service.OutputWakeQueue).Body)
 	q.equal("the wake", arrived, sent)
 	q.equal("it was not early", q.Now().Since(sentAt) >= 1500*time.Millisecond, true)
 }
@@ -145,7 +145,7 @@ func queueRefusals(q *queues) {
 			q.Errorf("%s gave %v, want %s", what, err, code)
 		}
 	}
-	queue := *q.url(producer.OutputWakeQueue)
+	queue := *q.url(service.OutputWakeQueue)
 	refused("a queue that is gone", wake.Send(q.Context(), q.SQS, queue+"-gone", wake.Wake{}, 0), "AWS.SimpleQueueService.NonExistentQueue")
 	refused("a delay above 15 minutes", wake.Send(q.Context(), q.SQS, queue, wake.Wake{}, 901*time.Second), "InvalidParameterValue")
 	refused("a made-up handle", q.hide(types.Message{ReceiptHandle: aws.String("made-up")}, 1), "ReceiptHandleIsInvalid")

@@ -1,4 +1,4 @@
-package producer
+package service
 
 import (
 	"context"
@@ -20,7 +20,7 @@ func NoRun(id string) error {
 }
 
 // Status returns a run's present status.
-func (p *Producer) Status(ctx context.Context, id string) (run.Report, error) {
+func (p *Service) Status(ctx context.Context, id string) (run.Report, error) {
 	record, err := p.Find(ctx, id)
 	if err != nil {
 		return run.Report{}, err
@@ -34,7 +34,7 @@ func (p *Producer) Status(ctx context.Context, id string) (run.Report, error) {
 
 // Find returns a run's record, or ErrNoRun. The record of a member that its
 // array has not written is made up, and must not be saved.
-func (p *Producer) Find(ctx context.Context, id string) (*store.Record, error) {
+func (p *Service) Find(ctx context.Context, id string) (*store.Record, error) {
 	record, err := p.Store.LoadID(ctx, id)
 	if err != nil || record.Run.Status != "" {
 		return record, err
@@ -78,7 +78,7 @@ func UnwrittenMember(parent *store.Record, index int) *store.Record {
 
 // Reports returns the status of each record. What many waiting runs share is
 // stored once, not in each of them, so it is added here.
-func (p *Producer) Reports(ctx context.Context, records []*store.Record) ([]run.Report, error) {
+func (p *Service) Reports(ctx context.Context, records []*store.Record) ([]run.Report, error) {
 	var pauses run.Pauses
 	var err error
 	if slices.ContainsFunc(records, wantsLaunch) {

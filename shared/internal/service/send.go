@@ -1,4 +1,4 @@
-package producer
+package service
 
 import (
 	"context"
@@ -46,7 +46,7 @@ func batches(bodies []string) []span {
 // Send puts bodies on the queue that an output names and returns their message
 // ids. After an error, the bodies with an empty id may not have been sent.
 // progress, if not nil, is told of each batch's size, from any goroutine.
-func (p *Producer) Send(ctx context.Context, output string, bodies []string, progress func(n int)) ([]string, error) {
+func (p *Service) Send(ctx context.Context, output string, bodies []string, progress func(n int)) ([]string, error) {
 	ids, spans := make([]string, len(bodies)), batches(bodies)
 	return ids, p.Each(len(spans), func(i int) error {
 		from, to := spans[i].from, spans[i].to
@@ -60,7 +60,7 @@ func (p *Producer) Send(ctx context.Context, output string, bodies []string, pro
 	})
 }
 
-func (p *Producer) sendBatch(ctx context.Context, queueURL string, bodies, ids []string) error {
+func (p *Service) sendBatch(ctx context.Context, queueURL string, bodies, ids []string) error {
 	for try := 1; ; try++ {
 		in := &sqs.SendMessageBatchInput{QueueUrl: &queueURL}
 		for i := range bodies {
@@ -93,7 +93,7 @@ func (p *Producer) sendBatch(ctx context.Context, queueURL string, bodies, ids [
 
 // Cancel asks that runs be cancelled. It returns a *request.Refusal, and sends
 // nothing, if one of the ids could be no run's.
-func (p *Producer) Cancel(ctx context.Context, ids ...string) error {
+func (p *Service) Cancel(ctx context.Context, ids ...string) error {
 	bodies := make([]string, len(ids))
 	for i, id := range ids {
 		body, _ := json.Marshal(map[string]string{"cancel": id})

@@ -1,4 +1,4 @@
-package operate
+package service
 
 import (
 	"cmp"
@@ -9,7 +9,6 @@ import (
 
 	"ecsq/shared/internal/aws/store"
 	"ecsq/shared/internal/core/run"
-	"ecsq/shared/internal/producer"
 )
 
 const (
@@ -64,7 +63,7 @@ type pageFunc func([]*store.Record) (more bool, err error)
 
 // Select calls each with the selected runs until it says stop: newest first, with
 // members after their array, by index. It reads indexes, which may lag by a moment.
-func (o Operator) Select(ctx context.Context, s Selector, each func(run.Report) (more bool)) error {
+func (o *Service) Select(ctx context.Context, s Selector, each func(run.Report) (more bool)) error {
 	// What members share with their array can rule them all out unread.
 	shared := Selector{Tags: s.Tags, Since: s.Since, Live: s.onlyLive()}
 	more := true
@@ -94,7 +93,7 @@ func (o Operator) Select(ctx context.Context, s Selector, each func(run.Report) 
 	return o.submitted(ctx, s.Since, nil, offer)
 }
 
-func (o Operator) unfinished(ctx context.Context, since run.Instant, offer pageFunc) error {
+func (o *Service) unfinished(ctx context.Context, since run.Instant, offer pageFunc) error {
 	entries, err := o.Store.Unfinished(ctx, math.MaxInt32)
 	if err != nil {
 		return err
@@ -119,7 +118,7 @@ func (o Operator) unfinished(ctx context.Context, since run.Instant, offer pageF
 
 // submitted pages through the runs sent since a time; if among is not nil,
 // through those of them that it holds.
-func (o Operator) submitted(ctx context.Context, since run.Instant, among map[run.Key]bool, offer pageFunc) error {
+func (o *Service) submitted(ctx context.Context, since run.Instant, among map[run.Key]bool, offer pageFunc) error {
 	members := map[run.Key]bool{}
 	return o.Store.Submitted(ctx, since, func(keys []run.Key) (bool, error) {
 		keys = slices.DeleteFunc(keys, func(key run.Key) bool {
@@ -138,7 +137,7 @@ func (o Operator) submitted(ctx context.Context, since run.Instant, among map[ru
 
 // loadRuns returns the runs under the keys, but for members of arrays. The first
 // member that it meets adds all its siblings to members, so they need no read.
-func (o Operator) loadRuns(ctx context.Context, keys []run.Key, members map[run.Key]bool) ([]*store.Record, error) {
+func (o *Service) loadRuns(ctx context.Context, keys []run.Key, members map[run.Key]bool) ([]*store.Record, error) {
 	records := make([]*store.Record, len(keys))
 	err := o.Each(len(keys), func(i int) (err error) {
 		records[i], err = o.Store.Load(ctx, keys[i])
@@ -158,7 +157,7 @@ func (o Operator) loadRuns(ctx context.Context, keys []run.Key, members map[run.
 }
 
 // members pages through an array, reading only the members that it has opened.
-func (o Operator) members(ctx context.Context, parent *store.Record, offer pageFunc) error {
+func (o *Service) members(ctx context.Context, parent *store.Record, offer pageFunc) error {
 	if parent.Run.Array == nil {
 		return Unfit(fmt.Sprintf("%q is not an array with members", parent.Run.ID))
 	}
@@ -179,7 +178,7 @@ func (o Operator) members(ctx context.Context, parent *store.Record, offer pageF
 }
 
 // member returns nil for a member whose record has expired.
-func (o Operator) member(ctx context.Context, parent *store.Record, position int) (*store.Record, error) {
+func (o *Service) member(ctx context.Context, parent *store.Record, position int) (*store.Record, error) {
 	index := parent.Plan.IndexAt(position)
 	if position < parent.Run.Array.Opened {
 		record, err := o.Store.LoadID(ctx, run.MemberID(parent.Run.ID, index))
@@ -187,5 +186,5 @@ func (o Operator) member(ctx context.Context, parent *store.Record, position int
 			return record, err
 		}
 	}
-	return producer.UnwrittenMember(parent, index), nil
+	return UnwrittenMember(parent, index), nil
 }

@@ -1,4 +1,4 @@
-package operate
+package service
 
 import (
 	"context"
@@ -10,7 +10,6 @@ import (
 	"ecsq/shared/internal/aws/store"
 	"ecsq/shared/internal/core/request"
 	"ecsq/shared/internal/core/run"
-	"ecsq/shared/internal/producer"
 )
 
 // RetryOptions say how to retry runs.
@@ -36,7 +35,7 @@ type retrier struct {
 
 // RetryRequests returns the requests of ended runs as new ones. That of an array
 // has the members that failed, less those that another retry has taken care of.
-func (o Operator) RetryRequests(ctx context.Context, ids []string, options RetryOptions) ([]*request.Request, error) {
+func (o *Service) RetryRequests(ctx context.Context, ids []string, options RetryOptions) ([]*request.Request, error) {
 	r := retrier{history: newHistory(o), RetryOptions: options, sending: map[work]string{}}
 	var requests []*request.Request
 	for _, id := range ids {
@@ -65,7 +64,7 @@ func (r retrier) request(ctx context.Context, id string) (*request.Request, erro
 		// A repeat of the command, which must not take its own retry for another.
 		if sent, err := r.Find(ctx, r.NewID); err == nil && sent.Plan.RetryOf == id {
 			return retryOf(id, r.NewID, sent.Plan.Request, nil)
-		} else if err != nil && !errors.Is(err, producer.ErrNoRun) {
+		} else if err != nil && !errors.Is(err, ErrNoRun) {
 			return nil, err
 		}
 	}

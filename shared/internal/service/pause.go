@@ -1,6 +1,4 @@
-// Package operate is what an operator does to a stack beyond sending runs:
-// selecting, retrying, pausing, and reading logs and dead letters.
-package operate
+package service
 
 import (
 	"context"
@@ -9,11 +7,7 @@ import (
 
 	"ecsq/shared/internal/aws/wake"
 	"ecsq/shared/internal/core/run"
-	"ecsq/shared/internal/producer"
 )
-
-// Operator is a producer that may need more than the SubmitPolicy.
-type Operator struct{ *producer.Producer }
 
 // Unfit is the error for something that cannot be done to this run as it stands.
 type Unfit string
@@ -22,7 +16,7 @@ func (u Unfit) Error() string { return string(u) }
 
 // Pause stops launches in a cluster, or in the stack if cluster is "". It
 // returns the pauses that are then in force.
-func (o Operator) Pause(ctx context.Context, cluster string) (run.Pauses, error) {
+func (o *Service) Pause(ctx context.Context, cluster string) (run.Pauses, error) {
 	pauses, err := o.Store.EditPauses(ctx, func(ps run.Pauses) run.Pauses { return ps.Begin(cluster, o.Now()) })
 	return InForce(pauses), err
 }
@@ -30,7 +24,7 @@ func (o Operator) Pause(ctx context.Context, cluster string) (run.Pauses, error)
 // Resume ends a cluster's pause, or every pause if cluster is "", and wakes the
 // lines that may now launch. It returns the pauses that it ended, and those that
 // remain in force.
-func (o Operator) Resume(ctx context.Context, cluster string) (ended, left run.Pauses, err error) {
+func (o *Service) Resume(ctx context.Context, cluster string) (ended, left run.Pauses, err error) {
 	pauses, err := o.Store.EditPauses(ctx, func(ps run.Pauses) run.Pauses {
 		ended = slices.DeleteFunc(InForce(ps), func(p run.Pause) bool { return cluster != "" && p.Cluster != cluster })
 		return ps.End(cluster, o.Now())
@@ -49,7 +43,7 @@ func (o Operator) Resume(ctx context.Context, cluster string) (ended, left run.P
 			if err := o.Store.EndBackoff(ctx, line.ID); err != nil {
 				return err
 			}
-			return wake.Send(ctx, o.SQS, o.Stack.Outputs[producer.OutputWakeQueue], wake.Wake{Queue: line.ID}, 0)
+			return wake.Send(ctx, o.SQS, o.Stack.Outputs[OutputWakeQueue], wake.Wake{Queue: line.ID}, 0)
 		})
 	}
 	if err != nil {

@@ -1,5 +1,5 @@
-// Package producertest gives tests a producer on a sandbox, in virtual time.
-package producertest
+// Package servicetest gives tests a producer on a sandbox, in virtual time.
+package servicetest
 
 import (
 	"testing"
@@ -9,14 +9,14 @@ import (
 	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/local/localecs"
 	"ecsq/shared/internal/local/sandbox"
-	"ecsq/shared/internal/producer"
+	"ecsq/shared/internal/service"
 )
 
 // Rig is a stack whose cluster "default" has no instance, with the task
 // definition "job". Its methods fail the test on an error.
 type Rig struct {
 	*sandbox.Sandbox
-	Producer *producer.Producer
+	Service *service.Service
 	// Made counts the calls from outside Lambda, under keys such as "sqs:SendMessage".
 	Made map[string]int
 
@@ -37,7 +37,7 @@ func New(t *testing.T, parameters map[string]string) *Rig {
 			r.Made[call.Service+":"+call.Operation]++
 		}
 	}
-	r.Producer, err = producer.Open(t.Context(), box.Platform(), box.Stack.Name)
+	r.Service, err = service.Open(t.Context(), box.Platform(), box.Stack.Name)
 	r.Must(err)
 	return r
 }
@@ -63,17 +63,17 @@ func (r *Rig) Parse(bodies ...string) []*request.Request {
 }
 
 // Submit sends valid bodies.
-func (r *Rig) Submit(bodies ...string) []producer.Receipt {
+func (r *Rig) Submit(bodies ...string) []service.Receipt {
 	r.t.Helper()
-	receipts, err := r.Producer.Submit(r.t.Context(), r.Parse(bodies...), nil)
+	receipts, err := r.Service.Submit(r.t.Context(), r.Parse(bodies...), nil)
 	r.Must(err)
 	return receipts
 }
 
 // Wait returns the final statuses.
-func (r *Rig) Wait(receipts []producer.Receipt) []run.Report {
+func (r *Rig) Wait(receipts []service.Receipt) []run.Report {
 	r.t.Helper()
-	reports, err := r.Producer.Wait(r.t.Context(), receipts, nil)
+	reports, err := r.Service.Wait(r.t.Context(), receipts, nil)
 	r.Must(err)
 	return reports
 }
@@ -81,7 +81,7 @@ func (r *Rig) Wait(receipts []producer.Receipt) []run.Report {
 // Status returns a run's status.
 func (r *Rig) Status(id string) run.Report {
 	r.t.Helper()
-	report, err := r.Producer.Status(r.t.Context(), id)
+	report, err := r.Service.Status(r.t.Context(), id)
 	r.Must(err)
 	return report
 }

@@ -1,4 +1,4 @@
-package producer
+package service
 
 import (
 	"context"
@@ -28,7 +28,7 @@ func PollPause(waited time.Duration, n int) time.Duration {
 // Wait returns the final status of each run. watch, if not nil, sees them all
 // after every round; one that is not recorded yet has an ID and no Status.
 // After an error Wait returns what it last saw.
-func (p *Producer) Wait(ctx context.Context, receipts []Receipt, watch func([]run.Report)) ([]run.Report, error) {
+func (p *Service) Wait(ctx context.Context, receipts []Receipt, watch func([]run.Report)) ([]run.Report, error) {
 	reports, pending := make([]run.Report, len(receipts)), make([]int, len(receipts))
 	for i, receipt := range receipts {
 		reports[i].ID, pending[i] = receipt.ID, i
@@ -54,7 +54,7 @@ func (p *Producer) Wait(ctx context.Context, receipts []Receipt, watch func([]ru
 }
 
 // refresh brings the reports at the pending positions up to date.
-func (p *Producer) refresh(ctx context.Context, receipts []Receipt, pending []int, reports []run.Report, began time.Time) error {
+func (p *Service) refresh(ctx context.Context, receipts []Receipt, pending []int, reports []run.Report, began time.Time) error {
 	records := make([]*store.Record, len(pending))
 	err := p.Each(len(pending), func(i int) (err error) {
 		records[i], err = p.Resolve(ctx, receipts[pending[i]], p.Clock.Now().Sub(began))
@@ -79,7 +79,7 @@ func (p *Producer) refresh(ctx context.Context, receipts []Receipt, pending []in
 
 // Resolve returns the record that answers a receipt, or nil if it is yet to
 // come. waited is how long the caller has been asking.
-func (p *Producer) Resolve(ctx context.Context, receipt Receipt, waited time.Duration) (*store.Record, error) {
+func (p *Service) Resolve(ctx context.Context, receipt Receipt, waited time.Duration) (*store.Record, error) {
 	sent := receipt.MessageID != ""
 	record, err := p.Find(ctx, receipt.ID)
 	switch {
@@ -111,7 +111,7 @@ func overwrote(other *run.Run, receipt Receipt, now run.Instant) bool {
 
 // refusalOr prefers the refusal under the message's id, which is where one is
 // stored if the request's own id is taken or unreadable.
-func (p *Producer) refusalOr(ctx context.Context, receipt Receipt, otherwise *store.Record) (*store.Record, error) {
+func (p *Service) refusalOr(ctx context.Context, receipt Receipt, otherwise *store.Record) (*store.Record, error) {
 	refusal, err := p.Store.LoadID(ctx, receipt.MessageID)
 	if err != nil || refusal.Run.Status != "" {
 		return refusal, err

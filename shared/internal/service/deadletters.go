@@ -1,4 +1,4 @@
-package operate
+package service
 
 import (
 	"context"
@@ -14,7 +14,6 @@ import (
 
 	"ecsq/shared/internal/core/request"
 	"ecsq/shared/internal/core/run"
-	"ecsq/shared/internal/producer"
 )
 
 // OutputDeadLetters is the stack's output with the dead-letter queue's URL.
@@ -38,14 +37,14 @@ type DeadLetter struct {
 
 // DeadLetters returns up to limit letters, or all if that is 0, oldest first.
 // They stay in their queue.
-func (o Operator) DeadLetters(ctx context.Context, limit int) ([]DeadLetter, error) {
+func (o *Service) DeadLetters(ctx context.Context, limit int) ([]DeadLetter, error) {
 	letters, err := o.hold(ctx, limit)
 	return letters, errors.Join(err, o.release(ctx, letters))
 }
 
 // Resend moves the letters that pick chooses back to the request queue, as they
 // are, and returns the receipts of those that it sent.
-func (o Operator) Resend(ctx context.Context, pick func(DeadLetter) bool) ([]producer.Receipt, error) {
+func (o *Service) Resend(ctx context.Context, pick func(DeadLetter) bool) ([]Receipt, error) {
 	// All are held first, or one that is refused again would go round for ever.
 	letters, err := o.hold(ctx, 0)
 	if err != nil {
@@ -60,8 +59,8 @@ func (o Operator) Resend(ctx context.Context, pick func(DeadLetter) bool) ([]pro
 			kept = append(kept, letter)
 		}
 	}
-	ids, err := o.Send(ctx, producer.OutputQueue, bodies, nil)
-	var receipts []producer.Receipt
+	ids, err := o.Send(ctx, OutputQueue, bodies, nil)
+	var receipts []Receipt
 	for i, letter := range chosen {
 		if ids[i] == "" {
 			kept = append(kept, letter)
@@ -72,19 +71,19 @@ func (o Operator) Resend(ctx context.Context, pick func(DeadLetter) bool) ([]pro
 	return receipts, errors.Join(err, o.discard(ctx, sent), o.release(ctx, kept))
 }
 
-func receiptOf(body, messageID string) producer.Receipt {
-	receipt := producer.Receipt{ID: messageID, MessageID: messageID}
+func receiptOf(body, messageID string) Receipt {
+	receipt := Receipt{ID: messageID, MessageID: messageID}
 	message, err := request.Parse([]byte(body))
 	if refusal, refused := errors.AsType[*request.Refusal](err); refused && refusal.ID != "" {
 		receipt.ID = refusal.ID
 	} else if message.Request != nil {
-		return producer.ReceiptOf(message.Request, messageID, 0)
+		return ReceiptOf(message.Request, messageID, 0)
 	}
 	return receipt
 }
 
 // hold receives letters, which is the only way to read them.
-func (o Operator) hold(ctx context.Context, limit int) ([]DeadLetter, error) {
+func (o *Service) hold(ctx context.Context, limit int) ([]DeadLetter, error) {
 	var letters []DeadLetter
 	positions := map[string]int{}
 	for fresh := true; fresh && (limit == 0 || len(letters) < limit); {
@@ -128,10 +127,10 @@ func letterOf(message types.Message) DeadLetter {
 	return letter
 }
 
-func (o Operator) deadLetterQueue() *string { return aws.String(o.Stack.Outputs[OutputDeadLetters]) }
+func (o *Service) deadLetterQueue() *string { return aws.String(o.Stack.Outputs[OutputDeadLetters]) }
 
 // release and discard finish even after an interrupt, so that no letter is left hidden.
-func (o Operator) release(ctx context.Context, letters []DeadLetter) error {
+func (o *Service) release(ctx context.Context, letters []DeadLetter) error {
 	return o.Each(len(letters), func(i int) error {
 		_, err := o.SQS.ChangeMessageVisibility(context.WithoutCancel(ctx), &sqs.ChangeMessageVisibilityInput{
 			QueueUrl: o.deadLetterQueue(), ReceiptHandle: letters[i].handle,
@@ -143,7 +142,7 @@ func (o Operator) release(ctx context.Context, letters []DeadLetter) error {
 	})
 }
 
-func (o Operator) discard(ctx context.Context, letters []DeadLetter) error {
+func (o *Service) discard(ctx context.Context, letters []DeadLetter) error {
 	return o.Each(len(letters), func(i int) error {
 		_, err := o.SQS.DeleteMessage(context.WithoutCancel(ctx), &sqs.DeleteMessageInput{QueueUrl: o.deadLetterQueue(), ReceiptHandle: letters[i].handle})
 		if err != nil {

@@ -1,4 +1,4 @@
-package operate
+package service
 
 import (
 	"cmp"

@@ -1,4 +1,4 @@
-package producer_test
+package service_test
 
 import (
 	"encoding/json"
@@ -13,8 +13,8 @@ import (
 	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/local/wire"
-	"ecsq/shared/internal/producer"
-	"ecsq/shared/internal/producer/producertest"
+	"ecsq/shared/internal/service"
+	"ecsq/shared/internal/service/servicetest"
 )
 
 func expect(t *testing.T, got run.Report, status run.Status, reason run.Reason, words string) {
@@ -25,20 +25,20 @@ func expect(t *testing.T, got run.Report, status run.Status, reason run.Reason, 
 }
 
 func TestOpenNamesTheMissingStack(t *testing.T) {
-	r := producertest.New(t, nil)
+	r := servicetest.New(t, nil)
 	for _, name := range []string{"other", ""} {
-		if _, err := producer.Open(t.Context(), r.Platform(), name); !errors.Is(err, producer.ErrNoStack) || !strings.Contains(err.Error(), name) {
+		if _, err := service.Open(t.Context(), r.Platform(), name); !errors.Is(err, service.ErrNoStack) || !strings.Contains(err.Error(), name) {
 			t.Errorf("Open(%q) = %v", name, err)
 		}
 	}
 }
 
 func TestTheSubmitPolicySuffices(t *testing.T) {
-	r := producertest.New(t, nil)
+	r := servicetest.New(t, nil)
 	receipts := r.Submit(`{"id": "a", "taskDefinition": "job", "count": 3}`, `{"image": "alpine"}`)
 	r.Pass(time.Minute)
 	r.Status("a#1")
-	r.Must(r.Producer.Cancel(t.Context(), "a"))
+	r.Must(r.Service.Cancel(t.Context(), "a"))
 	reports := r.Wait(receipts)
 	expect(t, reports[0], run.Cancelled, "", "")
 	expect(t, reports[1], run.Succeeded, "", "")
@@ -53,7 +53,7 @@ func TestTheSubmitPolicySuffices(t *testing.T) {
 }
 
 func TestRepeatsAndClashes(t *testing.T) {
-	r := producertest.New(t, nil)
+	r := servicetest.New(t, nil)
 	first := r.Submit(`{"id": "a", "image": "alpine"}`, `{"ID": "a", "Image": "alpine"}`)
 	if first[0].Repeat || !first[1].Repeat || first[1].MessageID != first[0].MessageID {
 		t.Errorf("receipts of a request and its copy: %+v", first)
@@ -70,7 +70,7 @@ func TestRepeatsAndClashes(t *testing.T) {
 		{`{"id": "new", "image": "alpine"}`, `{"id": "a", "image": "busybox"}`},
 		{`{"id": "b", "image": "alpine"}`, `{"id": "b", "image": "busybox"}`},
 	} {
-		if _, err := r.Producer.Submit(t.Context(), r.Parse(bodies...), nil); !errors.Is(err, producer.ErrIDTaken) {
+		if _, err := r.Service.Submit(t.Context(), r.Parse(bodies...), nil); !errors.Is(err, service.ErrIDTaken) {
 			t.Errorf("%s: %v", bodies, err)
 		}
 	}
@@ -83,7 +83,7 @@ func TestRepeatsAndClashes(t *testing.T) {
 }
 
 func TestBatchesStayUnderTheLimits(t *testing.T) {
-	r := producertest.New(t, nil)
+	r := servicetest.New(t, nil)
 	r.PausePollers(true)
 	var bodies []string
 	for i := range 31 {
@@ -105,7 +105,7 @@ func TestBatchesStayUnderTheLimits(t *testing.T) {
 
 func TestPartialBatchFailures(t *testing.T) {
 	for _, senderFault := range []bool{false, true} {
-		r := producertest.New(t, nil)
+		r := servicetest.New(t, nil)
 		r.PausePollers(true)
 		calls := 0
 		r.Intercept = func(*localaws.Call) localaws.Fault {
@@ -114,7 +114,7 @@ func TestPartialBatchFailures(t *testing.T) {
 			}
 			return localaws.Fault{Reply: fmt.Appendf(nil, `{"Successful": [{"Id": "0", "MessageId": "first"}], "Failed": [{"Id": "1", "Code": "Oops", "SenderFault": %t}]}`, senderFault)}
 		}
-		receipts, err := r.Producer.Submit(t.Context(), r.Parse(`{"image": "a"}`, `{"image": "b"}`), nil)
+		receipts, err := r.Service.Submit(t.Context(), r.Parse(`{"image": "a"}`, `{"image": "b"}`), nil)
 		queued := r.SQS.Messages(r.Stack.Outputs["QueueUrl"])
 		switch {
 		case receipts[0].MessageID != "first":
@@ -128,11 +128,11 @@ func TestPartialBatchFailures(t *testing.T) {
 }
 
 func TestWaitLooksPastAnEarlierRefusal(t *testing.T) {
-	r := producertest.New(t, map[string]string{"AllowedClusters": "default"})
+	r := servicetest.New(t, map[string]string{"AllowedClusters": "default"})
 	expect(t, r.Wait(r.Submit(`{"id": "a", "image": "alpine", "cluster": "one"}`))[0], run.Failed, run.InvalidRequest, "one")
-	expect(t, r.Wait(producer.Receipts([]string{"a"}))[0], run.Failed, run.InvalidRequest, "one")
+	expect(t, r.Wait(service.Receipts([]string{"a"}))[0], run.Failed, run.InvalidRequest, "one")
 
-	sendSlowly := func(body string) []producer.Receipt {
+	sendSlowly := func(body string) []service.Receipt {
 		r.PausePollers(true)
 		r.Clock.After(10*time.Minute, func() { r.PausePollers(false) })
 		return r.Submit(body)
@@ -142,7 +142,7 @@ func TestWaitLooksPastAnEarlierRefusal(t *testing.T) {
 }
 
 func TestWaitEndsThoughItsRefusalWasOverwritten(t *testing.T) {
-	r := producertest.New(t, map[string]string{"AllowedClusters": "default"})
+	r := servicetest.New(t, map[string]string{"AllowedClusters": "default"})
 	const body = `{"id": "a", "image": "alpine", "cluster": "one"}`
 	first := r.Submit(body)
 	r.Pass(time.Second)
@@ -151,7 +151,7 @@ func TestWaitEndsThoughItsRefusalWasOverwritten(t *testing.T) {
 }
 
 func TestWaitSeesTheRefusalOfARequestThatLostItsID(t *testing.T) {
-	r := producertest.New(t, nil)
+	r := servicetest.New(t, nil)
 	r.PausePollers(true)
 	receipts := append(r.Submit(`{"id": "a", "image": "one"}`), r.Submit(`{"id": "a", "image": "two"}`)...)
 	r.PausePollers(false)
@@ -168,8 +168,8 @@ func TestWaitSeesTheRefusalOfARequestThatLostItsID(t *testing.T) {
 }
 
 func TestWaitGivesUpOnAnUnknownIDButNotOnABlip(t *testing.T) {
-	r := producertest.New(t, nil)
-	if _, err := r.Producer.Wait(t.Context(), producer.Receipts([]string{"typo"}), nil); !errors.Is(err, producer.ErrNoRun) {
+	r := servicetest.New(t, nil)
+	if _, err := r.Service.Wait(t.Context(), service.Receipts([]string{"typo"}), nil); !errors.Is(err, service.ErrNoRun) {
 		t.Errorf("an unknown id: %v", err)
 	}
 	receipts, failing := r.Submit(`{"image": "alpine"}`), 10
@@ -182,13 +182,13 @@ func TestWaitGivesUpOnAnUnknownIDButNotOnABlip(t *testing.T) {
 	}
 	expect(t, r.Wait(receipts)[0], run.Succeeded, "", "")
 	failing = -1
-	if _, err := r.Producer.Wait(t.Context(), receipts, nil); err == nil {
+	if _, err := r.Service.Wait(t.Context(), receipts, nil); err == nil {
 		t.Error("a lasting outage was no error")
 	}
 }
 
 func TestStatusExplainsAWait(t *testing.T) {
-	r := producertest.New(t, nil)
+	r := servicetest.New(t, nil)
 	r.Submit(`{"id": "head", "taskDefinition": "job"}`)
 	r.Pass(time.Minute)
 	r.Submit(`{"id": "behind", "taskDefinition": "job"}`)
@@ -200,20 +200,20 @@ func TestStatusExplainsAWait(t *testing.T) {
 		t.Errorf("the head says %q, and is next tried at %s", head.Message, head.NextTryAt)
 	}
 
-	_, err := r.Store.EditPauses(t.Context(), func(ps run.Pauses) run.Pauses { return ps.Begin("default", r.Producer.Now()) })
+	_, err := r.Store.EditPauses(t.Context(), func(ps run.Pauses) run.Pauses { return ps.Begin("default", r.Service.Now()) })
 	r.Must(err)
 	r.Submit(`{"id": "late", "image": "alpine"}`)
 	r.Pass(time.Second)
 	expect(t, r.Status("head"), run.Waiting, run.Paused, "ecsq resume")
 	expect(t, r.Status("late"), run.Waiting, run.Paused, "ecsq resume")
 	r.PausePollers(true)
-	_, err = r.Store.EditPauses(t.Context(), func(ps run.Pauses) run.Pauses { return ps.End("", r.Producer.Now()) })
+	_, err = r.Store.EditPauses(t.Context(), func(ps run.Pauses) run.Pauses { return ps.End("", r.Service.Now()) })
 	r.Must(err)
 	expect(t, r.Status("late"), run.Waiting, run.InLine, "In line")
 }
 
 func TestStatusOfAnArray(t *testing.T) {
-	r := producertest.New(t, nil)
+	r := servicetest.New(t, nil)
 	r.AddSlots("default", 2)
 	receipts := r.Submit(`{"id": "a", "taskDefinition": "job", "count": 600, "command": ["sleep", "20"]}`)
 	r.Pass(35 * time.Second)
@@ -221,23 +221,23 @@ func TestStatusOfAnArray(t *testing.T) {
 		t.Errorf("counts are %+v, want %+v", got, want)
 	}
 	expect(t, r.Status("a#599"), run.Waiting, run.InLine, "earlier members")
-	r.Must(r.Producer.Cancel(t.Context(), "a", "early"))
+	r.Must(r.Service.Cancel(t.Context(), "a", "early"))
 	r.Wait(receipts)
 	expect(t, r.Status("a#599"), run.Cancelled, "", "")
 	for _, id := range []string{"a#600", "b#0", "early"} {
-		if _, err := r.Producer.Status(t.Context(), id); !errors.Is(err, producer.ErrNoRun) {
+		if _, err := r.Service.Status(t.Context(), id); !errors.Is(err, service.ErrNoRun) {
 			t.Errorf("%s: %v", id, err)
 		}
 	}
 }
 
 func TestCancelTakesBothQueues(t *testing.T) {
-	r := producertest.New(t, nil)
+	r := servicetest.New(t, nil)
 	r.PausePollers(true)
-	if _, refused := errors.AsType[*request.Refusal](r.Producer.Cancel(t.Context(), "a", "")); !refused {
+	if _, refused := errors.AsType[*request.Refusal](r.Service.Cancel(t.Context(), "a", "")); !refused {
 		t.Error("an empty id was not refused")
 	}
-	r.Must(r.Producer.Cancel(t.Context(), "a"))
+	r.Must(r.Service.Cancel(t.Context(), "a"))
 	for _, output := range []string{"QueueUrl", "WakeQueueUrl"} {
 		if queued := r.SQS.Messages(r.Stack.Outputs[output]); len(queued) != 1 || queued[0].Body != `{"cancel":"a"}` {
 			t.Errorf("%s has %+v", output, queued)

@@ -1,4 +1,4 @@
-package operate_test
+package service_test
 
 import (
 	"errors"
@@ -16,18 +16,17 @@ import (
 	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/local/localecs"
 	"ecsq/shared/internal/local/wire"
-	"ecsq/shared/internal/operate"
-	"ecsq/shared/internal/producer"
-	"ecsq/shared/internal/producer/producertest"
+	"ecsq/shared/internal/service"
+	"ecsq/shared/internal/service/servicetest"
 )
 
-func setUp(t *testing.T) (*producertest.Rig, operate.Operator) {
+func setUp(t *testing.T) (*servicetest.Rig, *service.Service) {
 	t.Helper()
-	r := producertest.New(t, nil)
-	return r, operate.Operator{Producer: r.Producer}
+	r := servicetest.New(t, nil)
+	return r, r.Service
 }
 
-func selected(t *testing.T, o operate.Operator, s operate.Selector, limit int) string {
+func selected(t *testing.T, o *service.Service, s service.Selector, limit int) string {
 	t.Helper()
 	var ids []string
 	if err := o.Select(t.Context(), s, func(r run.Report) bool { ids = append(ids, r.ID); return len(ids) != limit }); err != nil {
@@ -51,7 +50,7 @@ func TestSelect(t *testing.T) {
 	}
 	r.Must(o.Cancel(t.Context(), "array#5", "never-sent"))
 	r.Pass(time.Minute)
-	for want, selector := range map[string]operate.Selector{
+	for want, selector := range map[string]service.Selector{
 		"stuck array bad ok":      {},
 		"stuck array":             {Statuses: []run.Status{run.Waiting, run.Running}},
 		"bad ok":                  {Tags: map[string]string{"team": "ml"}},
@@ -68,13 +67,13 @@ func TestSelect(t *testing.T) {
 			t.Errorf("%+v selects %q, want %q", selector, got, want)
 		}
 	}
-	if got := selected(t, o, operate.Selector{Members: true, Statuses: []run.Status{run.Cancelled}}, 0); got != "array#5" {
+	if got := selected(t, o, service.Selector{Members: true, Statuses: []run.Status{run.Cancelled}}, 0); got != "array#5" {
 		t.Errorf("the cancelled members are %q", got)
 	}
-	if got := selected(t, o, operate.Selector{Members: true}, 3); got != "stuck array array#3" {
+	if got := selected(t, o, service.Selector{Members: true}, 3); got != "stuck array array#3" {
 		t.Errorf("told to stop among members, it selects %q", got)
 	}
-	if _, unfit := errors.AsType[operate.Unfit](o.Select(t.Context(), operate.Selector{Array: "ok"}, nil)); !unfit {
+	if _, unfit := errors.AsType[service.Unfit](o.Select(t.Context(), service.Selector{Array: "ok"}, nil)); !unfit {
 		t.Error("a plain run has members")
 	}
 }
@@ -87,13 +86,13 @@ func TestSelectReadsLittleOfALargeBacklog(t *testing.T) {
 		r.Submit(fmt.Sprintf(`{"id": %q, "taskDefinition": "job", "count": 400}`, id))
 	}
 	r.Pass(30 * time.Second)
-	for _, selector := range []operate.Selector{{}, {Live: true}} {
+	for _, selector := range []service.Selector{{}, {Live: true}} {
 		clear(r.Made)
 		if got := selected(t, o, selector, 0); got != "c b a oldest" || r.Made["dynamodb:Query"] > 400 {
 			t.Errorf("%+v selects %q of 1,204 records with %v", selector, got, r.Made)
 		}
 	}
-	if got := selected(t, o, operate.Selector{Array: "a"}, 2); got != "a#0 a#1" {
+	if got := selected(t, o, service.Selector{Array: "a"}, 2); got != "a#0 a#1" {
 		t.Errorf("the first members are %q", got)
 	}
 }
@@ -148,12 +147,12 @@ func TestDeadLetters(t *testing.T) {
 		}
 		return localaws.Fault{}
 	}
-	if receipts, err := o.Resend(t.Context(), func(operate.DeadLetter) bool { return true }); !operate.Denied(err) || receipts != nil || count(0) != 12 {
+	if receipts, err := o.Resend(t.Context(), func(service.DeadLetter) bool { return true }); !service.Denied(err) || receipts != nil || count(0) != 12 {
 		t.Errorf("a resend that could not send gave %v, %v and left %d letters", receipts, err, count(0))
 	}
 	r.Intercept = nil
 	r.PausePollers(true)
-	receipts, err := o.Resend(t.Context(), func(letter operate.DeadLetter) bool { return letter.RunID == "bad-7" })
+	receipts, err := o.Resend(t.Context(), func(letter service.DeadLetter) bool { return letter.RunID == "bad-7" })
 	r.Must(err)
 	queued := r.SQS.Messages(r.Stack.Outputs["QueueUrl"])
 	if len(receipts) != 1 || receipts[0].ID != "bad-7" || count(0) != 11 || len(queued) != 1 || queued[0].Body != `{"id": "bad-7", "imagee": "a"}` {
@@ -162,7 +161,7 @@ func TestDeadLetters(t *testing.T) {
 }
 
 // chatter has every task log when it starts, and again after it has stopped.
-func chatter(r *producertest.Rig) {
+func chatter(r *servicetest.Rig) {
 	said := map[string]bool{}
 	r.ECS.OnChange = func(task *localecs.Task) {
 		stream, text := "ecsq/main/"+path.Base(task.ARN), task.LastStatus+" "+task.Env["ECSQ_ATTEMPT"]
@@ -193,10 +192,10 @@ func TestLogs(t *testing.T) {
 			r.AddSlots("default", 2)
 			chatter(r)
 			var got []string
-			read := func(receipt producer.Receipt, follow bool) {
-				report, err := o.Logs(t.Context(), receipt, operate.LogOptions{
+			read := func(receipt service.Receipt, follow bool) {
+				report, err := o.Logs(t.Context(), receipt, service.LogOptions{
 					Follow: follow, Linger: 5 * time.Second, Notice: func(text string) { got = append(got, text) },
-					Line: func(line operate.LogLine) { got = append(got, strings.TrimSpace(line.Source+" "+line.Text)) },
+					Line: func(line service.LogLine) { got = append(got, strings.TrimSpace(line.Source+" "+line.Text)) },
 				})
 				if slices.Sort(got); err != nil || !report.Status.Final() {
 					t.Fatalf("ended %s, %v", report.Status, err)
@@ -220,7 +219,7 @@ func TestLogs(t *testing.T) {
 func TestLogsDoNotLingerWithoutATask(t *testing.T) {
 	r, o := setUp(t)
 	began := o.Clock.Now()
-	report, err := o.Logs(t.Context(), r.Submit(`{"image": "a", "cluster": "missing"}`)[0], operate.LogOptions{Follow: true, Linger: time.Hour})
+	report, err := o.Logs(t.Context(), r.Submit(`{"image": "a", "cluster": "missing"}`)[0], service.LogOptions{Follow: true, Linger: time.Hour})
 	if took := o.Clock.Now().Sub(began); err != nil || report.Reason != run.LaunchRefused || took > time.Minute {
 		t.Errorf("ended with %s after %s, %v", report.Reason, took, err)
 	}

@@ -1,4 +1,4 @@
-package operate_test
+package service_test
 
 import (
 	"fmt"
@@ -18,15 +18,14 @@ import (
 	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/local/localecs"
 	"ecsq/shared/internal/local/wire"
-	"ecsq/shared/internal/operate"
-	"ecsq/shared/internal/producer"
-	"ecsq/shared/internal/producer/producertest"
+	"ecsq/shared/internal/service"
+	"ecsq/shared/internal/service/servicetest"
 )
 
 func TestRetry(t *testing.T) {
 	r, o := setUp(t)
 	retry := func(id, newID string, cancelled bool) (*request.Request, error) {
-		requests, err := o.RetryRequests(t.Context(), []string{id}, operate.RetryOptions{NewID: newID, Cancelled: cancelled, Notice: func(string) {}})
+		requests, err := o.RetryRequests(t.Context(), []string{id}, service.RetryOptions{NewID: newID, Cancelled: cancelled, Notice: func(string) {}})
 		if err != nil {
 			return nil, err
 		}
@@ -70,14 +69,14 @@ func TestRetry(t *testing.T) {
 
 // retries is a stack whose tasks fail, or hang, by their index. A plain run has 0.
 type retries struct {
-	*producertest.Rig
+	*servicetest.Rig
 	t                *testing.T
 	failing, hanging []int
 }
 
 func failingAt(t *testing.T, body string, indexes ...int) *retries {
 	t.Helper()
-	r := &retries{Rig: producertest.New(t, nil), t: t, failing: indexes}
+	r := &retries{Rig: servicetest.New(t, nil), t: t, failing: indexes}
 	r.ECS.Script = func(task *localecs.Task) localecs.Behaviour {
 		index, _ := strconv.Atoi(task.Env["ECSQ_INDEX"])
 		behaviour := localecs.Behaviour{RunFor: time.Second, Forever: slices.Contains(r.hanging, index)}
@@ -91,11 +90,11 @@ func failingAt(t *testing.T, body string, indexes ...int) *retries {
 }
 
 // retry sends the retries of runs, and checks what is sent and what is said.
-func (r *retries) retry(ids string, options operate.RetryOptions, sends, says string) {
+func (r *retries) retry(ids string, options service.RetryOptions, sends, says string) {
 	r.t.Helper()
 	var sent, said []string
 	options.Notice = func(text string) { said = append(said, text) }
-	requests, err := operate.Operator{Producer: r.Producer}.RetryRequests(r.t.Context(), strings.Fields(ids), options)
+	requests, err := r.Service.RetryRequests(r.t.Context(), strings.Fields(ids), options)
 	if err != nil {
 		said = append(said, err.Error())
 	}
@@ -106,12 +105,12 @@ func (r *retries) retry(ids string, options operate.RetryOptions, sends, says st
 	if got := strings.Join(sent, " "); got != sends || !strings.Contains(text, says) || says == "" && text != "" {
 		r.t.Fatalf("the retry of %s sends %q and says %q; want %q and %q", ids, got, text, sends, says)
 	}
-	_, err = r.Producer.Submit(r.t.Context(), requests, nil)
+	_, err = r.Service.Submit(r.t.Context(), requests, nil)
 	r.Must(err)
 	r.Pass(2 * time.Minute)
 }
 
-func as(id string) operate.RetryOptions { return operate.RetryOptions{NewID: id} }
+func as(id string) service.RetryOptions { return service.RetryOptions{NewID: id} }
 
 const fourMembers = `{"id": "a", "image": "x", "count": 4}`
 
@@ -142,7 +141,7 @@ func TestRetryLeavesOutWhatIsUnderWay(t *testing.T) {
 	r.hanging = []int{1}
 	r.retry("a", as("b"), "a[1 3]", "")
 	r.retry("a", as("c"), "a[3]", `still under way in the retry "b"`)
-	r.Must(r.Producer.Cancel(t.Context(), "b"))
+	r.Must(r.Service.Cancel(t.Context(), "b"))
 	r.Pass(2 * time.Minute)
 	r.retry("a", as("d"), "a[1 3]", "")
 }
@@ -150,18 +149,18 @@ func TestRetryLeavesOutWhatIsUnderWay(t *testing.T) {
 func TestOneCommandSendsNoWorkTwice(t *testing.T) {
 	r := failingAt(t, fourMembers, 1, 3)
 	r.retry("a#3", as("b"), "a#3[3]", "")
-	r.retry("b a a#1", operate.RetryOptions{Selected: true}, "b[3] a[1]", `skipped: "a#1" is covered by the retry of "a"`)
+	r.retry("b a a#1", service.RetryOptions{Selected: true}, "b[3] a[1]", `skipped: "a#1" is covered by the retry of "a"`)
 }
 
 func TestARunThatNeedsNoRetryIsSentOnlyIfNamed(t *testing.T) {
 	r := failingAt(t, `{"id": "a", "image": "x"}`, 0)
 	r.failing = nil
 	r.retry("a", as("b"), "a[]", "")
-	r.retry("a", operate.RetryOptions{Selected: true}, "", `skipped: "a" is already done by the retry "b"`)
+	r.retry("a", service.RetryOptions{Selected: true}, "", `skipped: "a" is already done by the retry "b"`)
 	r.retry("a", as("c"), "a[]", `"a" is already done by the retry "b"; sending it again`)
 	r.failing = []int{0}
 	r.retry("c", as("d"), "c[]", `"c" succeeded; sending it again`)
-	r.retry("d", operate.RetryOptions{Selected: true}, "d[]", "") // earlier successes are not its own
+	r.retry("d", service.RetryOptions{Selected: true}, "d[]", "") // earlier successes are not its own
 }
 
 func TestRetryOfAnArrayThatNeverHadMembers(t *testing.T) {
@@ -176,17 +175,17 @@ func TestRetryOfAMemberThatHasNoRecord(t *testing.T) {
 	r := failingAt(t, `{"id": "other", "image": "x"}`)
 	r.Submit(`{"id": "a", "taskDefinition": "job", "count": 502}`)
 	r.Pass(10 * time.Second)
-	r.Must(r.Producer.Cancel(t.Context(), "a"))
+	r.Must(r.Service.Cancel(t.Context(), "a"))
 	r.Pass(2 * time.Minute)
 	r.retry("a#501", as("b"), "a#501[501]", "")
-	r.retry("a#501 a#500", operate.RetryOptions{Selected: true}, "a#500[500]", `still under way in the retry "b"`)
+	r.retry("a#501 a#500", service.RetryOptions{Selected: true}, "a#500[500]", `still under way in the retry "b"`)
 }
 
 func TestRetrySaysWhatItCannotKnow(t *testing.T) {
 	r := failingAt(t, fourMembers, 1)
 	record, err := r.Store.LoadID(t.Context(), "a")
 	r.Must(err)
-	r.Must(r.Store.Save(t.Context(), record, run.Decide(record.Run, record.Plan, run.Retried{By: "expired"}, r.Producer.Now()).Run))
+	r.Must(r.Store.Save(t.Context(), record, run.Decide(record.Run, record.Plan, run.Retried{By: "expired"}, r.Service.Now()).Run))
 	r.retry("a", as("b"), "a[1]", `the retry "expired" is not recorded`)
 
 	// The id is another run's now, whose success counts for nothing.
@@ -205,7 +204,7 @@ func TestRetrySaysWhatItCannotKnow(t *testing.T) {
 func TestRequestsThatNameEachOther(t *testing.T) {
 	r := failingAt(t, `{"id": "self", "image": "x", "retryOf": "self"}`, 0)
 	r.Wait(r.Submit(`{"id": "a", "image": "x", "retryOf": "b"}`, `{"id": "b", "image": "x", "retryOf": "a"}`))
-	r.retry("self a", operate.RetryOptions{}, "self[] a[]", "")
+	r.retry("self a", service.RetryOptions{}, "self[] a[]", "")
 }
 
 // The pointer is one of the submitter's first writes, so each of those fails in turn.
@@ -254,7 +253,7 @@ func TestALateRetryKeepsNothingOfTheOriginalLonger(t *testing.T) {
 	r.Pass(5 * time.Minute)
 	p := r.Platform()
 	p.Clock = later{p.Clock, run.Retention - time.Hour}
-	table := store.New(p, r.Stack.Outputs[producer.OutputTable])
+	table := store.New(p, r.Stack.Outputs[service.OutputTable])
 	record, err := table.LoadID(t.Context(), "a")
 	r.Must(err)
 	expires := record.Run.ExpiresAt()

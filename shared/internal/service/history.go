@@ -1,4 +1,4 @@
-package operate
+package service
 
 import (
 	"context"
@@ -10,7 +10,6 @@ import (
 
 	"ecsq/shared/internal/aws/store"
 	"ecsq/shared/internal/core/run"
-	"ecsq/shared/internal/producer"
 )
 
 // noIndex stands for the work of a run that is no array.
@@ -33,15 +32,15 @@ type trace struct {
 // history follows retryOf and retriedBy from run to run. The members of an array
 // mostly lead to the same runs, so it keeps what it has read.
 type history struct {
-	Operator
+	*Service
 
 	mu      sync.Mutex
 	records map[string]*store.Record
 	unknown map[string]bool
 }
 
-func newHistory(o Operator) *history {
-	return &history{Operator: o, records: map[string]*store.Record{}, unknown: map[string]bool{}}
+func newHistory(o *Service) *history {
+	return &history{Service: o, records: map[string]*store.Record{}, unknown: map[string]bool{}}
 }
 
 // trace looks at one index in every retry that was sent since a run: its own,
@@ -144,7 +143,7 @@ func (h *history) load(ctx context.Context, id string) (*store.Record, error) {
 		return record, nil
 	}
 	record, err := h.Find(ctx, id)
-	if err != nil && !errors.Is(err, producer.ErrNoRun) {
+	if err != nil && !errors.Is(err, ErrNoRun) {
 		return nil, err
 	}
 	h.mu.Lock()

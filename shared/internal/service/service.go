@@ -1,7 +1,7 @@
 // Package producer sends runs to a stack and follows them. It is the logic of
 // the public client and of the command line, and makes only the calls that the
 // template's SubmitPolicy allows.
-package producer
+package service
 
 import (
 	"context"
@@ -38,8 +38,8 @@ const (
 	OutputTable     = "TableName"
 )
 
-// Producer is a sender's connection to one stack. It is safe for concurrent use.
-type Producer struct {
+// Service is a sender's connection to one stack. It is safe for concurrent use.
+type Service struct {
 	platform.Platform
 	Stack Stack
 	Store *store.Store
@@ -47,7 +47,7 @@ type Producer struct {
 }
 
 // Open finds a stack by its name or ARN.
-func Open(ctx context.Context, p platform.Platform, name string) (*Producer, error) {
+func Open(ctx context.Context, p platform.Platform, name string) (*Service, error) {
 	if name == "" { // CloudFormation would describe every stack
 		return nil, fmt.Errorf("%w: the name is empty", ErrNoStack)
 	}
@@ -79,21 +79,21 @@ func stackMissing(err error) bool {
 }
 
 // New returns the producer of a stack whose outputs are known.
-func New(p platform.Platform, stack Stack) (*Producer, error) {
+func New(p platform.Platform, stack Stack) (*Service, error) {
 	for _, output := range []string{OutputQueue, OutputWakeQueue, OutputTable} {
 		if stack.Outputs[output] == "" {
 			return nil, fmt.Errorf("%w: %q has no output %s, so it is not an ecsq stack or has not finished deploying", ErrNoStack, stack.Name, output)
 		}
 	}
-	return &Producer{Platform: p, Stack: stack, Store: store.New(p, stack.Outputs[OutputTable]), SQS: sqs.NewFromConfig(p.AWS)}, nil
+	return &Service{Platform: p, Stack: stack, Store: store.New(p, stack.Outputs[OutputTable]), SQS: sqs.NewFromConfig(p.AWS)}, nil
 }
 
 // Now returns the time as records hold it.
-func (p *Producer) Now() run.Instant { return run.At(p.Clock.Now()) }
+func (p *Service) Now() run.Instant { return run.At(p.Clock.Now()) }
 
 // Each calls body(0) to body(n-1) side by side. After an error it starts no
 // more of them, and returns that error.
-func (p *Producer) Each(n int, body func(i int) error) error {
+func (p *Service) Each(n int, body func(i int) error) error {
 	failed, fail := context.WithCancelCause(context.Background())
 	defer fail(nil)
 	p.Clock.Parallel(n, width, func(i int) {

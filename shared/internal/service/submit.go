@@ -1,4 +1,4 @@
-package producer
+package service
 
 import (
 	"cmp"
@@ -43,7 +43,7 @@ func ReceiptOf(req *request.Request, messageID string, sentAt run.Instant) Recei
 // Submit sends requests and returns a receipt for each. If an id is taken or a
 // body too large it sends none. If sending fails part-way, the receipts of the
 // requests that are in doubt have neither MessageID nor Repeat.
-func (p *Producer) Submit(ctx context.Context, requests []*request.Request, progress func(n int)) ([]Receipt, error) {
+func (p *Service) Submit(ctx context.Context, requests []*request.Request, progress func(n int)) ([]Receipt, error) {
 	receipts, err := p.identify(ctx, requests)
 	if err != nil {
 		return nil, err
@@ -87,7 +87,7 @@ func shareMessages(receipts []Receipt) {
 }
 
 // identify gives every request an id, and tells repeats from clashes.
-func (p *Producer) identify(ctx context.Context, requests []*request.Request) ([]Receipt, error) {
+func (p *Service) identify(ctx context.Context, requests []*request.Request) ([]Receipt, error) {
 	stored := make([]string, len(requests))
 	err := p.Each(len(requests), func(i int) error {
 		if requests[i].ID == "" {

@@ -1,4 +1,4 @@
-package operate
+package service
 
 import (
 	"context"
@@ -14,7 +14,6 @@ import (
 
 	"ecsq/shared/internal/aws/store"
 	"ecsq/shared/internal/core/run"
-	"ecsq/shared/internal/producer"
 )
 
 // LogLine is one event of a task's log.
@@ -44,7 +43,7 @@ type LogOptions struct {
 
 // logReader is how far the logs of one run, or of an array's members, are read.
 type logReader struct {
-	Operator
+	*Service
 	LogOptions
 	api         *cloudwatchlogs.Client
 	definitions map[string][]ecstypes.ContainerDefinition
@@ -66,9 +65,9 @@ type logSource struct {
 
 // Logs reads the logs of a run's latest tasks, and returns its status as last
 // seen. When following, it stays with the run through relaunches and retries.
-func (o Operator) Logs(ctx context.Context, receipt producer.Receipt, options LogOptions) (report run.Report, err error) {
+func (o *Service) Logs(ctx context.Context, receipt Receipt, options LogOptions) (report run.Report, err error) {
 	r := &logReader{
-		Operator: o, LogOptions: options, api: cloudwatchlogs.NewFromConfig(o.AWS),
+		Service: o, LogOptions: options, api: cloudwatchlogs.NewFromConfig(o.AWS),
 		definitions: map[string][]ecstypes.ContainerDefinition{}, noticed: map[string]bool{},
 	}
 	for began := o.Clock.Now(); ; {
@@ -79,13 +78,13 @@ func (o Operator) Logs(ctx context.Context, receipt producer.Receipt, options Lo
 		if err != nil || !r.Follow || report.Status.Final() && len(r.sources) == 0 {
 			return report, err
 		}
-		if err := o.Clock.Sleep(ctx, min(producer.PollPause(o.Clock.Now().Sub(began), 0), 2*time.Second)); err != nil {
+		if err := o.Clock.Sleep(ctx, min(PollPause(o.Clock.Now().Sub(began), 0), 2*time.Second)); err != nil {
 			return report, err
 		}
 	}
 }
 
-func (r *logReader) find(ctx context.Context, receipt producer.Receipt, waited time.Duration) (*store.Record, error) {
+func (r *logReader) find(ctx context.Context, receipt Receipt, waited time.Duration) (*store.Record, error) {
 	if r.Follow {
 		return r.Resolve(ctx, receipt, waited)
 	}
