@@ -15,9 +15,7 @@ Parameters:
   Names: {Type: CommaDelimitedList, Default: "a, b"}
 Conditions:
   Empty: !Equals [!Ref Word, ""]
-  Given: !Not [!Condition Empty]
-  Either: !Or [!Condition Given, !Condition Empty]
-  Both: !And [!Condition Given, !Condition Empty]
+  Given: !Not [!Equals [!Ref Word, ""]]
 Globals:
   Function: {Timeout: 1, Environment: {Variables: {A: global, B: !Ref Word}}}
 Resources:
@@ -43,21 +41,21 @@ func probe(expression string) string {
 
 func TestIntrinsics(t *testing.T) {
 	for expression, want := range map[string]string{
-		`!Ref Size`:                "3",
-		`!Ref Names`:               "[a b]",
-		`!Ref Queue`:               "url/s-Queue",
-		`{Ref: Board}`:             "s-board",
-		`!GetAtt Queue.QueueName`:  "s-Queue",
-		`!GetAtt [Queue, Arn]`:     "arn:aws:sqs:us-east-1:123456789012:s-Queue",
-		`!GetAtt CodeTick.Arn`:     "arn:aws:events:us-east-1:123456789012:rule/s-CodeTick",
-		`!Split [",", "x,y"]`:      "[x y]",
-		`!Join ["+", !Ref Names]`:  "a+b",
-		`!If [Either, first, two]`: "first",
-		`!Sub "${Size} ${!Size} ${Queue.QueueName} ${AWS::Region}"`: "3 ${Size} s-Queue us-east-1",
-		`!Sub ["${V}", {V: !Join ["", !Ref Names]}]`:                "ab",
-		`[x, !If [Both, !Ref Optional, !Ref "AWS::NoValue"]]`:       "[x]",
-		`{a: 1, b: !Ref "AWS::NoValue"}`:                            "map[a:1]",
-		`{Condition: {Bool: "false"}}`:                              "map[Condition:map[Bool:false]]",
+		`!Ref Size`:               "3",
+		`!Ref Names`:              "[a b]",
+		`!Ref Queue`:              "url/s-Queue",
+		`{Ref: Board}`:            "s-board",
+		`!GetAtt Queue.QueueName`: "s-Queue",
+		`!GetAtt Queue.Arn`:       "arn:aws:sqs:us-east-1:123456789012:s-Queue",
+		`!GetAtt CodeTick.Arn`:    "arn:aws:events:us-east-1:123456789012:rule/s-CodeTick",
+		`!Split [",", "x,y"]`:     "[x y]",
+		`!Join ["+", !Ref Names]`: "a+b",
+		`!If [Empty, first, two]`: "first",
+		`!Sub "${Size} ${Queue.QueueName} ${AWS::Region}"`:     "3 s-Queue us-east-1",
+		`!Sub ["${V}", {V: !Join ["", !Ref Names]}]`:           "ab",
+		`[x, !If [Given, !Ref Optional, !Ref "AWS::NoValue"]]`: "[x]",
+		`{a: 1, b: !Ref "AWS::NoValue"}`:                       "map[a:1]",
+		`{Condition: {Bool: "false"}}`:                         "map[Condition:map[Bool:false]]",
 	} {
 		stack, err := resolve(probe(expression), nil)
 		if err != nil {

@@ -70,12 +70,8 @@ func (e *evaluator) call(name string, argument any) any {
 	case "Ref":
 		return e.ref(e.text(argument))
 	case "Fn::GetAtt":
-		if dotted, short := argument.(string); short {
-			id, attribute, _ := strings.Cut(dotted, ".")
-			return e.attribute(id, attribute)
-		}
-		args := e.arguments(name, argument, 2)
-		return e.attribute(e.text(args[0]), e.text(args[1]))
+		id, attribute, _ := strings.Cut(e.text(argument), ".")
+		return e.attribute(id, attribute)
 	case "Fn::Sub":
 		if text, short := argument.(string); short {
 			return e.substitute(text, nil)
@@ -143,9 +139,6 @@ var placeholder = regexp.MustCompile(`\$\{[^}]*\}`)
 func (e *evaluator) substitute(text string, variables map[string]any) string {
 	return placeholder.ReplaceAllStringFunc(text, func(match string) string {
 		name := match[2 : len(match)-1]
-		if literal, escaped := strings.CutPrefix(name, "!"); escaped {
-			return "${" + literal + "}"
-		}
 		if variable, found := variables[name]; found {
 			return e.text(variable)
 		}
@@ -170,24 +163,12 @@ func (e *evaluator) holds(name string) bool {
 
 func (e *evaluator) test(condition any) bool {
 	mapping, _ := condition.(map[string]any)
-	if name, named := mapping["Condition"].(string); named {
-		return e.holds(name)
-	}
 	switch name := intrinsicName(mapping); name {
 	case "Fn::Equals":
 		args := e.arguments(name, mapping[name], 2)
 		return e.text(args[0]) == e.text(args[1])
 	case "Fn::Not":
 		return !e.test(e.arguments(name, mapping[name], 1)[0])
-	case "Fn::And", "Fn::Or":
-		deciding := name == "Fn::Or"
-		terms, _ := mapping[name].([]any)
-		for _, term := range terms {
-			if e.test(term) == deciding {
-				return deciding
-			}
-		}
-		return !deciding
 	}
 	e.fail("%v is not a condition", condition)
 	return false

@@ -109,7 +109,6 @@ func (t *Template) Resolve(in Input) (*Stack, error) {
 		"AWS::Region":    wire.Region,
 		"AWS::StackId":   stack.ID,
 		"AWS::StackName": in.StackName,
-		"AWS::URLSuffix": "amazonaws.com",
 	}}
 	if err := e.bindParameters(stack.Parameters); err != nil {
 		return nil, err
@@ -205,8 +204,6 @@ func (e *evaluator) attribute(id, name string) string {
 		return resource.ARN
 	case name == "QueueName" && resource.Type == Queue:
 		return resource.Name
-	case name == "QueueUrl" && resource.Type == Queue:
-		return e.input.QueueURL(resource.Name)
 	}
 	e.fail("%s has no attribute %s", id, name)
 	return ""

@@ -85,7 +85,7 @@ func expandShortForms(node *yaml.Node) {
 	if !tagged || strings.HasPrefix(name, "!") {
 		return
 	}
-	if name != "Ref" && name != "Condition" {
+	if name != "Ref" {
 		name = "Fn::" + name
 	}
 	argument := *node

@@ -29,7 +29,7 @@ type Fault struct {
 	// LoseReply resets the connection after the effect.
 	LoseReply bool
 	// StallBefore and StallAfter freeze the caller, so no HTTP timeout cuts
-	// them short. A request lands even if its invocation times out meanwhile.
+	// them short. A request takes effect even if its invocation times out meanwhile.
 	StallBefore, StallAfter time.Duration
 	// Error is the reply, in place of the effect or, with ErrorAfter, after it.
 	Error      *wire.Error
@@ -77,7 +77,7 @@ func (w *World) call(from *instance, call *Call) ([]byte, error) {
 		latency = w.options.Latency.RunTask
 	}
 	w.sleep(latency/2 + fault.StallBefore)
-	reply, err := w.land(call, fault)
+	reply, err := w.execute(call, fault)
 	if fault.DieAfter {
 		from.kill(crashed)
 		return nil, errKilled
@@ -92,7 +92,8 @@ func (w *World) call(from *instance, call *Call) ([]byte, error) {
 	return reply, err
 }
 
-func (w *World) land(call *Call, fault Fault) ([]byte, error) {
+// execute is the moment at which a call reaches its service.
+func (w *World) execute(call *Call, fault Fault) ([]byte, error) {
 	if fault.Reply != nil {
 		return fault.Reply, nil
 	}

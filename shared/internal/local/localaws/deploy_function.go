@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"ecsq/shared/internal/local/cfn"
-	"ecsq/shared/internal/local/localevents"
 	"ecsq/shared/internal/local/wire"
 )
 
@@ -109,15 +108,14 @@ func (f *function) addPoller(event cfn.Resource) error {
 
 func (f *function) addRule(event cfn.Resource) error {
 	var p struct {
-		Pattern      json.RawMessage
-		EventBusName string
+		Pattern json.RawMessage
 		// Lambda takes every event here, so EventBridge never has to try again.
 		DeadLetterConfig, RetryPolicy inert
 	}
 	if err := event.Decode(&p); err != nil {
 		return err
 	}
-	return f.world.Events.AddRule(cmp.Or(p.EventBusName, localevents.DefaultBus), string(p.Pattern), f.invokeAsync)
+	return f.world.Events.AddRule(string(p.Pattern), f.invokeAsync)
 }
 
 var rateUnits = map[string]time.Duration{"minute": time.Minute, "hour": time.Hour, "day": 24 * time.Hour}

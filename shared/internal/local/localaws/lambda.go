@@ -86,7 +86,7 @@ func (f *function) invoke(payload []byte, done func(reply []byte, failed *failur
 	in.finish = func(reply []byte, failed *failure) {
 		in.finish = nil
 		cancel()
-		f.account(in, w.Clock.Now().Sub(began), failed)
+		f.recordUsage(in, w.Clock.Now().Sub(began), failed)
 		if !in.dead {
 			f.warm = append(f.warm, in)
 		}
@@ -117,7 +117,7 @@ func (f *function) takeInstance() *instance {
 	return &instance{function: f, stream: f.world.Clock.Now().UTC().Format("2006/01/02") + "/[$LATEST]" + strconv.Itoa(f.usage.ColdStarts)}
 }
 
-func (f *function) account(in *instance, took time.Duration, failed *failure) {
+func (f *function) recordUsage(in *instance, took time.Duration, failed *failure) {
 	billed := max(time.Millisecond, (took + time.Millisecond - 1).Truncate(time.Millisecond))
 	f.usage.GBSeconds += billed.Seconds() * float64(f.memoryMiB) / 1024
 	f.usage.LogBytes += int64(lambdaLineBytes)

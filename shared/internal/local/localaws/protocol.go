@@ -67,7 +67,7 @@ func asReply(err error) *wire.Error {
 	return &wire.Error{Status: http.StatusInternalServerError, Code: "InternalFailure", Message: err.Error()}
 }
 
-func (r *response) blame() string {
+func (r *response) errorType() string {
 	if r.status >= http.StatusInternalServerError {
 		return "Receiver"
 	}
@@ -86,7 +86,7 @@ func encodeJSON(out *response, service string, refusal *wire.Error) (err error) 
 		maps.Copy(members, refusal.Fields)
 		out.body, err = json.Marshal(members)
 		if service == "sqs" {
-			out.header.Set("X-Amzn-Query-Error", localsqs.LegacyCode(refusal.Code)+";"+out.blame())
+			out.header.Set("X-Amzn-Query-Error", localsqs.LegacyCode(refusal.Code)+";"+out.errorType())
 		}
 	}
 	if service == "dynamodb" {
@@ -113,7 +113,7 @@ func encodeXML(out *response, service string, refusal *wire.Error) (err error) {
 		out.body, err = xml.Marshal(struct {
 			XMLName xml.Name `xml:"ErrorResponse"`
 			Error   xmlError
-		}{Error: xmlError{out.blame(), refusal.Code, refusal.Message}})
+		}{Error: xmlError{out.errorType(), refusal.Code, refusal.Message}})
 	}
 	return err
 }

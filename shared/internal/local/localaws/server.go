@@ -42,7 +42,7 @@ func isLoopback(host string) bool {
 // has ended, requests get a 503.
 func (w *World) Handler(ctx context.Context) http.Handler {
 	return http.HandlerFunc(func(writer http.ResponseWriter, request *http.Request) {
-		if status, problem := screen(request); problem != "" {
+		if status, problem := checkNotFromBrowser(request); problem != "" {
 			http.Error(writer, problem, status)
 			return
 		}
@@ -70,8 +70,8 @@ func (w *World) Handler(ctx context.Context) http.Handler {
 	})
 }
 
-// screen refuses what a web page could make a browser send to loopback.
-func screen(request *http.Request) (status int, problem string) {
+// checkNotFromBrowser refuses what a web page could make a browser send to loopback.
+func checkNotFromBrowser(request *http.Request) (status int, problem string) {
 	for name := range request.Header {
 		if name == "Origin" || strings.HasPrefix(name, "Sec-Fetch-") {
 			return http.StatusForbidden, "the embedded AWS does not serve browsers; use the AWS CLI or an SDK"

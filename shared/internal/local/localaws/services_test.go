@@ -26,26 +26,25 @@ func TestPutEvents(t *testing.T) {
 	put := func(entries ...eventtypes.PutEventsRequestEntry) (*eventbridge.PutEventsOutput, error) {
 		return client.PutEvents(t.Context(), &eventbridge.PutEventsInput{Entries: entries})
 	}
-	f.Events.CreateBus("own")
 	matched, seen := 0, 0
 	f.Events.OnPublish = func(localevents.Event) { seen++ }
-	equal(t, "rule", f.Events.AddRule("own", `{"source":["ecsq"]}`, func([]byte) { matched++ }), nil)
+	equal(t, "rule", f.Events.AddRule(`{"detail":{"n":[3]}}`, func([]byte) { matched++ }), nil)
 
-	out := must(put(entry("default", `{"n":1}`), entry("missing", `{"n":2}`), entry("own", `{"n":3}`), entry("own", `{`)))
+	out := must(put(entry("default", `{"n":1}`), entry("missing", `{"n":2}`), entry("default", `{"n":3}`), entry("default", `{`)))
 	equal(t, "failures", []any{out.FailedEntryCount, *out.Entries[3].ErrorCode}, []any{int32(1), "MalformedDetail"})
 	equal(t, "too many", code(put(make([]eventtypes.PutEventsRequestEntry, 11)...)), "ValidationException")
-	equal(t, "too large", code(put(entry("own", strings.Repeat(" ", 1<<20)))), "ValidationException")
+	equal(t, "too large", code(put(entry("default", strings.Repeat(" ", 1<<20)))), "ValidationException")
 	f.Events.DiscardPublished = true
 	must(put(entry("default", `{"n":4}`)))
 	f.Events.FailEntry = func() bool { return true }
-	equal(t, "failed by a fault", must(put(entry("own", `{}`))).FailedEntryCount, 1)
+	equal(t, "failed by a fault", must(put(entry("default", `{}`))).FailedEntryCount, 1)
 	f.pass(time.Second)
 
 	var kept []string
 	for _, event := range f.Events.Published() {
-		kept = append(kept, event.Bus+string(event.Detail))
+		kept = append(kept, string(event.Detail))
 	}
-	equal(t, "kept", kept, []string{`default{"n":1}`, `own{"n":3}`})
+	equal(t, "kept", kept, []string{`{"n":1}`, `{"n":3}`})
 	equal(t, "matched and seen", []int{matched, seen}, []int{1, 3})
 }
 

@@ -115,19 +115,17 @@ func TestBatches(t *testing.T) {
 		equal(t, ids, code(f.client.SendMessageBatch(t.Context(), batch(ids))), "AWS.SimpleQueueService."+want)
 	}
 
-	entries := 0
-	f.SQS.FailEntry = func() bool { entries++; return entries == 2 }
-	sent := must(f.client.SendMessageBatch(t.Context(), batch("abc")))
-	equal(t, "failed entry", []any{len(sent.Successful), *sent.Failed[0].Id, sent.Failed[0].SenderFault}, []any{2, "b", false})
+	oneBad := batch("abc")
+	oneBad.Entries[1].DelaySeconds = 901
+	sent := must(f.client.SendMessageBatch(t.Context(), oneBad))
+	equal(t, "failed entry", []any{len(sent.Successful), *sent.Failed[0].Id, sent.Failed[0].SenderFault}, []any{2, "b", true})
 
 	got := f.receive(0)
-	deleted := must(f.client.DeleteMessageBatch(t.Context(), &sqs.DeleteMessageBatchInput{QueueUrl: &f.queue, Entries: []types.DeleteMessageBatchRequestEntry{
-		{Id: aws.String("a"), ReceiptHandle: got[0].ReceiptHandle},
-	}}))
+	equal(t, "deleting", f.remove(got[0]), "")
 	released := must(f.client.ChangeMessageVisibilityBatch(t.Context(), &sqs.ChangeMessageVisibilityBatchInput{QueueUrl: &f.queue, Entries: []types.ChangeMessageVisibilityBatchRequestEntry{
 		{Id: aws.String("a"), ReceiptHandle: got[0].ReceiptHandle}, {Id: aws.String("c"), ReceiptHandle: got[1].ReceiptHandle},
 	}}))
-	equal(t, "entries", []string{*deleted.Successful[0].Id, *released.Failed[0].Id, *released.Successful[0].Id}, []string{"a", "a", "c"})
+	equal(t, "entries", []string{*released.Failed[0].Id, *released.Successful[0].Id}, []string{"a", "c"})
 	equal(t, "depth", f.depth(), "1 0 0")
 }
 

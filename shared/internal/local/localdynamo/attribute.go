@@ -9,12 +9,11 @@ import (
 	"strings"
 )
 
-// attribute is a value as it travels. The zero attribute is an absent one.
+// attribute is a value in DynamoDB's JSON form. The zero attribute is an absent one.
 type attribute struct {
-	S    *string `json:",omitzero"`
-	N    *int64  `json:",omitzero,string"`
-	B    []byte  `json:",omitzero"`
-	BOOL *bool   `json:",omitzero"`
+	S *string `json:",omitzero"`
+	N *int64  `json:",omitzero,string"`
+	B []byte  `json:",omitzero"`
 }
 
 // attributes is an item, a key or a request's values. A stored item never
@@ -24,11 +23,10 @@ type attributes map[string]attribute
 type kind string
 
 const (
-	kindAbsent  kind = ""
-	kindString  kind = "S"
-	kindNumber  kind = "N"
-	kindBinary  kind = "B"
-	kindBoolean kind = "BOOL"
+	kindAbsent kind = ""
+	kindString kind = "S"
+	kindNumber kind = "N"
+	kindBinary kind = "B"
 )
 
 func (a attribute) kind() kind {
@@ -39,13 +37,11 @@ func (a attribute) kind() kind {
 		return kindNumber
 	case a.B != nil:
 		return kindBinary
-	case a.BOOL != nil:
-		return kindBoolean
 	}
 	return kindAbsent
 }
 
-// compare orders two attributes, if they have the same type and it has an order.
+// compare orders two attributes, if they have the same type.
 func (a attribute) compare(b attribute) (order int, ordered bool) {
 	switch {
 	case a.S != nil && b.S != nil:
@@ -58,12 +54,10 @@ func (a attribute) compare(b attribute) (order int, ordered bool) {
 	return 0, false
 }
 
-// same also holds for two absent attributes.
+// same reports whether two attributes are equal, or both absent.
 func (a attribute) same(b attribute) bool {
-	if order, ordered := a.compare(b); ordered {
-		return order == 0
-	}
-	return a.kind() == b.kind() && (a.BOOL == nil || *a.BOOL == *b.BOOL)
+	order, _ := a.compare(b)
+	return a.kind() == b.kind() && order == 0
 }
 
 // sortable encodes a key so that text order is DynamoDB's order. The result
@@ -94,10 +88,8 @@ func (a attribute) size() int {
 			size++
 		}
 		return size
-	case kindBinary:
-		return len(a.B)
 	}
-	return 1
+	return len(a.B)
 }
 
 func (item attributes) size() int {
@@ -135,7 +127,7 @@ func (item attributes) same(other attributes) bool {
 func (item attributes) export() Item {
 	exported := make(Item, len(item))
 	for name, a := range item {
-		value := Value{B: slices.Clone(a.B), BOOL: a.BOOL != nil && *a.BOOL}
+		value := Value{B: slices.Clone(a.B)}
 		if a.S != nil {
 			value.S = *a.S
 		}

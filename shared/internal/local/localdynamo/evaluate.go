@@ -71,8 +71,6 @@ func (b *bindings) holds(c *condition, item attributes) bool {
 		return subject.kind() != kindAbsent
 	case "attribute_not_exists":
 		return subject.kind() == kindAbsent
-	case "BETWEEN":
-		return compares(subject, ">=", b.value(c.operands[1], item)) && compares(subject, "<=", b.value(c.operands[2], item))
 	}
 	return compares(subject, c.operator, b.value(c.operands[1], item))
 }
@@ -97,20 +95,20 @@ func compares(a attribute, operator string, b attribute) bool {
 	return ordered && a.N == nil && strings.HasPrefix(a.sortable(), b.sortable())
 }
 
-// targets returns the attributes that an update changes.
-func (b *bindings) targets(actions []action, keyNames []string) ([]string, error) {
+// checkTargets refuses an update that changes a key, or one attribute twice.
+func (b *bindings) checkTargets(actions []action, keyNames []string) error {
 	names := make([]string, 0, len(actions))
 	for _, a := range actions {
 		name := b.name(a.target)
 		if slices.Contains(keyNames, name) {
-			return nil, invalid("Cannot update attribute %s. This attribute is part of the key", name)
+			return invalid("Cannot update attribute %s. This attribute is part of the key", name)
 		}
 		if slices.Contains(names, name) {
-			return nil, invalid("Two document paths overlap with each other: %s", name)
+			return invalid("Two document paths overlap with each other: %s", name)
 		}
 		names = append(names, name)
 	}
-	return names, nil
+	return nil
 }
 
 // updated returns a changed copy of an item. Every action reads the original.

@@ -27,7 +27,7 @@ func (o operand) isValue() bool { return o[0] == ':' }
 
 // condition is a node of a condition or key condition.
 type condition struct {
-	// operator is AND, OR, NOT, BETWEEN, a comparator or a function's name.
+	// operator is AND, OR, NOT, a comparator or a function's name.
 	operator string
 	operands []operand
 	parts    []*condition
@@ -164,12 +164,7 @@ func (p *parser) term() *condition {
 		return p.function()
 	}
 	c := &condition{operands: []operand{p.operand()}, operator: strings.ToUpper(p.next())}
-	switch c.operator {
-	case "BETWEEN":
-		c.operands = append(c.operands, p.operand())
-		p.expect("AND")
-	case "=", "<>", "<", "<=", ">", ">=":
-	default:
+	if !slices.Contains([]string{"=", "<>", "<", "<=", ">", ">="}, c.operator) {
 		p.unexpected(c.operator)
 	}
 	c.operands = append(c.operands, p.operand())

@@ -156,15 +156,15 @@ func (in *queryInput) span(s *Service, t *table, v *view) (span, error) {
 	}
 	var seen []string
 	for _, term := range terms {
-		name, values, err := in.keyTerm(term, t, v)
+		name, value, err := in.keyTerm(term, t, v)
 		switch {
 		case err != nil:
 		case slices.Contains(seen, name):
 			err = invalid("KeyConditionExpressions must only contain one condition per key")
 		case name != v.keyNames[0]:
-			err = keys.narrow(term.operator, values)
+			err = keys.narrow(term.operator, value)
 		case term.operator == "=":
-			keys.hash = values[0].sortable()
+			keys.hash = value.sortable()
 		}
 		if err != nil {
 			return keys, err
@@ -177,33 +177,21 @@ func (in *queryInput) span(s *Service, t *table, v *view) (span, error) {
 	return keys, nil
 }
 
-// keyTerm returns the key that a term is about and the values it is compared with.
-func (in *queryInput) keyTerm(term *condition, t *table, v *view) (string, []attribute, error) {
-	if len(term.operands) < 2 || !slices.Contains(v.keyNames, in.name(term.operands[0])) {
-		return "", nil, invalid("Query key condition not supported")
+// keyTerm returns the key that a term is about and the value it is compared with.
+func (in *queryInput) keyTerm(term *condition, t *table, v *view) (string, attribute, error) {
+	if len(term.operands) != 2 || !slices.Contains(v.keyNames, in.name(term.operands[0])) || !term.operands[1].isValue() {
+		return "", attribute{}, invalid("Query key condition not supported")
 	}
-	name := in.name(term.operands[0])
-	var values []attribute
-	for _, o := range term.operands[1:] {
-		if !o.isValue() {
-			return "", nil, invalid("Query key condition not supported")
-		}
-		value := in.value(o, nil)
-		if err := t.checkKeys(v, attributes{name: value}); err != nil {
-			return "", nil, err
-		}
-		values = append(values, value)
-	}
-	return name, values, nil
+	name, value := in.name(term.operands[0]), in.value(term.operands[1], nil)
+	return name, value, t.checkKeys(v, attributes{name: value})
 }
 
-func (s *span) narrow(operator string, values []attribute) error {
-	first, last := values[0].sortable(), values[len(values)-1].sortable()
-	justAfter := last + "\x00"
+// narrow applies a condition on the range key.
+func (s *span) narrow(operator string, value attribute) error {
+	first := value.sortable()
+	justAfter := first + "\x00"
 	switch {
-	case first > last:
-		return invalid("The BETWEEN operator requires upper bound to be greater than or equal to lower bound")
-	case operator == "=" || operator == "BETWEEN":
+	case operator == "=":
 		s.low, s.high = first, justAfter
 	case operator == "<":
 		s.high = first
@@ -213,7 +201,7 @@ func (s *span) narrow(operator string, values []attribute) error {
 		s.low = justAfter
 	case operator == ">=":
 		s.low = first
-	case operator == "begins_with" && values[0].N == nil:
+	case operator == "begins_with" && value.N == nil:
 		s.low, s.high = first, afterPrefix(first)
 	default:
 		return invalid("Query key condition not supported: %s", operator)

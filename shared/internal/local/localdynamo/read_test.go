@@ -30,7 +30,7 @@ func TestKeyConditionsInBothDirections(t *testing.T) {
 		{"lane = :h AND dueAt < :v", 10, "a b"},
 		{"lane = :h AND dueAt <= :v", 10, "a b ba bb"},
 		{"lane = :h AND dueAt > :v", -5, "b ba bb c"},
-		{"lane = :h AND dueAt BETWEEN :v AND :v", 10, "ba bb"},
+		{"lane = :h AND dueAt = :v", 10, "ba bb"},
 		{"lane = :h AND dueAt > :v", "text", invalid},
 		{"pk = :h OR sk = :v", "b", invalid},
 		{"pk > :h AND sk = :v", "b", invalid},

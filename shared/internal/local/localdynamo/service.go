@@ -1,7 +1,7 @@
 // Package localdynamo is the DynamoDB of the embedded AWS: conditional writes,
 // transactions, queries, lagging global indexes, TTL and the bill for them.
 //
-// Attributes are strings, 64-bit integers, binaries or booleans. Reads of a
+// Attributes are strings, 64-bit integers or binaries. Reads of a
 // table are always current. Whatever else DynamoDB offers is refused.
 package localdynamo
 
@@ -40,10 +40,9 @@ type Item map[string]Value
 
 // Value is an attribute of an Item. Only the field of its type is set.
 type Value struct {
-	S    string
-	N    int64
-	B    []byte
-	BOOL bool
+	S string
+	N int64
+	B []byte
 }
 
 // Service is DynamoDB. Use it only on its scheduler.

@@ -53,8 +53,6 @@ func attrs(pairs ...any) item {
 			made[name] = &types.AttributeValueMemberN{Value: strconv.Itoa(value)}
 		case []byte:
 			made[name] = &types.AttributeValueMemberB{Value: value}
-		case bool:
-			made[name] = &types.AttributeValueMemberBOOL{Value: value}
 		case types.AttributeValue:
 			made[name] = value
 		}

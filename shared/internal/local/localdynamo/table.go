@@ -24,10 +24,7 @@ const (
 type key struct{ hash, sort string }
 
 func (k key) compare(other key) int {
-	if order := strings.Compare(k.hash, other.hash); order != 0 {
-		return order
-	}
-	return strings.Compare(k.sort, other.sort)
+	return cmp.Or(strings.Compare(k.hash, other.hash), strings.Compare(k.sort, other.sort))
 }
 
 // row is an item's place in a table or an index.
@@ -116,7 +113,7 @@ type table struct {
 type index struct {
 	view
 	name string
-	// arrivals holds when the last change on its way here arrives, by item.
+	// arrivals holds, for each item, when its latest change will reach the index.
 	arrivals map[key]time.Time
 }
 
@@ -163,7 +160,7 @@ func (t *table) checkKeys(v *view, item attributes) error {
 		limit := [...]int{maxHashKeyBytes, maxRangeKeyBytes}[i]
 		switch {
 		case !present:
-		case value.kind() == kindBoolean || value.kind() != cmp.Or(t.keyKinds[name], value.kind()):
+		case value.kind() != cmp.Or(t.keyKinds[name], value.kind()):
 			return invalid("One or more parameter values were invalid: Type mismatch for key %s", name)
 		case value.size() == 0:
 			return invalid("The AttributeValue for a key attribute cannot contain an empty value. Key: %s", name)
@@ -202,16 +199,7 @@ func (x *index) entryOf(r *row) *row {
 	if !complete {
 		return nil
 	}
-	entry := &row{key: k, primary: r.key, item: r.item}
-	if x.projected == nil {
-		entry.size = r.size
-	}
-	for _, name := range x.projected {
-		if value, ok := r.item[name]; ok {
-			entry.size += len(name) + value.size()
-		}
-	}
-	return entry
+	return &row{key: k, primary: r.key, item: r.item, size: x.project(r.item).size()}
 }
 
 func (x *index) sameProjection(a, b attributes) bool {

@@ -23,16 +23,14 @@ type transactInput struct {
 }
 
 type transactItem struct {
-	Put            *putInput
-	Update         *updateInput
-	Delete         *deleteInput
-	ConditionCheck *deleteInput
+	Put    *putInput
+	Update *updateInput
+	Delete *deleteInput
 }
 
 type cancellationReason struct {
 	Code    string
-	Message string     `json:",omitempty"`
-	Item    attributes `json:",omitempty"`
+	Message string `json:",omitempty"`
 }
 
 func (item transactItem) plan(s *Service) (*write, error) {
@@ -44,12 +42,6 @@ func (item transactItem) plan(s *Service) (*write, error) {
 		return item.Update.plan(s)
 	case transactItem{Delete: item.Delete}:
 		return item.Delete.plan(s)
-	case transactItem{ConditionCheck: item.ConditionCheck}:
-		w, err := item.ConditionCheck.plan(s)
-		if err == nil {
-			w.next = w.old
-		}
-		return w, err
 	}
 	return nil, invalid("TransactItems can only contain one of Check, Put, Update or Delete")
 }
@@ -119,7 +111,7 @@ func cancellation(writes []*write) error {
 		case w.table.locked[w.key]:
 			reasons[i], cancelled = cancellationReason{Code: "TransactionConflict", Message: conflictMessage}, true
 		case !w.allowed:
-			reasons[i], cancelled = cancellationReason{"ConditionalCheckFailed", conditionFailedMessage, w.returned}, true
+			reasons[i], cancelled = cancellationReason{"ConditionalCheckFailed", conditionFailedMessage}, true
 		default:
 			reasons[i].Code = "None"
 		}

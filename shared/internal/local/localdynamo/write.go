@@ -12,10 +12,8 @@ const conditionFailedMessage = "The conditional request failed"
 // writeInput is what all writes have in common.
 type writeInput struct {
 	bindings
-	TableName                           string
-	ConditionExpression                 *string
-	ReturnValues                        string
-	ReturnValuesOnConditionCheckFailure string
+	TableName           string
+	ConditionExpression *string
 }
 
 type putInput struct {
@@ -32,6 +30,7 @@ type updateInput struct {
 	writeInput
 	Key              attributes
 	UpdateExpression *string
+	ReturnValues     string
 }
 
 type writeOutput struct {
@@ -43,13 +42,13 @@ type planner interface {
 	plan(*Service) (*write, error)
 }
 
-// write is a valid request, held against the item as it is now.
+// write is a valid request, and what it would do to the item as it is now.
 type write struct {
 	table     *table
 	key       key
 	old, next *row
-	allowed   bool // by its condition
-	// returned goes with the reply, whether the condition held or not.
+	allowed   bool // whether its condition holds
+	// returned is the reply's Attributes.
 	returned attributes
 }
 
@@ -70,22 +69,11 @@ func (in *writeInput) begin(s *Service, t *table, itemKey attributes, otherPlace
 	}
 	w := &write{table: t, key: k, old: t.get(k)}
 	w.allowed = guard.tree == nil || in.holds(guard.tree, w.old.attributes())
-	if w.allowed && in.ReturnValues == "ALL_OLD" || !w.allowed && in.ReturnValuesOnConditionCheckFailure == "ALL_OLD" {
-		w.returned = w.old.attributes()
-	}
 	return w, nil
 }
 
-// open finds the table, and checks ReturnValues against what the call offers beyond ALL_OLD.
-func (in *writeInput) open(s *Service, offered ...string) (*table, error) {
-	if wanted := cmp.Or(in.ReturnValues, "NONE"); wanted != "NONE" && wanted != "ALL_OLD" && !slices.Contains(offered, wanted) {
-		return nil, wire.Unsupported("ReturnValues %q in this call", wanted)
-	}
-	return s.table(in.TableName)
-}
-
 func (in *putInput) plan(s *Service) (*write, error) {
-	t, err := in.open(s)
+	t, err := s.table(in.TableName)
 	if err = cmp.Or(err, in.Item.validate()); err != nil {
 		return nil, err
 	}
@@ -98,7 +86,7 @@ func (in *putInput) plan(s *Service) (*write, error) {
 }
 
 func (in *deleteInput) plan(s *Service) (*write, error) {
-	t, err := in.open(s)
+	t, err := s.table(in.TableName)
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +94,10 @@ func (in *deleteInput) plan(s *Service) (*write, error) {
 }
 
 func (in *updateInput) plan(s *Service) (*write, error) {
-	t, err := in.open(s, "ALL_NEW", "UPDATED_NEW")
+	if in.ReturnValues != "" && in.ReturnValues != "ALL_NEW" {
+		return nil, wire.Unsupported("ReturnValues %q", in.ReturnValues)
+	}
+	t, err := s.table(in.TableName)
 	if err != nil {
 		return nil, err
 	}
@@ -118,8 +109,7 @@ func (in *updateInput) plan(s *Service) (*write, error) {
 	if err != nil {
 		return nil, err
 	}
-	targets, err := in.targets(update.tree, t.keyNames)
-	if err != nil || !w.allowed {
+	if err := in.checkTargets(update.tree, t.keyNames); err != nil || !w.allowed {
 		return w, err
 	}
 	item := in.Key
@@ -129,11 +119,8 @@ func (in *updateInput) plan(s *Service) (*write, error) {
 	if item, err = in.updated(item, update.tree); err != nil {
 		return nil, err
 	}
-	switch in.ReturnValues {
-	case "ALL_NEW":
+	if in.ReturnValues == "ALL_NEW" {
 		w.returned = item
-	case "UPDATED_NEW":
-		w.returned = item.pick(targets)
 	}
 	w.next, err = t.newRow(w.key, item)
 	return w, err
@@ -149,11 +136,7 @@ func (s *Service) writeItem(request planner) (writeOutput, error) {
 	}
 	s.usage.WriteUnits += writeUnits(w.bytes())
 	if !w.allowed {
-		failure := wire.Errorf("ConditionalCheckFailedException", conditionFailedMessage)
-		if w.returned != nil {
-			failure.Fields = map[string]any{"Item": w.returned}
-		}
-		return writeOutput{}, failure
+		return writeOutput{}, wire.Errorf("ConditionalCheckFailedException", conditionFailedMessage)
 	}
 	s.commit(w)
 	return writeOutput{w.returned}, nil

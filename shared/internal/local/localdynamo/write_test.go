@@ -21,7 +21,7 @@ const (
 
 func TestItemsComeBackUntilDeleted(t *testing.T) {
 	r := setup(t)
-	stored := keyed("a", "s", "é<\"", "empty", "", "n", -7, "zero", 0, "b", []byte{0, 255}, "none", []byte{}, "no", false)
+	stored := keyed("a", "s", "é<\"", "empty", "", "n", -7, "zero", 0, "b", []byte{0, 255}, "none", []byte{})
 	r.put(stored)
 	got, err := r.client.GetItem(t.Context(), &dynamodb.GetItemInput{TableName: table, Key: keyed("a")})
 	r.want(code(err), "")
@@ -65,7 +65,7 @@ func TestConditions(t *testing.T) {
 		{"n < :v", attrs(":v", 10), failed},
 		{"absent < :v", attrs(":v", 10), failed},
 		{"absent <> :v", attrs(":v", 10), ""},
-		{"n BETWEEN :v AND :w and begins_with(sk, :s)", attrs(":v", 9, ":w", 10, ":s", "a"), ""},
+		{"n >= :v AND n <= :w and begins_with(sk, :s)", attrs(":v", 9, ":w", 10, ":s", "a"), ""},
 		{"n = :v OR n = :w AND n = :w", attrs(":v", 10, ":w", 0), ""},
 		{"(n = :v OR n = :w) AND n = :w", attrs(":v", 10, ":w", 0), failed},
 		{"n = :v", attrs(":v", 10, ":unused", 0), invalid},
@@ -76,6 +76,7 @@ func TestConditions(t *testing.T) {
 		{"", nil, invalid},
 		{"size(sk) > n", nil, unsupported},
 		{"a.b = n", nil, unsupported},
+		{"n BETWEEN n AND n", nil, unsupported},
 	} {
 		t.Run(c.condition, func(t *testing.T) {
 			r := setup(t)
@@ -102,11 +103,12 @@ func TestUpdates(t *testing.T) {
 		return out.Attributes
 	}
 	r.want(update("SET a = :n, b = :n ADD #c :n", types.ReturnValueAllNew), keyed("a", "a", 2, "b", 2, "count", 2))
-	r.want(update("ADD #c :n REMOVE a", types.ReturnValueUpdatedNew), attrs("count", 4))
+	r.want(update("ADD #c :n REMOVE a", types.ReturnValueAllNew), keyed("a", "b", 2, "count", 4))
 	r.want(update("SET #c = :n", types.ReturnValueAllNew), keyed("a", "b", 2, "count", 2))
 	r.want(update("SET #c = :n REMOVE #c", ""), invalid)
 	r.want(update("SET #c = :n SET b = :n", ""), invalid)
 	r.want(update("SET #c = :n REMOVE sk", ""), invalid)
+	r.want(update("SET #c = :n", types.ReturnValueUpdatedNew), unsupported)
 	r.want(update("SET #c = #c + :n", ""), unsupported)
 }
 

@@ -132,8 +132,8 @@ func (p paging) cut(all []string) (page []string, nextToken string, err error) {
 	return page, "", nil
 }
 
-// A stamp is a time on the wire: epoch seconds in replies, ISO text in events.
-type stamp interface{ float64 | string }
+// A timestamp is a time on the wire: epoch seconds in replies, ISO text in events.
+type timestamp interface{ float64 | string }
 
 func epochSeconds(t time.Time) float64 {
 	if t.IsZero() {

@@ -40,19 +40,19 @@ type cluster struct {
 	arn, status string
 	instances   []*instance
 	// unplaced are the tasks that wait for managed scaling, oldest first.
-	unplaced []*task
-	census   census
-	listings *btree.BTreeG[listing]
-	receipts map[string]*receipt // by client token
+	unplaced   []*task
+	taskCounts taskCounts
+	listings   *btree.BTreeG[listing]
+	runResults map[string]*runResult // by client token
 }
 
-// census counts the tasks of a cluster or an instance that have not stopped.
-type census struct {
+// taskCounts counts the tasks of a cluster or an instance that have not stopped.
+type taskCounts struct {
 	Running int `json:"runningTasksCount"`
 	Pending int `json:"pendingTasksCount"`
 }
 
-func (c *census) add(status string, n int) {
+func (c *taskCounts) add(status string, n int) {
 	switch status {
 	case statusProvisioning, statusPending:
 		c.Pending += n
@@ -63,7 +63,7 @@ func (c *census) add(status string, n int) {
 
 type clusterView struct {
 	clusterFields
-	census
+	taskCounts
 	ARN       string `json:"clusterArn"`
 	Status    string `json:"status"`
 	Instances int    `json:"registeredContainerInstancesCount"`
@@ -71,7 +71,7 @@ type clusterView struct {
 }
 
 func (c *cluster) view(tags []tag) clusterView {
-	view := clusterView{clusterFields: c.clusterFields, census: c.census, ARN: c.arn, Status: c.status, Instances: len(c.instances)}
+	view := clusterView{clusterFields: c.clusterFields, taskCounts: c.taskCounts, ARN: c.arn, Status: c.status, Instances: len(c.instances)}
 	view.Tags = tags
 	return view
 }
@@ -122,7 +122,7 @@ func (s *Service) ensureCluster(fields clusterFields) *cluster {
 		arn:           clusterARN(fields.Name),
 		status:        active,
 		listings:      btree.NewG(16, listing.before),
-		receipts:      map[string]*receipt{},
+		runResults:    map[string]*runResult{},
 	}
 	s.clusters[c.Name] = c
 	return c
@@ -183,7 +183,7 @@ func (s *Service) deleteCluster(in struct{ Cluster string }) (clusterOutput, err
 	case len(c.instances) > 0:
 		return clusterOutput{}, wire.Errorf("ClusterContainsContainerInstancesException",
 			"The Cluster cannot be deleted while Container Instances are active or draining.")
-	case c.census != census{}:
+	case c.taskCounts != taskCounts{}:
 		return clusterOutput{}, wire.Errorf("ClusterContainsTasksException", "The Cluster cannot be deleted while Tasks are active.")
 	case s.RefuseDelete != nil:
 		if refusal := s.RefuseDelete(c.Name); refusal != nil {
@@ -191,7 +191,7 @@ func (s *Service) deleteCluster(in struct{ Cluster string }) (clusterOutput, err
 		}
 	}
 	c.status, c.Tags = inactive, nil
-	s.clock.After(memorySpan, func() {
+	s.clock.After(retention, func() {
 		if s.clusters[c.Name] == c {
 			delete(s.clusters, c.Name)
 		}

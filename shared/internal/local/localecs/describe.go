@@ -11,7 +11,7 @@ import (
 )
 
 // taskView is a task in a reply or an event.
-type taskView[T stamp] struct {
+type taskView[T timestamp] struct {
 	ARN              string          `json:"taskArn"`
 	LastStatus       string          `json:"lastStatus"`
 	DesiredStatus    string          `json:"desiredStatus"`
@@ -58,7 +58,7 @@ type networkInterface struct {
 	Address string `json:"privateIpv4Address"`
 }
 
-func viewTask[T stamp](t *task, format func(time.Time) T) taskView[T] {
+func viewTask[T timestamp](t *task, format func(time.Time) T) taskView[T] {
 	l := t.launch
 	view := taskView[T]{
 		ARN:           t.ARN,
@@ -143,7 +143,7 @@ func (t *task) containerViews() []containerView {
 	return views
 }
 
-// findTask resolves an id or an ARN, if the API admits to the task.
+// findTask resolves an id or an ARN, unless the task is still too new to be visible.
 func (s *Service) findTask(c *cluster, reference string) *task {
 	t := s.known[lastPart(reference)]
 	if t == nil || t.launch.cluster != c || s.clock.Now().Before(t.visibleAt) {
@@ -203,8 +203,8 @@ func (t *task) filters() []listFilter {
 	return filters
 }
 
-// desire sets the desired status and moves the task's listings. With "" it has none.
-func (t *task) desire(status string) {
+// setDesiredStatus sets the desired status and moves the task's listings. With "" it has none.
+func (t *task) setDesiredStatus(status string) {
 	listings := t.launch.cluster.listings
 	for _, filter := range t.filters() {
 		listings.Delete(listing{filter, t.sequence, t})

@@ -14,7 +14,7 @@ type instance struct {
 	cluster            *cluster
 	registered, free   Resources
 	tasks              []*task
-	census             census
+	taskCounts         taskCounts
 	version            int
 	registeredAt       time.Time
 }
@@ -105,8 +105,8 @@ func (s *Service) instanceChanged(host *instance) {
 	s.publish("ECS Container Instance State Change", view)
 }
 
-type instanceView[T stamp] struct {
-	census
+type instanceView[T timestamp] struct {
+	taskCounts
 	ARN            string     `json:"containerInstanceArn"`
 	EC2InstanceID  string     `json:"ec2InstanceId"`
 	Status         string     `json:"status"`
@@ -127,7 +127,7 @@ type resource struct {
 	Strings []string `json:"stringSetValue,omitzero"`
 }
 
-func viewInstance[T stamp](host *instance, format func(time.Time) T) instanceView[T] {
+func viewInstance[T timestamp](host *instance, format func(time.Time) T) instanceView[T] {
 	list := func(amount Resources) []resource {
 		resources := []resource{
 			{Name: "CPU", Type: "INTEGER", Integer: &amount.CPU},
@@ -145,7 +145,7 @@ func viewInstance[T stamp](host *instance, format func(time.Time) T) instanceVie
 		return append(resources, resource{Name: "GPU", Type: "STRINGSET", Strings: ids})
 	}
 	return instanceView[T]{
-		census:         host.census,
+		taskCounts:     host.taskCounts,
 		ARN:            host.arn,
 		EC2InstanceID:  host.ec2ID,
 		Status:         host.status,

@@ -23,8 +23,8 @@ type tasksOutput struct {
 	Failures []failure           `json:"failures"`
 }
 
-// receipt is the result of a RunTask call, kept for repeats of its client token.
-type receipt struct {
+// runResult is the result of a RunTask call, kept for repeats of its client token.
+type runResult struct {
 	fingerprint [sha256.Size]byte
 	at          time.Time
 	tasks       []*task
@@ -42,8 +42,9 @@ func (s *Service) counted(runTask wire.Operation) wire.Operation {
 	}
 }
 
-// runTask refuses what it can before it looks at the token, so an error says
-// nothing about an earlier call with the same token. No error uses a token up.
+// runTask validates a request before it looks at the client token. An error
+// therefore says nothing about an earlier call with the same token, and leaves
+// the token free for another try.
 func (s *Service) runTask(in runInput) (tasksOutput, error) {
 	l, err := s.newLaunch(in)
 	if err != nil {
@@ -61,8 +62,8 @@ func (s *Service) runTask(in runInput) (tasksOutput, error) {
 	if err != nil {
 		return tasksOutput{}, err
 	}
-	r := &receipt{fingerprint: sha256.Sum256(canonical), at: s.clock.Now()}
-	if first := l.cluster.receipts[in.ClientToken]; first != nil && r.at.Sub(first.at) < tokenLifetime {
+	r := &runResult{fingerprint: sha256.Sum256(canonical), at: s.clock.Now()}
+	if first := l.cluster.runResults[in.ClientToken]; first != nil && r.at.Sub(first.at) < tokenLifetime {
 		if first.fingerprint != r.fingerprint {
 			return tasksOutput{}, first.conflict()
 		}
@@ -75,7 +76,7 @@ func (s *Service) runTask(in runInput) (tasksOutput, error) {
 		s.startOne(l, r)
 	}
 	if c, token := l.cluster, in.ClientToken; token != "" {
-		c.receipts[token] = r
+		c.runResults[token] = r
 		if len(r.tasks) == 0 {
 			s.clock.After(tokenLifetime, func() { c.release(token, r) })
 		}
@@ -96,8 +97,8 @@ func (s *Service) admit(l *launch) error {
 	return nil
 }
 
-// startOne adds a task to the receipt, or the reasons why there is no room.
-func (s *Service) startOne(l *launch, r *receipt) {
+// startOne adds a task to the runResult, or the reasons why there is no room.
+func (s *Service) startOne(l *launch, r *runResult) {
 	if l.launchType == fargate {
 		if s.FargateQuota > 0 && s.fargateTasks >= s.FargateQuota {
 			r.failures = []failure{{Reason: quotaReason}}
@@ -117,7 +118,7 @@ func (s *Service) startOne(l *launch, r *receipt) {
 	}
 }
 
-func (r *receipt) reply(now time.Time) tasksOutput {
+func (r *runResult) reply(now time.Time) tasksOutput {
 	out := tasksOutput{Tasks: []taskView[float64]{}, Failures: append([]failure{}, r.failures...)}
 	for _, t := range r.tasks {
 		if t.LastStatus == statusStopped {
@@ -126,13 +127,13 @@ func (r *receipt) reply(now time.Time) tasksOutput {
 			out.Tasks = append(out.Tasks, t.describe(true))
 		}
 	}
-	if len(r.failures) > 0 && now.Sub(r.at) > memorySpan {
+	if len(r.failures) > 0 && now.Sub(r.at) > retention {
 		out.Failures = []failure{{Reason: fmt.Sprintf("%d failures in the original request", len(r.failures))}}
 	}
 	return out
 }
 
-func (r *receipt) conflict() error {
+func (r *runResult) conflict() error {
 	arns := []string{}
 	for _, t := range r.tasks {
 		arns = append(arns, t.ARN)
@@ -144,8 +145,8 @@ func (r *receipt) conflict() error {
 }
 
 // release frees a token once ECS has forgotten every task that it started.
-func (c *cluster) release(token string, r *receipt) {
-	if c.receipts[token] == r && !slices.ContainsFunc(r.tasks, func(t *task) bool { return !t.forgotten }) {
-		delete(c.receipts, token)
+func (c *cluster) release(token string, r *runResult) {
+	if c.runResults[token] == r && !slices.ContainsFunc(r.tasks, func(t *task) bool { return !t.forgotten }) {
+		delete(c.runResults, token)
 	}
 }

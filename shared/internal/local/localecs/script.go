@@ -24,7 +24,7 @@ type Behaviour struct {
 	Stop *RawStop
 }
 
-// RawStop is a task's end in ECS's own words. It decodes from the detail of
+// RawStop is a task's end as ECS reports it. It decodes from the detail of
 // a task event.
 type RawStop struct {
 	StopCode      string          `json:"stopCode"`
@@ -61,12 +61,12 @@ type Program struct {
 // "sleep N", "exit N" and "false", also behind "sh -c" and joined by ";" or
 // "&&". Anything else runs for two seconds and exits 0.
 func DefaultScript(task *Task) Behaviour {
-	words := task.Command
-	if len(words) > 2 && strings.HasSuffix(words[0], "sh") && words[1] == "-c" {
-		words = words[2:3]
+	args := task.Command
+	if len(args) > 2 && strings.HasSuffix(args[0], "sh") && args[1] == "-c" {
+		args = args[2:3]
 	}
 	behaviour, slept := Behaviour{StartAfter: time.Second}, false
-	for step := range strings.SplitSeq(strings.ReplaceAll(strings.Join(words, " "), "&&", ";"), ";") {
+	for step := range strings.SplitSeq(strings.ReplaceAll(strings.Join(args, " "), "&&", ";"), ";") {
 		verb, argument, _ := strings.Cut(strings.TrimSpace(step), " ")
 		switch verb {
 		case "sleep":

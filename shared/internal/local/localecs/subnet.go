@@ -2,14 +2,14 @@ package localecs
 
 import "cmp"
 
-// roomySubnet is how many addresses a subnet has unless SetAddresses says otherwise.
-const roomySubnet = 65531
+// defaultSubnetSize is how many addresses a subnet has unless SetAddresses says otherwise.
+const defaultSubnetSize = 65531
 
 // subnet counts the addresses that tasks can take.
 type subnet struct{ size, used int }
 
 func (s *Service) subnet(id string) *subnet {
-	s.subnets[id] = cmp.Or(s.subnets[id], &subnet{size: roomySubnet})
+	s.subnets[id] = cmp.Or(s.subnets[id], &subnet{size: defaultSubnetSize})
 	return s.subnets[id]
 }
 

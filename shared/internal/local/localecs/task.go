@@ -14,10 +14,10 @@ const (
 	statusRunning      = "RUNNING"
 	statusStopped      = "STOPPED"
 
-	// memorySpan is how long ECS remembers what has ended.
-	memorySpan = time.Hour
-	// scalingPatience is how long a task waits for managed scaling.
-	scalingPatience = 30 * time.Minute
+	// retention is how long ECS remembers a stopped task or a deleted cluster.
+	retention = time.Hour
+	// scalingTimeout is how long a task waits for managed scaling.
+	scalingTimeout = 30 * time.Minute
 	// programStartDelay is how long a task of a Runner is pending.
 	programStartDelay = 200 * time.Millisecond
 
@@ -25,7 +25,7 @@ const (
 	exitTerminated = 128 + 15
 )
 
-// Task is the truth about a task, whatever ECS has told or forgotten.
+// Task is what really happened to a task, whatever the API reports or has forgotten.
 type Task struct {
 	ARN string
 	// Cluster is a name, and Definition an ARN.
@@ -44,14 +44,14 @@ type Task struct {
 	ExitCode *int
 }
 
-// task is all that ECS knows of a task. Only its Task outlives memorySpan.
+// task is all that ECS knows of a task. Only its Task is kept after the retention time.
 type task struct {
 	*Task
-	launch   *launch
-	receipt  *receipt
-	sequence int
-	host     *instance
-	address  string
+	launch    *launch
+	runResult *runResult
+	sequence  int
+	host      *instance
+	address   string
 
 	version                      int
 	desiredStatus, stoppedReason string
@@ -69,7 +69,7 @@ func (s *Service) Interrupt(taskARN string) {
 	}
 }
 
-func (s *Service) newTask(l *launch, r *receipt) *task {
+func (s *Service) newTask(l *launch, r *runResult) *task {
 	id, now := s.newID(), s.clock.Now()
 	t := &task{
 		Task: &Task{
@@ -85,25 +85,25 @@ func (s *Service) newTask(l *launch, r *receipt) *task {
 			CreatedAt:   now,
 		},
 		launch:    l,
-		receipt:   r,
+		runResult: r,
 		sequence:  len(s.history),
 		visibleAt: now,
 	}
 	if s.MissingFor != nil {
 		t.visibleAt = now.Add(s.MissingFor())
 	}
-	t.desire(statusRunning)
+	t.setDesiredStatus(statusRunning)
 	s.known[id] = t
 	s.history = append(s.history, t.Task)
 	r.tasks = append(r.tasks, t)
 	return t
 }
 
-// awaitRoom leaves a task unplaced until an instance has room or patience ends.
+// awaitRoom leaves a task unplaced until an instance has room or scalingTimeout passes.
 func (s *Service) awaitRoom(t *task) {
 	c := t.launch.cluster
 	c.unplaced = append(c.unplaced, t)
-	s.whileWanted(t, scalingPatience, func() {
+	s.unlessStopping(t, scalingTimeout, func() {
 		if !t.PlacedAt.IsZero() {
 			return
 		}
@@ -122,16 +122,16 @@ func (s *Service) place(t *task, host *instance) {
 	if host != nil {
 		host.free = host.free.minus(t.Resources)
 		host.tasks = append(host.tasks, t)
-		host.census.add(t.LastStatus, 1)
+		host.taskCounts.add(t.LastStatus, 1)
 		defer s.instanceChanged(host)
 	}
 	behaviour, status := s.behaviourOf(t), statusPending
 	if t.launch.definition.awsvpc() {
 		status = statusProvisioning
-		s.whileWanted(t, behaviour.StartAfter/2, func() { s.attach(t) })
+		s.unlessStopping(t, behaviour.StartAfter/2, func() { s.attach(t) })
 	}
 	if !behaviour.StuckPending {
-		s.whileWanted(t, behaviour.StartAfter, func() { s.start(t, behaviour) })
+		s.unlessStopping(t, behaviour.StartAfter, func() { s.start(t, behaviour) })
 	}
 	s.advance(t, status)
 }
@@ -154,8 +154,8 @@ func (s *Service) addressOf(t *task) string {
 	return netip.AddrFrom4([4]byte{10, byte(n >> 16), byte(n >> 8), byte(n)}).String()
 }
 
-// whileWanted takes a step after a delay, unless the task is told to stop first.
-func (s *Service) whileWanted(t *task, delay time.Duration, step func()) {
+// unlessStopping takes a step after a delay, unless the task is told to stop first.
+func (s *Service) unlessStopping(t *task, delay time.Duration, step func()) {
 	s.clock.After(delay, func() {
 		if t.desiredStatus == statusRunning {
 			step()
@@ -244,7 +244,7 @@ func (s *Service) beginStopping(t *task, code, reason string) bool {
 		return false
 	}
 	t.StopCode, t.stoppedReason, t.stoppingAt = code, reason, s.clock.Now()
-	t.desire(statusStopped)
+	t.setDesiredStatus(statusStopped)
 	if c := t.launch.cluster; t.PlacedAt.IsZero() {
 		c.unplaced = without(c.unplaced, t)
 	}
@@ -274,7 +274,7 @@ func (s *Service) finish(t *task, end RawStop) {
 		host.free = host.free.plus(t.Resources)
 		host.tasks = without(host.tasks, t)
 	}
-	s.clock.After(memorySpan, func() { s.forget(t) })
+	s.clock.After(retention, func() { s.forget(t) })
 	s.advance(t, statusStopped)
 	if host != nil && host.status == active {
 		s.instanceChanged(host)
@@ -284,19 +284,19 @@ func (s *Service) finish(t *task, end RawStop) {
 
 func (s *Service) forget(t *task) {
 	t.forgotten = true
-	t.desire("")
+	t.setDesiredStatus("")
 	delete(s.known, lastPart(t.ARN))
-	t.launch.cluster.release(t.ClientToken, t.receipt)
+	t.launch.cluster.release(t.ClientToken, t.runResult)
 }
 
-// advance makes a new version of a task and tells the world. It comes last in
+// advance makes a new version of a task and publishes its event. It comes last in
 // a step, since OnChange may act on the task.
 func (s *Service) advance(t *task, status string) {
-	t.launch.cluster.census.add(t.LastStatus, -1)
-	t.launch.cluster.census.add(status, 1)
+	t.launch.cluster.taskCounts.add(t.LastStatus, -1)
+	t.launch.cluster.taskCounts.add(status, 1)
 	if t.host != nil {
-		t.host.census.add(t.LastStatus, -1)
-		t.host.census.add(status, 1)
+		t.host.taskCounts.add(t.LastStatus, -1)
+		t.host.taskCounts.add(status, 1)
 	}
 	t.LastStatus = status
 	t.version++

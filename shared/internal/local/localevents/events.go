@@ -14,9 +14,6 @@ import (
 	"ecsq/shared/internal/local/wire"
 )
 
-// DefaultBus always exists, and gets the events of AWS's own services.
-const DefaultBus = "default"
-
 // Event is an event, in the shape in which a target gets it.
 type Event struct {
 	Version    string          `json:"version"`
@@ -28,20 +25,19 @@ type Event struct {
 	Region     string          `json:"region"`
 	Resources  []string        `json:"resources"`
 	Detail     json.RawMessage `json:"detail"`
-	Bus        string          `json:"-"`
 }
 
 // Target takes an event as JSON. It must not block.
 type Target func(event []byte)
 
-// Service holds the buses and their rules.
+// Service holds the rules of the default bus, which is the only bus.
 type Service struct {
 	// Deliveries gives one extra delay for each copy that a target gets of an
 	// event or a schedule's tick: none loses it, two double it.
 	Deliveries func(detailType string, event []byte) []time.Duration
 	// FailEntry is asked for each entry of PutEvents, and true fails it.
 	FailEntry func() bool
-	// OnPublish sees each event that PutEvents puts on a bus.
+	// OnPublish sees each event that PutEvents puts on the bus.
 	OnPublish func(Event)
 	// DiscardPublished keeps Published empty, for long runs.
 	DiscardPublished bool
@@ -49,42 +45,23 @@ type Service struct {
 	clock     *vtime.Scheduler
 	random    *rand.Rand
 	latency   time.Duration
-	buses     map[string]*bus
+	patterns  *quamina.Quamina // matches indexes into targets
+	targets   []Target
 	published []Event
-}
-
-type bus struct {
-	patterns *quamina.Quamina // matches indexes into targets
-	targets  []Target
 }
 
 // New returns a service that takes latency to deliver an event.
 func New(clock *vtime.Scheduler, random *rand.Rand, latency time.Duration) *Service {
-	return &Service{clock: clock, random: random, latency: latency, buses: map[string]*bus{DefaultBus: {}}}
+	patterns, _ := quamina.New() // only an option can make it fail
+	return &Service{clock: clock, random: random, latency: latency, patterns: patterns}
 }
 
-// CreateBus adds a bus, unless it exists.
-func (s *Service) CreateBus(name string) {
-	if s.buses[name] == nil {
-		s.buses[name] = &bus{}
-	}
-}
-
-// AddRule sends the events on a bus that match a pattern to a target.
-func (s *Service) AddRule(busName, pattern string, target Target) (err error) {
-	b := s.buses[busName]
-	if b == nil {
-		return fmt.Errorf("there is no event bus %q", busName)
-	}
-	if b.patterns == nil {
-		if b.patterns, err = quamina.New(); err != nil {
-			return err
-		}
-	}
-	if err := b.patterns.AddPattern(len(b.targets), pattern); err != nil {
+// AddRule sends the events that match a pattern to a target.
+func (s *Service) AddRule(pattern string, target Target) error {
+	if err := s.patterns.AddPattern(len(s.targets), pattern); err != nil {
 		return fmt.Errorf("event pattern %s: %w", pattern, err)
 	}
-	b.targets = append(b.targets, target)
+	s.targets = append(s.targets, target)
 	return nil
 }
 
@@ -99,10 +76,10 @@ func (s *Service) AddSchedule(ruleARN string, period time.Duration, target Targe
 
 // Emit puts an event of an AWS service on the default bus. Detail is JSON.
 func (s *Service) Emit(source, detailType string, resources []string, detail []byte) {
-	s.route(s.stamp(Event{Source: source, DetailType: detailType, Resources: resources, Detail: detail, Bus: DefaultBus}))
+	s.route(s.stamp(Event{Source: source, DetailType: detailType, Resources: resources, Detail: detail}))
 }
 
-// Published returns the events that PutEvents has put on a bus, oldest first.
+// Published returns the events that PutEvents has put on the bus, oldest first.
 func (s *Service) Published() []Event { return slices.Clip(s.published) }
 
 // JSON returns the event as a target gets it.
@@ -127,19 +104,18 @@ func (s *Service) stamp(e Event) Event {
 }
 
 func (s *Service) route(e Event) {
-	b := s.buses[e.Bus]
-	if len(b.targets) == 0 {
+	if len(s.targets) == 0 {
 		return
 	}
 	encoded := e.JSON()
-	matches, err := b.patterns.MatchesForEvent(encoded)
+	matches, err := s.patterns.MatchesForEvent(encoded)
 	if err != nil {
 		panic(fmt.Sprintf("localevents: matching a %q event: %v", e.DetailType, err))
 	}
 	// Matches come in map order.
 	slices.SortFunc(matches, func(a, b quamina.X) int { return a.(int) - b.(int) })
 	for _, match := range matches {
-		s.deliver(e.DetailType, encoded, b.targets[match.(int)])
+		s.deliver(e.DetailType, encoded, s.targets[match.(int)])
 	}
 }
 

@@ -1,7 +1,6 @@
 package localevents
 
 import (
-	"cmp"
 	"encoding/json"
 	"strings"
 	"time"
@@ -70,16 +69,13 @@ func (s *Service) put(entry putEntry) putResult {
 	case s.FailEntry != nil && s.FailEntry():
 		return putResult{ErrorCode: "InternalFailure", ErrorMessage: "Internal Service Failure"}
 	}
-	event := Event{
-		Source: entry.Source, DetailType: entry.DetailType, Resources: entry.Resources, Detail: detail,
-		Bus: cmp.Or(strings.TrimPrefix(entry.EventBusName, wire.ARN("events", "event-bus/")), DefaultBus),
-	}
+	event := Event{Source: entry.Source, DetailType: entry.DetailType, Resources: entry.Resources, Detail: detail}
 	if entry.Time != 0 {
 		event.Time = time.Unix(int64(entry.Time), 0)
 	}
 	event = s.stamp(event)
 	// EventBridge reports success for a bus that does not exist.
-	if s.buses[event.Bus] != nil {
+	if bus := strings.TrimPrefix(entry.EventBusName, wire.ARN("events", "event-bus/")); bus == "" || bus == "default" {
 		s.publish(event)
 	}
 	return putResult{EventID: event.ID}

@@ -25,11 +25,6 @@ type sendEntry struct {
 	outgoing
 }
 
-type deleteEntry struct {
-	entryID
-	deletion
-}
-
 type visibilityEntry struct {
 	entryID
 	visibilityChange
@@ -51,7 +46,7 @@ type failure struct {
 	SenderFault   bool
 }
 
-func (s *Service) sendMessageBatch(in batchRequest[sendEntry]) (batchReply, error) {
+func (q *Queue) sendBatch(in batchRequest[sendEntry]) (batchReply, error) {
 	size := 0
 	for _, e := range in.Entries {
 		size += sizeOf(e.MessageBody, e.MessageAttributes)
@@ -59,34 +54,24 @@ func (s *Service) sendMessageBatch(in batchRequest[sendEntry]) (batchReply, erro
 	if size > maxMessageSize {
 		return batchReply{}, wire.Errorf("BatchRequestTooLong", "Batch requests cannot be longer than %d bytes. You have sent %d bytes.", maxMessageSize, size)
 	}
-	return batchOf[sendEntry](s)(in)
+	return applyBatch(q, in)
 }
 
-func batchOf[E entry](s *Service) func(batchRequest[E]) (batchReply, error) {
-	return func(in batchRequest[E]) (batchReply, error) {
-		reply := batchReply{Successful: []outcome{}, Failed: []failure{}}
-		q, err := s.queueAt(in.QueueURL)
-		if err != nil {
-			return reply, err
-		}
-		if err := checkEntries(in.Entries); err != nil {
-			return reply, err
-		}
-		for _, e := range in.Entries {
-			if s.FailEntry != nil && s.FailEntry() {
-				reply.Failed = append(reply.Failed, failure{entryID{e.id()}, "InternalError", "We encountered an internal error. Please try again.", false})
-				continue
-			}
-			result, err := e.apply(q)
-			if refusal, refused := errors.AsType[*wire.Error](err); refused {
-				reply.Failed = append(reply.Failed, failure{entryID{e.id()}, LegacyCode(refusal.Code), refusal.Message, true})
-				continue
-			}
-			result.ID = e.id()
-			reply.Successful = append(reply.Successful, result)
-		}
-		return reply, nil
+func applyBatch[E entry](q *Queue, in batchRequest[E]) (batchReply, error) {
+	reply := batchReply{Successful: []outcome{}, Failed: []failure{}}
+	if err := checkEntries(in.Entries); err != nil {
+		return reply, err
 	}
+	for _, e := range in.Entries {
+		result, err := e.apply(q)
+		if refusal, refused := errors.AsType[*wire.Error](err); refused {
+			reply.Failed = append(reply.Failed, failure{entryID{e.id()}, LegacyCode(refusal.Code), refusal.Message, true})
+			continue
+		}
+		result.ID = e.id()
+		reply.Successful = append(reply.Successful, result)
+	}
+	return reply, nil
 }
 
 var validEntryID = regexp.MustCompile(`^[\w-]+$`)

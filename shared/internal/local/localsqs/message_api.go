@@ -25,20 +25,18 @@ type action interface {
 	apply(*Queue) (outcome, error)
 }
 
-type singleRequest interface {
-	action
-	queueURL() string
-}
-
-func single[Request singleRequest](s *Service) wire.Operation {
-	return wire.Handle(func(in Request) (outcome, error) {
+// onQueue makes an operation of a function, and finds it the request's queue.
+func onQueue[In interface{ queueURL() string }, Out any](s *Service, fn func(*Queue, In) (Out, error)) wire.Operation {
+	return wire.Handle(func(in In) (out Out, err error) {
 		q, err := s.queueAt(in.queueURL())
 		if err != nil {
-			return outcome{}, err
+			return out, err
 		}
-		return in.apply(q)
+		return fn(q, in)
 	})
 }
+
+func applyOne[A action](q *Queue, request A) (outcome, error) { return request.apply(q) }
 
 type outgoing struct {
 	MessageBody       string
@@ -95,11 +93,7 @@ type receiveReply struct {
 	Messages []received `json:",omitempty"`
 }
 
-func (s *Service) receiveMessage(in receiveRequest) (reply receiveReply, err error) {
-	q, err := s.queueAt(in.QueueURL)
-	if err != nil {
-		return reply, err
-	}
+func (q *Queue) receiveMessage(in receiveRequest) (reply receiveReply, err error) {
 	limit, visibility := 1, q.Visibility
 	if in.MaxNumberOfMessages != nil {
 		if limit = *in.MaxNumberOfMessages; limit < 1 || limit > maxBatch {
@@ -111,14 +105,14 @@ func (s *Service) receiveMessage(in receiveRequest) (reply receiveReply, err err
 			return reply, err
 		}
 	}
-	patience, err := secondsUpTo("WaitTimeSeconds", in.WaitTimeSeconds, maxLongPoll)
+	wait, err := secondsUpTo("WaitTimeSeconds", in.WaitTimeSeconds, maxLongPoll)
 	if err != nil {
 		return reply, err
 	}
-	if patience == 0 && q.inFlight >= maxInFlight {
+	if wait == 0 && q.inFlight >= maxInFlight {
 		return reply, wire.Errorf("OverLimit", "The maximum number of in flight messages is reached.")
 	}
-	for _, m := range q.longPoll(limit, visibility, patience) {
+	for _, m := range q.longPoll(limit, visibility, wait) {
 		attributes := selected(m.Attributes, in.MessageAttributeNames)
 		reply.Messages = append(reply.Messages, received{
 			MessageID: m.ID, ReceiptHandle: m.ReceiptHandle, Body: m.Body, MD5OfBody: m.BodyMD5,
@@ -129,9 +123,9 @@ func (s *Service) receiveMessage(in receiveRequest) (reply receiveReply, err err
 	return reply, nil
 }
 
-func (q *Queue) longPoll(limit int, visibility, patience time.Duration) []Message {
+func (q *Queue) longPoll(limit int, visibility, wait time.Duration) []Message {
 	clock := q.service.clock
-	deadline := clock.Now().Add(patience)
+	deadline := clock.Now().Add(wait)
 	for {
 		messages, left := q.Receive(limit, visibility), deadline.Sub(clock.Now())
 		if len(messages) > 0 || left <= 0 {
@@ -158,14 +152,12 @@ func selected[V any](attributes map[string]V, wanted []string) map[string]V {
 	return kept
 }
 
-type deletion struct{ ReceiptHandle string }
-
-func (d deletion) apply(q *Queue) (outcome, error) { return outcome{}, q.Delete(d.ReceiptHandle) }
-
 type deleteRequest struct {
 	queueRequest
-	deletion
+	ReceiptHandle string
 }
+
+func (d deleteRequest) apply(q *Queue) (outcome, error) { return outcome{}, q.Delete(d.ReceiptHandle) }
 
 type visibilityChange struct {
 	ReceiptHandle     string

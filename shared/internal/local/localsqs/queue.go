@@ -1,6 +1,7 @@
 package localsqs
 
 import (
+	"cmp"
 	"container/list"
 	"strconv"
 	"strings"
@@ -34,17 +35,15 @@ type Queue struct {
 type stored struct {
 	Message
 	serial     uint64
-	place      *list.Element // set while visible
+	element    *list.Element // set while visible
 	receivedAt time.Time
-	// hidings voids the timers of earlier hidings, which can't be cancelled.
-	hidings int
+	// timer numbers the timers that make the message visible. They can't be
+	// cancelled, so all but the latest do nothing.
+	timer int
 }
 
 func older(a, b *stored) bool {
-	if order := a.SentAt.Compare(b.SentAt); order != 0 {
-		return order < 0
-	}
-	return a.serial < b.serial
+	return cmp.Or(a.SentAt.Compare(b.SentAt), cmp.Compare(a.serial, b.serial)) < 0
 }
 
 // Send enqueues a message that is known to be valid, and returns it.
@@ -71,12 +70,12 @@ func (q *Queue) store(message Message, delay time.Duration) {
 }
 
 func (q *Queue) showAfter(m *stored, delay time.Duration) {
-	m.hidings++
-	hiding := m.hidings
+	m.timer++
+	timer := m.timer
 	show := func() {
-		if m.hidings == hiding {
-			q.land(m)
-			m.place = q.visible.PushBack(m)
+		if m.timer == timer {
+			q.endFlight(m)
+			m.element = q.visible.PushBack(m)
 			q.notify()
 		}
 	}
@@ -87,8 +86,7 @@ func (q *Queue) showAfter(m *stored, delay time.Duration) {
 	q.service.clock.After(delay, show)
 }
 
-// land takes a message out of flight.
-func (q *Queue) land(m *stored) {
+func (q *Queue) endFlight(m *stored) {
 	if m.InFlight {
 		m.InFlight = false
 		q.inFlight--
@@ -96,11 +94,11 @@ func (q *Queue) land(m *stored) {
 }
 
 func (q *Queue) remove(m *stored) {
-	if m.place != nil {
-		q.visible.Remove(m.place)
+	if m.element != nil {
+		q.visible.Remove(m.element)
 	}
-	q.land(m)
-	m.hidings++
+	q.endFlight(m)
+	m.timer++
 	delete(q.bySerial, m.serial)
 	q.byAge.Delete(m)
 }
@@ -135,7 +133,7 @@ func (q *Queue) Receive(limit int, visibility time.Duration) []Message {
 	var taken []*stored
 	for len(taken) < limit && q.Ready() {
 		m := q.visible.Remove(q.visible.Front()).(*stored)
-		m.place = nil
+		m.element = nil
 		if q.redrive(m) {
 			continue
 		}
@@ -171,8 +169,8 @@ func (q *Queue) redrive(m *stored) bool {
 	return true
 }
 
-// holder returns the message whose newest handle this is, or nil if it is stale.
-func (q *Queue) holder(handle string) (*stored, error) {
+// byHandle returns the message whose newest handle this is, or nil if it is stale.
+func (q *Queue) byHandle(handle string) (*stored, error) {
 	rest, ours := strings.CutPrefix(handle, q.Name+"/")
 	digits, _, _ := strings.Cut(rest, "/")
 	serial, err := strconv.ParseUint(digits, 10, 64)
@@ -188,7 +186,7 @@ func (q *Queue) holder(handle string) (*stored, error) {
 // Delete removes a message. With a stale handle it succeeds and does nothing,
 // which SQS allows itself.
 func (q *Queue) Delete(handle string) error {
-	m, err := q.holder(handle)
+	m, err := q.byHandle(handle)
 	if m != nil {
 		q.remove(m)
 		q.notify()
@@ -202,7 +200,7 @@ func (q *Queue) changeVisibility(handle string, seconds int) error {
 		return err
 	}
 	q.expire()
-	m, err := q.holder(handle)
+	m, err := q.byHandle(handle)
 	switch {
 	case err != nil:
 		return err

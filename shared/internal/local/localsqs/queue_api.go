@@ -19,11 +19,7 @@ type attributesReply struct {
 	Attributes map[string]string `json:",omitempty"`
 }
 
-func (s *Service) getQueueAttributes(in attributesRequest) (attributesReply, error) {
-	q, err := s.queueAt(in.QueueURL)
-	if err != nil {
-		return attributesReply{}, err
-	}
+func (q *Queue) getAttributes(in attributesRequest) (attributesReply, error) {
 	q.expire()
 	attributes := map[string]string{
 		"ApproximateNumberOfMessages":           strconv.Itoa(q.visible.Len()),
@@ -70,15 +66,12 @@ func (s *Service) listQueues(in struct{ QueueNamePrefix string }) (listReply, er
 	return listReply{urls}, nil
 }
 
-func (s *Service) purgeQueue(in queueRequest) (outcome, error) {
-	q, err := s.queueAt(in.QueueURL)
-	if err != nil {
-		return outcome{}, err
-	}
-	if s.clock.Now().Sub(q.purgedAt) < time.Minute {
+func (q *Queue) purge(queueRequest) (outcome, error) {
+	now := q.service.clock.Now()
+	if now.Sub(q.purgedAt) < time.Minute {
 		return outcome{}, wire.Errorf("PurgeQueueInProgress", "Only one PurgeQueue operation on %s is allowed every 60 seconds.", q.Name)
 	}
-	q.purgedAt = s.clock.Now()
+	q.purgedAt = now
 	for _, m := range q.bySerial {
 		q.remove(m)
 	}

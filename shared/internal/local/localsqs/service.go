@@ -21,8 +21,6 @@ type Service struct {
 	// Deliveries gives one extra delay for each copy of a sent message: none
 	// loses it, and two double it under one message id.
 	Deliveries func(queueURL, body string) []time.Duration
-	// FailEntry is asked for each entry of a batch call, and true fails it.
-	FailEntry func() bool
 
 	clock    *vtime.Scheduler
 	random   *rand.Rand
@@ -108,17 +106,16 @@ func (s *Service) Bill(size int) { s.billed += max(1, (size+billedChunk-1)/bille
 // Operations returns the API.
 func (s *Service) Operations() wire.Operations {
 	operations := wire.Operations{
-		"SendMessage":                  single[sendRequest](s),
-		"SendMessageBatch":             wire.Handle(s.sendMessageBatch),
-		"ReceiveMessage":               wire.Handle(s.receiveMessage),
-		"DeleteMessage":                single[deleteRequest](s),
-		"DeleteMessageBatch":           wire.Handle(batchOf[deleteEntry](s)),
-		"ChangeMessageVisibility":      single[visibilityRequest](s),
-		"ChangeMessageVisibilityBatch": wire.Handle(batchOf[visibilityEntry](s)),
-		"GetQueueAttributes":           wire.Handle(s.getQueueAttributes),
+		"SendMessage":                  onQueue(s, applyOne[sendRequest]),
+		"SendMessageBatch":             onQueue(s, (*Queue).sendBatch),
+		"ReceiveMessage":               onQueue(s, (*Queue).receiveMessage),
+		"DeleteMessage":                onQueue(s, applyOne[deleteRequest]),
+		"ChangeMessageVisibility":      onQueue(s, applyOne[visibilityRequest]),
+		"ChangeMessageVisibilityBatch": onQueue(s, applyBatch[visibilityEntry]),
+		"GetQueueAttributes":           onQueue(s, (*Queue).getAttributes),
 		"GetQueueUrl":                  wire.Handle(s.getQueueURL),
 		"ListQueues":                   wire.Handle(s.listQueues),
-		"PurgeQueue":                   wire.Handle(s.purgeQueue),
+		"PurgeQueue":                   onQueue(s, (*Queue).purge),
 	}
 	for name, operation := range operations {
 		operations[name] = func(body []byte) ([]byte, error) {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -53,9 +54,7 @@ func Deploy(world *localaws.World, name string, parameters map[string]string) (*
 // DeployCode is Deploy with other code in the functions, by logical id.
 func DeployCode(world *localaws.World, name string, parameters map[string]string, code map[string]localaws.Function) (*Sandbox, error) {
 	all := map[string]string{"Subnets": Subnet}
-	for key, value := range parameters {
-		all[key] = value
-	}
+	maps.Copy(all, parameters)
 	world.AddSubnet(Subnet)
 	stack, err := world.Deploy(name, all, code)
 	if err != nil {

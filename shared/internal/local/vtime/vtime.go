@@ -7,20 +7,21 @@
 package vtime
 
 import (
-	"container/heap"
 	"context"
 	"errors"
 	"fmt"
 	"iter"
 	"runtime/debug"
 	"time"
+
+	"github.com/google/btree"
 )
 
 // Scheduler implements platform.Clock. Only Do may be called from a goroutine
 // other than its owner and its processes.
 type Scheduler struct {
 	now      time.Time
-	timers   timerHeap
+	timers   *btree.BTreeG[timer]
 	sequence uint64
 	current  *worker
 	workers  []*worker
@@ -30,7 +31,7 @@ type Scheduler struct {
 
 // New returns a scheduler whose time stands at start.
 func New(start time.Time) *Scheduler {
-	return &Scheduler{now: start, outside: make(chan func())}
+	return &Scheduler{now: start, timers: btree.NewG(16, timer.before), outside: make(chan func())}
 }
 
 // Now returns the virtual time.
@@ -39,7 +40,7 @@ func (s *Scheduler) Now() time.Time { return s.now }
 // After calls fn once d has passed. fn must not block; it may call Go.
 func (s *Scheduler) After(d time.Duration, fn func()) {
 	s.sequence++
-	heap.Push(&s.timers, timer{at: s.now.Add(max(d, 0)), sequence: s.sequence, fire: fn})
+	s.timers.ReplaceOrInsert(timer{at: s.now.Add(max(d, 0)), sequence: s.sequence, fire: fn})
 }
 
 // Go starts a process, which may block in Sleep, Wait and Parallel.
@@ -67,7 +68,7 @@ func (s *Scheduler) Wait(arm func(wake func())) {
 		return
 	}
 	for !woken {
-		if len(s.timers) == 0 {
+		if s.timers.Len() == 0 {
 			panic("vtime: waiting for something that nothing is left to do")
 		}
 		s.fireNext()
@@ -115,7 +116,7 @@ func (s *Scheduler) Follow(ctx context.Context) {
 	began, origin := time.Now(), s.now
 	catchUp := func() {
 		target := origin.Add(time.Since(began))
-		for len(s.timers) > 0 && !s.timers[0].at.After(target) {
+		for next, ok := s.timers.Min(); ok && !next.at.After(target); next, ok = s.timers.Min() {
 			s.fireNext()
 		}
 		s.now = target
@@ -123,8 +124,8 @@ func (s *Scheduler) Follow(ctx context.Context) {
 	for {
 		catchUp()
 		var nextTimer <-chan time.Time
-		if len(s.timers) > 0 {
-			nextTimer = time.After(s.timers[0].at.Sub(s.now))
+		if next, ok := s.timers.Min(); ok {
+			nextTimer = time.After(next.at.Sub(s.now))
 		}
 		select {
 		case <-ctx.Done():
@@ -164,11 +165,12 @@ func (s *Scheduler) Close() {
 		s.current = w
 		w.stop()
 	}
-	s.current, s.workers, s.idle, s.timers = nil, nil, nil, nil
+	s.current, s.workers, s.idle = nil, nil, nil
+	s.timers.Clear(false)
 }
 
 func (s *Scheduler) fireNext() {
-	next := heap.Pop(&s.timers).(timer)
+	next, _ := s.timers.DeleteMin()
 	s.now = next.at
 	next.fire()
 }
@@ -223,23 +225,10 @@ type timer struct {
 	fire     func()
 }
 
-type timerHeap []timer
-
-func (h timerHeap) Len() int      { return len(h) }
-func (h timerHeap) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
-func (h *timerHeap) Push(t any)   { *h = append(*h, t.(timer)) }
-
-func (h timerHeap) Less(i, j int) bool {
-	if order := h[i].at.Compare(h[j].at); order != 0 {
+// before orders timers by time, and those of one moment as they were set.
+func (t timer) before(other timer) bool {
+	if order := t.at.Compare(other.at); order != 0 {
 		return order < 0
 	}
-	return h[i].sequence < h[j].sequence
-}
-
-func (h *timerHeap) Pop() any {
-	last := len(*h) - 1
-	t := (*h)[last]
-	(*h)[last] = timer{}
-	*h = (*h)[:last]
-	return t
+	return t.sequence < other.sequence
 }

@@ -25,7 +25,6 @@ import (
 	"ecsq/shared/client"
 	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/local/localecs"
-	"ecsq/shared/internal/local/localevents"
 	"ecsq/shared/internal/local/sandbox"
 	"ecsq/shared/internal/local/wire"
 )
@@ -108,7 +107,7 @@ func (s *emulatedStack) collectEvents() {
 	recast(s.t, s.box.Stack.Properties("Finalizer")["Events"], &triggers)
 	for _, trigger := range triggers {
 		if pattern := trigger.Properties.Pattern; pattern != nil {
-			must(s.t, s.box.Events.AddRule(localevents.DefaultBus, string(pattern), func(event []byte) { s.events = append(s.events, event) }))
+			must(s.t, s.box.Events.AddRule(string(pattern), func(event []byte) { s.events = append(s.events, event) }))
 		}
 	}
 }

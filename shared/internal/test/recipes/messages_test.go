@@ -15,7 +15,6 @@ import (
 	"ecsq/shared/client"
 	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/local/localecs"
-	"ecsq/shared/internal/local/localevents"
 	"ecsq/shared/internal/local/sandbox"
 )
 
@@ -93,7 +92,7 @@ func TestTheResultsRuleTakesFinalStatusesOfOneStack(t *testing.T) {
 	must(t, err)
 	pattern := properties[struct{ EventPattern json.RawMessage }](t, "results.yaml", "RunEnded").EventPattern
 	got := map[string]string{}
-	must(t, a.Events.AddRule(localevents.DefaultBus, strings.ReplaceAll(string(pattern), "EcsqStack", "ecsq"), func(delivered []byte) {
+	must(t, a.Events.AddRule(strings.ReplaceAll(string(pattern), "EcsqStack", "ecsq"), func(delivered []byte) {
 		var event struct{ Detail client.Status }
 		_ = json.Unmarshal(delivered, &event) // a failure shows in got
 		got[event.Detail.ID] += event.Detail.Status
