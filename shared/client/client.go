@@ -55,11 +55,11 @@ func New(cfg aws.Config, outputs Outputs) (*Client, error) {
 	}}))
 }
 
-func wrap(p *service.Service, err error) (*Client, error) {
+func wrap(s *service.Service, err error) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{service: p}, nil
+	return &Client{service: s}, nil
 }
 
 // Receipt identifies a request that was sent.

@@ -9,7 +9,7 @@ import (
 )
 
 func (a *app) cancelCommand() *cobra.Command {
-	var s selectors
+	s := selectors{Selector: service.Selector{Live: true}}
 	var wait bool
 	command := &cobra.Command{
 		Use:   "cancel ID... | SELECTORS",
@@ -19,24 +19,22 @@ have not ended; "ecsq list" with the same selectors shows which.`,
 		Example: `  ecsq cancel nightly-42 --wait
   ecsq cancel --tag team=ml --status WAITING`,
 		Args: s.orIDs,
-		RunE: a.connected(func(ctx context.Context, o *service.Service, args []string) error {
-			ids, err := a.ids(ctx, o, args, &s, true)
+		RunE: a.connected(func(ctx context.Context, args []string) error {
+			ids, err := a.ids(ctx, args, &s)
 			if err != nil {
 				return err
 			}
 			if len(args) > 0 {
-				a.noteFutileCancels(ctx, o, ids)
+				a.warnOfNoOpCancels(ctx, ids)
 			}
-			if err := o.Cancel(ctx, ids...); err != nil {
+			if err := a.service.Cancel(ctx, ids...); err != nil {
 				return err
 			}
 			if wait {
-				_, err := a.await(ctx, o, service.Receipts(ids))
+				_, err := a.await(ctx, service.Receipts(ids))
 				return err
 			}
-			for _, receipt := range service.Receipts(ids) {
-				a.printReceipt(receipt)
-			}
+			a.printReceipts(service.Receipts(ids))
 			return nil
 		}),
 	}
@@ -45,10 +43,10 @@ have not ended; "ecsq list" with the same selectors shows which.`,
 	return command
 }
 
-// noteFutileCancels catches a mistyped id. A table that cannot be read is no
+// warnOfNoOpCancels catches a mistyped id. A table that cannot be read is no
 // reason to hold a cancel back.
-func (a *app) noteFutileCancels(ctx context.Context, o *service.Service, ids []string) {
-	reports, unknown, _ := lookUp(ctx, o, ids)
+func (a *app) warnOfNoOpCancels(ctx context.Context, ids []string) {
+	reports, unknown, _ := a.service.Statuses(ctx, ids)
 	for _, report := range reports {
 		if report.Status.Final() {
 			a.notes.Linef("%q has already ended %s", report.ID, report.Status)

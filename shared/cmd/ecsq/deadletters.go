@@ -19,19 +19,19 @@ func (a *app) deadLettersCommand() *cobra.Command {
 		Use: "dead-letters", Short: "List refused messages with their causes, or send them again",
 		Args: cobra.NoArgs, RunE: showHelp,
 	}
-	command.AddCommand(a.listLettersCommand(), a.resendCommand())
+	command.AddCommand(a.listDeadLettersCommand(), a.resendCommand())
 	return command
 }
 
-func (a *app) listLettersCommand() *cobra.Command {
+func (a *app) listDeadLettersCommand() *cobra.Command {
 	var limit uint16
 	var bodies bool
 	command := &cobra.Command{
 		Use: "list", Short: "List dead letters with their causes, leaving them in their queue",
 		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: a.connected(func(ctx context.Context, o *service.Service, _ []string) error {
-			letters, err := o.DeadLetters(ctx, int(limit))
-			a.printLetters(letters, bodies)
+		RunE: a.connected(func(ctx context.Context, _ []string) error {
+			letters, err := a.service.DeadLetters(ctx, int(limit))
+			a.printDeadLetters(letters, bodies)
 			if err == nil && len(letters) == 0 {
 				a.notes.Linef("There are no dead letters.")
 			} else if limit > 0 && len(letters) == int(limit) {
@@ -45,7 +45,7 @@ func (a *app) listLettersCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) printLetters(letters []service.DeadLetter, bodies bool) {
+func (a *app) printDeadLetters(letters []service.DeadLetter, bodies bool) {
 	rows := [][]term.Cell{term.Cells(term.Bold, "MESSAGE ID", "RUN ID", "AGE", "CAUSE")}
 	for _, letter := range letters {
 		if !bodies {
@@ -55,7 +55,7 @@ func (a *app) printLetters(letters []service.DeadLetter, bodies bool) {
 			a.out.JSON(letter)
 			continue
 		}
-		rows = append(rows, term.Cells("", letter.MessageID, cmp.Or(letter.RunID, "-"), spellSpan(time.Since(letter.SentAt)), letter.Cause))
+		rows = append(rows, term.Cells("", letter.MessageID, cmp.Or(letter.RunID, "-"), formatSpan(time.Since(letter.SentAt)), letter.Cause))
 		if bodies {
 			rows = append(rows, term.Cells(term.Faint, "", "", "", letter.Body))
 		}
@@ -79,15 +79,13 @@ This helps once the cause is cured, as after a change to the stack's parameters.
 			}
 			return nil
 		},
-		RunE: a.connected(func(ctx context.Context, o *service.Service, ids []string) error {
+		RunE: a.connected(func(ctx context.Context, ids []string) error {
 			met := map[string]bool{}
-			receipts, err := o.Resend(ctx, func(letter service.DeadLetter) bool {
+			receipts, err := a.service.Resend(ctx, func(letter service.DeadLetter) bool {
 				met[letter.MessageID], met[letter.RunID] = true, true
 				return all || slices.Contains(ids, letter.MessageID) || letter.RunID != "" && slices.Contains(ids, letter.RunID)
 			})
-			for _, receipt := range receipts {
-				a.printReceipt(receipt)
-			}
+			a.printReceipts(receipts)
 			if missing := slices.DeleteFunc(ids, func(id string) bool { return met[id] }); err == nil && len(missing) > 0 {
 				return fmt.Errorf("no dead letter has the id %q; see `ecsq dead-letters list`", missing)
 			}

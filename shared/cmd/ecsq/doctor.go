@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ecsq/shared/internal/cli/doctor"
+	"ecsq/shared/internal/cli/requestfile"
 	"ecsq/shared/internal/cli/term"
 )
 
@@ -23,19 +24,18 @@ It exits 1 if a check failed. A check that the credentials do not permit is skip
 }
 
 func (a *app) doctor(ctx context.Context, files []string) error {
-	entries, err := readFiles(files)
+	entries, err := requestfile.Entries(files)
 	if err != nil {
 		return err
 	}
-	o, err := a.connect(ctx)
-	if err != nil {
+	if err := a.connect(ctx); err != nil {
 		return err
 	}
-	d := doctor.New(o)
+	d := doctor.New(a.service)
 	failed := a.printChecks("", d.CheckStack(ctx))
 	for _, e := range entries {
 		if e.Request != nil && ctx.Err() == nil {
-			failed = a.printChecks(e.where, d.CheckRequest(ctx, e.Request)) || failed
+			failed = a.printChecks(e.Where, d.CheckRequest(ctx, e.Request)) || failed
 		}
 	}
 	if failed && ctx.Err() == nil {

@@ -1,32 +1,33 @@
 package main
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"ecsq/shared/internal/core/request"
+	"ecsq/shared/internal/service"
 )
 
 // refuseEmptyFlags keeps an unset shell variable from widening a cancel or a
 // pause, dropping an id, or picking another account.
-func refuseEmptyFlags(command *cobra.Command) error {
-	for _, flag := range collect(command.Flags().Visit) {
+func refuseEmptyFlags(command *cobra.Command) (err error) {
+	command.Flags().Visit(func(flag *pflag.Flag) {
 		values := []string{flag.Value.String()}
-		if list, ok := flag.Value.(interface{ GetSlice() []string }); ok {
+		if list, ok := flag.Value.(pflag.SliceValue); ok {
 			values = list.GetSlice()
 		}
 		if len(values) == 0 || slices.Contains(values, "") {
-			return usagef("--%s is empty; give it a value, or leave it out", flag.Name)
+			err = cmp.Or(err, service.Usagef("--%s is empty; give it a value, or leave it out", flag.Name))
 		}
-	}
-	return nil
-}
-
-func collect[T any](visit func(func(T))) (all []T) {
-	visit(func(each T) { all = append(all, each) })
-	return all
+	})
+	return err
 }
 
 // durationFlag takes durations as requests spell them.
@@ -41,3 +42,64 @@ func (d *durationFlag) Set(text string) error {
 func (d *durationFlag) String() string { return time.Duration(*d).String() }
 
 func (*durationFlag) Type() string { return "duration" }
+
+func words[T ~string](values []T) []string {
+	all := make([]string, len(values))
+	for i, value := range values {
+		all[i] = string(value)
+	}
+	return all
+}
+
+func oneOf[T ~string](flag string, given []string, allowed []T) ([]T, error) {
+	var chosen []T
+	for _, word := range given {
+		at := slices.IndexFunc(allowed, func(value T) bool { return strings.EqualFold(string(value), strings.TrimSpace(word)) })
+		if at < 0 {
+			return nil, service.Usagef("%s: %q is not one of %s", flag, word, strings.Join(words(allowed), ", "))
+		}
+		chosen = append(chosen, allowed[at])
+	}
+	return chosen, nil
+}
+
+// pairs reads KEY=VALUE flags. Its errors leave values out, which may be secret.
+func pairs(flag string, given []string) (map[string]string, error) {
+	values := map[string]string{}
+	for i, pair := range given {
+		key, value, found := strings.Cut(pair, "=")
+		if !found || key == "" {
+			return nil, service.Usagef("%s takes KEY=VALUE, and number %d is not of that form", flag, i+1)
+		}
+		if _, twice := values[key]; twice {
+			return nil, service.Usagef("%s: %q is given twice", flag, key)
+		}
+		values[key] = value
+	}
+	return values, nil
+}
+
+func parseSince(text string, now time.Time) (time.Time, error) {
+	if text == "" {
+		return time.Time{}, nil
+	}
+	_, notNumber := strconv.ParseFloat(text, 64) // a bare number may be meant as a year or as Unix time
+	if span, err := request.ParseDuration(text); err == nil && notNumber != nil {
+		return now.Add(-span), nil
+	}
+	for _, layout := range []string{time.RFC3339, time.DateTime, time.DateOnly} {
+		if at, err := time.ParseInLocation(layout, text, now.Location()); err == nil {
+			return at, nil
+		}
+	}
+	return time.Time{}, service.Usagef("--since: %q is neither a duration such as 90m or 2d, nor a time such as 2027-01-04 or 2027-01-04T09:00:00Z", text)
+}
+
+func atLeastOne(what string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return fmt.Errorf("give %s", what)
+		}
+		return nil
+	}
+}

@@ -22,20 +22,20 @@ func (a *app) logsCommand() *cobra.Command {
 		Long: `Prints the CloudWatch logs of a run's latest tasks, task by task. Lines of a multi-role run
 start with the role, and lines of an array with the member.`,
 		Args: cobra.MatchAll(atLeastOne("the id of a run"), cobra.ExactArgs(1), runIDs), ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: a.connected(func(ctx context.Context, o *service.Service, args []string) error {
+		RunE: a.connected(func(ctx context.Context, args []string) error {
 			options := a.logOptions(timestamps)
 			options.Follow, options.Container = follow, container
 			lines, unreadable, show, notice := 0, false, options.Line, options.Notice
 			options.Line = func(line service.LogLine) { lines++; show(line) }
 			options.Notice = func(text string) { unreadable = true; notice(text) }
-			report, err := o.Logs(ctx, service.Receipt{ID: args[0]}, options)
+			report, err := a.service.Logs(ctx, service.Receipt{ID: args[0]}, options)
 			switch {
 			case err != nil || lines > 0:
 				return err
 			case unreadable:
 				return exitFailed
 			}
-			a.notes.Linef("No output; %s", spellChange(report))
+			a.notes.Linef("No output; %s", formatChange(report))
 			return nil
 		}),
 	}
@@ -67,7 +67,7 @@ func (a *app) logOptions(timestamps bool) service.LogOptions {
 			}
 		},
 	}
-	if a.local { // there, a task's lines are stored before it is seen to stop
+	if a.target.Local { // there, a task's lines are stored before it is seen to stop
 		options.Linger = 0
 	}
 	return options

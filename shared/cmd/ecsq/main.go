@@ -9,11 +9,16 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"ecsq/shared/internal/cli/connect"
 	"ecsq/shared/internal/cli/term"
+	"ecsq/shared/internal/core/request"
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/service"
 )
 
 func main() {
@@ -22,7 +27,7 @@ func main() {
 	a := &app{out: term.New(os.Stdout, os.Getenv), notes: term.New(os.Stderr, os.Getenv)}
 	command, err := a.root().ExecuteContextC(ctx)
 	if err != nil && !a.parsed {
-		err = usage{fmt.Errorf("%w\nsee `%s --help`", err, command.CommandPath())}
+		err = service.Usagef("%w\nsee `%s --help`", err, command.CommandPath())
 	}
 	os.Exit(a.fail(errors.Join(err, a.out.Err())))
 }
@@ -32,8 +37,10 @@ type app struct {
 	// out takes results, and notes everything else.
 	out, notes *term.Printer
 
-	stack, region, profile string
-	local, json            bool
+	target connect.Target
+	// service is nil until connect has found the target.
+	service *service.Service
+	json    bool
 	// parsed is set once the arguments have been accepted.
 	parsed bool
 }
@@ -53,10 +60,10 @@ Exit codes: 0 done, 1 a run failed or AWS did, 2 bad usage or request.`,
 		},
 	}
 	flags := root.PersistentFlags()
-	flags.StringVar(&a.stack, "stack", "ecsq", "name of the CloudFormation stack")
-	flags.StringVar(&a.region, "region", "", "AWS Region, in place of the usual settings")
-	flags.StringVar(&a.profile, "profile", "", "AWS profile, in place of the usual settings")
-	flags.BoolVar(&a.local, "local", false, `use "ecsq local" at its default address or `+endpointVariable)
+	flags.StringVar(&a.target.Stack, "stack", "ecsq", "name of the CloudFormation stack")
+	flags.StringVar(&a.target.Region, "region", "", "AWS Region, in place of the usual settings")
+	flags.StringVar(&a.target.Profile, "profile", "", "AWS profile, in place of the usual settings")
+	flags.BoolVar(&a.target.Local, "local", false, `use "ecsq local" at its default address or `+connect.EndpointVariable)
 	flags.BoolVar(&a.json, "json", false, "print one JSON object a line")
 
 	group := func(title string, commands ...*cobra.Command) {
@@ -79,6 +86,21 @@ Exit codes: 0 done, 1 a run failed or AWS did, 2 bad usage or request.`,
 	return root
 }
 
+func (a *app) connect(ctx context.Context) (err error) {
+	a.service, err = a.target.Open(ctx)
+	return err
+}
+
+// connected returns the RunE of a command that starts by finding the stack.
+func (a *app) connected(body func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		if err := a.connect(command.Context()); err != nil {
+			return err
+		}
+		return body(command.Context(), args)
+	}
+}
+
 // showHelp is the RunE of a command that only groups others.
 func showHelp(command *cobra.Command, _ []string) error { return command.Help() }
 
@@ -87,4 +109,51 @@ func version() string {
 		return build.Main.Version
 	}
 	return "(devel)"
+}
+
+// exitCode is an error that has been explained already.
+type exitCode int
+
+const (
+	exitFailed exitCode = 1
+	exitUsage  exitCode = 2
+)
+
+func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
+
+// fail explains an error, if there is one, and returns the process's exit code.
+func (a *app) fail(err error) int {
+	if code, explained := errors.AsType[exitCode](err); explained || err == nil {
+		return int(code)
+	}
+	if errors.Is(err, context.Canceled) {
+		a.notes.Linef("ecsq: interrupted")
+		return int(exitFailed)
+	}
+	for line := range strings.SplitSeq(err.Error(), "\n") {
+		if line != "" {
+			a.notes.Linef("ecsq: %s", line)
+		}
+	}
+	if service.Denied(err) {
+		a.notes.Linef("ecsq: sending and following runs takes the policy in the stack's SubmitPolicyArn output; docs/cli.md lists what the other commands take")
+	}
+	if errors.As(err, new(service.UsageError)) || errors.As(err, new(*request.Refusal)) || errors.Is(err, service.ErrIDTaken) {
+		return int(exitUsage)
+	}
+	return int(exitFailed)
+}
+
+// exitFor returns the exit code of a command that has printed these final statuses.
+func exitFor(reports ...run.Report) error {
+	var worst error
+	for _, report := range reports {
+		if report.Reason == run.InvalidRequest {
+			return exitUsage
+		}
+		if report.Status != run.Succeeded {
+			worst = exitFailed
+		}
+	}
+	return worst
 }

@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"ecsq/shared/internal/cli/connect"
 )
 
 const patience = 20 * time.Second
@@ -35,7 +37,7 @@ func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata", RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
-			env.Vars = append(env.Vars, "AWS_ENDPOINT_URL="+trap.URL, endpointVariable+"="+trap.URL, "AWS_EC2_METADATA_DISABLED=true",
+			env.Vars = append(env.Vars, "AWS_ENDPOINT_URL="+trap.URL, connect.EndpointVariable+"="+trap.URL, "AWS_EC2_METADATA_DISABLED=true",
 				"AWS_ACCESS_KEY_ID=test", "AWS_SECRET_ACCESS_KEY=test", "AWS_REGION=us-east-1", "TZ=UTC")
 			return nil
 		},
@@ -62,7 +64,7 @@ func serveCommand(ts *testscript.TestScript, _ bool, flags []string) {
 	if err := json.NewDecoder(out).Decode(&ready); err != nil {
 		ts.Fatalf("ecsq local did not start: %s", ts.ReadFile("server.log"))
 	}
-	ts.Setenv(endpointVariable, ready.Endpoint)
+	ts.Setenv(connect.EndpointVariable, ready.Endpoint)
 	ts.Setenv("SERVER", strconv.Itoa(server.Process.Pid))
 }
 
@@ -99,21 +101,9 @@ func TestParseSince(t *testing.T) {
 	}
 }
 
-func TestSpellSpan(t *testing.T) {
-	got := fmt.Sprintln(spellSpan(-time.Second), spellSpan(59600*time.Millisecond), spellSpan(61*time.Minute), spellSpan(50*time.Hour))
+func TestFormatSpan(t *testing.T) {
+	got := fmt.Sprintln(formatSpan(-time.Second), formatSpan(59600*time.Millisecond), formatSpan(61*time.Minute), formatSpan(50*time.Hour))
 	if want := "0s 1m00s 1h01m 2d02h\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)
-	}
-}
-
-func TestOnlyLoopbackIsLocal(t *testing.T) {
-	for endpoint, local := range map[string]bool{
-		"http://127.0.0.1:4599": true, "http://localhost:1/": true, "http://[::1]:4599": true,
-		"http://192.0.2.1:4599": false, "http://localhost.example:4599": false, "http://127.0.0.1:1@example.com:80": false,
-		"https://127.0.0.1:4599": false, "127.0.0.1:4599": false, "http://127.0.0.1": false,
-	} {
-		if _, err := loopbackAddress(endpoint); (err == nil) != local {
-			t.Errorf("%s: %v", endpoint, err)
-		}
 	}
 }

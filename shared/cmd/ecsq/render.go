@@ -30,10 +30,10 @@ func (a *app) printRuns(reports []run.Report) {
 	for _, r := range reports {
 		message := r.Message
 		if r.Counts != nil && !r.Status.Final() {
-			message = strings.TrimSpace(spellCounts(*r.Counts) + ". " + message)
+			message = strings.TrimSpace(formatCounts(*r.Counts) + ". " + message)
 		}
-		row := term.Cells("", r.ID, string(r.Status), cmp.Or(string(r.Reason), "-"), cmp.Or(spellExit(r.ExitCode), "-"),
-			spellSpan(time.Since(r.SubmittedAt)), cmp.Or(r.Cluster, "-"), message)
+		row := term.Cells("", r.ID, string(r.Status), cmp.Or(string(r.Reason), "-"), cmp.Or(formatExit(r.ExitCode), "-"),
+			formatSpan(time.Since(r.SubmittedAt)), cmp.Or(r.Cluster, "-"), message)
 		row[1].Colour = statusColours[r.Status]
 		rows = append(rows, row)
 	}
@@ -51,14 +51,14 @@ func details(r run.Report, now time.Time) [][]term.Cell {
 		}
 	}
 	add("Run", r.ID)
-	add("Status", spellStatus(r))
+	add("Status", formatStatus(r))
 	rows[len(rows)-1][1].Colour = statusColours[r.Status]
 	add("Message", r.Message)
-	add("Waiting since", spellTime(r.WaitingSince, now))
+	add("Waiting since", formatTime(r.WaitingSince, now))
 	add("Next try", nextTry(r, now))
-	add("Exit code", spellExit(r.ExitCode))
+	add("Exit code", formatExit(r.ExitCode))
 	if r.Counts != nil {
-		add("Members", spellCounts(*r.Counts))
+		add("Members", formatCounts(*r.Counts))
 	}
 	if r.Attempt > 1 {
 		add("Attempt", strconv.Itoa(r.Attempt))
@@ -74,16 +74,16 @@ func details(r run.Report, now time.Time) [][]term.Cell {
 	for _, key := range slices.Sorted(maps.Keys(r.Tags)) {
 		add("Tag", key+"="+r.Tags[key])
 	}
-	add("Submitted", spellTime(r.SubmittedAt, now))
-	add("Started", spellTime(r.StartedAt, now))
-	add("Finished", spellTime(r.FinishedAt, now))
+	add("Submitted", formatTime(r.SubmittedAt, now))
+	add("Started", formatTime(r.StartedAt, now))
+	add("Finished", formatTime(r.FinishedAt, now))
 	for _, task := range r.Tasks {
 		name, value := "Task", task.ARN+" "+task.Status
 		if task.Role != "" {
 			name = fmt.Sprintf("Task %s/%d", task.Role, task.Index)
 		}
 		if task.ExitCode != nil {
-			value += ", exit code " + spellExit(task.ExitCode)
+			value += ", exit code " + formatExit(task.ExitCode)
 		}
 		add(name, value)
 	}
@@ -101,33 +101,33 @@ func nextTry(r run.Report, now time.Time) string {
 	case r.Reason == run.AtLimit:
 		return "when a run with the same limit key ends"
 	case r.NextTryAt.After(now) && r.Reason == run.Retry:
-		return spellTime(r.NextTryAt, now)
+		return formatTime(r.NextTryAt, now)
 	case r.NextTryAt.After(now):
-		return "its line is tried at " + spellTime(r.NextTryAt, now) + ", or as soon as room comes free"
+		return "its line is tried at " + formatTime(r.NextTryAt, now) + ", or as soon as room comes free"
 	}
 	return "its line is tried within a minute, or as soon as room comes free"
 }
 
-func spellStatus(r run.Report) string {
+func formatStatus(r run.Report) string {
 	if r.Reason == "" {
 		return string(r.Status)
 	}
 	return fmt.Sprintf("%s (%s)", r.Status, r.Reason)
 }
 
-// spellChange is a run's status in one line.
-func spellChange(r run.Report) string {
-	return strings.TrimSuffix(fmt.Sprintf("%s is %s: %s", r.ID, spellStatus(r), r.Message), ": ")
+// formatChange is a run's status in one line.
+func formatChange(r run.Report) string {
+	return strings.TrimSuffix(fmt.Sprintf("%s is %s: %s", r.ID, formatStatus(r), r.Message), ": ")
 }
 
-func spellExit(code *int) string {
+func formatExit(code *int) string {
 	if code == nil {
 		return ""
 	}
 	return strconv.Itoa(*code)
 }
 
-func spellCounts(c run.Counts) string {
+func formatCounts(c run.Counts) string {
 	var parts []string
 	names := []string{"waiting", "running", "succeeded", "failed", "cancelled"}
 	for i, count := range []int{c.Waiting, c.Running, c.Succeeded, c.Failed, c.Cancelled} {
@@ -138,19 +138,19 @@ func spellCounts(c run.Counts) string {
 	return fmt.Sprintf("%s of %d", strings.Join(parts, ", "), c.Total)
 }
 
-func spellTime(at, now time.Time) string {
+func formatTime(at, now time.Time) string {
 	if at.IsZero() {
 		return ""
 	}
-	relative := spellSpan(now.Sub(at)) + " ago"
+	relative := formatSpan(now.Sub(at)) + " ago"
 	if at.After(now) {
-		relative = "in " + spellSpan(at.Sub(now))
+		relative = "in " + formatSpan(at.Sub(now))
 	}
 	return fmt.Sprintf("%s (%s)", at.In(now.Location()).Format(time.DateTime+" MST"), relative)
 }
 
-// spellSpan keeps the two largest units.
-func spellSpan(d time.Duration) string {
+// formatSpan keeps the two largest units.
+func formatSpan(d time.Duration) string {
 	const minute, hour, day = 60, 60 * 60, 24 * 60 * 60
 	switch s := max(int(d.Round(time.Second).Seconds()), 0); {
 	case s < minute:

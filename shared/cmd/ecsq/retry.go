@@ -5,17 +5,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/service"
 )
 
-type retryOptions struct {
-	selectors
-	id              string
-	cancelled, wait bool
-}
-
 func (a *app) retryCommand() *cobra.Command {
-	var options retryOptions
+	var s selectors
+	var wait bool
+	options := service.RetryOptions{Notice: func(text string) { a.notes.Linef("%s", text) }}
 	command := &cobra.Command{
 		Use:   "retry ID... | SELECTORS",
 		Short: "Send ended runs again; of an array, only the failed members",
@@ -24,36 +21,26 @@ The retry of an array is an array of the members that failed, under their old in
 less those that have succeeded in another retry or are still under way in one.`,
 		Example: `  ecsq retry render --wait
   ecsq retry --reason Interrupted --since 2h`,
-		Args: options.orIDs,
-		RunE: a.connected(func(ctx context.Context, o *service.Service, args []string) error {
-			return a.retry(ctx, o, args, &options)
+		Args: s.orIDs,
+		RunE: a.connected(func(ctx context.Context, args []string) error {
+			if options.Selected = len(args) == 0; len(s.Statuses) == 0 {
+				s.Statuses = []run.Status{run.Failed} // nobody means to repeat all that succeeded
+			}
+			ids, err := a.ids(ctx, args, &s)
+			if err != nil {
+				return err
+			}
+			requests, err := a.service.RetryRequests(ctx, ids, options)
+			if err != nil {
+				return err
+			}
+			return a.sendAndReport(ctx, requests, wait)
 		}),
 	}
-	options.addTo(command)
+	s.addTo(command)
 	flags := command.Flags()
-	flags.StringVar(&options.id, "id", "", "id of the new run, which makes the command safe to repeat")
-	flags.BoolVar(&options.cancelled, "cancelled", false, "also send an array's cancelled members again")
-	flags.BoolVarP(&options.wait, "wait", "w", false, "wait for the new runs to end, and exit 1 unless all succeed")
+	flags.StringVar(&options.NewID, "id", "", "id of the new run, which makes the command safe to repeat")
+	flags.BoolVar(&options.Cancelled, "cancelled", false, "also send an array's cancelled members again")
+	flags.BoolVarP(&wait, "wait", "w", false, "wait for the new runs to end, and exit 1 unless all succeed")
 	return command
-}
-
-func (a *app) retry(ctx context.Context, o *service.Service, args []string, options *retryOptions) error {
-	if options.given() && len(options.statuses) == 0 { // nobody means to repeat all that succeeded
-		options.statuses = []string{"FAILED"}
-	}
-	ids, err := a.ids(ctx, o, args, &options.selectors, false)
-	if err != nil {
-		return err
-	}
-	if options.id != "" && len(ids) > 1 {
-		return usagef("--id names one new run, and there are %d to retry", len(ids))
-	}
-	requests, err := o.RetryRequests(ctx, ids, service.RetryOptions{
-		NewID: options.id, Cancelled: options.cancelled, Selected: len(args) == 0,
-		Notice: func(text string) { a.notes.Linef("%s", text) },
-	})
-	if err != nil {
-		return err
-	}
-	return a.sendAndReport(ctx, o, requests, options.wait)
 }

@@ -60,14 +60,13 @@ or with 1 if it failed without one. Ctrl-C cancels the run.`,
 			if err != nil {
 				return err
 			}
-			o, err := a.connect(command.Context())
-			if err != nil {
+			if err := a.connect(command.Context()); err != nil {
 				return err
 			}
 			if detach {
-				return a.sendAndReport(command.Context(), o, []*request.Request{req}, false)
+				return a.sendAndReport(command.Context(), []*request.Request{req}, false)
 			}
-			return a.runAttached(command.Context(), o, req)
+			return a.runAttached(command.Context(), req)
 		},
 	}
 	flags := command.Flags()
@@ -85,7 +84,7 @@ or with 1 if it failed without one. Ctrl-C cancels the run.`,
 func shortForm(command *cobra.Command, args []string) (*request.Request, error) {
 	// A request takes a count of 0 as unset, but here it means that there is nothing to run.
 	if count, err := strconv.ParseFloat(command.Flag("count").Value.String(), 64); err == nil && count == 0 {
-		return nil, usagef("--count must be from 1 to %d", request.MaxCount)
+		return nil, service.Usagef("--count must be from 1 to %d", request.MaxCount)
 	}
 	fields := map[string]any{"image": args[0], "command": args[1:]}
 	for _, f := range runFlags {
@@ -107,32 +106,27 @@ func shortForm(command *cobra.Command, args []string) (*request.Request, error) 
 	return message.Request, err
 }
 
-func (a *app) runAttached(ctx context.Context, o *service.Service, req *request.Request) error {
-	// An interrupt must not leave it unknown whether there is a run to cancel.
-	receipts, err := a.send(context.WithoutCancel(ctx), o, []*request.Request{req})
+func (a *app) runAttached(ctx context.Context, req *request.Request) error {
+	// Sending ignores an interrupt, so that it is always known whether there is a run to cancel.
+	receipts, err := a.send(context.WithoutCancel(ctx), []*request.Request{req})
 	if err != nil {
 		return err
 	}
 	receipt, options, said := receipts[0], a.logOptions(false), ""
 	say := func(report run.Report) {
-		if line := spellChange(report); line != said {
+		if line := formatChange(report); line != said {
 			a.notes.Linef("ecsq: %s", line)
 			said = line
 		}
 	}
-	options.Follow = true
 	options.Watch = func(report run.Report) {
 		if !report.Status.Final() { // the end is told after the last line of output
 			say(report)
 		}
 	}
-	report, err := o.Logs(ctx, receipt, options)
-	if err != nil && !report.Status.Final() {
-		if report, err = a.seeThrough(ctx, o, receipt, err); err != nil {
-			return fmt.Errorf("%w\nrun %q may go on; see `ecsq status`", err, receipt.ID)
-		}
-	} else if err != nil {
-		a.notes.Linef("ecsq: the output may be incomplete: %v", err)
+	report, err := a.service.Attach(ctx, receipt, options)
+	if err != nil {
+		return fmt.Errorf("%w\nrun %q may go on; see `ecsq status`", err, receipt.ID)
 	}
 	if a.json {
 		a.out.JSON(report)
@@ -142,23 +136,5 @@ func (a *app) runAttached(ctx context.Context, o *service.Service, req *request.
 	if code := report.ExitCode; report.Status == run.Failed && code != nil && *code > 0 && *code < 256 {
 		return exitCode(*code)
 	}
-	return verdict(report)
-}
-
-// seeThrough waits for the end of a run whose output can no longer be followed.
-// An interrupt, before or during that, cancels the run.
-func (a *app) seeThrough(ctx context.Context, o *service.Service, receipt service.Receipt, cause error) (run.Report, error) {
-	if ctx.Err() == nil {
-		a.notes.Linef("ecsq: waiting without the output: %v", cause)
-		if reports, err := o.Wait(ctx, []service.Receipt{receipt}, nil); ctx.Err() == nil {
-			return reports[0], err
-		}
-	}
-	ctx = context.WithoutCancel(ctx)
-	if err := o.Cancel(ctx, receipt.ID); err != nil {
-		return run.Report{}, err
-	}
-	a.notes.Linef("ecsq: cancelling %s; interrupt again to leave without waiting for that", receipt.ID)
-	reports, err := o.Wait(ctx, []service.Receipt{receipt}, nil)
-	return reports[0], err
+	return exitFor(report)
 }

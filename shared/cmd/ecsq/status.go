@@ -3,12 +3,10 @@ package main
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"ecsq/shared/internal/aws/store"
 	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/service"
 )
@@ -21,12 +19,12 @@ func (a *app) statusCommand() *cobra.Command {
 		Example: `  ecsq status nightly-42
   ecsq status 'render#17' --json`,
 		Args: s.orIDs,
-		RunE: a.connected(func(ctx context.Context, o *service.Service, args []string) error {
-			ids, err := a.ids(ctx, o, args, &s, false)
+		RunE: a.connected(func(ctx context.Context, args []string) error {
+			ids, err := a.ids(ctx, args, &s)
 			if err != nil {
 				return err
 			}
-			reports, unknown, err := lookUp(ctx, o, ids)
+			reports, unknown, err := a.service.Statuses(ctx, ids)
 			for i, report := range reports {
 				if a.json {
 					a.out.JSON(report)
@@ -47,23 +45,44 @@ func (a *app) statusCommand() *cobra.Command {
 	return command
 }
 
-// lookUp returns the status of each id that has a run, and the ids that have none.
-func lookUp(ctx context.Context, o *service.Service, ids []string) (reports []run.Report, unknown []string, err error) {
-	records := make([]*store.Record, len(ids))
-	err = o.Each(len(ids), func(i int) (err error) {
-		if records[i], err = o.Find(ctx, ids[i]); errors.Is(err, service.ErrNoRun) {
-			return nil
+func (a *app) listCommand() *cobra.Command {
+	var s selectors
+	var limit uint
+	command := &cobra.Command{
+		Use:     "list [SELECTORS]",
+		Aliases: []string{"ls"},
+		Short:   "List runs, newest first",
+		Long:    "Lists runs, newest first. An array is one line; --array lists its members, and\n--members those of every array.",
+		Example: `  ecsq list --status WAITING
+  ecsq list --status FAILED --since 12h --tag team=ml
+  ecsq list --array render --status FAILED --limit 0 --json`,
+		Args: s.valid,
+		RunE: a.connected(func(ctx context.Context, _ []string) error { return a.list(ctx, &s, limit) }),
+	}
+	s.addTo(command)
+	command.Flags().UintVarP(&limit, "limit", "n", 50, "most runs to list; 0 lists all")
+	return command
+}
+
+func (a *app) list(ctx context.Context, s *selectors, limit uint) error {
+	var table []run.Report
+	var matched uint
+	err := a.service.Select(ctx, s.Selector, func(report run.Report) bool {
+		switch matched++; {
+		case limit > 0 && matched > limit:
+			return false
+		case a.json: // needs no column widths, so it need not wait for the rest
+			a.out.JSON(report)
+		default:
+			table = append(table, report)
 		}
-		return err
+		return a.out.Err() == nil
 	})
-	if err != nil {
-		return nil, nil, err
+	a.printRuns(table)
+	if err == nil && matched == 0 {
+		err = a.noMatch(s)
+	} else if limit > 0 && matched > limit {
+		a.notes.Linef("More than %d runs match; --limit 0 lists them all.", limit)
 	}
-	for i, record := range records {
-		if record == nil {
-			unknown = append(unknown, ids[i])
-		}
-	}
-	reports, err = o.Reports(ctx, slices.DeleteFunc(records, func(r *store.Record) bool { return r == nil }))
-	return reports, unknown, err
+	return err
 }

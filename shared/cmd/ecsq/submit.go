@@ -2,10 +2,13 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
+	"ecsq/shared/internal/cli/requestfile"
 	"ecsq/shared/internal/core/request"
 	"ecsq/shared/internal/service"
 )
@@ -22,61 +25,38 @@ A file holds JSON, a JSON array, JSON Lines or YAML; "-" is standard input.`,
 		Example: `  ecsq submit job.yaml --wait
   echo '{"image": "alpine", "command": ["date"]}' | ecsq submit -`,
 		Args: atLeastOne("a file of requests, or - for standard input"),
-		RunE: func(command *cobra.Command, files []string) error { return a.submit(command.Context(), files, wait) },
+		RunE: func(command *cobra.Command, files []string) error {
+			requests, err := requestfile.Requests(files)
+			if err != nil {
+				return err
+			}
+			if err := a.connect(command.Context()); err != nil {
+				return err
+			}
+			return a.sendAndReport(command.Context(), requests, wait)
+		},
 	}
 	command.Flags().BoolVarP(&wait, "wait", "w", false, "wait for the runs to end, and exit 1 unless all succeed")
 	return command
 }
 
-// readRequests reads files that may hold no cancel.
-func readRequests(files []string) ([]*request.Request, error) {
-	entries, err := readFiles(files)
-	if err != nil {
-		return nil, err
-	}
-	requests := make([]*request.Request, len(entries))
-	for i, e := range entries {
-		if requests[i] = e.Request; e.Request == nil {
-			return nil, usagef("%s: this is a cancel; send it with `ecsq cancel`", e.where)
-		}
-	}
-	return requests, nil
-}
-
-func (a *app) submit(ctx context.Context, files []string, wait bool) error {
-	requests, err := readRequests(files)
-	if err != nil {
-		return err
-	}
-	o, err := a.connect(ctx)
-	if err != nil {
-		return err
-	}
-	return a.sendAndReport(ctx, o, requests, wait)
-}
-
 // sendAndReport prints the receipts of requests, or with wait their final statuses.
-func (a *app) sendAndReport(ctx context.Context, o *service.Service, requests []*request.Request, wait bool) error {
-	receipts, err := a.send(ctx, o, requests)
+func (a *app) sendAndReport(ctx context.Context, requests []*request.Request, wait bool) error {
+	receipts, err := a.send(ctx, requests)
 	if err == nil && wait {
-		return a.wait(ctx, o, receipts)
+		return a.wait(ctx, receipts)
 	}
-	sent := 0
-	for _, receipt := range receipts {
-		if receipt.MessageID != "" || receipt.Repeat {
-			a.printReceipt(receipt)
-			sent++
-		}
-	}
-	if err != nil && sent > 0 {
-		return fmt.Errorf("%w\nonly the %d printed of %d requests are known to be sent; those with an id are safe to send again", err, sent, len(requests))
+	sent := slices.DeleteFunc(receipts, func(r service.Receipt) bool { return r.MessageID == "" && !r.Repeat })
+	a.printReceipts(sent)
+	if err != nil && len(sent) > 0 {
+		return fmt.Errorf("%w\nonly the %d printed of %d requests are known to be sent; those with an id are safe to send again", err, len(sent), len(requests))
 	}
 	return err
 }
 
-func (a *app) send(ctx context.Context, o *service.Service, requests []*request.Request) ([]service.Receipt, error) {
+func (a *app) send(ctx context.Context, requests []*request.Request) ([]service.Receipt, error) {
 	progress := a.notes.Progress("sending", len(requests))
-	receipts, err := o.Submit(ctx, requests, progress.Add)
+	receipts, err := a.service.Submit(ctx, requests, progress.Add)
 	progress.Clear()
 	var repeats []string
 	for _, receipt := range receipts {
@@ -92,10 +72,41 @@ func (a *app) send(ctx context.Context, o *service.Service, requests []*request.
 	return receipts, err
 }
 
-func (a *app) printReceipt(receipt service.Receipt) {
-	if a.json {
-		a.out.JSON(receipt)
-	} else {
-		a.out.Linef("%s", receipt.ID)
+func (a *app) printReceipts(receipts []service.Receipt) {
+	for _, receipt := range receipts {
+		if a.json {
+			a.out.JSON(receipt)
+		} else {
+			a.out.Linef("%s", receipt.ID)
+		}
+	}
+}
+
+func (a *app) validateCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "validate FILE...",
+		Short: "Check requests offline and print them normalised",
+		Long: `Checks requests without an account and prints them normalised, less any task token.
+
+A file holds JSON, a JSON array, JSON Lines or YAML; "-" is standard input.
+"ecsq doctor FILE" also checks them against the stack and the account.`,
+		Args: atLeastOne("a file of requests, or - for standard input"),
+		RunE: func(_ *cobra.Command, files []string) error {
+			show := a.out.IndentedJSON
+			if a.json {
+				show = a.out.JSON
+			}
+			return requestfile.Each(files, func(e requestfile.Entry) {
+				if e.Request == nil {
+					show(map[string]string{"cancel": e.Cancel})
+					return
+				}
+				e.Request.TaskToken = ""
+				show(json.RawMessage(e.Request.JSON()))
+				for _, warning := range e.Request.Warnings() {
+					a.notes.Linef("%s: warning: %s", e.Where, warning)
+				}
+			})
+		},
 	}
 }

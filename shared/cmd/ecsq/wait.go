@@ -9,6 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"ecsq/shared/internal/cli/requestfile"
+	"ecsq/shared/internal/core/request"
 	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/service"
 )
@@ -29,27 +31,27 @@ An id stands for whichever run has it. After sending a message to the queue your
 			if sent.file == "" && len(sent.messageIDs) == 0 {
 				return s.orIDs(command, args)
 			}
-			if len(args) > 0 || s.given() || s.members {
-				return usagef("--request and --message-id take the place of run ids and selectors")
+			if len(args) > 0 || s.given() || s.Members {
+				return service.Usagef("--request and --message-id take the place of run ids and selectors")
 			}
 			return sent.read()
 		},
-		RunE: a.connected(func(ctx context.Context, o *service.Service, args []string) (err error) {
-			receipts := sent.receipts(o.Now())
+		RunE: a.connected(func(ctx context.Context, args []string) error {
+			receipts := sent.receipts(a.service.Now())
 			if sent.file == "" {
-				var ids []string
-				ids, err = a.ids(ctx, o, args, &s, false)
+				ids, err := a.ids(ctx, args, &s)
+				if err != nil {
+					return err
+				}
 				receipts = service.Receipts(ids)
-			}
-			if err != nil {
-				return err
 			}
 			if timeout > 0 {
 				var cancel context.CancelFunc
 				ctx, cancel = context.WithTimeout(ctx, time.Duration(timeout))
 				defer cancel()
 			}
-			if err = a.wait(ctx, o, receipts); errors.Is(ctx.Err(), context.DeadlineExceeded) && errors.Is(err, ctx.Err()) {
+			err := a.wait(ctx, receipts)
+			if errors.Is(ctx.Err(), context.DeadlineExceeded) && errors.Is(err, ctx.Err()) {
 				return fmt.Errorf("not every run ended within %s; they go on", time.Duration(timeout))
 			}
 			return err
@@ -61,23 +63,23 @@ An id stands for whichever run has it. After sending a message to the queue your
 	return command
 }
 
-// wait prints the final statuses and returns their verdict.
-func (a *app) wait(ctx context.Context, o *service.Service, receipts []service.Receipt) error {
-	reports, err := a.await(ctx, o, receipts)
+// wait prints the final statuses and returns their exit code.
+func (a *app) wait(ctx context.Context, receipts []service.Receipt) error {
+	reports, err := a.await(ctx, receipts)
 	if err != nil {
 		return err
 	}
-	return verdict(reports...)
+	return exitFor(reports...)
 }
 
 // await prints what it last saw of the runs, even if it is cut short.
-func (a *app) await(ctx context.Context, o *service.Service, receipts []service.Receipt) ([]run.Report, error) {
+func (a *app) await(ctx context.Context, receipts []service.Receipt) ([]run.Report, error) {
 	progress := a.notes.Progress("waiting", len(receipts))
-	reports, err := o.Wait(ctx, receipts, func(reports []run.Report) {
-		counts := countRuns(reports)
-		label := spellCounts(counts)
+	reports, err := a.service.Wait(ctx, receipts, func(reports []run.Report) {
+		counts := service.CountRuns(reports)
+		label := formatCounts(counts)
 		if len(reports) == 1 && reports[0].Counts == nil && reports[0].Status != "" {
-			label = spellStatus(reports[0])
+			label = formatStatus(reports[0])
 		}
 		progress.Set(label, counts.Total-counts.Waiting-counts.Running, counts.Total)
 	})
@@ -87,23 +89,40 @@ func (a *app) await(ctx context.Context, o *service.Service, receipts []service.
 	return reports, err
 }
 
-// countRuns counts an array as its members, and no member twice.
-func countRuns(reports []run.Report) run.Counts {
-	var total int
-	var tally run.Tally
-	arrays := map[string]bool{}
-	for _, report := range reports {
-		arrays[report.ID] = report.Counts != nil
+// sentRequests are the flags that name messages which were sent to the queue
+// directly. Both are needed: a refusal is stored under the message id, while a
+// repeat stores nothing and is recognised only by comparing the request.
+type sentRequests struct {
+	file       string
+	messageIDs []string
+	requests   []*request.Request
+}
+
+func (s *sentRequests) addTo(command *cobra.Command) {
+	flags := command.Flags()
+	flags.StringVar(&s.file, "request", "", "`FILE` with the requests that you sent to the queue yourself; - is standard input")
+	flags.StringSliceVar(&s.messageIDs, "message-id", nil, "the MessageId that SQS gave each of those requests, in their order")
+}
+
+func (s *sentRequests) read() (err error) {
+	if s.file == "" {
+		return service.Usagef("--message-id needs --request, with what was sent")
 	}
-	for _, report := range reports {
-		if array, _, isMember := run.SplitMemberID(report.ID); isMember && arrays[array] {
-			continue
-		}
-		if c := report.Counts; c != nil {
-			total, tally = total+c.Total, tally.Plus(run.Tally{Active: c.Running, Succeeded: c.Succeeded, Failed: c.Failed, Cancelled: c.Cancelled}, 1)
-		} else {
-			total, tally = total+1, tally.Plus(run.TallyOf(report.Status), 1)
+	for _, id := range s.messageIDs {
+		if err := request.CheckRunReference(id); err != nil {
+			return service.Usagef("--message-id %q %w", id, err)
 		}
 	}
-	return *new(run.Run).Counts(&run.Plan{Count: total}, tally)
+	if s.requests, err = requestfile.Requests([]string{s.file}); err == nil && len(s.requests) != len(s.messageIDs) {
+		return service.Usagef("give one --message-id for each request: there are %d for %d", len(s.messageIDs), len(s.requests))
+	}
+	return err
+}
+
+func (s *sentRequests) receipts(now run.Instant) []service.Receipt {
+	receipts := make([]service.Receipt, len(s.requests))
+	for i, req := range s.requests {
+		receipts[i] = service.ReceiptOf(req, s.messageIDs[i], now)
+	}
+	return receipts
 }

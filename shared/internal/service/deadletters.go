@@ -16,11 +16,11 @@ import (
 	"ecsq/shared/internal/core/run"
 )
 
-// OutputDeadLetters is the stack's output with the dead-letter queue's URL.
+// OutputDeadLetters is the stack's output with the dead-dead queue's URL.
 const OutputDeadLetters = "DeadLetterQueueUrl"
 
-// holdSeconds is how long letters stay hidden if their reader dies.
-const holdSeconds = 300
+// visibilityTimeout is how many seconds received messages stay hidden if this process dies.
+const visibilityTimeout = 300
 
 // DeadLetter is a message that was refused, or could not be handled.
 type DeadLetter struct {
@@ -32,43 +32,43 @@ type DeadLetter struct {
 	// Body may hold environment values and a task token.
 	Body string `json:"body,omitempty"`
 
-	handle *string
+	receiptHandle *string
 }
 
-// DeadLetters returns up to limit letters, or all if that is 0, oldest first.
+// DeadLetters returns up to limit messages, or all if that is 0, oldest first.
 // They stay in their queue.
-func (o *Service) DeadLetters(ctx context.Context, limit int) ([]DeadLetter, error) {
-	letters, err := o.hold(ctx, limit)
-	return letters, errors.Join(err, o.release(ctx, letters))
+func (s *Service) DeadLetters(ctx context.Context, limit int) ([]DeadLetter, error) {
+	messages, err := s.receiveDeadLetters(ctx, limit)
+	return messages, errors.Join(err, s.release(ctx, messages))
 }
 
-// Resend moves the letters that pick chooses back to the request queue, as they
+// Resend moves the messages that pick chooses back to the request queue, as they
 // are, and returns the receipts of those that it sent.
-func (o *Service) Resend(ctx context.Context, pick func(DeadLetter) bool) ([]Receipt, error) {
-	// All are held first, or one that is refused again would go round for ever.
-	letters, err := o.hold(ctx, 0)
+func (s *Service) Resend(ctx context.Context, pick func(DeadLetter) bool) ([]Receipt, error) {
+	// Receive them all before sending any, or one that is refused again would be resent for ever.
+	messages, err := s.receiveDeadLetters(ctx, 0)
 	if err != nil {
-		return nil, errors.Join(err, o.release(ctx, letters))
+		return nil, errors.Join(err, s.release(ctx, messages))
 	}
 	var chosen, kept, sent []DeadLetter
 	var bodies []string
-	for _, letter := range letters {
-		if pick(letter) {
-			chosen, bodies = append(chosen, letter), append(bodies, letter.Body)
+	for _, dead := range messages {
+		if pick(dead) {
+			chosen, bodies = append(chosen, dead), append(bodies, dead.Body)
 		} else {
-			kept = append(kept, letter)
+			kept = append(kept, dead)
 		}
 	}
-	ids, err := o.Send(ctx, OutputQueue, bodies, nil)
+	ids, err := s.Send(ctx, OutputQueue, bodies, nil)
 	var receipts []Receipt
-	for i, letter := range chosen {
+	for i, dead := range chosen {
 		if ids[i] == "" {
-			kept = append(kept, letter)
+			kept = append(kept, dead)
 		} else {
-			sent, receipts = append(sent, letter), append(receipts, receiptOf(letter.Body, ids[i]))
+			sent, receipts = append(sent, dead), append(receipts, receiptOf(dead.Body, ids[i]))
 		}
 	}
-	return receipts, errors.Join(err, o.discard(ctx, sent), o.release(ctx, kept))
+	return receipts, errors.Join(err, s.delete(ctx, sent), s.release(ctx, kept))
 }
 
 func receiptOf(body, messageID string) Receipt {
@@ -82,71 +82,70 @@ func receiptOf(body, messageID string) Receipt {
 	return receipt
 }
 
-// hold receives letters, which is the only way to read them.
-func (o *Service) hold(ctx context.Context, limit int) ([]DeadLetter, error) {
-	var letters []DeadLetter
+// receiveDeadLetters hides what it reads, since SQS has no way to peek. Call release afterwards.
+func (s *Service) receiveDeadLetters(ctx context.Context, limit int) ([]DeadLetter, error) {
+	var messages []DeadLetter
 	positions := map[string]int{}
-	for fresh := true; fresh && (limit == 0 || len(letters) < limit); {
+	for fresh := true; fresh && (limit == 0 || len(messages) < limit); {
 		wanted := 10
 		if limit > 0 {
-			wanted = min(wanted, limit-len(letters))
+			wanted = min(wanted, limit-len(messages))
 		}
-		out, err := o.SQS.ReceiveMessage(ctx, &sqs.ReceiveMessageInput{
-			QueueUrl: o.deadLetterQueue(), MaxNumberOfMessages: int32(wanted), VisibilityTimeout: holdSeconds,
+		out, err := s.SQS.ReceiveMessage(ctx, &sqs.ReceiveMessageInput{
+			QueueUrl: s.deadLetterQueue(), MaxNumberOfMessages: int32(wanted), VisibilityTimeout: visibilityTimeout,
 			WaitTimeSeconds:             1, // without a wait, SQS asks only some of its servers
 			MessageAttributeNames:       []string{"cause", "runId"},
 			MessageSystemAttributeNames: []types.MessageSystemAttributeName{types.MessageSystemAttributeNameSentTimestamp},
 		})
 		if err != nil {
-			return letters, fmt.Errorf("reading the dead letters: %w", err)
+			return messages, fmt.Errorf("reading the dead letters: %w", err)
 		}
 		fresh = false
 		for _, message := range out.Messages {
-			letter := letterOf(message)
-			if position, seen := positions[letter.MessageID]; seen {
-				letters[position] = letter // only the latest handle works
+			dead := deadLetterOf(message)
+			if position, seen := positions[dead.MessageID]; seen {
+				messages[position] = dead // only the latest handle works
 			} else {
-				positions[letter.MessageID], letters, fresh = len(letters), append(letters, letter), true
+				positions[dead.MessageID], messages, fresh = len(messages), append(messages, dead), true
 			}
 		}
 	}
-	slices.SortStableFunc(letters, func(a, b DeadLetter) int { return a.SentAt.Compare(b.SentAt) })
-	return letters, nil
+	slices.SortStableFunc(messages, func(a, b DeadLetter) int { return a.SentAt.Compare(b.SentAt) })
+	return messages, nil
 }
 
-func letterOf(message types.Message) DeadLetter {
+func deadLetterOf(message types.Message) DeadLetter {
 	sentAt, _ := strconv.ParseInt(message.Attributes[string(types.MessageSystemAttributeNameSentTimestamp)], 10, 64)
-	letter := DeadLetter{
+	dead := DeadLetter{
 		MessageID: aws.ToString(message.MessageId), SentAt: run.Instant(sentAt).Time(), Body: aws.ToString(message.Body),
 		RunID: aws.ToString(message.MessageAttributes["runId"].StringValue),
-		Cause: aws.ToString(message.MessageAttributes["cause"].StringValue), handle: message.ReceiptHandle,
+		Cause: aws.ToString(message.MessageAttributes["cause"].StringValue), receiptHandle: message.ReceiptHandle,
 	}
-	if letter.Cause == "" {
-		letter.Cause = "no cause is attached: it was too large for one, or the submitter failed on it for days; look for its message id in the submitter's log"
+	if dead.Cause == "" {
+		dead.Cause = "no cause is attached: it was too large for one, or the submitter failed on it for days; look for its message id in the submitter's log"
 	}
-	return letter
+	return dead
 }
 
-func (o *Service) deadLetterQueue() *string { return aws.String(o.Stack.Outputs[OutputDeadLetters]) }
+func (s *Service) deadLetterQueue() *string { return aws.String(s.Stack.Outputs[OutputDeadLetters]) }
 
-// release and discard finish even after an interrupt, so that no letter is left hidden.
-func (o *Service) release(ctx context.Context, letters []DeadLetter) error {
-	return o.Each(len(letters), func(i int) error {
-		_, err := o.SQS.ChangeMessageVisibility(context.WithoutCancel(ctx), &sqs.ChangeMessageVisibilityInput{
-			QueueUrl: o.deadLetterQueue(), ReceiptHandle: letters[i].handle,
-		})
-		if err != nil {
-			return fmt.Errorf("the dead letters stay hidden for %d seconds: %w", holdSeconds, err)
+// release makes messages visible again. Like delete, it goes on after an
+// interrupt, which would otherwise leave them hidden.
+func (s *Service) release(ctx context.Context, messages []DeadLetter) error {
+	return s.each(len(messages), func(i int) error {
+		in := &sqs.ChangeMessageVisibilityInput{QueueUrl: s.deadLetterQueue(), ReceiptHandle: messages[i].receiptHandle}
+		if _, err := s.SQS.ChangeMessageVisibility(context.WithoutCancel(ctx), in); err != nil {
+			return fmt.Errorf("the dead letters stay hidden for %d seconds: %w", visibilityTimeout, err)
 		}
 		return nil
 	})
 }
 
-func (o *Service) discard(ctx context.Context, letters []DeadLetter) error {
-	return o.Each(len(letters), func(i int) error {
-		_, err := o.SQS.DeleteMessage(context.WithoutCancel(ctx), &sqs.DeleteMessageInput{QueueUrl: o.deadLetterQueue(), ReceiptHandle: letters[i].handle})
-		if err != nil {
-			return fmt.Errorf("dead letter %s was sent again but not deleted: %w", letters[i].MessageID, err)
+func (s *Service) delete(ctx context.Context, messages []DeadLetter) error {
+	return s.each(len(messages), func(i int) error {
+		in := &sqs.DeleteMessageInput{QueueUrl: s.deadLetterQueue(), ReceiptHandle: messages[i].receiptHandle}
+		if _, err := s.SQS.DeleteMessage(context.WithoutCancel(ctx), in); err != nil {
+			return fmt.Errorf("dead letter %s was sent again but not deleted: %w", messages[i].MessageID, err)
 		}
 		return nil
 	})

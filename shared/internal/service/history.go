@@ -2,9 +2,7 @@ package service
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 
@@ -25,22 +23,19 @@ type work struct {
 // trace is what later retries have made of some work.
 type trace struct {
 	work work
-	// done is a retry in which it succeeded, and live one in which it has not ended.
+	// done is the id of a retry in which it succeeded, and live of one in which it has not ended.
 	done, live string
 }
 
-// history follows retryOf and retriedBy from run to run. The members of an array
-// mostly lead to the same runs, so it keeps what it has read.
+// history follows retryOf and retriedBy from run to run. That keeps a retry from
+// repeating work that another has done. Members mostly lead to the same runs, hence the cache.
 type history struct {
 	*Service
 
 	mu      sync.Mutex
 	records map[string]*store.Record
-	unknown map[string]bool
-}
-
-func newHistory(o *Service) *history {
-	return &history{Service: o, records: map[string]*store.Record{}, unknown: map[string]bool{}}
+	// gaps are warnings about retries that could not be followed.
+	gaps map[string]bool
 }
 
 // trace looks at one index in every retry that was sent since a run: its own,
@@ -88,7 +83,7 @@ func (h *history) originals(ctx context.Context, from *store.Record) (chain []*s
 		} else if longer := appendNew(chain, record); len(longer) > len(chain) {
 			chain = longer
 		} else {
-			break // requests may name each other
+			break // retryOf is the sender's to set, so it can form a cycle
 		}
 		sentAt := record.Run.SubmittedAt
 		if record, err = h.load(ctx, next); record != nil && record.Run.SubmittedAt > sentAt {
@@ -118,14 +113,14 @@ func (h *history) part(ctx context.Context, whole *store.Record, index int) (*st
 func (h *history) retries(ctx context.Context, whole, part *store.Record) (retries []*store.Record, err error) {
 	for _, original := range []*run.Run{whole.Run, part.Run} {
 		if len(original.RetriedBy) == run.MaxRetriedBy {
-			h.lacks(fmt.Sprintf("only the first %d retries of %q are recorded, so what later ones did may run again", run.MaxRetriedBy, original.ID))
+			h.noteGap(fmt.Sprintf("only the first %d retries of %q are recorded, so what later ones did may run again", run.MaxRetriedBy, original.ID))
 		}
 		for _, id := range original.RetriedBy {
 			switch retry, err := h.load(ctx, id); {
 			case err != nil:
 				return nil, err
 			case retry == nil:
-				h.lacks(fmt.Sprintf("the retry %q is not recorded; if it has expired, what it did may run again", id))
+				h.noteGap(fmt.Sprintf("the retry %q is not recorded; if it has expired, what it did may run again", id))
 			case retry.Plan.RetryOf == whole.Run.ID, retry.Plan.RetryOf == part.Run.ID:
 				retries = append(retries, retry)
 			}
@@ -142,8 +137,8 @@ func (h *history) load(ctx context.Context, id string) (*store.Record, error) {
 	if known || id == "" {
 		return record, nil
 	}
-	record, err := h.Find(ctx, id)
-	if err != nil && !errors.Is(err, ErrNoRun) {
+	record, err := h.findOrNil(ctx, id)
+	if err != nil {
 		return nil, err
 	}
 	h.mu.Lock()
@@ -152,14 +147,11 @@ func (h *history) load(ctx context.Context, id string) (*store.Record, error) {
 	return record, nil
 }
 
-func (h *history) lacks(gap string) {
+func (h *history) noteGap(gap string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.unknown[gap] = true
+	h.gaps[gap] = true
 }
-
-// gaps says what the traces so far could not tell.
-func (h *history) gaps() []string { return slices.Sorted(maps.Keys(h.unknown)) }
 
 func appendNew(records []*store.Record, record *store.Record) []*store.Record {
 	if slices.ContainsFunc(records, func(r *store.Record) bool { return r.Key == record.Key }) {

@@ -2,14 +2,11 @@ package service
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/cloudwatchlogs"
-	"github.com/aws/aws-sdk-go-v2/service/cloudwatchlogs/types"
 	ecstypes "github.com/aws/aws-sdk-go-v2/service/ecs/types"
 
 	"ecsq/shared/internal/aws/store"
@@ -35,9 +32,9 @@ type LogOptions struct {
 	Container string
 
 	Line func(LogLine)
-	// Notice is told, once each, why a task's log cannot be read.
+	// Notice is told what goes wrong without ending the call, such as a log that cannot be read.
 	Notice func(text string)
-	// Watch, if set, sees the run's status before each round of reading.
+	// Watch, if set, sees the run's status before each poll.
 	Watch func(run.Report)
 }
 
@@ -65,42 +62,66 @@ type logSource struct {
 
 // Logs reads the logs of a run's latest tasks, and returns its status as last
 // seen. When following, it stays with the run through relaunches and retries.
-func (o *Service) Logs(ctx context.Context, receipt Receipt, options LogOptions) (report run.Report, err error) {
+func (s *Service) Logs(ctx context.Context, receipt Receipt, options LogOptions) (report run.Report, err error) {
 	r := &logReader{
-		Service: o, LogOptions: options, api: cloudwatchlogs.NewFromConfig(o.AWS),
+		Service: s, LogOptions: options, api: cloudwatchlogs.NewFromConfig(s.AWS),
 		definitions: map[string][]ecstypes.ContainerDefinition{}, noticed: map[string]bool{},
 	}
-	for began := o.Clock.Now(); ; {
-		record, err := r.find(ctx, receipt, o.Clock.Now().Sub(began))
+	for began := s.Clock.Now(); ; {
+		var record *store.Record
+		if r.Follow { // the request may still be in SQS
+			record, err = s.resolve(ctx, receipt, s.Clock.Now().Sub(began))
+		} else {
+			record, err = s.find(ctx, receipt.ID)
+		}
 		if err == nil && record != nil {
-			report, err = r.round(ctx, record)
+			report, err = r.poll(ctx, record)
 		}
 		if err != nil || !r.Follow || report.Status.Final() && len(r.sources) == 0 {
 			return report, err
 		}
-		if err := o.Clock.Sleep(ctx, min(PollPause(o.Clock.Now().Sub(began), 0), 2*time.Second)); err != nil {
+		if err := s.Clock.Sleep(ctx, min(PollPause(s.Clock.Now().Sub(began), 0), 2*time.Second)); err != nil {
 			return report, err
 		}
 	}
 }
 
-func (r *logReader) find(ctx context.Context, receipt Receipt, waited time.Duration) (*store.Record, error) {
-	if r.Follow {
-		return r.Resolve(ctx, receipt, waited)
+// Attach follows a run's output to its end, as a foreground process would be, and
+// returns its final status. Ending the context cancels the run, and waits for that.
+func (s *Service) Attach(ctx context.Context, receipt Receipt, options LogOptions) (run.Report, error) {
+	options.Follow = true
+	report, err := s.Logs(ctx, receipt, options)
+	switch {
+	case err == nil:
+		return report, nil
+	case report.Status.Final():
+		options.Notice(fmt.Sprintf("the output may be incomplete: %v", err))
+		return report, nil
+	case ctx.Err() == nil:
+		options.Notice(fmt.Sprintf("waiting without the output: %v", err))
+		if reports, err := s.Wait(ctx, []Receipt{receipt}, nil); ctx.Err() == nil {
+			return reports[0], err
+		}
 	}
-	return r.Find(ctx, receipt.ID)
-}
-
-func (r *logReader) round(ctx context.Context, record *store.Record) (run.Report, error) {
-	reports, err := r.Reports(ctx, []*store.Record{record})
-	if err != nil {
+	ctx = context.WithoutCancel(ctx)
+	if err := s.Cancel(ctx, receipt.ID); err != nil {
 		return run.Report{}, err
 	}
+	options.Notice(fmt.Sprintf("cancelling %s; interrupt again to leave without waiting for that", receipt.ID))
+	reports, err := s.Wait(ctx, []Receipt{receipt}, nil)
+	return reports[0], err
+}
+
+func (r *logReader) poll(ctx context.Context, record *store.Record) (run.Report, error) {
+	report, err := r.report(ctx, record)
+	if err != nil {
+		return report, err
+	}
 	if r.Watch != nil {
-		r.Watch(reports[0])
+		r.Watch(report)
 	}
 	if err := r.refreshSources(ctx, record); err != nil {
-		return reports[0], err
+		return report, err
 	}
 	var unfinished []*logSource
 	for _, source := range r.sources {
@@ -109,14 +130,14 @@ func (r *logReader) round(ctx context.Context, record *store.Record) (run.Report
 		}
 		lingered := r.Clock.Now().Sub(source.endedAt) >= r.Linger
 		if err := r.read(ctx, source); err != nil {
-			return reports[0], err
+			return report, err
 		}
 		if source.endedAt.IsZero() || !lingered && len(source.streams) > 0 {
 			unfinished = append(unfinished, source)
 		}
 	}
 	r.sources = unfinished
-	return reports[0], nil
+	return report, nil
 }
 
 func (r *logReader) refreshSources(ctx context.Context, record *store.Record) error {
@@ -131,12 +152,12 @@ func (r *logReader) refreshSources(ctx context.Context, record *store.Record) er
 		index := record.Plan.IndexAt(r.opened)
 		r.sources = append(r.sources, &logSource{id: run.MemberID(record.Run.ID, index), label: run.MemberID("", index)})
 	}
-	err := r.Each(len(r.sources), func(i int) (err error) {
+	err := r.each(len(r.sources), func(i int) (err error) {
 		r.sources[i].record, err = r.Store.LoadID(ctx, r.sources[i].id)
 		return err
 	})
 	if err == nil {
-		r.sources = slices.DeleteFunc(r.sources, func(s *logSource) bool { return s.record.Run.Status == "" }) // expired
+		r.sources = slices.DeleteFunc(r.sources, func(source *logSource) bool { return source.record.Run.Status == "" }) // expired
 	}
 	return err
 }
@@ -149,38 +170,11 @@ func (r *logReader) read(ctx context.Context, source *logSource) error {
 		}
 	}
 	for _, stream := range source.streams {
-		if err := r.drain(ctx, stream); err != nil {
+		if err := r.readStream(ctx, stream); err != nil {
 			return err
 		}
 	}
 	return ctx.Err()
-}
-
-// drain reads until CloudWatch hands the same token back: an empty page is not the end.
-func (r *logReader) drain(ctx context.Context, stream *logStream) error {
-	for !stream.denied {
-		out, err := r.api.GetLogEvents(ctx, &cloudwatchlogs.GetLogEventsInput{
-			LogGroupName: &stream.group, LogStreamName: &stream.name, StartFromHead: aws.Bool(true), NextToken: stream.token,
-		}, func(o *cloudwatchlogs.Options) { o.Region = stream.region })
-		if _, notYet := errors.AsType[*types.ResourceNotFoundException](err); notYet {
-			return nil
-		}
-		if stream.denied = Denied(err); stream.denied {
-			r.notice("reading log group %s takes logs:GetLogEvents on it, which these credentials lack", stream.group)
-			return nil
-		}
-		if err != nil {
-			return fmt.Errorf("reading log stream %s of %s: %w", stream.name, stream.group, err)
-		}
-		for _, event := range out.Events {
-			r.Line(LogLine{Source: stream.label, Time: run.Instant(aws.ToInt64(event.Timestamp)).Time(), Text: aws.ToString(event.Message)})
-		}
-		if out.NextForwardToken == nil || *out.NextForwardToken == aws.ToString(stream.token) {
-			return nil
-		}
-		stream.token = out.NextForwardToken
-	}
-	return nil
 }
 
 func (r *logReader) notice(format string, args ...any) {

@@ -4,15 +4,17 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/cloudwatchlogs"
+	logstypes "github.com/aws/aws-sdk-go-v2/service/cloudwatchlogs/types"
 	"github.com/aws/aws-sdk-go-v2/service/ecs"
 	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
-	"github.com/aws/smithy-go"
 
 	"ecsq/shared/internal/aws/ecsapi"
 	"ecsq/shared/internal/core/request"
@@ -25,12 +27,6 @@ type logStream struct {
 	region, group, name string
 	token               *string
 	denied              bool
-}
-
-// Denied reports whether AWS refused a call for lack of permission.
-func Denied(err error) bool {
-	api, ok := errors.AsType[smithy.APIError](err)
-	return ok && (strings.HasPrefix(api.ErrorCode(), "AccessDenied") || api.ErrorCode() == "UnauthorizedOperation")
 }
 
 // streamsOf returns the streams of a slot's task, named as the awslogs driver does.
@@ -94,4 +90,29 @@ func (r *logReader) containersOf(ctx context.Context, option *run.Option) ([]typ
 		r.definitions[name] = definition.ContainerDefinitions
 	}
 	return r.definitions[name], nil
+}
+
+// readStream reads the events that a stream has gained since the last call.
+func (r *logReader) readStream(ctx context.Context, stream *logStream) error {
+	in := &cloudwatchlogs.GetLogEventsInput{LogGroupName: &stream.group, LogStreamName: &stream.name, StartFromHead: aws.Bool(true), NextToken: stream.token}
+	// An empty page is not the end. CloudWatch marks that by handing the same token back.
+	pages := cloudwatchlogs.NewGetLogEventsPaginator(r.api, in, func(o *cloudwatchlogs.GetLogEventsPaginatorOptions) { o.StopOnDuplicateToken = true })
+	for !stream.denied && pages.HasMorePages() {
+		page, err := pages.NextPage(ctx, func(o *cloudwatchlogs.Options) { o.Region = stream.region })
+		if _, notYet := errors.AsType[*logstypes.ResourceNotFoundException](err); notYet {
+			return nil
+		}
+		if stream.denied = Denied(err); stream.denied {
+			r.notice("reading log group %s takes logs:GetLogEvents on it, which these credentials lack", stream.group)
+			return nil
+		}
+		if err != nil {
+			return fmt.Errorf("reading log stream %s of %s: %w", stream.name, stream.group, err)
+		}
+		for _, event := range page.Events {
+			r.Line(LogLine{Source: stream.label, Time: run.Instant(aws.ToInt64(event.Timestamp)).Time(), Text: aws.ToString(event.Message)})
+		}
+		stream.token = cmp.Or(page.NextForwardToken, stream.token)
+	}
+	return nil
 }

@@ -73,7 +73,7 @@ func TestSelect(t *testing.T) {
 	if got := selected(t, o, service.Selector{Members: true}, 3); got != "stuck array array#3" {
 		t.Errorf("told to stop among members, it selects %q", got)
 	}
-	if _, unfit := errors.AsType[service.Unfit](o.Select(t.Context(), service.Selector{Array: "ok"}, nil)); !unfit {
+	if _, refused := errors.AsType[service.UsageError](o.Select(t.Context(), service.Selector{Array: "ok"}, nil)); !refused {
 		t.Error("a plain run has members")
 	}
 }

@@ -9,41 +9,36 @@ import (
 	"ecsq/shared/internal/core/run"
 )
 
-// Unfit is the error for something that cannot be done to this run as it stands.
-type Unfit string
-
-func (u Unfit) Error() string { return string(u) }
-
 // Pause stops launches in a cluster, or in the stack if cluster is "". It
 // returns the pauses that are then in force.
-func (o *Service) Pause(ctx context.Context, cluster string) (run.Pauses, error) {
-	pauses, err := o.Store.EditPauses(ctx, func(ps run.Pauses) run.Pauses { return ps.Begin(cluster, o.Now()) })
+func (s *Service) Pause(ctx context.Context, cluster string) (run.Pauses, error) {
+	pauses, err := s.Store.EditPauses(ctx, func(ps run.Pauses) run.Pauses { return ps.Begin(cluster, s.Now()) })
 	return InForce(pauses), err
 }
 
-// Resume ends a cluster's pause, or every pause if cluster is "", and wakes the
-// lines that may now launch. It returns the pauses that it ended, and those that
-// remain in force.
-func (o *Service) Resume(ctx context.Context, cluster string) (ended, left run.Pauses, err error) {
-	pauses, err := o.Store.EditPauses(ctx, func(ps run.Pauses) run.Pauses {
+// Resume ends a cluster's pause, or every pause if cluster is "", and tells the
+// submitter to try the wait queues that may now launch. It returns the pauses
+// that it ended, and those that remain in force.
+func (s *Service) Resume(ctx context.Context, cluster string) (ended, left run.Pauses, err error) {
+	pauses, err := s.Store.EditPauses(ctx, func(ps run.Pauses) run.Pauses {
 		ended = slices.DeleteFunc(InForce(ps), func(p run.Pause) bool { return cluster != "" && p.Cluster != cluster })
-		return ps.End(cluster, o.Now())
+		return ps.End(cluster, s.Now())
 	})
 	if err != nil {
 		return nil, nil, err
 	}
-	lines, err := o.Store.WaitQueues(ctx, "") // a gate's line holds runs of any cluster
+	queues, err := s.Store.WaitQueues(ctx, "") // all of them, as runs of any cluster wait for a semaphore
 	if err == nil {
-		err = o.Each(len(lines), func(i int) error {
-			line := lines[i]
-			_, atGate := line.ID.Semaphore()
-			if scope := line.ID.Scope(); !line.Occupied() || pauses.Stops(scope) || !atGate && cluster != "" && scope != cluster {
+		err = s.each(len(queues), func(i int) error {
+			queue := queues[i]
+			_, forSemaphore := queue.ID.Semaphore()
+			if scope := queue.ID.Scope(); !queue.Occupied() || pauses.Stops(scope) || !forSemaphore && cluster != "" && scope != cluster {
 				return nil
 			}
-			if err := o.Store.EndBackoff(ctx, line.ID); err != nil {
+			if err := s.Store.EndBackoff(ctx, queue.ID); err != nil {
 				return err
 			}
-			return wake.Send(ctx, o.SQS, o.Stack.Outputs[OutputWakeQueue], wake.Wake{Queue: line.ID}, 0)
+			return wake.Send(ctx, s.SQS, s.Stack.Outputs[OutputWakeQueue], wake.Wake{Queue: queue.ID}, 0)
 		})
 	}
 	if err != nil {
@@ -54,13 +49,7 @@ func (o *Service) Resume(ctx context.Context, cluster string) (ended, left run.P
 
 // InForce returns the pauses that have not ended.
 func InForce(pauses run.Pauses) run.Pauses {
-	var lasting run.Pauses
-	for _, pause := range pauses {
-		if pause.Until == 0 {
-			lasting = append(lasting, pause)
-		}
-	}
-	return lasting
+	return slices.DeleteFunc(slices.Clone(pauses), func(pause run.Pause) bool { return pause.Until != 0 })
 }
 
 // Paused names what a pause covers.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"ecsq/shared/internal/aws/store"
@@ -29,19 +30,23 @@ type RetryOptions struct {
 type retrier struct {
 	*history
 	RetryOptions
-	// sending has the run that each piece of work is about to be sent again for.
+	// sending maps work to the run whose retry covers it, so that one command sends nothing twice.
 	sending map[work]string
 }
 
 // RetryRequests returns the requests of ended runs as new ones. That of an array
 // has the members that failed, less those that another retry has taken care of.
-func (o *Service) RetryRequests(ctx context.Context, ids []string, options RetryOptions) ([]*request.Request, error) {
-	r := retrier{history: newHistory(o), RetryOptions: options, sending: map[work]string{}}
+func (s *Service) RetryRequests(ctx context.Context, ids []string, options RetryOptions) ([]*request.Request, error) {
+	if options.NewID != "" && len(ids) > 1 {
+		return nil, Usagef("--id names one new run, and there are %d to retry", len(ids))
+	}
+	cache := &history{Service: s, records: map[string]*store.Record{}, gaps: map[string]bool{}}
+	r := retrier{history: cache, RetryOptions: options, sending: map[work]string{}}
 	var requests []*request.Request
 	for _, id := range ids {
 		again, err := r.request(ctx, id)
-		if unfit, ok := errors.AsType[Unfit](err); ok && r.Selected {
-			r.Notice("skipped: " + string(unfit))
+		if why, ok := errors.AsType[UsageError](err); ok && r.Selected {
+			r.Notice("skipped: " + why.Error())
 			continue
 		}
 		if err != nil {
@@ -49,30 +54,31 @@ func (o *Service) RetryRequests(ctx context.Context, ids []string, options Retry
 		}
 		requests = append(requests, again)
 	}
-	for _, gap := range r.gaps() {
+	for _, gap := range slices.Sorted(maps.Keys(r.gaps)) {
 		r.Notice(gap)
 	}
 	return requests, nil
 }
 
 func (r retrier) request(ctx context.Context, id string) (*request.Request, error) {
-	record, err := r.Find(ctx, id)
+	record, err := r.find(ctx, id)
 	if err != nil {
 		return nil, err
 	}
 	if r.NewID != "" {
-		// A repeat of the command, which must not take its own retry for another.
-		if sent, err := r.Find(ctx, r.NewID); err == nil && sent.Plan.RetryOf == id {
-			return retryOf(id, r.NewID, sent.Plan.Request, nil)
-		} else if err != nil && !errors.Is(err, ErrNoRun) {
+		// If the command is repeated, it must send what it sent the first time.
+		// Planning afresh would find that the first retry has covered the work.
+		if sent, err := r.findOrNil(ctx, r.NewID); err != nil {
 			return nil, err
+		} else if sent != nil && sent.Plan.RetryOf == id {
+			return retryOf(id, r.NewID, sent.Plan.Request, nil)
 		}
 	}
 	switch {
 	case !record.Run.Status.Final():
-		return nil, Unfit(fmt.Sprintf("%q is still %s; wait for it to end, or cancel it", id, record.Run.Status))
+		return nil, Usagef("%q is still %s; wait for it to end, or cancel it", id, record.Run.Status)
 	case record.Run.Reason == run.InvalidRequest:
-		return nil, Unfit(fmt.Sprintf("%q was refused, so its request is among the dead letters; see `ecsq dead-letters list`", id))
+		return nil, Usagef("%q was refused, so its request is among the dead letters; see `ecsq dead-letters list`", id)
 	}
 	whole, err := retryOf(id, r.NewID, record.Plan.Request, nil)
 	if err != nil {
@@ -107,7 +113,7 @@ func hasMembers(record *store.Record) bool {
 	return record.Run.Array != nil && record.Run.Array.Opened > 0
 }
 
-// checkOne says if a plain run, or one member, does not need the retry.
+// checkOne skips a selected run or member that needs no retry, and warns about a named one.
 func (r retrier) checkOne(ctx context.Context, record *store.Record, index int) error {
 	id := record.Run.ID
 	found, err := r.trace(ctx, record, index)
@@ -116,7 +122,7 @@ func (r retrier) checkOne(ctx context.Context, record *store.Record, index int) 
 	}
 	switch why := r.claim(found, id); {
 	case why != "" && r.Selected:
-		return Unfit(fmt.Sprintf("%q is %s", id, why))
+		return Usagef("%q is %s", id, why)
 	case why != "":
 		r.Notice(fmt.Sprintf("%q is %s; sending it again all the same", id, why))
 	case record.Run.Status == run.Succeeded:
@@ -146,11 +152,7 @@ func (r retrier) indexesToRetry(ctx context.Context, array *store.Record, candid
 			return nil, err
 		}
 	}
-	traces := make([]trace, len(candidates))
-	err = r.Each(len(candidates), func(i int) (err error) {
-		traces[i], err = r.trace(ctx, array, candidates[i])
-		return err
-	})
+	traces, err := gather(r.Service, len(candidates), func(i int) (trace, error) { return r.trace(ctx, array, candidates[i]) })
 	if err != nil {
 		return nil, err
 	}
@@ -167,7 +169,7 @@ func (r retrier) indexesToRetry(ctx context.Context, array *store.Record, candid
 		r.Notice(fmt.Sprintf("leaving out %d of the members of %q: %s", skipped[why], id, why))
 	}
 	if indexes == nil {
-		return nil, Unfit(fmt.Sprintf("no member of %q is left to retry; to run one again, name it, as in %q", id, run.MemberID(id, candidates[0])))
+		return nil, Usagef("no member of %q is left to retry; to run one again, name it, as in %q", id, run.MemberID(id, candidates[0]))
 	}
 	return indexes, nil
 }
@@ -175,7 +177,7 @@ func (r retrier) indexesToRetry(ctx context.Context, array *store.Record, candid
 func (r retrier) failedMembers(ctx context.Context, array *store.Record) (indexes []int, err error) {
 	id := array.Run.ID
 	if array.Run.Status == run.Succeeded {
-		return nil, Unfit(fmt.Sprintf("%q succeeded: no member failed, so there is none to retry", id))
+		return nil, Usagef("%q succeeded: no member failed, so there is none to retry", id)
 	}
 	err = r.members(ctx, array, func(members []*store.Record) (bool, error) {
 		for _, member := range members {
@@ -189,9 +191,9 @@ func (r retrier) failedMembers(ctx context.Context, array *store.Record) (indexe
 	case err != nil || indexes != nil:
 		return indexes, err
 	case array.Run.Status == run.Cancelled:
-		return nil, Unfit(fmt.Sprintf("no member of %q failed; add --cancelled to send the cancelled ones again", id))
+		return nil, Usagef("no member of %q failed; add --cancelled to send the cancelled ones again", id)
 	}
-	return nil, Unfit(fmt.Sprintf("no member of %q failed", id))
+	return nil, Usagef("no member of %q failed", id)
 }
 
 func retryOf(id, newID string, original json.RawMessage, indexes []int) (*request.Request, error) {

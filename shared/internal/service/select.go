@@ -3,7 +3,6 @@ package service
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"math"
 	"slices"
 
@@ -12,7 +11,7 @@ import (
 )
 
 const (
-	page = 100
+	memberPageSize = 100
 	// fewLive is how many unfinished runs are quicker to load and sort than to
 	// find among all that were submitted.
 	fewLive = 1000
@@ -47,14 +46,14 @@ func (s Selector) Matches(report run.Report) bool {
 
 func (s Selector) onlyLive() bool {
 	return s.Live || len(s.Statuses) > 0 && !slices.ContainsFunc(s.Statuses, run.Status.Final) ||
-		len(s.Reasons) > 0 && !slices.ContainsFunc(s.Reasons, func(r run.Reason) bool { return !slices.Contains(WaitReasons, r) })
+		len(s.Reasons) > 0 && !slices.ContainsFunc(s.Reasons, func(r run.Reason) bool { return !slices.Contains(waitReasons, r) })
 }
 
 // The values that a Selector can match.
 var (
 	Statuses    = []run.Status{run.Waiting, run.Starting, run.Running, run.Stopping, run.Succeeded, run.Failed, run.Cancelled}
-	WaitReasons = []run.Reason{run.NoCapacity, run.Throttled, run.InLine, run.AtLimit, run.Retry, run.Paused}
-	Reasons     = append(slices.Clone(WaitReasons), run.InvalidRequest, run.LaunchRefused, run.NameInUse, run.WaitTimeout,
+	waitReasons = []run.Reason{run.NoCapacity, run.Throttled, run.InLine, run.AtLimit, run.Retry, run.Paused}
+	Reasons     = append(slices.Clone(waitReasons), run.InvalidRequest, run.LaunchRefused, run.NameInUse, run.WaitTimeout,
 		run.StartFailed, run.LaunchTimeout, run.Timeout, run.ExitCode, run.OutOfMemory, run.Interrupted, run.Stopped, run.Lost)
 )
 
@@ -63,38 +62,38 @@ type pageFunc func([]*store.Record) (more bool, err error)
 
 // Select calls each with the selected runs until it says stop: newest first, with
 // members after their array, by index. It reads indexes, which may lag by a moment.
-func (o *Service) Select(ctx context.Context, s Selector, each func(run.Report) (more bool)) error {
-	// What members share with their array can rule them all out unread.
-	shared := Selector{Tags: s.Tags, Since: s.Since, Live: s.onlyLive()}
+func (s *Service) Select(ctx context.Context, selector Selector, each func(run.Report) (more bool)) error {
+	// Members have their array's tags and time, so an array that fails on those needs no reads.
+	shared := Selector{Tags: selector.Tags, Since: selector.Since, Live: selector.onlyLive()}
 	more := true
-	var offer pageFunc
-	offer = func(records []*store.Record) (bool, error) {
-		reports, err := o.Reports(ctx, records)
+	var visit pageFunc
+	visit = func(records []*store.Record) (bool, error) {
+		reports, err := s.reports(ctx, records)
 		for i := 0; i < len(reports) && more && err == nil; i++ {
-			if s.Matches(reports[i]) {
+			if selector.Matches(reports[i]) {
 				more = each(reports[i])
 			}
-			if more && s.Members && records[i].Run.Array != nil && shared.Matches(reports[i]) {
-				err = o.members(ctx, records[i], offer)
+			if more && selector.Members && records[i].Run.Array != nil && shared.Matches(reports[i]) {
+				err = s.members(ctx, records[i], visit)
 			}
 		}
 		return more && err == nil, err
 	}
-	if s.Array != "" {
-		parent, err := o.Find(ctx, s.Array)
+	if selector.Array != "" {
+		parent, err := s.find(ctx, selector.Array)
 		if err != nil {
 			return err
 		}
-		return o.members(ctx, parent, offer)
+		return s.members(ctx, parent, visit)
 	}
-	if s.onlyLive() {
-		return o.unfinished(ctx, s.Since, offer)
+	if selector.onlyLive() {
+		return s.unfinished(ctx, selector.Since, visit)
 	}
-	return o.submitted(ctx, s.Since, nil, offer)
+	return s.submitted(ctx, selector.Since, nil, visit)
 }
 
-func (o *Service) unfinished(ctx context.Context, since run.Instant, offer pageFunc) error {
-	entries, err := o.Store.Unfinished(ctx, math.MaxInt32)
+func (s *Service) unfinished(ctx context.Context, since run.Instant, visit pageFunc) error {
+	entries, err := s.Store.Unfinished(ctx, math.MaxInt32)
 	if err != nil {
 		return err
 	}
@@ -105,44 +104,40 @@ func (o *Service) unfinished(ctx context.Context, since run.Instant, offer pageF
 		}
 	}
 	if len(keys) > fewLive {
-		return o.submitted(ctx, since, live, offer)
+		return s.submitted(ctx, since, live, visit)
 	}
-	records, err := o.loadRuns(ctx, keys, map[run.Key]bool{})
+	records, err := s.loadRuns(ctx, keys, map[run.Key]bool{})
 	if err != nil {
 		return err
 	}
 	slices.SortStableFunc(records, func(a, b *store.Record) int { return cmp.Compare(b.Run.SubmittedAt, a.Run.SubmittedAt) })
-	_, err = offer(records)
+	_, err = visit(records)
 	return err
 }
 
 // submitted pages through the runs sent since a time; if among is not nil,
 // through those of them that it holds.
-func (o *Service) submitted(ctx context.Context, since run.Instant, among map[run.Key]bool, offer pageFunc) error {
+func (s *Service) submitted(ctx context.Context, since run.Instant, among map[run.Key]bool, visit pageFunc) error {
 	members := map[run.Key]bool{}
-	return o.Store.Submitted(ctx, since, func(keys []run.Key) (bool, error) {
+	return s.Store.Submitted(ctx, since, func(keys []run.Key) (bool, error) {
 		keys = slices.DeleteFunc(keys, func(key run.Key) bool {
 			skip := members[key] || among != nil && !among[key]
 			delete(among, key)
 			return skip
 		})
-		records, err := o.loadRuns(ctx, keys, members)
+		records, err := s.loadRuns(ctx, keys, members)
 		if err != nil {
 			return false, err
 		}
-		more, err := offer(records)
+		more, err := visit(records)
 		return more && (among == nil || len(among) > 0), err
 	})
 }
 
-// loadRuns returns the runs under the keys, but for members of arrays. The first
-// member that it meets adds all its siblings to members, so they need no read.
-func (o *Service) loadRuns(ctx context.Context, keys []run.Key, members map[run.Key]bool) ([]*store.Record, error) {
-	records := make([]*store.Record, len(keys))
-	err := o.Each(len(keys), func(i int) (err error) {
-		records[i], err = o.Store.Load(ctx, keys[i])
-		return err
-	})
+// loadRuns returns the runs under the keys, leaving out members of arrays. On meeting
+// one, it adds all the keys of that array to members, so the caller can skip them unread.
+func (s *Service) loadRuns(ctx context.Context, keys []run.Key, members map[run.Key]bool) ([]*store.Record, error) {
+	records, err := gather(s, len(keys), func(i int) (*store.Record, error) { return s.Store.Load(ctx, keys[i]) })
 	if err != nil {
 		return nil, err
 	}
@@ -157,20 +152,16 @@ func (o *Service) loadRuns(ctx context.Context, keys []run.Key, members map[run.
 }
 
 // members pages through an array, reading only the members that it has opened.
-func (o *Service) members(ctx context.Context, parent *store.Record, offer pageFunc) error {
+func (s *Service) members(ctx context.Context, parent *store.Record, visit pageFunc) error {
 	if parent.Run.Array == nil {
-		return Unfit(fmt.Sprintf("%q is not an array with members", parent.Run.ID))
+		return Usagef("%q is not an array with members", parent.Run.ID)
 	}
-	for from := 0; from < parent.Plan.Count; from += page {
-		records := make([]*store.Record, min(page, parent.Plan.Count-from))
-		err := o.Each(len(records), func(i int) (err error) {
-			records[i], err = o.member(ctx, parent, from+i)
-			return err
-		})
+	for from := 0; from < parent.Plan.Count; from += memberPageSize {
+		records, err := gather(s, min(memberPageSize, parent.Plan.Count-from), func(i int) (*store.Record, error) { return s.member(ctx, parent, from+i) })
 		if err != nil {
 			return err
 		}
-		if more, err := offer(slices.DeleteFunc(records, func(r *store.Record) bool { return r == nil })); !more {
+		if more, err := visit(withoutNil(records)); !more {
 			return err
 		}
 	}
@@ -178,13 +169,13 @@ func (o *Service) members(ctx context.Context, parent *store.Record, offer pageF
 }
 
 // member returns nil for a member whose record has expired.
-func (o *Service) member(ctx context.Context, parent *store.Record, position int) (*store.Record, error) {
+func (s *Service) member(ctx context.Context, parent *store.Record, position int) (*store.Record, error) {
 	index := parent.Plan.IndexAt(position)
 	if position < parent.Run.Array.Opened {
-		record, err := o.Store.LoadID(ctx, run.MemberID(parent.Run.ID, index))
+		record, err := s.Store.LoadID(ctx, run.MemberID(parent.Run.ID, index))
 		if err != nil || record.Run.Nonce == parent.Run.Nonce {
 			return record, err
 		}
 	}
-	return UnwrittenMember(parent, index), nil
+	return unwrittenMember(parent, index), nil
 }

@@ -20,7 +20,7 @@ const (
 	maxBatchEntries = 10
 	// maxBatchBytes is the lower of the limits that SQS has had.
 	maxBatchBytes = 256 << 10
-	// sendTries is for entries that fail within a batch, which the SDK leaves alone.
+	// sendTries is for single entries that fail within a batch, which the SDK does not retry.
 	sendTries = 6
 )
 
@@ -46,11 +46,11 @@ func batches(bodies []string) []span {
 // Send puts bodies on the queue that an output names and returns their message
 // ids. After an error, the bodies with an empty id may not have been sent.
 // progress, if not nil, is told of each batch's size, from any goroutine.
-func (p *Service) Send(ctx context.Context, output string, bodies []string, progress func(n int)) ([]string, error) {
+func (s *Service) Send(ctx context.Context, output string, bodies []string, progress func(n int)) ([]string, error) {
 	ids, spans := make([]string, len(bodies)), batches(bodies)
-	return ids, p.Each(len(spans), func(i int) error {
+	return ids, s.each(len(spans), func(i int) error {
 		from, to := spans[i].from, spans[i].to
-		if err := p.sendBatch(ctx, p.Stack.Outputs[output], bodies[from:to], ids[from:to]); err != nil {
+		if err := s.sendBatch(ctx, s.Stack.Outputs[output], bodies[from:to], ids[from:to]); err != nil {
 			return fmt.Errorf("sending to the queue: %w", err)
 		}
 		if progress != nil {
@@ -60,7 +60,7 @@ func (p *Service) Send(ctx context.Context, output string, bodies []string, prog
 	})
 }
 
-func (p *Service) sendBatch(ctx context.Context, queueURL string, bodies, ids []string) error {
+func (s *Service) sendBatch(ctx context.Context, queueURL string, bodies, ids []string) error {
 	for try := 1; ; try++ {
 		in := &sqs.SendMessageBatchInput{QueueUrl: &queueURL}
 		for i := range bodies {
@@ -68,7 +68,7 @@ func (p *Service) sendBatch(ctx context.Context, queueURL string, bodies, ids []
 				in.Entries = append(in.Entries, types.SendMessageBatchRequestEntry{Id: aws.String(strconv.Itoa(i)), MessageBody: &bodies[i]})
 			}
 		}
-		out, err := p.SQS.SendMessageBatch(ctx, in)
+		out, err := s.SQS.SendMessageBatch(ctx, in)
 		if err != nil {
 			return err
 		}
@@ -85,7 +85,7 @@ func (p *Service) sendBatch(ctx context.Context, queueURL string, bodies, ids []
 				return fmt.Errorf("%s: %s", aws.ToString(failed.Code), aws.ToString(failed.Message))
 			}
 		}
-		if err := p.Clock.Sleep(ctx, time.Duration(p.Random.Int64N(int64(100*time.Millisecond<<try)))); err != nil {
+		if err := s.Clock.Sleep(ctx, time.Duration(s.Random.Int64N(int64(100*time.Millisecond<<try)))); err != nil {
 			return err
 		}
 	}
@@ -93,7 +93,7 @@ func (p *Service) sendBatch(ctx context.Context, queueURL string, bodies, ids []
 
 // Cancel asks that runs be cancelled. It returns a *request.Refusal, and sends
 // nothing, if one of the ids could be no run's.
-func (p *Service) Cancel(ctx context.Context, ids ...string) error {
+func (s *Service) Cancel(ctx context.Context, ids ...string) error {
 	bodies := make([]string, len(ids))
 	for i, id := range ids {
 		body, _ := json.Marshal(map[string]string{"cancel": id})
@@ -102,9 +102,10 @@ func (p *Service) Cancel(ctx context.Context, ids ...string) error {
 		}
 		bodies[i] = sendable.Replace(string(body))
 	}
-	// The wake queue gets ahead of a burst. The request queue keeps a message for
-	// days, and brings this one after its run's, however long the backlog is.
-	_, aheadErr := p.Send(ctx, OutputWakeQueue, bodies, nil)
-	_, err := p.Send(ctx, OutputQueue, bodies, nil)
+	// A cancel goes to both SQS queues. The wake queue is short, so that copy acts at
+	// once. But an early cancel is remembered for only 15 minutes, so the other copy
+	// follows the run's own request through the request queue, however long that takes.
+	_, aheadErr := s.Send(ctx, OutputWakeQueue, bodies, nil)
+	_, err := s.Send(ctx, OutputQueue, bodies, nil)
 	return errors.Join(aheadErr, err)
 }

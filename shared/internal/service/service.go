@@ -1,6 +1,9 @@
-// Package producer sends runs to a stack and follows them. It is the logic of
-// the public client and of the command line, and makes only the calls that the
-// template's SubmitPolicy allows.
+// Package service is what every client of a stack does: the Go client, the
+// command line and whatever else is built on top.
+//
+// Submit, Cancel, Status, Statuses and Wait make only the calls that the
+// template's SubmitPolicy allows, and must stay that way, because the public
+// client promises it. docs/cli.md lists what the other methods need.
 package service
 
 import (
@@ -19,11 +22,28 @@ import (
 	"ecsq/shared/internal/core/run"
 )
 
-// width is how many calls are made at once.
-const width = 16
+// maxParallel is how many calls to AWS one operation makes at once.
+const maxParallel = 16
 
-// ErrNoStack means that the account and Region have no ecsq stack of that name.
-var ErrNoStack = errors.New("no such stack")
+// Errors to test for with errors.Is.
+var (
+	ErrNoStack = errors.New("no such stack")
+	ErrNoRun   = errors.New("no such run")
+	ErrIDTaken = errors.New("the id belongs to a different request")
+)
+
+// UsageError is the caller's mistake, such as a bad argument or the retry of a
+// run that has not ended. Unlike a failure of AWS, repeating the call won't help.
+type UsageError struct{ error }
+
+// Usagef formats a UsageError.
+func Usagef(format string, args ...any) error { return UsageError{fmt.Errorf(format, args...)} }
+
+// Denied reports whether AWS refused a call for lack of permission.
+func Denied(err error) bool {
+	api, ok := errors.AsType[smithy.APIError](err)
+	return ok && (strings.HasPrefix(api.ErrorCode(), "AccessDenied") || api.ErrorCode() == "UnauthorizedOperation")
+}
 
 // Stack is a deployment as CloudFormation describes it.
 type Stack struct {
@@ -38,7 +58,7 @@ const (
 	OutputTable     = "TableName"
 )
 
-// Service is a sender's connection to one stack. It is safe for concurrent use.
+// Service is a connection to one stack. It is safe for concurrent use.
 type Service struct {
 	platform.Platform
 	Stack Stack
@@ -72,13 +92,13 @@ func Open(ctx context.Context, p platform.Platform, name string) (*Service, erro
 	return New(p, stack)
 }
 
-// stackMissing goes by the text, because the error has no code of its own.
+// stackMissing reads the message, because CloudFormation has no error code for this.
 func stackMissing(err error) bool {
 	api, ok := errors.AsType[smithy.APIError](err)
 	return ok && api.ErrorCode() == "ValidationError" && strings.Contains(api.ErrorMessage(), "does not exist")
 }
 
-// New returns the producer of a stack whose outputs are known.
+// New returns the service of a stack whose outputs are known.
 func New(p platform.Platform, stack Stack) (*Service, error) {
 	for _, output := range []string{OutputQueue, OutputWakeQueue, OutputTable} {
 		if stack.Outputs[output] == "" {
@@ -89,14 +109,14 @@ func New(p platform.Platform, stack Stack) (*Service, error) {
 }
 
 // Now returns the time as records hold it.
-func (p *Service) Now() run.Instant { return run.At(p.Clock.Now()) }
+func (s *Service) Now() run.Instant { return run.At(s.Clock.Now()) }
 
-// Each calls body(0) to body(n-1) side by side. After an error it starts no
+// each calls body(0) to body(n-1) in parallel. After an error it starts no
 // more of them, and returns that error.
-func (p *Service) Each(n int, body func(i int) error) error {
+func (s *Service) each(n int, body func(i int) error) error {
 	failed, fail := context.WithCancelCause(context.Background())
 	defer fail(nil)
-	p.Clock.Parallel(n, width, func(i int) {
+	s.Clock.Parallel(n, maxParallel, func(i int) {
 		if failed.Err() != nil {
 			return
 		}
@@ -105,4 +125,13 @@ func (p *Service) Each(n int, body func(i int) error) error {
 		}
 	})
 	return context.Cause(failed)
+}
+
+// gather is each for a body with a result, and keeps the results in order.
+func gather[T any](s *Service, n int, body func(i int) (T, error)) ([]T, error) {
+	results := make([]T, n)
+	return results, s.each(n, func(i int) (err error) {
+		results[i], err = body(i)
+		return err
+	})
 }

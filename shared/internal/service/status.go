@@ -11,31 +11,59 @@ import (
 	"ecsq/shared/internal/core/run"
 )
 
-// ErrNoRun means that no run is recorded under an id.
-var ErrNoRun = errors.New("no such run")
-
 // NoRun returns the ErrNoRun of an id.
 func NoRun(id string) error {
 	return fmt.Errorf("%w: %q; it may still be in the queue, be another stack's, or have ended over 30 days ago", ErrNoRun, id)
 }
 
-// Status returns a run's present status.
-func (p *Service) Status(ctx context.Context, id string) (run.Report, error) {
-	record, err := p.Find(ctx, id)
+// Status returns a run's present status, or ErrNoRun.
+func (s *Service) Status(ctx context.Context, id string) (run.Report, error) {
+	record, err := s.find(ctx, id)
 	if err != nil {
 		return run.Report{}, err
 	}
-	reports, err := p.Reports(ctx, []*store.Record{record})
+	return s.report(ctx, record)
+}
+
+// Statuses returns the status of each id that has a run, and the ids that have none.
+func (s *Service) Statuses(ctx context.Context, ids []string) (reports []run.Report, unknown []string, err error) {
+	records, err := gather(s, len(ids), func(i int) (*store.Record, error) { return s.findOrNil(ctx, ids[i]) })
+	if err != nil {
+		return nil, nil, err
+	}
+	for i, record := range records {
+		if record == nil {
+			unknown = append(unknown, ids[i])
+		}
+	}
+	reports, err = s.reports(ctx, withoutNil(records))
+	return reports, unknown, err
+}
+
+func (s *Service) findOrNil(ctx context.Context, id string) (*store.Record, error) {
+	record, err := s.find(ctx, id)
+	if errors.Is(err, ErrNoRun) {
+		return nil, nil
+	}
+	return record, err
+}
+
+func withoutNil(records []*store.Record) []*store.Record {
+	return slices.DeleteFunc(records, func(record *store.Record) bool { return record == nil })
+}
+
+func (s *Service) report(ctx context.Context, record *store.Record) (run.Report, error) {
+	reports, err := s.reports(ctx, []*store.Record{record})
 	if err != nil {
 		return run.Report{}, err
 	}
 	return reports[0], nil
 }
 
-// Find returns a run's record, or ErrNoRun. The record of a member that its
-// array has not written is made up, and must not be saved.
-func (p *Service) Find(ctx context.Context, id string) (*store.Record, error) {
-	record, err := p.Store.LoadID(ctx, id)
+// find returns a run's record, or ErrNoRun. A large array writes its members a
+// few at a time, so a member's record may be a placeholder, which must not be saved.
+func (s *Service) find(ctx context.Context, id string) (*store.Record, error) {
+	record, err := s.Store.LoadID(ctx, id)
 	if err != nil || record.Run.Status != "" {
 		return record, err
 	}
@@ -43,23 +71,23 @@ func (p *Service) Find(ctx context.Context, id string) (*store.Record, error) {
 	if !isMember {
 		return nil, NoRun(id)
 	}
-	parent, err := p.Store.LoadID(ctx, parentID)
+	parent, err := s.Store.LoadID(ctx, parentID)
 	if err != nil {
 		return nil, err
 	}
-	if member := UnwrittenMember(parent, index); member != nil {
+	if member := unwrittenMember(parent, index); member != nil {
 		return member, nil
 	}
 	// The array may have written it between the two reads.
-	if record, err = p.Store.LoadID(ctx, id); err == nil && record.Run.Status == "" {
+	if record, err = s.Store.LoadID(ctx, id); err == nil && record.Run.Status == "" {
 		return nil, NoRun(id)
 	}
 	return record, err
 }
 
-// UnwrittenMember returns what stands for a member that its array has not
+// unwrittenMember returns a placeholder for a member that its array has not
 // written, and nil if the array has written it or has no such member.
-func UnwrittenMember(parent *store.Record, index int) *store.Record {
+func unwrittenMember(parent *store.Record, index int) *store.Record {
 	array := parent.Run
 	position, exists := parent.Plan.PositionOf(index)
 	if array.Array == nil || !exists || position < array.Array.Written {
@@ -76,45 +104,45 @@ func UnwrittenMember(parent *store.Record, index int) *store.Record {
 	return &store.Record{Key: member.Key(), Run: member, Plan: parent.Plan}
 }
 
-// Reports returns the status of each record. What many waiting runs share is
-// stored once, not in each of them, so it is added here.
-func (p *Service) Reports(ctx context.Context, records []*store.Record) ([]run.Report, error) {
+// reports returns the status of each record. A pause, and the last miss of a wait
+// queue, are stored once instead of in every run they affect, so they are added here.
+func (s *Service) reports(ctx context.Context, records []*store.Record) ([]run.Report, error) {
 	var pauses run.Pauses
 	var err error
 	if slices.ContainsFunc(records, wantsLaunch) {
-		if pauses, err = p.Store.Pauses(ctx); err != nil {
+		if pauses, err = s.Store.Pauses(ctx); err != nil {
 			return nil, err
 		}
 	}
-	reports, lines := make([]run.Report, len(records)), map[run.QueueID]*store.WaitQueue{"": {}}
+	reports, queues := make([]run.Report, len(records)), map[run.QueueID]*store.WaitQueue{"": {}}
 	for i, record := range records {
 		r := record.Run
-		reports[i] = r.Report(p.Stack.Name, record.Plan)
+		reports[i] = r.Report(s.Stack.Name, record.Plan)
 		if r.Array != nil && !r.Status.Final() {
 			reports[i].Counts = r.Counts(record.Plan, record.Tally)
 		}
 		if !wantsLaunch(record) {
 			continue
 		}
-		id := lineOf(record)
-		if lines[id] == nil {
-			if lines[id], err = p.Store.WaitQueue(ctx, id); err != nil {
+		id := waitQueueOf(record)
+		if queues[id] == nil {
+			if queues[id], err = s.Store.WaitQueue(ctx, id); err != nil {
 				return nil, err
 			}
 		}
-		explainWait(&reports[i], lines[id], pauses.Stops(reports[i].Cluster), p.Now())
+		explainWait(&reports[i], queues[id], pauses.Stops(reports[i].Cluster), s.Now())
 	}
 	return reports, nil
 }
 
-// wantsLaunch is false for a run whose task a capacity provider has already.
+// wantsLaunch is true for a run that waits for ecsq, not for a capacity provider to place its task.
 func wantsLaunch(record *store.Record) bool {
 	r := record.Run
 	return r.Status == run.Waiting && (r.Queue != "" || len(r.Slots) == 0 || r.Slots[0].Phase == run.SlotIdle)
 }
 
-// lineOf returns the line that a run stands in, or that an array's members do.
-func lineOf(record *store.Record) run.QueueID {
+// waitQueueOf returns the wait queue of a run, or of an array's members.
+func waitQueueOf(record *store.Record) run.QueueID {
 	if len(record.Run.Slots) > 0 || len(record.Plan.Roles) == 0 {
 		return record.Run.Queue
 	}
@@ -122,7 +150,7 @@ func lineOf(record *store.Record) run.QueueID {
 	return run.QueueID(run.QueuePrefix(option.Cluster) + option.Shape)
 }
 
-func explainWait(report *run.Report, line *store.WaitQueue, paused bool, now run.Instant) {
+func explainWait(report *run.Report, queue *store.WaitQueue, paused bool, now run.Instant) {
 	if paused {
 		report.Reason, report.Cause, report.Message = run.Paused, "", run.EnqueueForResume.Message+"."
 		report.NextTryAt = run.Instant(0).Time()
@@ -131,12 +159,12 @@ func explainWait(report *run.Report, line *store.WaitQueue, paused bool, now run
 	if report.Reason == run.Paused || report.Message == "" {
 		report.Reason, report.Message = run.InLine, run.EnqueueBehindOthers.Message+"."
 	}
-	// A run that has missed has ECS's words already.
-	if cause := strings.TrimSuffix(line.Message, "."); cause != "" && report.Reason != run.NoCapacity && report.Reason != run.Throttled {
+	// Only the first runs of a queue are tried, so the others borrow ECS's answer to them.
+	if cause := strings.TrimSuffix(queue.Message, "."); cause != "" && report.Reason != run.NoCapacity && report.Reason != run.Throttled {
 		report.Message = strings.TrimSuffix(report.Message, ".") + "; the line's last try ended: " + cause + "."
 	}
-	// With no time ahead, the sweep brings the next try within a minute.
-	next := max(run.At(report.NextTryAt), line.NextTryAt)
+	// A time in the past is left out: the sweep makes the next try within a minute.
+	next := max(run.At(report.NextTryAt), queue.NextTryAt)
 	if next <= now {
 		next = 0
 	}

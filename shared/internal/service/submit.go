@@ -6,12 +6,10 @@ import (
 	"errors"
 	"fmt"
 
+	"ecsq/shared/internal/aws/store"
 	"ecsq/shared/internal/core/request"
 	"ecsq/shared/internal/core/run"
 )
-
-// ErrIDTaken means that an id belongs to a different request.
-var ErrIDTaken = errors.New("the id belongs to a different request")
 
 // Receipt identifies a request that was sent. One with only an ID stands for
 // whichever run has that id.
@@ -43,15 +41,15 @@ func ReceiptOf(req *request.Request, messageID string, sentAt run.Instant) Recei
 // Submit sends requests and returns a receipt for each. If an id is taken or a
 // body too large it sends none. If sending fails part-way, the receipts of the
 // requests that are in doubt have neither MessageID nor Repeat.
-func (p *Service) Submit(ctx context.Context, requests []*request.Request, progress func(n int)) ([]Receipt, error) {
-	receipts, err := p.identify(ctx, requests)
+func (s *Service) Submit(ctx context.Context, requests []*request.Request, progress func(n int)) ([]Receipt, error) {
+	receipts, err := s.identify(ctx, requests)
 	if err != nil {
 		return nil, err
 	}
 	var bodies []string
 	var positions []int
 	for i, req := range requests {
-		if receipts[i].Repeat && req.TaskToken == "" { // a token still wants its answer
+		if receipts[i].Repeat && req.TaskToken == "" { // a repeat with a task token is sent, so that Step Functions gets its answer
 			continue
 		}
 		named := *req
@@ -66,7 +64,7 @@ func (p *Service) Submit(ctx context.Context, requests []*request.Request, progr
 	if progress != nil {
 		progress(len(requests) - len(bodies))
 	}
-	ids, err := p.Send(ctx, OutputQueue, bodies, progress)
+	ids, err := s.Send(ctx, OutputQueue, bodies, progress)
 	for i, position := range positions {
 		receipts[position].MessageID = ids[i]
 	}
@@ -74,7 +72,7 @@ func (p *Service) Submit(ctx context.Context, requests []*request.Request, progr
 	return receipts, err
 }
 
-// shareMessages gives a repeat within one call the fate of its first copy.
+// shareMessages handles a request that one call holds twice: the copy was sent only if the first was.
 func shareMessages(receipts []Receipt) {
 	first := map[string]Receipt{}
 	for i, receipt := range receipts {
@@ -86,18 +84,14 @@ func shareMessages(receipts []Receipt) {
 	}
 }
 
-// identify gives every request an id, and tells repeats from clashes.
-func (p *Service) identify(ctx context.Context, requests []*request.Request) ([]Receipt, error) {
-	stored := make([]string, len(requests))
-	err := p.Each(len(requests), func(i int) error {
+// identify gives every request an id, and looks up those that came with one. The same
+// request under a known id is a harmless repeat, and a different one is ErrIDTaken.
+func (s *Service) identify(ctx context.Context, requests []*request.Request) ([]Receipt, error) {
+	records, err := gather(s, len(requests), func(i int) (*store.Record, error) {
 		if requests[i].ID == "" {
-			return nil
+			return nil, nil
 		}
-		record, err := p.Store.LoadID(ctx, requests[i].ID)
-		if err == nil && record.Run.TakesID() {
-			stored[i] = record.Run.Fingerprint
-		}
-		return err
+		return s.Store.LoadID(ctx, requests[i].ID)
 	})
 	if err != nil {
 		return nil, err
@@ -105,12 +99,12 @@ func (p *Service) identify(ctx context.Context, requests []*request.Request) ([]
 	receipts, owners := make([]Receipt, len(requests)), map[string]string{}
 	var clashes []error
 	for i, req := range requests {
-		receipt := Receipt{ID: req.ID, Fingerprint: req.Fingerprint(), SentAt: p.Now()}
+		receipt := Receipt{ID: req.ID, Fingerprint: req.Fingerprint(), SentAt: s.Now()}
 		if receipt.ID == "" {
-			receipt.ID = "run-" + run.NewNonce(p.Random) + run.NewNonce(p.Random)
+			receipt.ID = "run-" + run.NewNonce(s.Random) + run.NewNonce(s.Random)
 		}
-		if stored[i] != "" {
-			owners[receipt.ID] = stored[i]
+		if stored := records[i]; stored != nil && stored.Run.TakesID() && stored.Run.Fingerprint != "" {
+			owners[receipt.ID] = stored.Run.Fingerprint
 		}
 		switch owner, taken := owners[receipt.ID]; {
 		case !taken:

@@ -43,13 +43,13 @@ func fullCluster(s *stage) error {
 
 func (s *stage) measureWaits(runs int) {
 	calls := s.ECS.Counts().RunTask
-	s.measure("%d RunTask calls, %.2f a run", calls, float64(calls)/float64(runs))
+	s.print("", "%d RunTask calls, %.2f a run", calls, float64(calls)/float64(runs))
 	var waits []time.Duration
 	for _, task := range s.ECS.Tasks() {
 		waits = append(waits, task.CreatedAt.Sub(s.latest[task.Env["ECSQ_RUN_ID"]].SubmittedAt).Round(time.Second))
 	}
 	if slices.Sort(waits); len(waits) > 0 {
-		s.measure("waited %s at the median, %s at the longest", waits[len(waits)/2], waits[len(waits)-1])
+		s.print("", "waited %s at the median, %s at the longest", waits[len(waits)/2], waits[len(waits)-1])
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -43,9 +44,12 @@ func newStage(ctx context.Context, out io.Writer, animate bool) (*stage, error) 
 
 func (s *stage) elapsed() time.Duration { return s.Clock.Now().Sub(s.start).Round(time.Second) }
 
-func (s *stage) say(format string, args ...any) {
-	fmt.Fprintf(s.out, "   %6s  %s\n", s.elapsed(), fmt.Sprintf(format, args...))
+// print writes a line of the demo, with a label in the left margin.
+func (s *stage) print(label, format string, args ...any) {
+	fmt.Fprintf(s.out, "   %6s  %s\n", label, fmt.Sprintf(format, args...))
 }
+
+func (s *stage) say(format string, args ...any) { s.print(s.elapsed().String(), format, args...) }
 
 // show prints a run's status as `ecsq status` would find it.
 func (s *stage) show(id string) error {
@@ -56,7 +60,7 @@ func (s *stage) show(id string) error {
 	r := record.Run
 	s.say("%s", strings.Join(strings.Fields(fmt.Sprint(id, " is ", r.Status, " ", r.Reason)), " "))
 	if r.Message != "" {
-		fmt.Fprintf(s.out, "           %s\n", r.Message)
+		s.print("", "%s", r.Message)
 	}
 	return nil
 }
@@ -67,12 +71,7 @@ func (s *stage) check(holds bool, format string, args ...any) {
 	if !holds {
 		mark, s.broken = "FAILED", true
 	}
-	fmt.Fprintf(s.out, "   %6s  %s\n", mark, fmt.Sprintf(format, args...))
-}
-
-// measure prints a line of the summary that is a figure rather than a promise.
-func (s *stage) measure(format string, args ...any) {
-	fmt.Fprintf(s.out, "   %6s  %s\n", "", fmt.Sprintf(format, args...))
+	s.print(mark, format, args...)
 }
 
 // until lets time pass, showing progress, until done says so or an hour is up.
@@ -83,7 +82,6 @@ func (s *stage) until(done func() bool, progress func() string) error {
 			return err
 		}
 		switch {
-		case progress == nil:
 		case s.animate:
 			fmt.Fprintf(s.out, "   %6s  %s\x1b[K\r", s.elapsed(), progress())
 			_ = platform.WallClock{}.Sleep(s.ctx, frame)
@@ -106,10 +104,8 @@ func (s *stage) ended(id string) func() bool {
 func (s *stage) count(statuses ...run.Status) int {
 	n := 0
 	for _, report := range s.latest {
-		for _, status := range statuses {
-			if report.Status == status {
-				n++
-			}
+		if slices.Contains(statuses, report.Status) {
+			n++
 		}
 	}
 	return n

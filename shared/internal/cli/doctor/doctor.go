@@ -15,7 +15,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
 	"ecsq/shared/internal/aws/ecsapi"
+	"ecsq/shared/internal/aws/store"
 	"ecsq/shared/internal/core/plan"
+	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/core/settings"
 	"ecsq/shared/internal/service"
 )
@@ -50,8 +52,8 @@ func (c Check) fix(format string, args ...any) Check {
 	return c
 }
 
-// unanswered is the finding of a check whose call to AWS failed.
-func unanswered(name, actions string, err error) Check {
+// callFailed is the finding of a check whose call to AWS failed.
+func callFailed(name, actions string, err error) Check {
 	if service.Denied(err) {
 		return found(Skipped, name, "these credentials may not look").fix("allow %s", actions)
 	}
@@ -63,18 +65,18 @@ type Doctor struct {
 	*service.Service
 	settings settings.Stack
 	ecs      *ecsapi.Client
-	// instances remembers each cluster's, since many requests may name one.
+	// instances is a cache by cluster, since many requests name the same one.
 	instances map[string][]instance
 }
 
 // New returns the doctor of a stack that CloudFormation has described.
-func New(p *service.Service) *Doctor {
-	return &Doctor{Service: p, settings: settingsOf(p.Stack), ecs: ecsapi.New(p.AWS, p.Stack.Name), instances: map[string][]instance{}}
+func New(s *service.Service) *Doctor {
+	return &Doctor{Service: s, settings: settingsOf(s.Stack), ecs: ecsapi.New(s.AWS, s.Stack.Name), instances: map[string][]instance{}}
 }
 
 // settingsOf returns those of the functions' settings that planning reads.
 func settingsOf(stack service.Stack) settings.Stack {
-	id, _ := arn.Parse(stack.ARN) // CloudFormation's own
+	id, _ := arn.Parse(stack.ARN) // CloudFormation made it, so it parses
 	list := func(parameter string) []string { return settings.List(stack.Parameters[parameter]) }
 	return settings.Stack{
 		Name: stack.Name, Account: id.AccountID, Region: id.Region,
@@ -130,7 +132,7 @@ func (d *Doctor) checkSweep(ctx context.Context) Check {
 	entries, err := d.Store.Unfinished(ctx, soonest)
 	switch {
 	case err != nil:
-		return unanswered(name, "dynamodb:Query on the table", err)
+		return callFailed(name, "dynamodb:Query on the table", err)
 	case len(entries) > 0 && d.Now().Since(entries[0].DueAt) > overdueAfter:
 		return found(Failed, name, "a run has been due for %s, so the sweep has stopped or is behind", d.Now().Since(entries[0].DueAt).Round(time.Second)).
 			fix(restartSweep)
@@ -142,7 +144,7 @@ func (d *Doctor) checkPauses(ctx context.Context) Check {
 	const name = "pauses"
 	pauses, err := d.Store.Pauses(ctx)
 	if err != nil {
-		return unanswered(name, "dynamodb:GetItem on the table", err)
+		return callFailed(name, "dynamodb:GetItem on the table", err)
 	}
 	var paused []string
 	for _, pause := range service.InForce(pauses) {
@@ -163,7 +165,7 @@ func (d *Doctor) checkDeadLetters(ctx context.Context) Check {
 		},
 	})
 	if err != nil {
-		return unanswered(name, "sqs:GetQueueAttributes on the dead-letter queue", err)
+		return callFailed(name, "sqs:GetQueueAttributes on the dead-letter queue", err)
 	}
 	total := 0
 	for _, count := range out.Attributes {
@@ -175,4 +177,37 @@ func (d *Doctor) checkDeadLetters(ctx context.Context) Check {
 			fix("`ecsq dead-letters list` shows the causes; resend those that are cured, and purge the rest")
 	}
 	return found(Passed, name, "there are none")
+}
+
+const restartSweep = "see that the Finalizer's schedule is enabled and its concurrency is not 0, and read its log"
+
+// checkHeartbeat proves that requests get through: each sweep sends a message on
+// the request queue, and the submitter records the newest that it has received.
+func (d *Doctor) checkHeartbeat(ctx context.Context) Check {
+	beat, err := d.Store.Heartbeat(ctx)
+	if err != nil {
+		return callFailed("heartbeat", "dynamodb:GetItem on the table", err)
+	}
+	return judgeHeartbeat(beat, d.Now())
+}
+
+func judgeHeartbeat(beat store.Heartbeat, now run.Instant) Check {
+	const name, sweepEvery = "heartbeat", time.Minute
+	behind := beat.SentAt.Since(beat.TakenUpTo)
+	if beat.TakenUpTo == 0 {
+		behind = time.Duration(beat.Sent) * sweepEvery
+	}
+	switch {
+	case beat.Sent == 0:
+		return found(Skipped, name, "no sweep has sent one yet, so the submitter is unproven").
+			fix("ask again in a minute; if that changes nothing, update the stack, or %s", restartSweep)
+	case now.Since(beat.SentAt) > overdueAfter:
+		return found(Failed, name, "no sweep has sent one for %s", now.Since(beat.SentAt).Round(time.Second)).fix(restartSweep)
+	case behind > overdueAfter:
+		return found(Failed, name, "the submitter has stopped taking requests, or is %s behind", behind.Round(time.Minute)).
+			fix("see that the Submitter's SQS triggers are enabled and that it is not throttled, and read its log")
+	case beat.TakenUpTo == 0:
+		return found(Skipped, name, "the first has yet to reach the submitter").fix("ask again in a minute")
+	}
+	return found(Passed, name, "the submitter took one that was sent %s ago", now.Since(beat.TakenUpTo).Round(time.Second))
 }

@@ -20,7 +20,7 @@ func (d *Doctor) checkInstances(ctx context.Context, option *run.Option, hasStra
 	scales, err := d.ecs.ManagedScaling(ctx, option.Cluster)
 	switch {
 	case err != nil:
-		checks = append(checks, unanswered("scaling", "ecs:DescribeCapacityProviders", err))
+		checks = append(checks, callFailed("scaling", "ecs:DescribeCapacityProviders", err))
 	case scales && option.LaunchType != "":
 		checks = append(checks, found(Failed, "scaling", "launchType %s bypasses the managed scaling of cluster %s, so waiting runs add no instance", option.LaunchType, option.Cluster).
 			fix("leave launchType out, or give a capacityProviderStrategy in its place"))
@@ -32,12 +32,12 @@ func (d *Doctor) checkInstances(ctx context.Context, option *run.Option, hasStra
 	}
 	instances, err := d.instancesOf(ctx, option.Cluster)
 	if err != nil {
-		return append(checks, unanswered("capacity", "ecs:ListContainerInstances and ecs:DescribeContainerInstances", err))
+		return append(checks, callFailed("capacity", "ecs:ListContainerInstances and ecs:DescribeContainerInstances", err))
 	}
-	return append(checks, judgeRoom(option, instances, scales && hasStrategy))
+	return append(checks, judgeCapacity(option, instances, scales && hasStrategy))
 }
 
-func judgeRoom(option *run.Option, instances []instance, scales bool) Check {
+func judgeCapacity(option *run.Option, instances []instance, scales bool) Check {
 	const name = "capacity"
 	switch {
 	case len(instances) == 0 && scales:
@@ -54,10 +54,10 @@ func judgeRoom(option *run.Option, instances []instance, scales bool) Check {
 		largest := slices.MaxFunc(instances, func(a, b instance) int {
 			return cmp.Or(cmp.Compare(a.size.GPU, b.size.GPU), cmp.Compare(a.size.Memory, b.size.Memory), cmp.Compare(a.size.CPU, b.size.CPU))
 		})
-		return found(Failed, name, "a task of %s is larger than every instance of cluster %s; the largest has %s", spell(option.Size), option.Cluster, spell(largest.size)).
+		return found(Failed, name, "a task of %s is larger than every instance of cluster %s; the largest has %s", formatSize(option.Size), option.Cluster, formatSize(largest.size)).
 			fix("ask for less, or add a larger instance")
 	}
-	return found(Passed, name, "cluster %s holds %d tasks of %s, and has room for %d now", option.Cluster, places, spell(option.Size), free)
+	return found(Passed, name, "cluster %s holds %d tasks of %s, and has room for %d now", option.Cluster, places, formatSize(option.Size), free)
 }
 
 // instancesOf returns the instances that can take a task.

@@ -35,7 +35,7 @@ func (d *Doctor) CheckRequest(ctx context.Context, req *request.Request) []Check
 		return []Check{found(Failed, name, "%s", ecsapi.Classify(err).Message).fix("check the task definition's name and Region, or register it")}
 	}
 	if err != nil {
-		return []Check{unanswered(name, "ecs:DescribeTaskDefinition, ecs:DescribeClusters and ecs:DescribeCapacityProviders", err)}
+		return []Check{callFailed(name, "ecs:DescribeTaskDefinition, ecs:DescribeClusters and ecs:DescribeCapacityProviders", err)}
 	}
 	checks := []Check{found(Passed, name, "the stack allows its cluster, roles and definition")}
 	for _, role := range planned.Roles {
@@ -73,7 +73,7 @@ func (d *Doctor) checkOption(ctx context.Context, option *run.Option) []Check {
 		}
 	}
 	if option.Fargate {
-		return append(checks, found(Passed, "capacity", "Fargate has tasks of %s", spell(option.Size)))
+		return append(checks, found(Passed, "capacity", "Fargate has tasks of %s", formatSize(option.Size)))
 	}
 	hasStrategy := len(launch.CapacityProviderStrategy) > 0 || option.LaunchType == "" && len(cluster.DefaultCapacityProviderStrategy) > 0
 	return append(checks, d.checkInstances(ctx, option, hasStrategy)...)
@@ -84,7 +84,7 @@ func (d *Doctor) checkCluster(ctx context.Context, cluster string) (*types.Clust
 	described, err := d.ecs.Cluster(ctx, cluster)
 	switch {
 	case err != nil:
-		return nil, unanswered(name, "ecs:DescribeClusters", err)
+		return nil, callFailed(name, "ecs:DescribeClusters", err)
 	case described == nil && cluster == plan.DefaultCluster:
 		d.instances[cluster] = nil // ECS would refuse to list them
 		return &types.Cluster{CapacityProviders: ecsapi.FargateProviders},
@@ -103,7 +103,7 @@ func (d *Doctor) checkSubnets(ctx context.Context, ids []string) Check {
 			fix("name subnets of %s in the request's networkConfiguration or the stack's Subnets parameter", d.settings.Region)
 	}
 	if err != nil {
-		return unanswered(name, "ec2:DescribeSubnets", err)
+		return callFailed(name, "ec2:DescribeSubnets", err)
 	}
 	free := 0
 	for _, subnet := range out.Subnets {
@@ -117,7 +117,7 @@ func (d *Doctor) checkSubnets(ctx context.Context, ids []string) Check {
 	return found(Passed, name, "%d addresses are free in %s", free, strings.Join(ids, ", "))
 }
 
-func spell(size run.Size) string {
+func formatSize(size run.Size) string {
 	text := fmt.Sprintf("%d CPU units and %d MiB", size.CPU, size.Memory)
 	if size.GPU > 0 {
 		text += fmt.Sprintf(" with %d GPU", size.GPU)

@@ -43,7 +43,8 @@ var (
 // file breaks. It holds only a small part of the file at a time. The content
 // decides the format; the name is used only in Where and in errors.
 func Read(name string, file io.Reader, visit func(Document) bool) error {
-	// Each message is held back until the next, on which its Where depends.
+	// A message is passed on only when the next is found, because its Where
+	// depends on whether it is alone in the file, or on its line.
 	var held []byte
 	var count, heldLine, lineBefore int
 	release := func(nextLine int) bool {

@@ -12,37 +12,24 @@ type Progress struct{ bar *progressbar.ProgressBar }
 
 // Progress starts a bar for so many steps. Print nothing else until its Clear.
 func (p *Printer) Progress(label string, total int) Progress {
-	if !p.Animated || total == 0 {
-		return Progress{}
-	}
 	return Progress{progressbar.NewOptions(total,
 		progressbar.OptionSetWriter(p.out), progressbar.OptionSetDescription(Text(label)), progressbar.OptionSetWidth(20),
 		progressbar.OptionShowCount(), progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(true),
-		progressbar.OptionThrottle(50*time.Millisecond), progressbar.OptionClearOnFinish(),
+		progressbar.OptionThrottle(50*time.Millisecond), progressbar.OptionClearOnFinish(), progressbar.OptionSetVisibility(p.Animated && total > 0),
 	)}
 }
 
 // A bar that cannot be drawn is no reason to stop, so its errors are dropped.
 
 // Add moves the bar on.
-func (p Progress) Add(steps int) {
-	if p.bar != nil {
-		_ = p.bar.Add(steps)
-	}
-}
+func (p Progress) Add(steps int) { _ = p.bar.Add(steps) }
 
 // Set redraws the bar.
 func (p Progress) Set(label string, done, total int) {
-	if p.bar != nil {
-		p.bar.Describe(Text(label))
-		p.bar.ChangeMax(total)
-		_ = p.bar.Set(done)
-	}
+	p.bar.Describe(Text(label))
+	p.bar.ChangeMax(total)
+	_ = p.bar.Set(done)
 }
 
 // Clear removes the bar.
-func (p Progress) Clear() {
-	if p.bar != nil {
-		_ = p.bar.Clear()
-	}
-}
+func (p Progress) Clear() { _ = p.bar.Clear() }

@@ -33,7 +33,7 @@ func TestJSONIsSafeAndLosesNothing(t *testing.T) {
 		p.JSON(text)
 		var decoded string
 		line := strings.TrimSuffix(out.String(), "\n")
-		if err := json.Unmarshal([]byte(line), &decoded); err != nil || decoded != text || strings.ContainsFunc(line, acts) {
+		if err := json.Unmarshal([]byte(line), &decoded); err != nil || decoded != text || strings.ContainsFunc(line, isControl) {
 			t.Fatalf("printed %q: %v", line, err)
 		}
 	})

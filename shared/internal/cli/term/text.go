@@ -11,8 +11,8 @@ import (
 	"unicode/utf8"
 )
 
-// acts reports whether a terminal would obey a character instead of showing it.
-func acts(r rune) bool {
+// isControl reports whether a terminal would obey a character instead of showing it.
+func isControl(r rune) bool {
 	return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }
 
@@ -22,9 +22,9 @@ func Text(line string) string {
 	for len(line) > 0 {
 		r, size := utf8.DecodeRuneInString(line)
 		switch {
-		case r == utf8.RuneError && size == 1, r != '\t' && acts(r) && size == 1:
+		case r == utf8.RuneError && size == 1, r != '\t' && isControl(r) && size == 1:
 			fmt.Fprintf(&safe, `\x%02x`, line[0])
-		case r != '\t' && acts(r):
+		case r != '\t' && isControl(r):
 			fmt.Fprintf(&safe, `\u%04x`, r)
 		default:
 			safe.WriteRune(r)
@@ -45,7 +45,7 @@ func encodeJSON(value any, indent string) (string, error) {
 	}
 	var safe strings.Builder
 	for _, r := range encoded.String() {
-		if r != '\n' && acts(r) { // a raw newline is the encoder's own
+		if r != '\n' && isControl(r) { // a raw newline is the encoder's own
 			fmt.Fprintf(&safe, `\u%04x`, r)
 		} else {
 			safe.WriteRune(r)

@@ -1,4 +1,4 @@
-package main
+package requestfile
 
 import (
 	"os"
@@ -13,7 +13,7 @@ func TestReadingStopsSoonerForLargeRefusedRequests(t *testing.T) {
 	if err := os.WriteFile(name, []byte(strings.Repeat(line, 10)), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	_, err := readFiles([]string{name})
+	_, err := Entries([]string{name})
 	if err == nil || strings.Count(err.Error(), "notes: unknown key") != 5 || !strings.Contains(err.Error(), "stopped here") {
 		t.Errorf("got %v, want five problems and a stop", err)
 	}

@@ -1,12 +1,12 @@
-package main
+package requestfile
 
 import (
 	"errors"
 	"fmt"
 	"os"
 
-	"ecsq/shared/internal/cli/requestfile"
 	"ecsq/shared/internal/core/request"
+	"ecsq/shared/internal/service"
 )
 
 // Reading stops after a page of problems, or sooner if the refused requests are
@@ -16,26 +16,26 @@ const (
 	maxRefusedBytes = 1 << 20
 )
 
-// entry is a valid message and where it was written.
-type entry struct {
+// Entry is a valid message and where it was written.
+type Entry struct {
 	request.Message
-	where string
+	Where string
 }
 
-// readFiles returns the entries that eachEntry finds, and its error.
-func readFiles(names []string) ([]entry, error) {
-	var entries []entry
-	err := eachEntry(names, func(e entry) { entries = append(entries, e) })
+// Entries returns the entries that Each finds, and its error.
+func Entries(names []string) ([]Entry, error) {
+	var entries []Entry
+	err := Each(names, func(e Entry) { entries = append(entries, e) })
 	return entries, err
 }
 
-// eachEntry visits the valid messages of the files, in which "-" is standard
+// Each visits the valid messages of the files, in which "-" is standard
 // input, and returns an error that names the problems of the others.
-func eachEntry(names []string, visit func(entry)) error {
+func Each(names []string, visit func(Entry)) error {
 	var faults []error
 	refusedBytes := 0
 	enough := func() bool { return len(faults) > maxFaults || refusedBytes > maxRefusedBytes }
-	parse := func(document requestfile.Document) bool {
+	parse := func(document Document) bool {
 		message, err := request.Parse(document.Body)
 		if refusal, refused := errors.AsType[*request.Refusal](err); refused {
 			refusedBytes += len(document.Body)
@@ -43,7 +43,7 @@ func eachEntry(names []string, visit func(entry)) error {
 				faults = append(faults, fmt.Errorf("%s: %s", document.Where, problem))
 			}
 		} else {
-			visit(entry{Message: message, where: document.Where})
+			visit(Entry{Message: message, Where: document.Where})
 		}
 		return !enough()
 	}
@@ -57,19 +57,34 @@ func eachEntry(names []string, visit func(entry)) error {
 		}
 	}
 	if faults != nil {
-		return usage{errors.Join(faults...)}
+		return service.Usagef("%w", errors.Join(faults...))
 	}
 	return nil
 }
 
-func readFile(name string, visit func(requestfile.Document) bool) error {
+func readFile(name string, visit func(Document) bool) error {
 	if name == "-" {
-		return requestfile.Read("standard input", os.Stdin, visit)
+		return Read("standard input", os.Stdin, visit)
 	}
 	file, err := os.Open(name)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	return requestfile.Read(name, file, visit)
+	return Read(name, file, visit)
+}
+
+// Requests reads files that may hold no cancel.
+func Requests(files []string) ([]*request.Request, error) {
+	entries, err := Entries(files)
+	if err != nil {
+		return nil, err
+	}
+	requests := make([]*request.Request, len(entries))
+	for i, e := range entries {
+		if requests[i] = e.Request; e.Request == nil {
+			return nil, service.Usagef("%s: this is a cancel; send it with `ecsq cancel`", e.Where)
+		}
+	}
+	return requests, nil
 }
