@@ -9,12 +9,12 @@ import (
 	"github.com/aws/aws-lambda-go/lambda"
 
 	"ecsq/shared/internal/aws/platform"
+	"ecsq/shared/internal/handlers/admit"
 	"ecsq/shared/internal/handlers/finalize"
-	"ecsq/shared/internal/handlers/submit"
 )
 
 // StartSubmitter serves the Submitter function and never returns.
-func StartSubmitter() { start(submit.New) }
+func StartSubmitter() { start(admit.New) }
 
 // StartFinalizer serves the Finalizer function and never returns.
 func StartFinalizer() { start(finalize.New) }

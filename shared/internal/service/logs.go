@@ -164,8 +164,8 @@ func (r *logReader) refreshSources(ctx context.Context, record *store.Record) er
 
 func (r *logReader) read(ctx context.Context, source *logSource) error {
 	for i, slot := range source.record.Run.Slots {
-		if slot.TaskARN != "" && !slices.Contains(source.tasks, slot.TaskARN) {
-			source.tasks = append(source.tasks, slot.TaskARN)
+		if slot.ARN() != "" && !slices.Contains(source.tasks, slot.Task.ARN) {
+			source.tasks = append(source.tasks, slot.Task.ARN)
 			source.streams = append(source.streams, r.streamsOf(ctx, source, i)...)
 		}
 	}

@@ -32,7 +32,7 @@ type logStream struct {
 // streamsOf returns the streams of a slot's task, named as the awslogs driver does.
 func (r *logReader) streamsOf(ctx context.Context, source *logSource, slot int) []*logStream {
 	plan, task := source.record.Plan, source.record.Run.Slots[slot]
-	option := plan.Option(slot, task.Option)
+	option := plan.Option(slot, task.Intent.Option)
 	containers, err := r.containersOf(ctx, option)
 	if err != nil {
 		r.notice("cannot tell where the task logs: %v", err)
@@ -61,7 +61,7 @@ func (r *logReader) streamsOf(ctx context.Context, source *logSource, slot int) 
 		}
 		stream := &logStream{
 			label: label, region: cmp.Or(logs.Options["awslogs-region"], r.AWS.Region), group: logs.Options["awslogs-group"],
-			name: logs.Options["awslogs-stream-prefix"] + "/" + name + "/" + path.Base(task.TaskARN),
+			name: logs.Options["awslogs-stream-prefix"] + "/" + name + "/" + path.Base(task.Task.ARN),
 		}
 		if len(names) > 1 {
 			stream.label = strings.TrimSpace(label + " " + name)

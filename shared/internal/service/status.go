@@ -94,7 +94,7 @@ func unwrittenMember(parent *store.Record, index int) *store.Record {
 		return nil
 	}
 	member := &run.Run{
-		ID: run.MemberID(array.ID, index), Member: &run.Member{Index: index}, Attempt: 1, SubmittedAt: array.SubmittedAt,
+		ID: run.MemberID(array.ID, index), Member: &run.Member{Index: index}, Attempt: run.Attempt{Number: 1}, SubmittedAt: array.SubmittedAt,
 		Status: run.Waiting, Reason: run.InLine, Message: "In line behind earlier members of its array.",
 	}
 	if position >= array.Array.Opened && (array.Ending != nil || array.Status.Final()) {

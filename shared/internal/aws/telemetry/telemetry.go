@@ -46,8 +46,8 @@ func (l *Log) Decision(r *run.Run, note run.Note) {
 			attrs = append(attrs, a)
 		}
 	}
-	if r.Attempt > 1 {
-		attrs = append(attrs, slog.Int("attempt", r.Attempt))
+	if r.Attempt.Number > 1 {
+		attrs = append(attrs, slog.Int("attempt", r.Attempt.Number))
 	}
 	l.write(slog.LevelInfo, string(note.Event), attrs, measure(r, note))
 }

@@ -24,7 +24,7 @@ import (
 	"ecsq/shared/internal/aws/platform"
 	"ecsq/shared/internal/cli/term"
 	"ecsq/shared/internal/handlers/finalize"
-	"ecsq/shared/internal/handlers/submit"
+	"ecsq/shared/internal/handlers/admit"
 	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/local/localecs"
 	"ecsq/shared/internal/local/localexec"
@@ -117,7 +117,7 @@ func (o Options) deploy(world *localaws.World) (*sandbox.Sandbox, error) {
 	}
 	world.ECS.FargateQuota, world.ECS.StopDelay = int(o.FargateQuota), 100*time.Millisecond
 	return sandbox.DeployCode(world, o.Stack, parameters, map[string]localaws.Function{
-		"Submitter": o.logged("Submitter", submit.New), "Finalizer": o.logged("Finalizer", finalize.New),
+		"Submitter": o.logged("Submitter", admit.New), "Finalizer": o.logged("Finalizer", finalize.New),
 	})
 }
 

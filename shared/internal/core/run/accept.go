@@ -29,7 +29,7 @@ type Arrival struct {
 func Accept(replaced *Run, plan *Plan, a Arrival, now Instant) *Run {
 	r := &Run{
 		ID: a.ID, Nonce: a.Nonce, Fingerprint: a.Fingerprint, Version: replaced.Version, Member: a.Member,
-		Status: Waiting, Reason: InLine, Attempt: 1, SubmittedAt: a.SentAt, WaitingSince: now,
+		Status: Waiting, Reason: InLine, SubmittedAt: a.SentAt, Attempt: Attempt{Number: 1, WaitClock: WaitClock{WaitingSince: now}},
 	}
 	switch {
 	case len(plan.Roles) == 0:
@@ -86,7 +86,7 @@ type Cancel struct{}
 
 func (Cancel) apply(m *machine) {
 	switch {
-	case m.Status == "":
+	case m.Kind() == KindNone:
 		m.CancelUntil = m.now.Add(cancelMemory)
 		m.note(Note{Event: CancelRemembered})
 	case m.Status.Final():

@@ -9,8 +9,8 @@ const (
 	// An array keeps up to window members in line, and tops them up when half
 	// have left: over ten seconds' worth at ECS's best launch rate.
 	window = 500
-	// ProgressEvery is how many members leave the line between looks at their array.
-	ProgressEvery = 50
+	// progressEvery is how many members leave the line between looks at their array.
+	progressEvery = 50
 )
 
 // Array is the state of an array's parent. Members are counted by position,

@@ -25,7 +25,7 @@ type Check struct {
 
 func (c Check) apply(m *machine) {
 	m.checked = true
-	if m.Status == "" || m.Status.Final() || m.Array != nil {
+	if m.Kind() != KindTasks || m.Status.Final() {
 		return
 	}
 	Observe{Tasks: c.Tasks}.apply(m)
@@ -48,24 +48,24 @@ func (c Check) apply(m *machine) {
 
 // pausedUntil returns for how much of the attempt's wait launching was paused.
 func (m *machine) pausedUntil(pauses Pauses, until Instant) time.Duration {
-	cluster := m.ClusterOf(m.plan.Option(0, m.Option))
+	cluster := m.ClusterOf(m.plan.Option(0, m.Fallbacks))
 	return m.PausedBefore + pauses.Within(cluster, max(m.WaitingSince, m.FellBackAt), until)
 }
 
 // inDoubt reports whether the slot's task may have run, or ended, unseen. A
 // deadline could then give the wrong verdict, so it waits for the truth.
 func (s *Slot) inDoubt(now Instant) bool {
-	return s.MissingSince != 0 || s.abandoned(now) || s.Phase == SlotLaunching && s.UnknownAt != 0
+	return s.missing() || s.abandoned(now) || s.Phase == SlotLaunching && s.Call.UnknownAt != 0
 }
 
 func (m *machine) noteMissing(missing []string) {
 	for i := range m.Slots {
 		slot := &m.Slots[i]
 		switch {
-		case !slot.hasTask() || !slices.Contains(missing, slot.TaskARN):
-		case slot.MissingSince == 0:
-			slot.MissingSince = m.now
-		case m.now.Since(slot.MissingSince) >= visibleAfter:
+		case !slot.hasTask() || !slices.Contains(missing, slot.Task.ARN):
+		case slot.Task.MissingSince == 0:
+			slot.Task.MissingSince = m.now
+		case m.now.Since(slot.Task.MissingSince) >= visibleAfter:
 			m.lose(i, "ECS no longer knows the task")
 		}
 	}
@@ -80,8 +80,8 @@ func (m *machine) applyDeadlines(c Check) {
 	case passed(d.start):
 		for i := range m.Slots {
 			if slot := &m.Slots[i]; passed(slot.startBy(m.plan)) {
-				slot.Stuck = true
-				m.note(Note{Event: Stuck, Task: slot.TaskARN, Message: m.launchTimeout(slot).Message})
+				slot.Task.Stuck = true
+				m.note(Note{Event: Stuck, Task: slot.Task.ARN, Message: m.launchTimeout(slot).Message})
 			}
 		}
 	case passed(d.wait):
@@ -96,9 +96,9 @@ func (m *machine) applyDeadlines(c Check) {
 	case passed(d.fallback):
 		m.PausedBefore, m.FellBackAt = m.pausedUntil(c.Pauses, m.now), m.now
 		for passed(m.deadlines(m.plan).fallback) {
-			m.Option++
+			m.Fallbacks++
 		}
-		m.note(Note{Event: FellBack, Message: fmt.Sprintf("Using fallback %d after waiting %s", m.Option, formatDuration(m.plan.FallbackAfter[m.Option-1]))})
+		m.note(Note{Event: FellBack, Message: fmt.Sprintf("Using fallback %d after waiting %s", m.Fallbacks, formatDuration(m.plan.FallbackAfter[m.Fallbacks-1]))})
 	}
 }
 
@@ -107,7 +107,7 @@ func (m *machine) applyDeadlines(c Check) {
 type deadlines struct{ wait, fallback, start, belowMin, run Instant }
 
 func (r *Run) deadlines(p *Plan) deadlines {
-	if r.Ending != nil || r.Status.Final() || len(r.Slots) == 0 {
+	if r.Kind() != KindTasks || r.Ending != nil || r.Status.Final() {
 		return deadlines{}
 	}
 	d := deadlines{belowMin: r.belowMinDeadline(p)}
@@ -123,8 +123,8 @@ func (r *Run) deadlines(p *Plan) deadlines {
 	case leader.Phase != SlotRunning || r.waitsForWorkers(p):
 		origin := r.WaitingSince.Add(r.NotWaiting + r.PausedFor)
 		d.wait = origin.Add(p.MaxWait)
-		if r.Option < len(p.FallbackAfter) && r.BlockedOn != LimitSemaphore {
-			d.fallback = origin.Add(r.AtLimitFor + p.FallbackAfter[r.Option])
+		if r.Fallbacks < len(p.FallbackAfter) && r.BlockedOn != LimitSemaphore {
+			d.fallback = origin.Add(r.AtLimitFor + p.FallbackAfter[r.Fallbacks])
 		}
 	}
 	return d
@@ -132,15 +132,15 @@ func (r *Run) deadlines(p *Plan) deadlines {
 
 // startBy returns when a placed task counts as stuck, or zero if that does not apply.
 func (s *Slot) startBy(p *Plan) Instant {
-	if s.Phase != SlotStarting || s.Stuck || s.MissingSince != 0 {
+	if s.Phase != SlotStarting || s.Task.Stuck || s.Task.MissingSince != 0 {
 		return 0
 	}
-	return s.PlacedAt.Add(p.LaunchTimeout)
+	return s.Task.PlacedAt.Add(p.LaunchTimeout)
 }
 
 func (m *machine) launchTimeout(slot *Slot) Ending {
 	return failure(LaunchTimeout, fmt.Sprintf("The task was still %s after its launchTimeout of %s; check its image and its network",
-		slot.TaskStatus, formatDuration(m.plan.LaunchTimeout)))
+		slot.Task.Status, formatDuration(m.plan.LaunchTimeout)))
 }
 
 // waited returns how long the attempt has been waiting for room.

@@ -8,6 +8,24 @@ import (
 // Retention is how long the record of an ended run keeps its id taken.
 const Retention = 30 * 24 * time.Hour
 
+// Cleanup is who has yet to be told a run's final status.
+type Cleanup struct {
+	// Unpublished is set from the final status until EventBridge has taken it.
+	Unpublished bool `json:"unpublished,omitempty"`
+	// TaskTokens are the Step Functions tasks still to be answered.
+	TaskTokens []string `json:"taskTokens,omitempty"`
+}
+
+// OwnCluster is an ECS cluster that exists for one run.
+type OwnCluster struct {
+	Name string `json:"name"`
+	// CreateUntil is the last moment at which a CreateCluster may take effect,
+	// and zero if none was ever sent.
+	CreateUntil Instant `json:"createUntil,omitempty"`
+	Ready       bool    `json:"ready,omitempty"`
+	Deleted     bool    `json:"deleted,omitempty"`
+}
+
 // NeedsCleanup reports whether an ended run still has something to publish or delete.
 func (r *Run) NeedsCleanup() bool {
 	return r.Status.Final() && (r.Unpublished || len(r.TaskTokens) > 0 || r.NeedsClusterDeleted())
@@ -22,7 +40,7 @@ func (r *Run) NeedsClusterDeleted() bool {
 // remains to do.
 func (r *Run) ExpiresAt() Instant {
 	switch {
-	case r.Status == "":
+	case r.Kind() == KindNone:
 		// The request may sit in the queue, or its array take weeks to reach it.
 		return r.CancelUntil.Add(Retention)
 	case r.DueAt == 0:
@@ -45,6 +63,9 @@ func (d Delivered) apply(m *machine) {
 	m.Unpublished = m.Unpublished && !d.Published
 	if len(d.TaskTokens) > 0 {
 		m.TaskTokens = slices.DeleteFunc(m.TaskTokens, func(token string) bool { return slices.Contains(d.TaskTokens, token) })
+	}
+	if len(m.TaskTokens) == 0 {
+		m.TaskTokens = nil // as it will be read back
 	}
 }
 

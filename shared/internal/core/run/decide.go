@@ -19,10 +19,8 @@ type Decision struct {
 	Run *Run
 	// Notes are what to log once the record is stored.
 	Notes []Note
-	// Strays are tasks of this run that no slot accounts for.
-	Strays []string
-	// WakeAt asks for a look at the run sooner than the sweep would give one.
-	WakeAt Instant
+	// Effects are what to do then, in order.
+	Effects []Effect
 }
 
 // Decide returns what follows from an input. It does not change r.
@@ -31,15 +29,23 @@ func Decide(r *Run, plan *Plan, input Input, now Instant) Decision {
 	input.apply(m)
 	m.advance()
 	m.schedule()
-	decision := Decision{Notes: m.notes, Strays: m.strays}
-	if reflect.DeepEqual(r, m.Run) {
-		return decision
+	var decision Decision
+	if !reflect.DeepEqual(r, m.Run) {
+		m.Version++
+		decision = Decision{Run: m.Run, Notes: m.notes, Effects: m.effectsOfChange(r)}
+		if r.isNew() {
+			decision.Notes = slices.Insert(m.notes, 0, Note{Event: Accepted, Message: m.Message})
+		}
 	}
-	m.Version++
-	decision.Run = m.Run
-	decision.WakeAt = m.wakeAt(r)
+	if len(m.strays) > 0 {
+		decision.Effects = append(decision.Effects, StopStrays{Tasks: m.strays})
+	}
 	return decision
 }
+
+// isNew reports whether the run comes straight from Accept. Any decision gives
+// a live run a due time.
+func (r *Run) isNew() bool { return r.Live() && r.DueAt == 0 }
 
 // machine is a run in the middle of a decision.
 type machine struct {
@@ -58,11 +64,11 @@ type machine struct {
 
 // advance draws the conclusions that hold whatever the input was.
 func (m *machine) advance() {
-	if m.Status == "" || m.Status.Final() {
+	if !m.Live() {
 		return
 	}
 	before := m.Status
-	if m.Ending == nil && m.Array == nil {
+	if m.Ending == nil && m.Kind() != KindArray {
 		m.assemble()
 	}
 	if m.Ending != nil && !m.anyLive() && m.membersEnded() {
@@ -87,7 +93,7 @@ func (m *machine) liveStatus() Status {
 		return Stopping
 	case m.StartedAt != 0:
 		return Running
-	case m.Array == nil && (m.Slots[0].Phase == SlotStarting || m.Slots[0].Phase == SlotRunning):
+	case m.Kind() == KindTasks && (m.Slots[0].Phase == SlotStarting || m.Slots[0].Phase == SlotRunning):
 		return Starting
 	}
 	return Waiting
@@ -99,8 +105,8 @@ func (m *machine) announce(before Status) {
 	switch m.Status {
 	case Starting, Running:
 		m.Reason, m.Message = "", ""
-		if before == Waiting && m.Array == nil {
-			m.note(Note{Event: Placed, Task: m.Slots[0].TaskARN, Waited: m.waited()})
+		if before == Waiting && m.Kind() == KindTasks {
+			m.note(Note{Event: Placed, Task: m.Slots[0].Task.ARN, Waited: m.waited()})
 		}
 		if m.Status == Running {
 			m.note(Note{Event: Started})
@@ -116,7 +122,7 @@ func (m *machine) announce(before Status) {
 
 // end gives the attempt its verdict, unless it has one.
 func (m *machine) end(verdict Ending) {
-	if m.Ending == nil && m.Status != "" && !m.Status.Final() {
+	if m.Ending == nil && m.Live() {
 		m.Ending = &verdict
 	}
 }
@@ -129,17 +135,15 @@ func (m *machine) conclude() {
 	case verdict.Status == Waiting:
 		m.GiveBacks++
 		// Longer than other pauses, so that others get the room given back.
-		m.startOver()
-		m.Slots[0].NotBefore = m.now.Add(Backoff(m.GiveBacks+3, maxRetryPause))
+		m.Slots, m.StartedAt, m.BelowMinSince, m.Address = make([]Slot, len(m.Slots)), 0, 0, ""
+		m.Slots[0].Backoff.NotBefore = m.now.Add(Backoff(m.GiveBacks+3, maxRetryPause))
 		m.lackCapacity(CauseFull, verdict.Message)
 		m.note(Note{Event: GaveBack, Message: m.Message})
 	case m.mayRetry(verdict):
-		m.startOver()
-		m.WaitingSince, m.NotWaiting, m.Option, m.GiveBacks = m.now, 0, 0, 0
-		m.PausedFor, m.PausedBefore, m.FellBackAt, m.AtLimitFor = 0, 0, 0, 0
-		m.pause(0, Backoff(m.Attempt, maxRetryPause))
-		m.wait(Retry, "Attempt "+strconv.Itoa(m.Attempt)+" failed: "+uncapitalise(verdict.Message))
-		m.Attempt++
+		failed := m.Attempt.Number
+		m.Attempt = Attempt{Number: failed + 1, WaitClock: WaitClock{WaitingSince: m.now}, Slots: make([]Slot, len(m.Slots))}
+		m.pause(0, Backoff(failed, maxRetryPause))
+		m.wait(Retry, "Attempt "+strconv.Itoa(failed)+" failed: "+uncapitalise(verdict.Message))
 		m.note(Note{Event: Retrying, Message: m.Message})
 	default:
 		m.Status, m.Reason, m.Message, m.ExitCode = verdict.Status, verdict.Reason, verdict.Message, verdict.ExitCode
@@ -150,13 +154,8 @@ func (m *machine) conclude() {
 	}
 }
 
-func (m *machine) startOver() {
-	m.Slots = make([]Slot, len(m.Slots))
-	m.StartedAt, m.BelowMinSince, m.Address = 0, 0, ""
-}
-
 func (m *machine) mayRetry(verdict *Ending) bool {
-	if verdict.Status != Failed || m.LastAttempt || m.Attempt > m.plan.Retries || len(m.Slots) == 0 {
+	if verdict.Status != Failed || m.LastAttempt || m.Attempt.Number > m.plan.Retries || m.Kind() != KindTasks {
 		return false
 	}
 	if len(m.plan.RetryOn) > 0 {

@@ -23,7 +23,7 @@ func (r *Run) NextDeadline(p *Plan) Instant {
 	alarm := earliest(d.wait, d.fallback, d.start, d.belowMin, d.run)
 	for _, slot := range r.Slots {
 		if slot.Phase == SlotLaunching || r.Ending == nil && !r.Status.Final() {
-			alarm = earliest(alarm, slot.NotBefore)
+			alarm = earliest(alarm, slot.Backoff.NotBefore)
 		}
 	}
 	return alarm
@@ -41,15 +41,15 @@ func (m *machine) schedule() {
 }
 
 func (m *machine) recheckAt() Instant {
-	missing := slices.ContainsFunc(m.Slots, func(s Slot) bool { return s.hasTask() && s.MissingSince != 0 })
+	missing := slices.ContainsFunc(m.Slots, func(s Slot) bool { return s.missing() })
 	switch {
-	case m.Status == "":
+	case m.Kind() == KindNone:
 		return 0
 	case m.Status.Final() && !m.NeedsCleanup():
 		return 0
 	case m.Status.Final() && !m.checked && !m.NeedsClusterDeleted():
 		return m.now.Add(firstRecheck) // it is about to be published
-	case m.Status.Final(), m.Ending != nil, m.Array != nil, missing, len(m.ToStop()) > 0, m.checked && m.Unsettled():
+	case m.Status.Final(), m.Ending != nil, m.Kind() == KindArray, missing, len(m.ToStop()) > 0, m.checked && m.Unsettled():
 		return m.now.Add(time.Second) // every sweep
 	case m.anyLive():
 		return m.now.Add(min(max(m.now.Since(m.lastIntent()), firstRecheck), lastRecheck))
@@ -60,7 +60,7 @@ func (m *machine) recheckAt() Instant {
 func (r *Run) lastIntent() Instant {
 	var last Instant
 	for _, slot := range r.Slots {
-		last = max(last, slot.IntentAt)
+		last = max(last, slot.Intent.At)
 	}
 	return last
 }

@@ -19,10 +19,10 @@ const (
 // Wanted returns the slots that need a new task now, those that a role needs
 // for its min first.
 func (r *Run) Wanted(p *Plan, now Instant) []int {
-	if r.Ending != nil || r.Status.Final() || len(r.Slots) == 0 {
+	if r.Kind() != KindTasks || r.Ending != nil || r.Status.Final() {
 		return nil
 	}
-	ready := func(slot int) bool { return r.Slots[slot].Phase == SlotIdle && r.Slots[slot].NotBefore <= now }
+	ready := func(slot int) bool { return r.Slots[slot].Phase == SlotIdle && r.Slots[slot].Backoff.NotBefore <= now }
 	if ready(0) {
 		return []int{0}
 	}
@@ -51,7 +51,7 @@ func (r *Run) Wanted(p *Plan, now Instant) []int {
 func (r *Run) Repeatable(now Instant) []int {
 	var slots []int
 	for i, s := range r.Slots {
-		if s.abandoned(now) && s.NotBefore <= now && now.Since(s.IntentAt) < tokenLife {
+		if s.abandoned(now) && s.Backoff.NotBefore <= now && now.Since(s.Intent.At) < tokenLife {
 			slots = append(slots, i)
 		}
 	}
@@ -63,18 +63,16 @@ func (r *Run) Unsettled() bool {
 	return slices.ContainsFunc(r.Slots, func(s Slot) bool { return s.Phase == SlotLaunching })
 }
 
-// Held returns the slots that a claim won.
-func (r *Run) Held(holder string) []int {
+// ClaimedBy returns the slots that a claim won.
+func (r *Run) ClaimedBy(holder string) []int {
 	var slots []int
 	for i, s := range r.Slots {
-		if s.Phase == SlotLaunching && s.Holder == holder {
+		if s.Phase == SlotLaunching && s.Call.Holder == holder {
 			slots = append(slots, i)
 		}
 	}
 	return slots
 }
-
-func (s *Slot) abandoned(now Instant) bool { return s.Phase == SlotLaunching && s.LeaseUntil <= now }
 
 // Claim stores the intent to call RunTask, for those of the slots that still
 // want a task or whose launch is still repeatable.
@@ -91,31 +89,25 @@ func (c Claim) apply(m *machine) {
 	m.launcher = true
 	wanted, repeatable := m.Wanted(m.plan, m.now), m.Repeatable(m.now)
 	for _, i := range c.Slots {
-		slot, family := &m.Slots[i], m.plan.Option(i, m.Option).Family
+		slot, family := &m.Slots[i], m.plan.Option(i, m.Fallbacks).Family
 		switch {
 		case slices.Contains(repeatable, i):
-			if slot.Holder != "" { // it died without a word, perhaps after its call
-				slot.UnknownAt, slot.RetryRejected = slot.LeaseUntil, false
+			if slot.Call.Holder != "" { // its holder died without storing an answer, perhaps after its call
+				slot.Call.UnknownAt, slot.Call.RetryRejected = slot.Call.LeaseUntil, false
 			}
 		case slices.Contains(wanted, i) && (family == "" || c.Revisions[family] != 0):
 			m.Launches++
 			m.Holds = append(m.Holds, m.SemaphoresNeeded(m.plan)...)
-			slot.vacate()
-			slot.Phase, slot.Launch, slot.IntentAt = SlotLaunching, m.Launches, m.now
-			slot.Option, slot.Revision = m.Option, c.Revisions[family]
+			intent := Intent{Number: m.Launches, Option: m.Fallbacks, Revision: c.Revisions[family], At: m.now}
+			*slot = Slot{Phase: SlotLaunching, Intent: intent, Call: &Call{}, Backoff: slot.Backoff}
 		default:
 			continue
 		}
-		slot.Holder, slot.LeaseUntil, slot.NotBefore = c.Holder, c.Until, 0
+		slot.Call.Holder, slot.Call.LeaseUntil, slot.Backoff.NotBefore = c.Holder, c.Until, 0
 		if m.Cluster != nil && !m.Cluster.Ready {
 			m.Cluster.CreateUntil = c.Until.Add(visibleAfter)
 		}
 	}
-}
-
-// vacate readies a slot for a new launch, keeping only its counts.
-func (s *Slot) vacate() {
-	*s = Slot{Failures: s.Failures, RetryableErrors: s.RetryableErrors, LateMisses: s.LateMisses}
 }
 
 // Outcome is the class of an answer to RunTask.
@@ -175,8 +167,8 @@ func (a Answered) apply(m *machine) {
 		case slot == nil || slot.Phase != SlotLaunching:
 		case answer.CoversToken:
 			m.miss(answer)
-		case slot.Holder != a.Holder: // whoever took over will hear for itself
-		case answer.Outcome == Unknown || slot.UnknownAt != 0:
+		case slot.Call.Holder != a.Holder: // whoever took over will hear for itself
+		case answer.Outcome == Unknown || slot.Call.UnknownAt != 0:
 			m.stayUnsettled(slot, answer)
 		default:
 			m.miss(answer)
@@ -186,7 +178,7 @@ func (a Answered) apply(m *machine) {
 
 // slotOf returns the slot whose current launch this is, or nil.
 func (m *machine) slotOf(l Launch) *Slot {
-	if l.Nonce != m.Nonce || l.Slot >= len(m.Slots) || l.Number == 0 || m.Slots[l.Slot].Launch != l.Number {
+	if l.Nonce != m.Nonce || l.Slot >= len(m.Slots) || l.Number == 0 || m.Slots[l.Slot].Intent.Number != l.Number {
 		return nil
 	}
 	return &m.Slots[l.Slot]
@@ -196,15 +188,15 @@ func (m *machine) stayUnsettled(slot *Slot, answer Answer) {
 	reason := Throttled
 	switch answer.Outcome {
 	case Unknown:
-		slot.UnknownAt, slot.RetryRejected = m.now, false
+		slot.Call.UnknownAt, slot.Call.RetryRejected = m.now, false
 	case RateLimited:
 	case Shortage:
-		slot.RetryRejected, reason = true, NoCapacity
+		slot.Call.RetryRejected, reason = true, NoCapacity
 	default:
-		slot.RetryRejected, reason = true, Retry
+		slot.Call.RetryRejected, reason = true, Retry
 	}
-	slot.Holder, slot.LeaseUntil = "", 0
-	slot.NotBefore = m.now.Add(min(max(m.now.Since(slot.IntentAt), 2*time.Second), time.Minute))
+	slot.Call.Holder, slot.Call.LeaseUntil = "", 0
+	slot.Backoff.NotBefore = m.now.Add(min(max(m.now.Since(slot.Intent.At), 2*time.Second), time.Minute))
 	if m.wait(reason, answer.Message); m.Reason == NoCapacity {
 		m.Cause = answer.Cause
 	}
@@ -216,7 +208,7 @@ func (m *machine) stayUnsettled(slot *Slot, answer Answer) {
 func (m *machine) miss(answer Answer) {
 	i := answer.Launch.Slot
 	slot := &m.Slots[i]
-	option := slot.Option
+	option := slot.Intent.Option
 	slot.vacate()
 	if answer.MoveTo != nil {
 		m.moveTo(i, option, *answer.MoveTo)
@@ -230,12 +222,12 @@ func (m *machine) miss(answer Answer) {
 		m.wait(Throttled, answer.Message)
 		m.note(Note{Event: Missed, Cause: Throttled, Message: answer.Message})
 	case Retryable:
-		if slot.RetryableErrors++; slot.RetryableErrors >= maxRetryableErrors {
+		if slot.Backoff.RetryableErrors++; slot.Backoff.RetryableErrors >= maxRetryableErrors {
 			m.giveUpOn(i, failure(LaunchRefused, fmt.Sprintf("After %d tries, %s", maxRetryableErrors, answer.Message)))
 			return
 		}
 		// The pause takes it out of its line, where it would block the rest.
-		m.pause(i, Backoff(slot.RetryableErrors, maxRetryPause))
+		m.pause(i, Backoff(slot.Backoff.RetryableErrors, maxRetryPause))
 		m.wait(Retry, answer.Message)
 		m.note(Note{Event: Missed, Cause: Retry, Message: answer.Message})
 	default:
@@ -252,7 +244,7 @@ func (m *machine) lackCapacity(cause Cause, words string) {
 // pause holds a slot back after a failure. The leader's pause is no wait for
 // room, so it does not count against maxWait.
 func (m *machine) pause(slot int, d time.Duration) {
-	m.Slots[slot].NotBefore = m.now.Add(d)
+	m.Slots[slot].Backoff.NotBefore = m.now.Add(d)
 	if slot == 0 {
 		m.NotWaiting += d
 	}
@@ -272,8 +264,11 @@ func (d RetryableError) apply(m *machine) {
 func (r *Run) Searchable(now Instant) []int {
 	var slots []int
 	for i, s := range r.Slots {
-		rebuffed := s.RetryRejected && s.Holder == "" && now.Since(s.UnknownAt) >= visibleAfter
-		if s.abandoned(now) && (rebuffed || now.Since(s.IntentAt) >= tokenLife) {
+		if !s.abandoned(now) {
+			continue
+		}
+		rejected := s.Call.RetryRejected && s.Call.Holder == "" && now.Since(s.Call.UnknownAt) >= visibleAfter
+		if rejected || now.Since(s.Intent.At) >= tokenLife {
 			slots = append(slots, i)
 		}
 	}
@@ -293,8 +288,8 @@ type NotFound struct {
 func (n NotFound) apply(m *machine) {
 	slot := m.slotOf(n.Launch)
 	switch {
-	case slot == nil || slot.UnknownAt != n.UnknownAt || !slices.Contains(m.Searchable(m.now), n.Launch.Slot):
-	case m.now.Since(slot.IntentAt) >= tokenLife:
+	case slot == nil || !slices.Contains(m.Searchable(m.now), n.Launch.Slot) || slot.Call.UnknownAt != n.UnknownAt:
+	case m.now.Since(slot.Intent.At) >= tokenLife:
 		m.lose(n.Launch.Slot, "RunTask never gave a clear answer and ECS shows no task for it")
 	case n.Thorough:
 		// ECS would still remember a task, so there never was one.

@@ -42,23 +42,44 @@ func drawTask(t *rapid.T, launches []Launch) Task {
 	return task
 }
 
+func drawPauses(t *rapid.T, now Instant) Pauses {
+	lasting := Pauses{}.Begin(rapid.SampledFrom([]string{"", "batch", "other"}).Draw(t, "paused"), now.Add(-time.Hour))
+	return rapid.SampledFrom([]Pauses{nil, nil, lasting, lasting.End("", now.Add(-time.Minute))}).Draw(t, "pauses")
+}
+
+// drawInput draws every kind of input, the common ones more often.
 func drawInput(t *rapid.T, r *Run, plan *Plan, launches []Launch, now Instant) Input {
-	kind := rapid.IntRange(0, 30).Draw(t, "kind")
+	kind := rapid.IntRange(0, 36).Draw(t, "kind")
 	switch {
-	case kind == 30:
-		return Cancel{}
+	case kind == 36:
+		return rapid.SampledFrom([]Input{Cancel{}, Refuse{Reason: LaunchRefused, Message: "no"}}).Draw(t, "end")
+	case kind >= 32:
+		return rapid.SampledFrom([]Input{
+			EnqueueBehindOthers, EnqueueForResume, EnqueueAt(LimitSemaphore, plan), RetryableError{Message: "later"}, Await{TaskToken: "t"}, Retried{By: "b"},
+			ArrayProgress{Tally: Tally{Succeeded: 1}}, ClusterGone{At: now}, Delivered{Nonce: r.Nonce, Published: true, TaskTokens: []string{"t"}},
+		}).Draw(t, "other")
 	case kind < 8 || len(launches) == 0:
 		return Claim{Slots: append(r.Wanted(plan, now), r.Repeatable(now)...), Holder: "h", Until: now.Add(time.Minute)}
 	case kind < 14:
 		task := drawTask(t, launches)
-		outcome := Outcome(rapid.IntRange(0, int(Refused)).Draw(t, "outcome"))
-		return Answered{Holder: "h", Answers: []Answer{{Launch: task.Launch, Outcome: outcome, Task: task, Message: "words"}}}
+		answer := Answer{Launch: task.Launch, Outcome: Outcome(rapid.IntRange(0, int(Refused)).Draw(t, "outcome")), Task: task, Message: "words"}
+		answer.CoversToken = answer.Outcome != Unknown && rapid.Bool().Draw(t, "coversToken")
+		if answer.Outcome == Retryable && rapid.Bool().Draw(t, "moved") {
+			answer.MoveTo = &Option{Cluster: "batch", Shape: "c", Main: []string{"app"}, RunTask: json.RawMessage(`{}`)}
+		}
+		return Answered{Holder: rapid.SampledFrom([]string{"h", "h", "earlier"}).Draw(t, "holder"), Answers: []Answer{answer}}
 	case kind < 24:
 		return Observe{Tasks: []Task{drawTask(t, launches)}}
 	case kind < 26:
 		return Check{Missing: r.Tasks()}
+	case kind < 28:
+		search := NotFound{Launch: rapid.SampledFrom(launches).Draw(t, "searched"), Thorough: rapid.Bool().Draw(t, "thorough")}
+		if call := r.Slots[search.Launch.Slot].Call; call != nil {
+			search.UnknownAt = call.UnknownAt
+		}
+		return search
 	}
-	return Check{}
+	return Check{Pauses: drawPauses(t, now)}
 }
 
 func TestWhateverHappensTheRecordStaysSound(t *testing.T) {
@@ -72,7 +93,7 @@ func TestWhateverHappensTheRecordStaysSound(t *testing.T) {
 			now = now.Add(rapid.SampledFrom([]time.Duration{0, 0, time.Second, time.Minute, 10 * time.Minute}).Draw(t, "pause"))
 			input := drawInput(t, r, plan, launches, now)
 			if _, isCancel := input.(Cancel); isCancel {
-				cancelledIn = r.Attempt
+				cancelledIn = r.Attempt.Number
 			}
 			before, _ := json.Marshal(r)
 			next := Decide(r, plan, input, now).Run
@@ -83,7 +104,7 @@ func TestWhateverHappensTheRecordStaysSound(t *testing.T) {
 				continue
 			}
 			checkStep(t, r, next, plan)
-			if cancelledIn != 0 && (next.Attempt != cancelledIn || next.Launches != r.Launches) {
+			if cancelledIn != 0 && (next.Attempt.Number != cancelledIn || next.Launches != r.Launches) {
 				t.Fatalf("a cancelled run went on: %+v", next)
 			}
 			if _, isNews := input.(Observe); isNews && Decide(next, plan, input, now).Run != nil {
@@ -114,11 +135,34 @@ func checkStep(t *rapid.T, before, after *Run, plan *Plan) {
 		"it is due or done":               (after.DueAt == 0) == (final && !after.NeedsCleanup()),
 		"success is exit code 0":          after.Status != Succeeded || after.ExitCode != nil && *after.ExitCode == 0,
 		"waiting and failing have causes": (after.Reason != "") == (after.Status == Waiting || after.Status == Failed),
-		"an open launch keeps its token":  !unsettled || before.Slots[0].Launch == after.Slots[0].Launch,
-		"attempts are bounded":            after.Attempt <= plan.Retries+1,
+		"an open launch keeps its token":  !unsettled || before.Slots[0].Intent.Number == after.Slots[0].Intent.Number,
+		"a slot has the parts of its phase": !slices.ContainsFunc(after.Slots, func(s Slot) bool {
+			return (s.Call != nil) != (s.Phase == SlotLaunching) || s.hasTask() && s.Task == nil || s.Phase == SlotIdle && s.Task != nil
+		}),
+		"attempts are bounded": after.Attempt.Number <= plan.Retries+1,
 	} {
 		if !holds {
 			t.Fatalf("not so that %s: %s", rule, stored)
 		}
 	}
+}
+
+func TestWhateverItsMembersDoAnArrayEndsOnlyAfterThem(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		s := newSubject(func(p *Plan) { p.Count = rapid.IntRange(1, 3*window).Draw(t, "count") }, nil)
+		var tally Tally
+		for range 20 {
+			s.effects(ArrayProgress{Tally: tally, Written: rapid.SampledFrom([]int{0, s.Array.Opened}).Draw(t, "written")})
+			if rapid.IntRange(0, 19).Draw(t, "cancel") == 0 {
+				s.effects(Cancel{})
+			}
+			if a := s.Array; a.Written > a.Opened || a.Opened > s.plan.Count || s.Status.Final() && tally.Ended() != a.Opened ||
+				s.Status == Succeeded && tally.Succeeded != s.plan.Count {
+				t.Fatalf("%s with %+v and members %+v", s.Status, a, tally)
+			}
+			left := s.Array.Written - tally.Ended()
+			ended := rapid.SampledFrom([]int{0, left / 2, left}).Draw(t, "ended")
+			tally = tally.Plus(TallyOf(rapid.SampledFrom([]Status{Succeeded, Succeeded, Failed, Cancelled}).Draw(t, "status")), ended)
+		}
+	})
 }

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"fmt"
 )
 
@@ -76,7 +77,7 @@ func (m *machine) observe(task Task) {
 	if slot != nil && slot.Phase == SlotLaunching {
 		m.adopt(slot, task)
 	}
-	if slot == nil || slot.TaskARN != task.ARN {
+	if slot == nil || slot.ARN() != task.ARN {
 		if !task.StopRequested && task.Stop == nil {
 			m.strays = append(m.strays, task.ARN)
 		}
@@ -85,12 +86,12 @@ func (m *machine) observe(task Task) {
 	if !slot.hasTask() || task.Status == "" {
 		return
 	}
-	slot.MissingSince, slot.StopRequested = 0, slot.StopRequested || task.StopRequested
-	if task.Stop == nil && task.Version < slot.TaskVersion {
+	slot.Task.MissingSince, slot.Task.StopRequested = 0, slot.Task.StopRequested || task.StopRequested
+	if task.Stop == nil && task.Version < slot.Task.Version {
 		return
 	}
 	stuck := m.launchTimeout(slot) // while the slot still says where it was stuck
-	slot.TaskVersion, slot.TaskStatus = task.Version, task.Status
+	slot.Task.Version, slot.Task.Status = task.Version, task.Status
 	if task.Launch.Slot == 0 && task.StartedAt != 0 && !m.plan.MultiRole && m.StartedAt == 0 {
 		m.StartedAt = task.StartedAt
 	}
@@ -103,10 +104,8 @@ func (m *machine) observe(task Task) {
 
 // adopt settles a launch with the task that it made.
 func (m *machine) adopt(slot *Slot, task Task) {
-	*slot = Slot{
-		Phase: SlotUnplaced, TaskARN: task.ARN,
-		Launch: slot.Launch, Option: slot.Option, IntentAt: slot.IntentAt, Failures: slot.Failures, LateMisses: slot.LateMisses,
-	}
+	slot.Intent.Revision, slot.Backoff.NotBefore, slot.Backoff.RetryableErrors = 0, 0, 0
+	*slot = Slot{Phase: SlotUnplaced, Intent: slot.Intent, Task: &SlotTask{ARN: task.ARN}, Backoff: slot.Backoff}
 	m.note(Note{Event: Launched, Task: task.ARN})
 	switch {
 	case task.Status == "":
@@ -118,7 +117,7 @@ func (m *machine) adopt(slot *Slot, task Task) {
 
 func (m *machine) progress(slot *Slot, task Task) {
 	if slot.Phase == SlotUnplaced && task.Placed {
-		slot.Phase, slot.PlacedAt = SlotStarting, m.now
+		slot.Phase, slot.Task.PlacedAt = SlotStarting, m.now
 	}
 	if task.Status == "RUNNING" || task.StartedAt != 0 {
 		slot.Phase = SlotRunning
@@ -131,15 +130,15 @@ func (m *machine) progress(slot *Slot, task Task) {
 // withdrawn reports whether the slot's task is being exchanged for another:
 // a fallback's, or one that may not get stuck.
 func (r *Run) withdrawn(slot *Slot) bool {
-	return slot.Phase == SlotUnplaced && slot.Option < r.Option || slot.Phase == SlotStarting && slot.Stuck
+	return slot.Phase == SlotUnplaced && slot.Intent.Option < r.Fallbacks || slot.Phase == SlotStarting && slot.Task.Stuck
 }
 
 // ToStop returns the tasks that must be stopped and are not yet stopping.
 func (r *Run) ToStop() []string {
 	var tasks []string
 	for _, slot := range r.Slots {
-		if slot.hasTask() && !slot.StopRequested && (r.Ending != nil || r.withdrawn(&slot)) {
-			tasks = append(tasks, slot.TaskARN)
+		if slot.hasTask() && !slot.Task.StopRequested && (r.Ending != nil || r.withdrawn(&slot)) {
+			tasks = append(tasks, slot.Task.ARN)
 		}
 	}
 	return tasks
@@ -150,7 +149,7 @@ func (r *Run) Tasks() []string {
 	var tasks []string
 	for _, slot := range r.Slots {
 		if slot.hasTask() {
-			tasks = append(tasks, slot.TaskARN)
+			tasks = append(tasks, slot.Task.ARN)
 		}
 	}
 	return tasks
@@ -159,13 +158,13 @@ func (r *Run) Tasks() []string {
 func (m *machine) stopped(task Task, stuck Ending) {
 	i, stop := task.Launch.Slot, task.Stop
 	slot := &m.Slots[i]
-	option := m.plan.Option(i, slot.Option)
+	option := m.plan.Option(i, slot.Intent.Option)
 	verdict := judge(stop, option)
 	ran := slot.Phase == SlotRunning || task.StartedAt != 0 || stop.mayHaveRun(option)
 	if !ran && stop.Cause == Exited {
 		verdict = failure(StartFailed, "The task could not start: "+stop.failedContainers(option, ""))
 	}
-	slot.ExitCode = verdict.ExitCode
+	slot.Task.ExitCode = verdict.ExitCode
 
 	switch {
 	case m.Ending != nil:
@@ -174,7 +173,7 @@ func (m *machine) stopped(task Task, stuck Ending) {
 		if i == 0 && ran && stop.Cause == Exited && (verdict.Status == Succeeded || m.Ending.Status != Cancelled) {
 			m.Ending = &verdict
 		}
-	case !ran && stop.Cause == StoppedByUs && slot.Stuck:
+	case !ran && stop.Cause == StoppedByUs && slot.Task.Stuck:
 		if m.BelowMinSince != 0 {
 			m.BelowMinSince = m.now // the next task gets a whole launchTimeout too
 		}
@@ -185,9 +184,9 @@ func (m *machine) stopped(task Task, stuck Ending) {
 	case !ran && stop.Cause == NeverPlaced:
 		// RunTask will take the next one too, so the run must pace itself. The
 		// usual late miss took so long that its pause is over already.
-		notBefore := slot.IntentAt.Add(Backoff(slot.LateMisses+1, maxRetryPause))
+		notBefore := slot.Intent.At.Add(Backoff(slot.Backoff.LateMisses+1, maxRetryPause))
 		slot.vacate()
-		slot.LateMisses, slot.NotBefore = slot.LateMisses+1, notBefore
+		slot.Backoff.LateMisses, slot.Backoff.NotBefore = slot.Backoff.LateMisses+1, notBefore
 		m.lackCapacity(stop.Shortage, stop.Message)
 		m.note(Note{Event: Missed, Cause: NoCapacity, Late: true, Message: stop.Message})
 	case !ran && stop.Cause == Exited:
@@ -212,17 +211,17 @@ func (m *machine) stopped(task Task, stuck Ending) {
 // replace relaunches a slot whose task failed, while startRetries lasts.
 func (m *machine) replace(i int, verdict Ending) {
 	slot := &m.Slots[i]
-	if slot.Failures >= m.plan.StartRetries {
+	if slot.Backoff.Failures >= m.plan.StartRetries {
 		m.giveUpOn(i, verdict)
 		return
 	}
-	if i == 0 && slot.PlacedAt != 0 {
-		m.NotWaiting += m.now.Since(slot.PlacedAt)
+	if i == 0 && slot.Task.PlacedAt != 0 {
+		m.NotWaiting += m.now.Since(slot.Task.PlacedAt)
 	}
-	m.note(Note{Event: Replacing, Task: slot.TaskARN, Message: verdict.Message})
+	m.note(Note{Event: Replacing, Task: slot.Task.ARN, Message: verdict.Message})
 	slot.vacate()
-	slot.Failures++
-	m.pause(i, Backoff(slot.Failures, maxRetryPause))
+	slot.Backoff.Failures++
+	m.pause(i, Backoff(slot.Backoff.Failures, maxRetryPause))
 	m.wait(Retry, verdict.Message)
 }
 
@@ -244,11 +243,12 @@ func (m *machine) giveUpOn(i int, verdict Ending) {
 func (m *machine) lose(i int, words string) {
 	verdict := failure(Lost, words+"; it may have run, so check its output before you send it again")
 	slot := &m.Slots[i]
-	slot.Holder, slot.NotBefore, slot.TaskStatus = "", 0, "MISSING"
+	slot.Call, slot.Task, slot.Backoff.NotBefore = nil, cmp.Or(slot.Task, &SlotTask{}), 0
+	slot.Task.Status = "MISSING"
 	switch {
 	case m.Ending != nil:
 		slot.Phase = SlotDone
-		if i == 0 && !slot.StopRequested && m.Ending.Status != Cancelled {
+		if i == 0 && !slot.Task.StopRequested && m.Ending.Status != Cancelled {
 			m.Ending = &verdict // nothing shows that our stop is what ended it
 		}
 	case i == 0:

@@ -86,3 +86,26 @@ type Size struct {
 	Memory int `json:"memory,omitempty"`
 	GPU    int `json:"gpu,omitempty"`
 }
+
+// Locate returns the role of a slot and the slot's index within that role.
+func (p *Plan) Locate(slot int) (role, index int) {
+	for slot >= p.Roles[role].Count {
+		slot -= p.Roles[role].Count
+		role++
+	}
+	return role, slot
+}
+
+// Option returns one way to launch a slot.
+func (p *Plan) Option(slot, option int) *Option {
+	role, _ := p.Locate(slot)
+	return &p.Roles[role].Options[option]
+}
+
+func (p *Plan) slotCount() int {
+	total := 0
+	for _, role := range p.Roles {
+		total += role.Count
+	}
+	return total
+}

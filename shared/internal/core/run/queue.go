@@ -46,14 +46,14 @@ func (r *Run) CapacityQueue(p *Plan, now Instant) (QueueID, *Option) {
 	if len(wanted) == 0 {
 		return "", nil
 	}
-	option := p.Option(wanted[0], r.Option)
+	option := p.Option(wanted[0], r.Fallbacks)
 	return QueueID(QueuePrefix(r.ClusterOf(option)) + option.Shape), option
 }
 
 func (m *machine) assignQueue() {
 	for i := range m.Slots {
-		if slot := &m.Slots[i]; slot.Phase == SlotIdle && slot.NotBefore <= m.now {
-			slot.NotBefore = 0
+		if slot := &m.Slots[i]; slot.Phase == SlotIdle && slot.Backoff.NotBefore <= m.now {
+			slot.Backoff.NotBefore = 0
 		}
 	}
 	m.Queue, _ = m.CapacityQueue(m.plan, m.now)
@@ -95,7 +95,7 @@ func (q Enqueue) apply(m *machine) {
 	}
 	m.BlockedOn = q.BlockedOn
 	m.wait(q.Reason, q.Message)
-	if m.DueAt != 0 { // the acceptance of a new run says the same
+	if !m.isNew() { // the acceptance of a new run says the same
 		m.note(Note{Event: Queued, Message: q.Message})
 	}
 }

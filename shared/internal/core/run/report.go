@@ -57,7 +57,7 @@ type Counts struct {
 func (r *Run) Report(stack string, p *Plan) Report {
 	report := Report{
 		ID: r.ID, Stack: stack, Version: r.Version, Status: r.Status, Reason: r.Reason, Cause: r.Cause, Message: r.Message,
-		ExitCode: r.ExitCode, Attempt: r.Attempt, Address: r.Address, Cluster: r.ClusterName(p),
+		ExitCode: r.ExitCode, Attempt: r.Attempt.Number, Address: r.Address, Cluster: r.ClusterName(p),
 		Name: p.Name, StartedBy: p.StartedBy, RetryOf: p.RetryOf, RetriedBy: r.RetriedBy, Tags: p.Tags,
 		SubmittedAt: r.SubmittedAt.Time(), StartedAt: r.StartedAt.Time(), FinishedAt: r.FinishedAt.Time(),
 	}
@@ -67,14 +67,14 @@ func (r *Run) Report(stack string, p *Plan) Report {
 	if r.Status == Waiting {
 		report.WaitingSince = r.WaitingSince.Time()
 		if len(r.Slots) > 0 {
-			report.NextTryAt = r.Slots[0].NotBefore.Time()
+			report.NextTryAt = r.Slots[0].Backoff.NotBefore.Time()
 		}
 	}
 	for i, slot := range r.Slots {
-		if slot.TaskARN != "" {
+		if slot.ARN() != "" {
 			role, index := p.Locate(i)
 			report.Tasks = append(report.Tasks, TaskReport{
-				ARN: slot.TaskARN, Role: p.Roles[role].Name, Index: index, Status: slot.TaskStatus, ExitCode: slot.ExitCode,
+				ARN: slot.Task.ARN, Role: p.Roles[role].Name, Index: index, Status: slot.Task.Status, ExitCode: slot.Task.ExitCode,
 			})
 		}
 	}
@@ -88,9 +88,9 @@ func (r *Run) Report(stack string, p *Plan) Report {
 // launch. Its reason is then a placeholder, which is not worth telling anyone.
 func (r *Run) FirstTry() bool { return r.Status == Waiting && r.Message == "" && r.Unsettled() }
 
-// IsNewsAfter reports whether the run's status, or why it waits, differs from
+// isNewsAfter reports whether the run's status, or why it waits, differs from
 // what was last published.
-func (r *Run) IsNewsAfter(before *Run) bool {
+func (r *Run) isNewsAfter(before *Run) bool {
 	return !r.FirstTry() && (before.FirstTry() || r.Status != before.Status || r.Reason != before.Reason || r.Cause != before.Cause)
 }
 
@@ -118,7 +118,7 @@ type Gauge struct {
 
 // Gauge returns what the run counts as.
 func (r *Run) Gauge(p *Plan) Gauge {
-	if r.Status == "" || r.Status.Final() {
+	if !r.Live() {
 		return Gauge{}
 	}
 	census := Gauge{}

@@ -10,7 +10,7 @@ const MaxRetriedBy = 50
 type Retried struct{ By string }
 
 func (r Retried) apply(m *machine) {
-	if m.Status != "" && r.By != m.ID && len(m.RetriedBy) < MaxRetriedBy && !slices.Contains(m.RetriedBy, r.By) {
+	if m.Kind() != KindNone && r.By != m.ID && len(m.RetriedBy) < MaxRetriedBy && !slices.Contains(m.RetriedBy, r.By) {
 		m.RetriedBy = append(slices.Clip(m.RetriedBy), r.By) // clipped, as the earlier state shares the array
 	}
 }

@@ -44,7 +44,9 @@ func (r roleSlots) belowMin() bool { return r.count(SlotRunning, SlotDone) < r.M
 // lacksCapacity reports whether the role is below min for want of room, rather than
 // because its tasks are slow to start or keep failing.
 func (r roleSlots) lacksCapacity() bool {
-	failing := slices.ContainsFunc(r.slots, func(s Slot) bool { return s.Phase == SlotIdle && s.NotBefore != 0 && s.Failures+s.RetryableErrors > 0 })
+	failing := slices.ContainsFunc(r.slots, func(s Slot) bool {
+		return s.Phase == SlotIdle && s.Backoff.NotBefore != 0 && s.Backoff.Failures+s.Backoff.RetryableErrors > 0
+	})
 	return !failing && r.count(SlotStarting, SlotRunning, SlotDone) < r.Min
 }
 

@@ -51,7 +51,7 @@ func (r *Run) SemaphoresNeeded(p *Plan) []SemaphoreKind {
 	if p.Limit != nil {
 		kinds = append(kinds, LimitSemaphore)
 	}
-	onInstances := slices.ContainsFunc(p.Roles, func(role Role) bool { return !role.Options[r.Option].Fargate })
+	onInstances := slices.ContainsFunc(p.Roles, func(role Role) bool { return !role.Options[r.Fallbacks].Fargate })
 	if len(r.Slots) > 1 && r.Cluster == nil && onInstances && !r.anyLive() {
 		kinds = append(kinds, AssemblySemaphore)
 	}
@@ -70,7 +70,7 @@ func (m *machine) releaseSemaphores() {
 	idle := !m.anyLive()
 	// A run that never had a task gives its slot up, or one that can never fit
 	// would block its key.
-	neverStarted := idle && m.Attempt == 1 && len(m.Slots) > 0 && m.Slots[0].Failures == 0
+	neverStarted := idle && m.Attempt.Number == 1 && len(m.Slots) > 0 && m.Slots[0].Backoff.Failures == 0
 	released := func(kind SemaphoreKind) bool {
 		return m.Status.Final() || kind == LimitSemaphore && neverStarted || kind == AssemblySemaphore && (idle || m.StartedAt != 0)
 	}

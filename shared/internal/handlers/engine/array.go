@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"ecsq/shared/internal/aws/store"
@@ -18,61 +19,37 @@ const (
 	stopPause = Width * time.Second / 32
 )
 
-// tendArray does all that an array's parent may owe its members.
-func (e *Engine) tendArray(ctx context.Context, parent *store.Record) error {
-	if err := e.Apply(ctx, parent, run.ArrayProgress{Tally: parent.Tally}); err != nil {
-		return err
-	}
-	if err := e.writeMembers(ctx, parent); err != nil {
-		return err
-	}
-	return e.cancelMembers(ctx, parent)
-}
-
-// memberMoved lets an array react to a member that left the line or ended.
-func (e *Engine) memberMoved(ctx context.Context, member *store.Record) error {
-	position, _ := member.Plan.PositionOf(member.Run.Member.Index)
-	if !member.Run.Status.Final() && position%run.ProgressEvery != 0 {
-		return nil
-	}
-	// Not Apply: of the members that move together, only the one whose write
-	// opens more of the array may write those members, or all of them would.
-	for conflicts := 0; ; conflicts++ {
-		parent, err := e.Store.Load(ctx, store.ParentKey(member.Run))
-		if err != nil || parent.Run.Nonce != member.Run.Nonce {
-			return err
-		}
-		opened := parent.Run.Array.Opened
-		switch err := e.commit(ctx, parent, run.Decide(parent.Run, parent.Plan, run.ArrayProgress{Tally: parent.Tally}, e.Now())); {
-		case errors.Is(err, store.ErrChanged) && conflicts < maxConflicts:
-		case err != nil:
-			return err
-		case parent.Run.Array.Opened > opened:
-			return e.writeMembers(ctx, parent)
-		default:
-			return e.deliver(ctx, parent)
+// updateArray counts the members of a member's array. That may open more of the
+// array, or end it.
+func (e *Engine) updateArray(ctx context.Context, member *store.Record) []job {
+	parent, err := e.Store.Load(ctx, store.ParentKey(member.Run))
+	var effects []run.Effect
+	if err == nil && parent.Run.Nonce == member.Run.Nonce {
+		if effects, err = e.save(ctx, parent, run.ArrayProgress{}); err == nil {
+			return []job{{parent, append(effects, run.Deliver{})}}
 		}
 	}
+	e.Log.Fault(member.Run.ID, err)
+	return nil
 }
 
 // writeMembers creates the members that a parent has opened.
-func (e *Engine) writeMembers(ctx context.Context, parent *store.Record) error {
-	for parent.Run.Array.Written < parent.Run.Array.Opened && e.HasTime(ctx, 0) {
-		array := *parent.Run.Array
-		members := positions(array.Written, array.Opened)
-		line, err := e.JoinQueueOf(ctx, e.member(parent, &run.Run{}, members[0]), parent.Plan)
-		if err != nil {
-			return err
-		}
-		if err := Each(e, members, func(position int) error { return e.writeMember(ctx, parent, position) }); err != nil {
-			return err
-		}
-		e.Log.Fault(parent.Run.ID, e.WakeQueue(ctx, line))
-		if err := e.retally(ctx, parent, run.ArrayProgress{Written: array.Opened}); err != nil {
-			return err
-		}
+func (e *Engine) writeMembers(ctx context.Context, parent *store.Record) ([]run.Effect, []job, error) {
+	array := *parent.Run.Array
+	if array.Written == array.Opened || !e.HasTime(ctx, 0) {
+		return nil, nil, nil
 	}
-	return nil
+	queue, err := e.JoinQueueOf(ctx, e.member(parent, &run.Run{}, array.Written), parent.Plan)
+	if err != nil {
+		return nil, nil, err
+	}
+	members, err := e.eachMember(array.Written, array.Opened, func(position int) (job, error) { return e.writeMember(ctx, parent, position) })
+	if err != nil {
+		return nil, members, err
+	}
+	e.Log.Fault(parent.Run.ID, e.WakeQueue(ctx, queue))
+	effects, err := e.saveProgress(ctx, parent, run.ArrayProgress{Written: array.Opened})
+	return effects, members, err
 }
 
 func (e *Engine) member(parent *store.Record, replaced *run.Run, position int) *run.Run {
@@ -83,73 +60,71 @@ func (e *Engine) member(parent *store.Record, replaced *run.Run, position int) *
 	}, e.Now())
 }
 
-func (e *Engine) writeMember(ctx context.Context, parent *store.Record, position int) error {
+func (e *Engine) writeMember(ctx context.Context, parent *store.Record, position int) (job, error) {
 	id := run.MemberID(parent.Run.ID, parent.Plan.IndexAt(position))
 	for existing := store.Blank(id); existing.Run.Nonce != parent.Run.Nonce; {
 		member := existing.Replace(e.member(parent, existing.Run, position), parent.Plan)
-		err := e.Advance(ctx, member, run.EnqueueBehindOthers)
+		written, err := e.saveMember(ctx, member, run.EnqueueBehindOthers)
 		if !errors.Is(err, store.ErrChanged) {
-			return err
+			return written, err
 		}
 		if existing, err = e.Store.LoadID(ctx, id); err != nil {
-			return err
+			return job{}, err
 		}
 	}
-	return nil
+	return job{}, nil
 }
 
-// cancelMembers passes an array's cancel on, from the last member down, since
-// the early ones have mostly ended.
-func (e *Engine) cancelMembers(ctx context.Context, parent *store.Record) error {
-	for parent.Run.Ending != nil {
-		array := *parent.Run.Array
-		if array.Written < array.Opened || array.CancelledUpTo == array.Opened {
-			return nil
-		}
-		if !e.HasTime(ctx, cancelStride/Width*stopPause) {
-			return e.Wake(ctx, wake.Wake{Run: parent.Key}, 0)
-		}
-		swept := min(array.CancelledUpTo+cancelStride, array.Opened)
-		err := Each(e, positions(array.Opened-swept, array.Opened-array.CancelledUpTo), func(position int) error {
-			return e.cancelMember(ctx, parent, position)
-		})
-		if err != nil {
-			return err
-		}
-		if err := e.retally(ctx, parent, run.ArrayProgress{CancelledUpTo: swept}); err != nil {
-			return err
-		}
+// cancelMembers passes an array's cancel on to some more members, from the last
+// one down, since the early ones have mostly ended.
+func (e *Engine) cancelMembers(ctx context.Context, parent *store.Record) ([]job, error) {
+	array := *parent.Run.Array
+	if parent.Run.Ending == nil || array.Written < array.Opened || array.CancelledUpTo == array.Opened {
+		return nil, nil
 	}
-	return nil
-}
-
-func (e *Engine) cancelMember(ctx context.Context, parent *store.Record, position int) error {
-	member, err := e.Store.LoadID(ctx, run.MemberID(parent.Run.ID, parent.Plan.IndexAt(position)))
-	if err != nil || member.Run.Nonce != parent.Run.Nonce {
-		return err
+	if !e.HasTime(ctx, 2*cancelStride/Width*stopPause) { // these, and the last round's
+		return nil, e.Wake(ctx, wake.Wake{Run: parent.Key}, 0)
 	}
-	if err := e.Apply(ctx, member, run.Cancel{}); err != nil {
-		return err
-	}
-	stops := len(member.Run.ToStop())
-	e.Log.Fault(member.Run.ID, e.Act(ctx, member)) // it is stored, so the sweep will see it through
-	return e.Clock.Sleep(ctx, time.Duration(stops)*stopPause)
-}
-
-// retally records progress with a fresh tally, since members may have ended.
-func (e *Engine) retally(ctx context.Context, parent *store.Record, progress run.ArrayProgress) error {
-	current, err := e.Store.LoadID(ctx, parent.Run.ID)
+	upTo := min(array.CancelledUpTo+cancelStride, array.Opened)
+	members, err := e.eachMember(array.Opened-upTo, array.Opened-array.CancelledUpTo, func(position int) (job, error) {
+		member, err := e.Store.LoadID(ctx, run.MemberID(parent.Run.ID, parent.Plan.IndexAt(position)))
+		if err != nil || member.Run.Nonce != parent.Run.Nonce {
+			return job{}, err
+		}
+		return e.saveMember(ctx, member, run.Cancel{})
+	})
 	if err != nil {
-		return err
+		return members, err
 	}
-	*parent, progress.Tally = *current, current.Tally
-	return e.Apply(ctx, parent, progress)
+	effects, err := e.saveProgress(ctx, parent, run.ArrayProgress{CancelledUpTo: upTo})
+	if err != nil {
+		return members, err
+	}
+	return append(members, job{parent, append(effects, run.CancelMembers{}, run.Deliver{})}), nil
 }
 
-func positions(from, to int) []int {
-	all := make([]int, to-from)
-	for i := range all {
-		all[i] = from + i
+func (e *Engine) saveMember(ctx context.Context, member *store.Record, input run.Input) (job, error) {
+	effects, err := e.save(ctx, member, input)
+	if err != nil {
+		return job{}, err
 	}
-	return all
+	return job{member, append(effects, member.Run.Outstanding()...)}, nil
+}
+
+// eachMember visits the members in a range of positions, and returns their jobs.
+func (e *Engine) eachMember(from, to int, visit func(position int) (job, error)) ([]job, error) {
+	jobs := make([]job, to-from)
+	err := e.Parallel(len(jobs), Width, func(i int) (err error) {
+		jobs[i], err = visit(from + i)
+		return err
+	})
+	return slices.DeleteFunc(jobs, func(j job) bool { return j.record == nil }), err
+}
+
+// saveProgress records progress with a fresh tally, since members may have ended.
+func (e *Engine) saveProgress(ctx context.Context, parent *store.Record, progress run.ArrayProgress) ([]run.Effect, error) {
+	if err := e.reload(ctx, parent); err != nil {
+		return nil, err
+	}
+	return e.save(ctx, parent, progress)
 }

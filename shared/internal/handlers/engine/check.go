@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/aws/telemetry"
 	"ecsq/shared/internal/core/run"
 )
 
@@ -33,7 +34,7 @@ func (e *Engine) Check(ctx context.Context, records []*store.Record) error {
 		failures = append(failures, err)
 	}
 	return errors.Join(append(failures, Each(e, records, func(record *store.Record) error {
-		return Doing(record, Recover(func() error {
+		return telemetry.WithRunID(record.Run.ID, Recover(func() error {
 			known := described[record.Run.ClusterName(record.Plan)]
 			if known == nil && len(record.Run.Tasks()) > 0 {
 				return nil // reported above
@@ -74,12 +75,12 @@ func (e *Engine) search(ctx context.Context, record *store.Record) error {
 		if !slices.Contains(r.Searchable(e.Now()), slot) {
 			continue
 		}
-		option := record.Plan.Option(slot, r.Slots[slot].Option)
+		option := record.Plan.Option(slot, r.Slots[slot].Intent.Option)
 		found, thorough, err := e.ECS.Search(ctx, r.ClusterOf(option), familyOf(option), r.LaunchOf(slot))
 		if err != nil {
 			return err
 		}
-		var result run.Input = run.NotFound{Launch: r.LaunchOf(slot), UnknownAt: r.Slots[slot].UnknownAt, Thorough: thorough}
+		var result run.Input = run.NotFound{Launch: r.LaunchOf(slot), UnknownAt: r.Slots[slot].Call.UnknownAt, Thorough: thorough}
 		if found != nil {
 			result = run.Observe{Tasks: []run.Task{*found}}
 		}

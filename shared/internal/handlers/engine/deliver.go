@@ -28,10 +28,10 @@ var errAnswerRefused = errors.New("the answer to Step Functions was refused")
 
 // deliver tells EventBridge and Step Functions of a final status. The record
 // stays due until they have taken it.
-func (e *Engine) deliver(ctx context.Context, record *store.Record) error {
+func (e *Engine) deliver(ctx context.Context, record *store.Record) ([]run.Effect, error) {
 	r := record.Run
 	if !r.Status.Final() || !r.Unpublished && len(r.TaskTokens) == 0 {
-		return nil
+		return nil, nil
 	}
 	delivered := run.Delivered{Nonce: r.Nonce}
 	var failures []error
@@ -49,7 +49,8 @@ func (e *Engine) deliver(ctx context.Context, record *store.Record) error {
 			delivered.TaskTokens = append(delivered.TaskTokens, token)
 		}
 	}
-	return errors.Join(append(failures, e.Apply(ctx, record, delivered))...)
+	effects, err := e.save(ctx, record, delivered)
+	return effects, errors.Join(append(failures, err)...)
 }
 
 func (e *Engine) publish(ctx context.Context, record *store.Record) error {

@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime/debug"
-	"slices"
 	"sync"
 	"time"
 
@@ -22,7 +21,6 @@ import (
 	"ecsq/shared/internal/aws/platform"
 	"ecsq/shared/internal/aws/store"
 	"ecsq/shared/internal/aws/telemetry"
-	"ecsq/shared/internal/aws/wake"
 	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/core/settings"
 )
@@ -70,104 +68,6 @@ func (e *Engine) HasTime(ctx context.Context, d time.Duration) bool {
 	return ctx.Err() == nil && (!bounded || deadline.Sub(e.Clock.Now()) > d+platform.CallTimeout+2*time.Second)
 }
 
-// Advance is Apply, then Act.
-func (e *Engine) Advance(ctx context.Context, record *store.Record, input run.Input) error {
-	if err := e.Apply(ctx, record, input); err != nil {
-		return err
-	}
-	return e.Act(ctx, record)
-}
-
-// maxConflicts is far more than the writers that one run can have at once.
-const maxConflicts = 40
-
-// Apply stores what follows from an input and leaves the result in record. If
-// someone else wrote first, it decides again on what they wrote; only an unsaved
-// record gets store.ErrChanged, since its id may now be taken.
-func (e *Engine) Apply(ctx context.Context, record *store.Record, input run.Input) error {
-	for conflicts := 0; ; conflicts++ {
-		decision := run.Decide(record.Run, record.Plan, input, e.Now())
-		err := e.commit(ctx, record, decision)
-		if err == nil {
-			return e.stopStrays(ctx, record, decision.Strays)
-		}
-		if !errors.Is(err, store.ErrChanged) || record.Unsaved() || conflicts == maxConflicts {
-			return err
-		}
-		if err := e.Clock.Sleep(ctx, time.Duration(e.Random.IntN(conflicts*10+1))*time.Millisecond); err != nil {
-			return err
-		}
-		current, err := e.Store.LoadID(ctx, record.Run.ID)
-		if err != nil {
-			return err
-		}
-		*record = *current
-	}
-}
-
-func (e *Engine) commit(ctx context.Context, record *store.Record, decision run.Decision) error {
-	next, before := decision.Run, record.Stored()
-	if next == nil {
-		return nil
-	}
-	if next.Queue != "" && next.Queue != before.Queue {
-		if err := e.joinQueue(ctx, next, record.Plan.For(next)); err != nil {
-			return err
-		}
-	}
-	for _, note := range decision.Notes {
-		if note.Late {
-			e.Log.Fault(next.ID, e.noteLateMiss(ctx, next, record.Plan, note.Message))
-		}
-	}
-	if err := e.Store.Save(ctx, record, next); err != nil {
-		return err
-	}
-	if before.Status == "" && next.Status != "" {
-		e.Log.Decision(next, run.Note{Event: run.Accepted, Message: next.Message})
-	}
-	for _, note := range decision.Notes {
-		e.Log.Decision(next, note)
-	}
-	e.Log.Fault(next.ID, e.spread(ctx, record, before, decision.WakeAt))
-	return nil
-}
-
-// spread tells whoever should know of a stored change. All of it only makes
-// things happen sooner than the sweep would, so a failure is not passed up.
-func (e *Engine) spread(ctx context.Context, record *store.Record, before *run.Run, wakeAt run.Instant) error {
-	r := record.Run
-	var failures []error
-	if wakeAt != 0 {
-		failures = append(failures, e.Wake(ctx, wake.Wake{Run: record.Key}, wakeAt.Since(e.Now())))
-	}
-	for _, kind := range before.Holds {
-		if kind != run.NameSemaphore && !slices.Contains(r.Holds, kind) {
-			failures = append(failures, e.semaphoreReleased(ctx, record.Plan.Semaphore(kind)))
-		}
-	}
-	// Act publishes a final status. A member's first is its array's.
-	if r.IsNewsAfter(before) && !r.Status.Final() && (r.Member == nil || before.Status != "") {
-		failures = append(failures, e.publish(ctx, record))
-	}
-	if r.Member != nil && run.TallyOf(r.Status) != run.TallyOf(before.Status) {
-		failures = append(failures, e.memberMoved(ctx, record))
-	}
-	return errors.Join(failures...)
-}
-
-// Act does what a record says remains to be done, short of launching and of
-// deleting a cluster.
-func (e *Engine) Act(ctx context.Context, record *store.Record) error {
-	var err error
-	if record.Run.Array != nil {
-		err = e.tendArray(ctx, record)
-	} else {
-		err = e.stopTasks(ctx, record)
-	}
-	return errors.Join(err, e.deliver(ctx, record))
-}
-
 // Each calls work for every item, Width at a time, and joins the errors.
 func Each[T any](e *Engine, items []T, work func(T) error) error {
 	return e.Parallel(len(items), Width, func(i int) error { return work(items[i]) })
@@ -192,9 +92,4 @@ func Recover(work func() error) (err error) {
 		}
 	}()
 	return work()
-}
-
-// Doing names the run in an error about it.
-func Doing(record *store.Record, err error) error {
-	return telemetry.WithRunID(record.Run.ID, err)
 }

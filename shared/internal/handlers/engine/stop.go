@@ -11,10 +11,10 @@ import (
 	"ecsq/shared/internal/core/run"
 )
 
-func (e *Engine) stopTasks(ctx context.Context, record *store.Record) error {
+func (e *Engine) stopTasks(ctx context.Context, record *store.Record) ([]run.Effect, error) {
 	tasks := record.Run.ToStop()
 	if len(tasks) == 0 {
-		return nil
+		return nil, nil
 	}
 	reason := "exchanged for another task"
 	if ending := record.Run.Ending; ending != nil {
@@ -32,7 +32,11 @@ func (e *Engine) stopTasks(ctx context.Context, record *store.Record) error {
 			stopping.Tasks = append(stopping.Tasks, *reply)
 		}
 	}
-	return errors.Join(err, e.Apply(ctx, record, stopping))
+	effects, saveErr := e.save(ctx, record, stopping)
+	if record.Run.Member != nil { // an array's cancel has many more to stop
+		err = errors.Join(err, e.Clock.Sleep(ctx, stopPause))
+	}
+	return effects, errors.Join(err, saveErr)
 }
 
 // stopStrays stops tasks that carry a run's token but fill none of its slots.

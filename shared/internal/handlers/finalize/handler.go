@@ -13,6 +13,7 @@ import (
 	"ecsq/shared/internal/aws/ecsapi"
 	"ecsq/shared/internal/aws/platform"
 	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/aws/telemetry"
 	"ecsq/shared/internal/aws/wake"
 	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/handlers/engine"
@@ -60,9 +61,9 @@ func (f finalizer) taskChanged(ctx context.Context, detail []byte) error {
 		return err
 	}
 	if err := f.Apply(ctx, record, run.Observe{Tasks: []run.Task{task}}); err != nil {
-		return engine.Doing(record, err) // Lambda tries the event again
+		return telemetry.WithRunID(record.Run.ID, err) // Lambda tries the event again
 	}
-	f.Log.Fault(record.Run.ID, errors.Join(f.Act(ctx, record), f.deleteCluster(ctx, record)))
+	f.Log.Fault(record.Run.ID, errors.Join(f.Finish(ctx, record), f.deleteCluster(ctx, record)))
 	return nil
 }
 

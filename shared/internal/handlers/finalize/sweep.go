@@ -89,7 +89,7 @@ func (f finalizer) sweepRuns(ctx context.Context, keys []run.Key) []*store.Recor
 		if since := record.Run.StoppingSince; since != 0 && f.Now().Since(since) > slowStop {
 			err = errors.Join(err, fmt.Errorf("still STOPPING after %v, waiting for %v", f.Now().Since(since).Round(time.Minute), record.Run.Tasks()))
 		}
-		return engine.Doing(record, errors.Join(err, f.deleteCluster(ctx, record)))
+		return telemetry.WithRunID(record.Run.ID, errors.Join(err, f.deleteCluster(ctx, record)))
 	}))
 	return records
 }

@@ -19,8 +19,8 @@ import (
 
 	"ecsq/shared/internal/aws/platform"
 	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/handlers/admit"
 	"ecsq/shared/internal/handlers/finalize"
-	"ecsq/shared/internal/handlers/submit"
 	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/local/localecs"
 )
@@ -48,7 +48,7 @@ func New(options localaws.Options, parameters map[string]string) (*Sandbox, erro
 
 // Deploy adds a stack to a world.
 func Deploy(world *localaws.World, name string, parameters map[string]string) (*Sandbox, error) {
-	return DeployCode(world, name, parameters, map[string]localaws.Function{"Submitter": submit.New, "Finalizer": finalize.New})
+	return DeployCode(world, name, parameters, map[string]localaws.Function{"Submitter": admit.New, "Finalizer": finalize.New})
 }
 
 // DeployCode is Deploy with other code in the functions, by logical id.

@@ -1,4 +1,4 @@
-package submit
+package admit
 
 import (
 	"context"
@@ -53,7 +53,7 @@ func (v *invocation) recordRefusal(ctx context.Context, m *message, id, taskToke
 			return false, err
 		}
 	}
-	v.Log.Fault(id, v.Act(ctx, record)) // it is stored, so the sweep will publish it
+	v.Log.Fault(id, v.Finish(ctx, record)) // it is stored, so the sweep will publish it
 	return true, nil
 }
 

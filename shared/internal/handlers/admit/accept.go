@@ -1,4 +1,4 @@
-package submit
+package admit
 
 import (
 	"cmp"
@@ -12,7 +12,6 @@ import (
 	"ecsq/shared/internal/core/plan"
 	"ecsq/shared/internal/core/request"
 	"ecsq/shared/internal/core/run"
-	"ecsq/shared/internal/handlers/engine"
 )
 
 // arrival is a request with its plan, or with why it has none.
@@ -36,7 +35,7 @@ func (v *invocation) prepareRequest(ctx context.Context, m *message) func() erro
 	}
 	a := arrival{message: m, id: cmp.Or(parsed.Request.ID, m.MessageId), request: parsed.Request}
 	if v.HasTime(ctx, 0) {
-		a.plan, a.planErr = plan.Build(ctx, a.request, v.Stack, v.described.asOf(m.sentAt))
+		a.plan, a.planErr = plan.Build(ctx, a.request, v.Stack, v.Described.AsOf(m.sentAt))
 	}
 	return func() error { return telemetry.WithRunID(a.id, untilStored(func() error { return v.accept(ctx, a) })) }
 }
@@ -56,7 +55,7 @@ func (v *invocation) cancel(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
-	return engine.Doing(record, v.Advance(ctx, record, run.Cancel{}))
+	return telemetry.WithRunID(record.Run.ID, v.Advance(ctx, record, run.Cancel{}))
 }
 
 func (v *invocation) accept(ctx context.Context, a arrival) error {
@@ -93,7 +92,7 @@ func (v *invocation) admit(ctx context.Context, existing *store.Record, a arriva
 	if err := v.noteRetry(ctx, a); err != nil {
 		return err
 	}
-	v.provideDefaultCluster(ctx, a)
+	v.ProvideDefaultCluster(ctx, a.plan, a.sentAt)
 	record, err := v.replace(ctx, existing, a.plan, run.Arrival{ID: a.id, Fingerprint: a.request.Fingerprint(), SentAt: a.sentAt}, a.request.TaskToken)
 	if err != nil {
 		return err
@@ -120,7 +119,7 @@ func hopeless(verdict ecsapi.Verdict, receives int) bool {
 // replace returns a new, unsaved run in place of a record that does not take its id.
 func (v *invocation) replace(ctx context.Context, existing *store.Record, p *run.Plan, a run.Arrival, taskToken string) (*store.Record, error) {
 	// An earlier refusal must be heard before it is overwritten.
-	if err := v.Act(ctx, existing); err != nil {
+	if err := v.Finish(ctx, existing); err != nil {
 		return nil, err
 	}
 	if existing.Run.TakesID() || existing.Run.NeedsCleanup() {

@@ -1,4 +1,4 @@
-package submit
+package dispatch
 
 import (
 	"context"
@@ -32,20 +32,20 @@ func permitsInSecond(share float64, taken, n, cost int) []time.Duration {
 
 // reserve reserves up to n launches within so many seconds, and returns when each
 // may go. It takes from two seconds at most, which leaves the next to other lines.
-func (v *invocation) reserve(ctx context.Context, n int, fargate bool, seconds int) ([]time.Time, error) {
+func (d *Invocation) reserve(ctx context.Context, n int, fargate bool, seconds int) ([]time.Time, error) {
 	cost := instanceCost
 	if fargate {
 		cost = fargateCost
 	}
 	var turns []time.Time
-	second := v.Clock.Now().Truncate(time.Second)
+	second := d.Clock.Now().Truncate(time.Second)
 	for used := 0; seconds > 0 && used < 2 && len(turns) < n; seconds, second = seconds-1, second.Add(time.Second) {
 		wanted := n - len(turns)
-		taken, err := v.Store.Count(ctx, "pace#"+strconv.FormatInt(second.Unix(), 10), wanted*cost)
+		taken, err := d.Store.Count(ctx, "pace#"+strconv.FormatInt(second.Unix(), 10), wanted*cost)
 		if err != nil {
 			return nil, err
 		}
-		offsets := permitsInSecond(v.Stack.LaunchRateShare, taken, wanted, cost)
+		offsets := permitsInSecond(d.Stack.LaunchRateShare, taken, wanted, cost)
 		for _, offset := range offsets {
 			turns = append(turns, second.Add(offset))
 		}
@@ -56,9 +56,9 @@ func (v *invocation) reserve(ctx context.Context, n int, fargate bool, seconds i
 	return turns, nil
 }
 
-func (v *invocation) awaitPermit(ctx context.Context, turn time.Time) error {
-	if wait := turn.Sub(v.Clock.Now()); wait > 0 {
-		return v.Clock.Sleep(ctx, wait)
+func (d *Invocation) awaitPermit(ctx context.Context, turn time.Time) error {
+	if wait := turn.Sub(d.Clock.Now()); wait > 0 {
+		return d.Clock.Sleep(ctx, wait)
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-package submit
+package dispatch
 
 import (
 	"context"
@@ -20,31 +20,31 @@ type defaultCreation struct {
 	verdict ecsapi.Verdict
 }
 
-// provideDefaultCluster creates "default" if a new run may launch there. It is
+// ProvideDefaultCluster creates "default" if a new run may launch there. It is
 // only a head start: whatever fails here, the launch finds out and tries again.
-func (v *invocation) provideDefaultCluster(ctx context.Context, a arrival) {
+func (d *Invocation) ProvideDefaultCluster(ctx context.Context, p *run.Plan, sentAt run.Instant) {
 	inDefault := func(option run.Option) bool { return option.Cluster == plan.DefaultCluster }
-	if !slices.ContainsFunc(a.plan.Roles, func(role run.Role) bool { return slices.ContainsFunc(role.Options, inDefault) }) {
+	if !slices.ContainsFunc(p.Roles, func(role run.Role) bool { return slices.ContainsFunc(role.Options, inDefault) }) {
 		return
 	}
 	// That it exists is believed for good; that it does not is checked.
-	for _, asOf := range []run.Instant{0, a.sentAt} {
-		if cluster, err := v.described.asOf(asOf).Cluster(ctx, plan.DefaultCluster); cluster != nil || err != nil {
+	for _, asOf := range []run.Instant{0, sentAt} {
+		if cluster, err := d.Described.AsOf(asOf).Cluster(ctx, plan.DefaultCluster); cluster != nil || err != nil {
 			return
 		}
 	}
-	v.createDefaultCluster(ctx)
+	d.createDefaultCluster(ctx)
 }
 
 // createDefaultCluster asks for "default" and ECS's service-linked role, and
 // returns what to tell a launch that has missed either.
-func (s *submitter) createDefaultCluster(ctx context.Context) ecsapi.Verdict {
+func (d *Dispatcher) createDefaultCluster(ctx context.Context) ecsapi.Verdict {
 	const interval = 3 * time.Second
-	last := &s.defaultCreation
+	last := &d.defaultCreation
 	last.mu.Lock()
-	due := last.triedAt == 0 || s.Now().Since(last.triedAt) >= interval
+	due := last.triedAt == 0 || d.Now().Since(last.triedAt) >= interval
 	if due {
-		last.triedAt, last.verdict = s.Now(), ecsapi.Verdict{Outcome: run.RateLimited, Message: `The cluster "default" is being set up`}
+		last.triedAt, last.verdict = d.Now(), ecsapi.Verdict{Outcome: run.RateLimited, Message: `The cluster "default" is being set up`}
 	}
 	verdict := last.verdict
 	last.mu.Unlock()
@@ -52,8 +52,8 @@ func (s *submitter) createDefaultCluster(ctx context.Context) ecsapi.Verdict {
 		return verdict
 	}
 
-	err := s.ECS.CreateDefaultCluster(ctx)
-	s.described.clusters.forget(plan.DefaultCluster)
+	err := d.ECS.CreateDefaultCluster(ctx)
+	d.Described.ForgetCluster(plan.DefaultCluster)
 	if err == nil {
 		return verdict
 	}

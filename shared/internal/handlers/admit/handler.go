@@ -1,7 +1,7 @@
-// Package submit is the Submitter function. It stores the requests that arrive
-// on SQS and is the only caller of RunTask. A run that finds no room keeps its
+// Package admit is the Submitter function. It checks and stores the requests
+// that arrive on SQS, and hands them to package dispatch to be launched. A run that finds no room keeps its
 // message, hidden for a growing time, and SQS brings it back for another try.
-package submit
+package admit
 
 import (
 	"context"
@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/aws/aws-lambda-go/events"
@@ -17,8 +16,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
 	"ecsq/shared/internal/aws/platform"
+	"ecsq/shared/internal/aws/store"
 	"ecsq/shared/internal/aws/wake"
 	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/handlers/dispatch"
 	"ecsq/shared/internal/handlers/engine"
 )
 
@@ -26,35 +27,19 @@ import (
 // lets a message that cannot be stored come back for more than two days.
 const longestBackoff = 5 * time.Minute
 
-// submitter lives as long as the function's process.
-type submitter struct {
-	*engine.Engine
-	described       *describeCache
-	revisions       cache[int]
-	defaultCreation defaultCreation
-}
-
 // invocation is the submitter at work on one batch.
-type invocation struct {
-	*submitter
-	// leaseUntil lies past the deadline: by then this invocation is dead, and
-	// what it sent has arrived.
-	leaseUntil run.Instant
+type invocation struct{ *dispatch.Invocation }
 
-	mu     sync.Mutex
-	pauses *run.Pauses
-	// joined are the lines that runs have joined without asking ECS.
-	joined []run.QueueID
-}
-
-// New returns the function's handler.
+// New returns the Submitter function's handler.
 func New(p platform.Platform) (lambda.Handler, error) {
 	e, err := engine.New(p)
 	if err != nil {
 		return nil, err
 	}
-	s := &submitter{Engine: e, described: &describeCache{Engine: e}}
-	return lambda.NewHandler(s.handle), nil
+	dispatcher := dispatch.New(e)
+	return lambda.NewHandler(func(ctx context.Context, batch events.SQSEvent) (events.SQSEventResponse, error) {
+		return (&invocation{dispatcher.Begin(ctx)}).handle(ctx, batch), nil
+	}), nil
 }
 
 // message is one record of a batch, and what is to become of it.
@@ -73,13 +58,19 @@ func (m *message) backOff(random *rand.Rand) {
 	m.again = pause - time.Duration(random.Int64N(int64(pause/4)))
 }
 
-func (s *submitter) handle(ctx context.Context, batch events.SQSEvent) (events.SQSEventResponse, error) {
-	deadline, bounded := ctx.Deadline()
-	if !bounded {
-		deadline = s.Clock.Now().Add(15 * time.Minute) // Lambda's longest
-	}
-	v := &invocation{submitter: s, leaseUntil: run.At(deadline.Add(5 * time.Second))}
+// ownTries is how often a waiting run's own message comes back, over about ten
+// minutes. After that the run lives on in its record alone: hidden messages count
+// against SQS's in-flight cap, and receives against maxReceiveCount.
+const ownTries = 8
 
+// keep has the message come back if the dispatcher asked for that.
+func (m *message) keep(asked dispatch.Return, random *rand.Rand) {
+	if m.again = asked.After; asked.BackOff && m.receives < ownTries {
+		m.backOff(random)
+	}
+}
+
+func (v *invocation) handle(ctx context.Context, batch events.SQSEvent) events.SQSEventResponse {
 	messages, jobs := make([]*message, len(batch.Records)), make([]func() error, len(batch.Records))
 	for i := range batch.Records {
 		messages[i] = v.open(&batch.Records[i])
@@ -87,18 +78,16 @@ func (s *submitter) handle(ctx context.Context, batch events.SQSEvent) (events.S
 			jobs[i] = func() error { return err }
 		}
 	}
-	s.Clock.Parallel(len(jobs), engine.Width, func(i int) {
-		if !s.HasTime(ctx, 0) {
+	v.Clock.Parallel(len(jobs), engine.Width, func(i int) {
+		if !v.HasTime(ctx, 0) {
 			messages[i].again = time.Second
 		} else if err := engine.Recover(jobs[i]); err != nil {
-			s.Log.Fault("", err)
-			messages[i].backOff(s.Random)
+			v.Log.Fault("", err)
+			messages[i].backOff(v.Random)
 		}
 	})
-	for _, line := range v.joined {
-		s.Log.Fault("", s.WakeQueue(ctx, line))
-	}
-	return v.respond(ctx, messages), nil
+	v.End(ctx)
+	return v.respond(ctx, messages)
 }
 
 func (v *invocation) open(record *events.SQSMessage) *message {
@@ -144,33 +133,25 @@ func (v *invocation) queueOf(m *message) *string {
 	return &v.Stack.QueueURL
 }
 
-// paused reports whether launching in a cluster is paused, as last read.
-func (v *invocation) paused(ctx context.Context, cluster string) (bool, error) {
-	v.mu.Lock()
-	known := v.pauses
-	v.mu.Unlock()
-	if known != nil {
-		return known.Stops(cluster), nil
+// wakeTries is how often a wake comes back before it is left to the sweep.
+const wakeTries = 12
+
+func (v *invocation) wakeUp(ctx context.Context, m *message, w wake.Wake) error {
+	switch {
+	case m.receives > wakeTries:
+		return nil
+	case w.Heartbeat:
+		v.Log.Fault("", v.Store.NoteHeartbeatTaken(ctx, m.sentAt)) // the next is a minute away
+		return nil
 	}
-	return v.pausedNow(ctx, cluster)
+	asked, err := v.Woken(ctx, w)
+	m.keep(asked, v.Random)
+	return err
 }
 
-func (v *invocation) pausedNow(ctx context.Context, cluster string) (bool, error) {
-	pauses, err := v.Store.Pauses(ctx)
-	if err != nil {
-		return false, err
-	}
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.pauses = &pauses
-	return pauses.Stops(cluster), nil
-}
-
-// wakeLater has the line looked at when the batch is done, once for all of it.
-func (v *invocation) wakeLater(line run.QueueID) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if line != "" && !slices.Contains(v.joined, line) {
-		v.joined = append(v.joined, line)
-	}
+// process hands a run to the dispatcher, and keeps its message if ECS turned it away.
+func (v *invocation) process(ctx context.Context, m *message, record *store.Record) error {
+	asked, err := v.Process(ctx, record)
+	m.keep(asked, v.Random)
+	return err
 }

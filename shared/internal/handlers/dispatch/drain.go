@@ -1,4 +1,4 @@
-package submit
+package dispatch
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 
 	"ecsq/shared/internal/aws/ecsapi"
 	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/aws/telemetry"
 	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/handlers/engine"
 )
@@ -29,16 +30,16 @@ type drained struct {
 // drain launches up to quota runs from a line, in order, in waves that start at
 // a width and grow: from one they go 1, 1, 4, 36. So a full cluster costs one
 // miss, even if a slot happened to be free with its wake still on the way.
-func (v *invocation) drain(ctx context.Context, line *store.WaitQueue, quota, width int) (drained, error) {
+func (d *Invocation) drain(ctx context.Context, line *store.WaitQueue, quota, width int) (drained, error) {
 	var result drained
-	queue := &cursor{invocation: v, line: line.ID}
+	queue := &cursor{Invocation: d, line: line.ID}
 	var turns []time.Time
 	for result.launched < quota && result.blocked == nil {
 		var err error
-		if result.behind = !v.HasTime(ctx, permitHorizon*time.Second); result.behind {
+		if result.behind = !d.HasTime(ctx, permitHorizon*time.Second); result.behind {
 			break
 		}
-		if result.paused, err = v.pausedNow(ctx, line.ID.Scope()); err != nil || result.paused {
+		if result.paused, err = d.pausedNow(ctx, line.ID.Scope()); err != nil || result.paused {
 			return result, err
 		}
 		width = min(width, maxBatch, quota-result.launched)
@@ -49,14 +50,14 @@ func (v *invocation) drain(ctx context.Context, line *store.WaitQueue, quota, wi
 			break
 		}
 		if len(turns) == 0 {
-			if turns, err = v.reserve(ctx, min(width, len(queue.ahead)), line.Fargate, permitHorizon); err != nil {
+			if turns, err = d.reserve(ctx, min(width, len(queue.ahead)), line.Fargate, permitHorizon); err != nil {
 				return result, err
 			}
 		}
 		if result.behind = len(turns) == 0; result.behind {
 			break
 		}
-		if turns, err = v.launchBatch(ctx, queue, turns, &result); err != nil {
+		if turns, err = d.launchBatch(ctx, queue, turns, &result); err != nil {
 			return result, err
 		}
 		width = max(width, result.launched*result.launched)
@@ -65,17 +66,17 @@ func (v *invocation) drain(ctx context.Context, line *store.WaitQueue, quota, wi
 }
 
 // launchBatch spends turns on the runs in a queue, and returns those that found none.
-func (v *invocation) launchBatch(ctx context.Context, queue *cursor, turns []time.Time, result *drained) (unspent []time.Time, err error) {
+func (d *Invocation) launchBatch(ctx context.Context, queue *cursor, turns []time.Time, result *drained) (unspent []time.Time, err error) {
 	var mu sync.Mutex
-	err = v.Parallel(len(turns), len(turns), func(i int) error {
-		failure := v.awaitPermit(ctx, turns[i])
+	err = d.Parallel(len(turns), len(turns), func(i int) error {
+		failure := d.awaitPermit(ctx, turns[i])
 		mu.Lock()
 		blocked := result.blocked != nil
 		mu.Unlock()
 		if blocked || failure != nil {
 			return nil
 		}
-		tried, failure := v.usePermit(ctx, queue)
+		tried, failure := d.usePermit(ctx, queue)
 		mu.Lock()
 		defer mu.Unlock()
 		result.launched += tried.launched
@@ -91,8 +92,8 @@ func (v *invocation) launchBatch(ctx context.Context, queue *cursor, turns []tim
 
 // usePermit goes down the queue until a run gets as far as ECS. Those before it
 // were taken by another invocation, or have stood aside.
-func (v *invocation) usePermit(ctx context.Context, queue *cursor) (launchResult, error) {
-	for v.HasTime(ctx, 0) {
+func (d *Invocation) usePermit(ctx context.Context, queue *cursor) (launchResult, error) {
+	for d.HasTime(ctx, 0) {
 		record, err := queue.next(ctx)
 		if record == nil {
 			return launchResult{}, err
@@ -100,20 +101,20 @@ func (v *invocation) usePermit(ctx context.Context, queue *cursor) (launchResult
 		var tried launchResult
 		aside := false
 		err = engine.Recover(func() (err error) {
-			if aside, err = v.blockedOnSemaphore(ctx, record); err == nil && !aside {
-				tried, err = v.launch(ctx, record)
+			if aside, err = d.blockedOnSemaphore(ctx, record); err == nil && !aside {
+				tried, err = d.launch(ctx, record)
 			}
 			return err
 		})
 		if errors.Is(err, engine.ErrPanic) || aside && err == nil {
-			v.Log.Fault(record.Run.ID, err) // it must not block the rest
+			d.Log.Fault(record.Run.ID, err) // it must not block the rest
 			continue
 		}
 		if record.Run.Queue != queue.line {
-			v.wakeLater(record.Run.Queue) // its workers wait in another
+			d.wakeLater(record.Run.Queue) // its workers wait in another
 		}
 		if err != nil || tried.asked || tried.blocked != nil {
-			return tried, engine.Doing(record, err)
+			return tried, telemetry.WithRunID(record.Run.ID, err)
 		}
 	}
 	return launchResult{}, nil
@@ -122,7 +123,7 @@ func (v *invocation) usePermit(ctx context.Context, queue *cursor) (launchResult
 // cursor hands the runs of a line to several takers, in order. It reads well
 // ahead, because the index still lists runs that have just been launched.
 type cursor struct {
-	*invocation
+	*Invocation
 	line run.QueueID
 
 	taking sync.Mutex

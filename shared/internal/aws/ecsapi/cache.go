@@ -1,0 +1,114 @@
+package ecsapi
+
+import (
+	"context"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
+
+	"ecsq/shared/internal/core/run"
+)
+
+// DescribeCache remembers what ECS said of definitions and clusters, whose Describe
+// calls are throttled far below the rate at which requests can arrive.
+type DescribeCache struct {
+	client      *Client
+	now         func() run.Instant
+	definitions Cache[*types.TaskDefinition]
+	clusters    Cache[*types.Cluster]
+	scaling     Cache[bool]
+	managed     Cache[bool]
+}
+
+// CacheAsOf is the account as it was no earlier than a request was sent. So
+// a revision registered just before sending is seen, yet a backlog needs one call.
+type CacheAsOf struct {
+	*DescribeCache
+	sentAt run.Instant
+}
+
+// Cache returns an empty cache of the client's answers.
+func (c *Client) Cache(now func() run.Instant) *DescribeCache {
+	return &DescribeCache{client: c, now: now}
+}
+
+// ForgetCluster drops what is known of a cluster.
+func (a *DescribeCache) ForgetCluster(name string) { a.clusters.Forget(name) }
+
+// AsOf returns the cache as a plan.Account for a request that was sent at a time.
+func (a *DescribeCache) AsOf(sentAt run.Instant) CacheAsOf {
+	return CacheAsOf{a, sentAt}
+}
+
+// TaskDefinition implements plan.Account.
+func (a CacheAsOf) TaskDefinition(ctx context.Context, name string) (*types.TaskDefinition, error) {
+	notBefore := a.sentAt
+	if NamesRevision(name) {
+		notBefore = 0 // a revision never changes
+	}
+	return a.definitions.Get(name, notBefore, a.now(), func() (*types.TaskDefinition, error) { return a.client.TaskDefinition(ctx, name) })
+}
+
+// NamesRevision reports whether a definition's name or ARN has more than a family.
+func NamesRevision(name string) bool {
+	return strings.Contains(name[strings.LastIndexByte(name, '/')+1:], ":")
+}
+
+// Cluster implements plan.Account.
+func (a CacheAsOf) Cluster(ctx context.Context, name string) (*types.Cluster, error) {
+	return a.clusters.Get(name, a.sentAt, a.now(), func() (*types.Cluster, error) { return a.client.Cluster(ctx, name) })
+}
+
+// ManagedInstances implements plan.Account.
+func (a CacheAsOf) ManagedInstances(ctx context.Context, provider string) (bool, error) {
+	return a.managed.Get(provider, a.sentAt, a.now(), func() (bool, error) { return a.client.ManagedInstances(ctx, provider) })
+}
+
+// ManagedScaling only words a hint, so an old answer or none will do.
+func (a *DescribeCache) ManagedScaling(ctx context.Context, cluster string) bool {
+	scales, _ := a.scaling.Get(cluster, a.now().Add(-10*time.Minute), a.now(), func() (bool, error) { return a.client.ManagedScaling(ctx, cluster) })
+	return scales
+}
+
+// Cache is a bounded map whose entries know when they were fetched.
+type Cache[V any] struct {
+	mu      sync.Mutex
+	entries map[string]cached[V]
+}
+
+type cached[V any] struct {
+	value     V
+	fetchedAt run.Instant
+}
+
+// Get returns the value under a key if it was fetched no earlier than
+// notBefore, and otherwise fetches it.
+func (c *Cache[V]) Get(key string, notBefore, now run.Instant, fetch func() (V, error)) (V, error) {
+	const capacity = 200
+	c.mu.Lock()
+	entry, ok := c.entries[key]
+	c.mu.Unlock()
+	if ok && entry.fetchedAt >= notBefore {
+		return entry.value, nil
+	}
+	value, err := fetch()
+	if err != nil {
+		return value, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.entries == nil || len(c.entries) >= capacity {
+		c.entries = map[string]cached[V]{}
+	}
+	c.entries[key] = cached[V]{value, now}
+	return value, nil
+}
+
+// Forget drops an entry.
+func (c *Cache[V]) Forget(key string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.entries, key)
+}

@@ -1,0 +1,51 @@
+package run
+
+import "time"
+
+// Attempt is one try at running the code. A retry replaces all of it.
+type Attempt struct {
+	Number int `json:"attempt,omitempty"`
+	WaitClock
+	// Fallbacks is how many fallbacks have come into force. It picks each role's Option.
+	Fallbacks int `json:"option,omitempty"`
+	// GiveBacks counts how often a multi-role run has stopped its tasks to let others by.
+	GiveBacks int `json:"giveBacks,omitempty"`
+
+	// Slots has one entry per task, role by role; the first is the leader.
+	Slots []Slot `json:"slots,omitempty"`
+	// BelowMinSince is when a role of a multi-role run fell below its min.
+	BelowMinSince Instant `json:"shortSince,omitempty"`
+	StartedAt     Instant `json:"startedAt,omitempty"`
+	Address       string  `json:"address,omitempty"`
+
+	Ending *Ending `json:"ending,omitempty"`
+	// LastAttempt is set by a cancel that found the attempt failing already.
+	LastAttempt bool `json:"lastAttempt,omitempty"`
+}
+
+// WaitClock measures an attempt's wait against maxWait and its fallbacks.
+type WaitClock struct {
+	WaitingSince Instant `json:"waitingSince,omitempty"`
+	// NotWaiting is the time since then that went on failed starts and the pauses
+	// after failures, and PausedFor the time that launching was paused. Neither counts.
+	NotWaiting time.Duration `json:"placed,omitempty"`
+	PausedFor  time.Duration `json:"pausedFor,omitempty"`
+	// FellBackAt is when the latest fallback came into force, and PausedBefore
+	// what PausedFor was then: the fallback's cluster has pauses of its own.
+	FellBackAt   Instant       `json:"fellBackAt,omitempty"`
+	PausedBefore time.Duration `json:"pausedBefore,omitempty"`
+	// AtLimitFor is how long the attempt has waited for its limit, apart from the
+	// present wait that began at AtLimitSince. No fallback would shorten that.
+	AtLimitSince Instant       `json:"atLimitSince,omitempty"`
+	AtLimitFor   time.Duration `json:"atLimitFor,omitempty"`
+}
+
+// Ending is the verdict on an attempt. It is stored before the tasks are
+// stopped and becomes the status only when they all have.
+type Ending struct {
+	// Status is Waiting when the run gives its tasks back to try again.
+	Status   Status `json:"status"`
+	Reason   Reason `json:"reason,omitempty"`
+	Message  string `json:"message,omitempty"`
+	ExitCode *int   `json:"exitCode,omitempty"`
+}
