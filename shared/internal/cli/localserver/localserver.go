@@ -23,8 +23,8 @@ import (
 
 	"ecsq/shared/internal/aws/platform"
 	"ecsq/shared/internal/cli/term"
-	"ecsq/shared/internal/handlers/finalize"
 	"ecsq/shared/internal/handlers/admit"
+	"ecsq/shared/internal/handlers/finalize"
 	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/local/localecs"
 	"ecsq/shared/internal/local/localexec"
