@@ -56,8 +56,8 @@ func (b *builder) completeDefinition(d *draft, binding request.Binding) {
 	if d.fargate && len(definition.RequiresCompatibilities) == 0 {
 		definition.RequiresCompatibilities = []types.Compatibility{types.CompatibilityFargate}
 	}
-	// ECS registers nothing for Fargate without a size of its own, whatever the
-	// overrides say.
+	// ECS registers a definition for Fargate only if it has a valid task size,
+	// even when every launch overrides that size.
 	if slices.Contains(definition.RequiresCompatibilities, types.CompatibilityFargate) && d.fargate {
 		definition.Cpu, definition.Memory = sizeOr(definition.Cpu, definition.Memory, binding)
 	}

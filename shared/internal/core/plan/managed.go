@@ -24,8 +24,9 @@ func (b *builder) onManagedInstances(ctx context.Context, d *draft) (bool, error
 	return managed, nil
 }
 
-// suitManagedInstances completes a draft for them, and refuses what they would.
-func (b *builder) suitManagedInstances(d *draft) {
+// adaptToManagedInstances fills in what Managed Instances require, and refuses
+// the settings that ECS would refuse there.
+func (b *builder) adaptToManagedInstances(d *draft) {
 	definition := d.definition
 	switch definition.NetworkMode {
 	case "":

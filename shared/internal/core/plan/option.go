@@ -16,7 +16,7 @@ import (
 	"ecsq/shared/internal/core/run"
 )
 
-// draft is an option in the making.
+// draft is a run.Option while it is being planned.
 type draft struct {
 	task *request.Task
 	// input and definition are copies, whose top-level fields may be set.
@@ -36,7 +36,7 @@ func (d *draft) named() bool { return d.task.TaskDefinition != nil }
 // is of no use.
 func (b *builder) option(ctx context.Context, task *request.Task, leader bool) (run.Option, error) {
 	d := &draft{task: task, input: task.RunTaskInput, definition: task.OwnDefinition(), cluster: b.clusterOf(task)}
-	// What a sender may not use is not looked up either.
+	// Refuse a forbidden cluster or definition before asking ECS about it.
 	if mayUseCluster, isLocal := b.checkCluster(d), b.checkLocal(task, "taskDefinition", task.TaskDefinition); !mayUseCluster || !isLocal {
 		return run.Option{}, nil
 	}
@@ -54,7 +54,7 @@ func (b *builder) option(ctx context.Context, task *request.Task, leader bool) (
 	if managed, err := b.onManagedInstances(ctx, d); err != nil {
 		return run.Option{}, err
 	} else if managed {
-		b.suitManagedInstances(d)
+		b.adaptToManagedInstances(d)
 	}
 	binding := task.Bind(d.definition, d.fargate, &b.problems)
 	b.checkRoles(d)
@@ -156,12 +156,13 @@ func (b *builder) chooseNetwork(d *draft) {
 	inherited := d.task.Inherits("networkConfiguration")
 	switch {
 	case d.definition.NetworkMode != types.NetworkModeAwsvpc:
-		// ECS refuses a network here, and a role or fallback can't clear one.
+		// ECS refuses a network configuration in any other mode. A role or
+		// fallback has no way to unset one that it inherits, so drop it here.
 		if inherited {
 			d.input.NetworkConfiguration = nil
 		}
 	case d.input.NetworkConfiguration != nil:
-		// Likewise a public address anywhere but on Fargate.
+		// Drop an inherited public address too: ECS allows one only on Fargate.
 		if inherited && !d.fargate {
 			network := *d.input.NetworkConfiguration.AwsvpcConfiguration
 			network.AssignPublicIp = ""

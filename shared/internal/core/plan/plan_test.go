@@ -226,7 +226,7 @@ func TestShape(t *testing.T) {
 		return `"taskDefinition": {"containerDefinitions": [{"name": "c", "image": "i", "memory": 64` + container + `}]` + rest + `}`
 	}
 	const distinct = `, "placementConstraints": [{"type": "distinctInstance"}]`
-	// Requests in one group stand in one line, and no two groups do.
+	// Requests in one group share one wait queue, and no two groups do.
 	groups := [][]string{
 		{`"image": "a"`, `"image": "b", "command": ["x"], "env": {"A": "b"}, "tags": {"t": "v"}, "priority": 3`, `"taskDefinition": "web", "launchType": "FARGATE"`},
 		{`"image": "a", "memory": 1024`},

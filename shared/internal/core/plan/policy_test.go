@@ -2,11 +2,8 @@ package plan
 
 import (
 	"errors"
-	"regexp"
 	"strings"
 	"testing"
-
-	"pgregory.net/rapid"
 
 	"ecsq/shared/internal/core/request"
 	"ecsq/shared/internal/core/settings"
@@ -75,14 +72,27 @@ func TestHostAccess(t *testing.T) {
 	build(t, testStack(), `"taskDefinition": "trusted"`)
 }
 
-func TestWildcardsMatchAsARegularExpressionWould(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		pattern := rapid.StringMatching(`[ab/*?]{0,6}`).Draw(t, "pattern")
-		expression := regexp.MustCompile("^" + strings.NewReplacer("*", ".*", "?", ".").Replace(pattern) + "$")
-		for _, text := range rapid.SliceOfN(rapid.StringMatching(`[ab/]{0,6}`), 20, 20).Draw(t, "texts") {
-			if got := matches(pattern, text); got != expression.MatchString(text) {
-				t.Fatalf("matches(%q, %q) = %v", pattern, text, got)
-			}
+func TestOnlyStarAndQuestionMarkAreWildcards(t *testing.T) {
+	for _, c := range []struct {
+		pattern, text string
+		want          bool
+	}{
+		{"*", "", true},
+		{"role/*", "role/team/job", true},
+		{"*-gpu-*", "a-gpu-b", true},
+		{"job-?", "job-1", true},
+		{"job-?", "job-", false},
+		{"job", "job-1", false},
+		{"job", "my-job", false},
+		{"job", "job\n", false},
+		{"a.c", "abc", false},
+		{"a+b|c", "c", false},
+		{"a+[b", "a+[b", true},
+		{`a\*`, `a\b`, true},
+		{"\xff", "a", false},
+	} {
+		if got := matches(c.pattern, c.text); got != c.want {
+			t.Errorf("matches(%q, %q) = %v", c.pattern, c.text, got)
 		}
-	})
+	}
 }

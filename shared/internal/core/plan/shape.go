@@ -30,6 +30,8 @@ type placement struct {
 	HostNeeds []string
 }
 
+// shapeOf returns a hash of a draft's placement. Runs of one shape in one
+// cluster share a wait queue.
 func shapeOf(d *draft, size run.Size) string {
 	p := placement{
 		Size:             size,

@@ -112,7 +112,7 @@ func (p *parser) readRoles(r *Request) {
 	if !r.MultiRole {
 		roles = []object{nil}
 	}
-	outer := layers{}.under(r.normal, "")
+	outer := layers{}.with(r.normal, "")
 	room, tasks := maxExpandedBytes, 0
 	for i, fields := range roles {
 		role := Role{Name: get[string](fields, "name"), Count: getOr(fields, "count", 1)}
@@ -120,12 +120,12 @@ func (p *parser) readRoles(r *Request) {
 		tasks += role.Count
 		requested := outer
 		if r.MultiRole {
-			requested = outer.under(fields, itemPath("roles", i))
+			requested = outer.with(fields, itemPath("roles", i))
 			p.checkRole(r.Roles, role, requested.path)
 		}
 		options := []layers{requested}
 		for j, fallback := range objects(r.normal, "fallback") {
-			options = append(options, requested.under(fallback, itemPath("fallback", j)))
+			options = append(options, requested.with(fallback, itemPath("fallback", j)))
 		}
 		for _, option := range options {
 			task, size := option.task()
@@ -180,7 +180,8 @@ func dropDefaults(top object) {
 		dropIf(role, "min", getOr(role, "count", 1))
 		dropIf(role, "count", 1)
 	}
-	// A size is a default only where nothing inherits it and it overrules nothing.
+	// The default size means the same as no size only if no role or fallback
+	// inherits it, and there are no overrides for it to win over.
 	if top["image"] != nil && top["roles"] == nil && top["fallback"] == nil && top["overrides"] == nil {
 		dropIf(top, "memory", leastMemory(getOr(top, "cpu", DefaultCPU)))
 		dropIf(top, "cpu", DefaultCPU)

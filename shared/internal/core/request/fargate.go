@@ -57,7 +57,7 @@ func CheckFargateSize(cpu, memory int, windows bool) error {
 		rows = slices.DeleteFunc(slices.Clone(rows), func(row fargateRow) bool { return !row.windows })
 	}
 	var nearby []string
-	offer := func(cpu, memory int) {
+	suggest := func(cpu, memory int) {
 		if size := fmt.Sprintf("cpu %d with memory %d", cpu, memory); !slices.Contains(nearby, size) {
 			nearby = append(nearby, size)
 		}
@@ -69,12 +69,12 @@ func CheckFargateSize(cpu, memory int, windows bool) error {
 			return nil
 		}
 		for _, amount := range amounts {
-			offer(row.cpu, amount)
+			suggest(row.cpu, amount)
 		}
 	}
 	withMemory := slices.DeleteFunc(slices.Clone(rows), func(row fargateRow) bool { return !slices.Contains(row.memory, memory) })
 	if len(withMemory) > 0 {
-		offer(around(withMemory, cpu, func(row fargateRow) int { return row.cpu })[0].cpu, memory)
+		suggest(around(withMemory, cpu, func(row fargateRow) int { return row.cpu })[0].cpu, memory)
 	}
 	return fmt.Errorf("%s has no size of cpu %d with memory %d; the nearest are %s",
 		platform, cpu, memory, strings.Join(nearby, ", or "))

@@ -27,8 +27,8 @@ func (s *shape) lookUp(key string) (field, bool) {
 	return f, known
 }
 
-// homes says where keys belong that are often put at the top level.
-var homes = map[string]string{
+// misplacedKeys has advice for keys that are often put at the top level by mistake.
+var misplacedKeys = map[string]string{
 	"awsvpcconfiguration": "it belongs in networkConfiguration",
 	"assignpublicip":      "it belongs in networkConfiguration.awsvpcConfiguration",
 	"securitygroups":      "it belongs in networkConfiguration.awsvpcConfiguration",
@@ -81,8 +81,8 @@ func properPlace(key string) string {
 	if f, ofTheRun := model().request.lookUp(key); ofTheRun {
 		return Quote(f.name) + " is about the whole run; move it to the top level"
 	}
-	if home, misplaced := homes[fold(key)]; misplaced {
-		return "unknown key; " + home
+	if advice, misplaced := misplacedKeys[fold(key)]; misplaced {
+		return "unknown key; " + advice
 	}
 	if model().task.get("taskDefinition").item.get(key) != nil {
 		return `unknown key; it belongs in a whole definition, in "taskDefinition"`

@@ -2,8 +2,8 @@ package request
 
 import "maps"
 
-// layers is the task fields of a request, with a role's and a fallback's laid
-// over them.
+// layers holds a task's fields while they are inherited. The request is the
+// first layer; a role and then a fallback each replace the fields that they set.
 type layers struct {
 	fields object
 	// origins holds the path of the layer that set each field.
@@ -20,8 +20,8 @@ var displaces = map[string]string{
 	"taskDefinition":           "image",
 }
 
-// under returns l with another layer over it.
-func (l layers) under(layer object, path string) layers {
+// with returns a copy of l in which the fields of another layer win.
+func (l layers) with(layer object, path string) layers {
 	result := layers{fields: object{}, origins: map[string]string{}, path: path}
 	maps.Copy(result.fields, l.fields)
 	maps.Copy(result.origins, l.origins)
@@ -29,8 +29,8 @@ func (l layers) under(layer object, path string) layers {
 		delete(result.fields, displaces[key])
 	}
 	if layer["launchType"] != nil || layer["capacityProviderStrategy"] != nil {
-		// ECS refuses these on the other kind of capacity, and an empty value
-		// can't clear them, since it means "unused".
+		// ECS refuses placement on Fargate, and a platform version off it. A
+		// layer can't unset what it inherits, so drop them when it changes capacity.
 		if namesFargate(layer) {
 			delete(result.fields, "placementConstraints")
 			delete(result.fields, "placementStrategy")

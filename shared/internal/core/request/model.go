@@ -57,7 +57,8 @@ type shape struct {
 	fields map[string]field // structure, by folded name
 	// needs lists the fields without which a structure means nothing.
 	needs []string
-	// own marks ecsq's structures, which no skeleton prefills.
+	// own marks ecsq's own structures. Unlike ECS's, they never hold the
+	// placeholders of the AWS CLI's --generate-cli-skeleton.
 	own bool
 }
 
@@ -136,7 +137,8 @@ var refinements = map[string]*shape{
 	"Ulimit.softLimit":                   exactInteger(-1, math.MaxInt32),
 }
 
-// needs tells a filled-in structure from a skeleton's placeholder.
+// needs lists the fields that a structure must have to count as filled in,
+// rather than left over from the AWS CLI's --generate-cli-skeleton.
 var needs = map[string][]string{
 	"AwsVpcConfiguration":                     {"subnets"},
 	"CapacityProviderStrategyItem":            {"capacityProvider"},

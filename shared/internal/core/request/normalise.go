@@ -12,7 +12,8 @@ import (
 // a span or a ranges. It is nil if it is unset or at fault.
 type (
 	object = map[string]any
-	// choice is an enum's value: a skeleton has these before anyone fills it in.
+	// choice is an enum's value. It has a type of its own because the AWS CLI's
+	// skeletons come with enums filled in, so one is no sign of a real value.
 	choice string
 )
 
