@@ -28,7 +28,7 @@ func (b *bench) binaries() error {
 	native := map[string]string{}
 	for _, function := range functions {
 		native[function] = filepath.Join(dir, function)
-		if err := b.weigh(function, filepath.Join(dir, "bootstrap")); err != nil {
+		if err := b.measureSize(function, filepath.Join(dir, "bootstrap")); err != nil {
 			return err
 		}
 		if _, err := goTool([]string{"GOFLAGS=" + deployFlags}, "build", "-o", native[function], packageOf(function)); err != nil {
@@ -42,8 +42,8 @@ func (b *bench) binaries() error {
 	return b.residentMemory(native)
 }
 
-// weigh builds a function as "sam build" does.
-func (b *bench) weigh(function, path string) error {
+// measureSize builds a function as "sam build" does, and reports its size.
+func (b *bench) measureSize(function, path string) error {
 	size := func(flags string) (float64, error) {
 		if _, err := goTool([]string{"GOOS=linux", "GOARCH=arm64", "GOFLAGS=" + flags}, "build", "-o", path, packageOf(function)); err != nil {
 			return 0, err

@@ -3,12 +3,10 @@
 package main
 
 import (
-	"errors"
 	"flag"
 	"fmt"
 	"io"
 	"os"
-	"runtime/pprof"
 	"slices"
 	"strings"
 	"time"
@@ -42,18 +40,13 @@ var rows = []row{
 }
 
 func rowNames() []string {
-	var names []string
-	for _, r := range rows {
-		names = append(names, r.name)
-	}
-	return names
+	return mapped(rows, func(r row) string { return r.name })
 }
 
 func main() {
 	b := &bench{out: os.Stdout}
 	names := flag.String("rows", strings.Join(rowNames(), ","), "comma-separated `names` of the rows to measure")
 	plot := flag.String("plot", "", "write the plot of slots in use to this SVG `file`")
-	profile := flag.String("cpuprofile", "", "write a CPU profile to this `file`")
 	flag.Uint64Var(&b.seed, "seed", 1, "seed of the work and of the embedded AWS")
 	flag.BoolVar(&b.plain, "plain", true, "measure the plain policies too, which takes most of a backlog row's time")
 	flag.Parse()
@@ -66,7 +59,7 @@ func main() {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(2)
 	}
-	if err := profiled(*profile, func() error { return b.run(chosen, *plot) }); err != nil {
+	if err := b.run(chosen, *plot); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
@@ -82,21 +75,6 @@ func choose(names string) ([]row, error) {
 		chosen = append(chosen, rows[i])
 	}
 	return chosen, nil
-}
-
-func profiled(path string, work func() error) error {
-	if path == "" {
-		return work()
-	}
-	file, err := os.Create(path)
-	if err != nil {
-		return err
-	}
-	if err = pprof.StartCPUProfile(file); err == nil {
-		err = work()
-		pprof.StopCPUProfile()
-	}
-	return errors.Join(err, file.Close())
 }
 
 func (b *bench) run(chosen []row, plot string) error {

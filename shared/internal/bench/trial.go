@@ -38,7 +38,7 @@ type trial struct {
 	began time.Time
 	// ended has the final status of each run, as its event told it.
 	ended map[string]ending
-	// stopped counts the tasks that have, and dropped the requests that a plain
+	// stopped counts the stopped tasks, and dropped the requests that a plain
 	// policy gave up on.
 	stopped, dropped int
 	published        int

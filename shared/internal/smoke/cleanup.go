@@ -25,7 +25,7 @@ type made struct {
 
 type task struct{ cluster, arn string }
 
-func (s *session) note(change func(*made)) {
+func (s *session) track(change func(*made)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	change(&s.made)
@@ -35,31 +35,31 @@ func (s *session) note(change func(*made)) {
 // which may be the thing that is broken.
 func (s *session) cleanUp(ctx context.Context) (left []string) {
 	s.out.Linef("Cleaning up.")
-	insist := func(what string, remove func() error) {
+	retry := func(what string, remove func() error) {
 		var last error
-		_, _ = s.until(ctx, patience, func() (bool, error) { // fails only with the context, which can't end
+		_, _ = s.until(ctx, stackTimeout, func() (bool, error) { // fails only with the context, which can't end
 			last = remove()
-			return last == nil || strings.Contains(words(last), "AccessDenied"), nil
+			return last == nil || strings.Contains(errorText(last), "AccessDenied"), nil
 		})
 		if last != nil {
-			left = append(left, what+": "+words(last))
+			left = append(left, what+": "+errorText(last))
 		}
 	}
 	for _, t := range s.made.tasks {
-		insist("task "+t.arn, func() error { return s.stop(ctx, t) })
+		retry("task "+t.arn, func() error { return s.stop(ctx, t) })
 	}
 	for _, id := range s.made.runs {
 		cancelled := false
-		insist("run "+id, func() error { return s.endRun(ctx, id, &cancelled) })
+		retry("run "+id, func() error { return s.endRun(ctx, id, &cancelled) })
 	}
 	if s.made.cluster {
-		insist("cluster "+s.name, func() error { return s.removeCluster(ctx, s.name) })
+		retry("cluster "+s.name, func() error { return s.removeCluster(ctx, s.name) })
 	}
 	for _, definition := range s.made.definitions {
-		insist("task definition "+definition, func() error { return s.deregister(ctx, definition) })
+		retry("task definition "+definition, func() error { return s.deregister(ctx, definition) })
 	}
 	if url := s.made.queueURL; url != "" {
-		insist("queue "+url, func() error {
+		retry("queue "+url, func() error {
 			_, err := s.SQS.DeleteQueue(ctx, &sqs.DeleteQueueInput{QueueUrl: &url})
 			return err
 		})

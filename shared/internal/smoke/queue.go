@@ -21,7 +21,7 @@ func (s *session) visibility(ctx context.Context) error {
 		return err
 	}
 	url := queue.QueueUrl
-	s.note(func(m *made) { m.queueURL = aws.ToString(url) })
+	s.track(func(m *made) { m.queueURL = aws.ToString(url) })
 	if _, err := s.SQS.SendMessage(ctx, &sqs.SendMessageInput{QueueUrl: url, MessageBody: aws.String("smoke")}); err != nil {
 		return err
 	}
@@ -51,7 +51,7 @@ func (s *session) visibility(ctx context.Context) error {
 		return err
 	}
 	if err != nil {
-		s.record(handleIsAnyone, broken, "%s", words(err))
+		s.record(handleIsAnyone, broken, "%s", errorText(err))
 		return nil
 	}
 	if message, err = s.receive(ctx, url); err == nil {
@@ -63,9 +63,9 @@ func (s *session) visibility(ctx context.Context) error {
 // receive hides a message for much longer than it waits for one. It returns nil
 // if none comes.
 func (s *session) receive(ctx context.Context, url *string) (message *types.Message, err error) {
-	_, err = s.until(ctx, listPatience, func() (bool, error) {
+	_, err = s.until(ctx, listTimeout, func() (bool, error) {
 		out, err := s.SQS.ReceiveMessage(ctx, &sqs.ReceiveMessageInput{
-			QueueUrl: url, WaitTimeSeconds: 2, VisibilityTimeout: int32(patience / time.Second),
+			QueueUrl: url, WaitTimeSeconds: 2, VisibilityTimeout: int32(stackTimeout / time.Second),
 			MessageSystemAttributeNames: []types.MessageSystemAttributeName{receiveCount},
 		})
 		if err == nil && len(out.Messages) > 0 {

@@ -28,7 +28,7 @@ const (
 // send enqueues a run with these further keys, and returns its id.
 func (s *session) send(ctx context.Context, suffix, keys string) (string, error) {
 	id := s.name + "-" + suffix
-	s.note(func(m *made) { m.runs = append(m.runs, id) })
+	s.track(func(m *made) { m.runs = append(m.runs, id) })
 	body := fmt.Sprintf(`{"id": %q, "image": %q, "maxWait": "10m", "timeout": "15m", %s}`, id, image, keys)
 	_, err := s.Send(ctx, service.OutputQueue, []string{body}, nil)
 	return id, err
@@ -37,7 +37,7 @@ func (s *session) send(ctx context.Context, suffix, keys string) (string, error)
 // follow polls a run until it is as wanted, has ended or has taken too long. It
 // returns the last status, which is empty for a run that was never recorded.
 func (s *session) follow(ctx context.Context, id string, wanted func(run.Report) bool) (report run.Report, err error) {
-	_, err = s.until(ctx, patience, func() (bool, error) {
+	_, err = s.until(ctx, stackTimeout, func() (bool, error) {
 		var err error
 		if report, err = s.Status(ctx, id); errors.Is(err, service.ErrNoRun) {
 			return false, nil
@@ -56,9 +56,9 @@ func describe(r run.Report) string {
 	return strings.TrimSpace(fmt.Sprintf("%s is %s %s", r.ID, r.Status, r.Reason)) + strings.TrimSuffix(": "+r.Message, ": ")
 }
 
-// hindered reports whether the account's own setup held a run up: a network
-// that can't pull the image, a quota, a pause, a cluster that is not allowed.
-func hindered(r run.Report) bool {
+// blockedByAccount reports whether the account's own setup held a run up: a
+// network that can't pull the image, a quota, a pause, a cluster that is not allowed.
+func blockedByAccount(r run.Report) bool {
 	return slices.Contains([]run.Reason{run.InvalidRequest, run.StartFailed, run.NoCapacity, run.Throttled, run.Paused}, r.Reason)
 }
 
@@ -78,7 +78,7 @@ func (s *session) shortRun(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if !hindered(report) {
+	if !blockedByAccount(report) {
 		s.judge(exitCodeArrives, aws.ToInt(report.ExitCode) == 3, "%s", describe(report))
 	}
 	switch took := report.FinishedAt.Sub(report.SubmittedAt).Round(time.Second); {
@@ -131,7 +131,7 @@ func (s *session) cancelledRun(ctx context.Context) error {
 		return errors.New("the run did not end")
 	}
 	ended := s.Clock.Now()
-	gone, err := s.until(ctx, patience, func() (bool, error) { return s.clusterGone(ctx, report.Cluster) })
+	gone, err := s.until(ctx, stackTimeout, func() (bool, error) { return s.clusterGone(ctx, report.Cluster) })
 	if err == nil {
 		s.judge(ownClusterGoes, gone, "%s %s %s after its run ended", report.Cluster, either(gone, "was gone", "was still there"), s.since(ended))
 	}
@@ -167,7 +167,7 @@ func (s *session) waitingRun(ctx context.Context) error {
 		return errors.New("the run fell back to Fargate without being seen as NoCapacity")
 	case launched:
 		s.record(waitingRunTried, held, "it waited with NoCapacity, then fell back to Fargate")
-	case report.Status == "" || hindered(report) && report.Cause != run.CauseNoInstances:
+	case report.Status == "" || blockedByAccount(report) && report.Cause != run.CauseNoInstances:
 		return errors.New(describe(report))
 	default:
 		s.record(waitingRunTried, broken, "%s", describe(report))

@@ -31,12 +31,12 @@ func (s *session) setUp(ctx context.Context) (launch, error) {
 			ContainerDefinitions: []types.ContainerDefinition{{Name: aws.String("main"), Image: aws.String(image), Memory: aws.Int32(moreThanAnyInstance)}},
 		},
 	} {
-		s.note(func(m *made) { m.definitions = append(m.definitions, *definition.Family+":1") })
+		s.track(func(m *made) { m.definitions = append(m.definitions, *definition.Family+":1") })
 		if _, err := s.ecs.RegisterTaskDefinition(ctx, definition); err != nil {
 			return launch{}, err
 		}
 	}
-	s.note(func(m *made) { m.cluster = true })
+	s.track(func(m *made) { m.cluster = true })
 	if err := s.createCluster(ctx, "first"); err != nil {
 		return launch{}, err
 	}
@@ -49,7 +49,7 @@ func (s *session) setUp(ctx context.Context) (launch, error) {
 		return launch{}, first.err
 	}
 	// Only a later success shows that the cluster's age was the cause.
-	if err := s.Clock.Sleep(ctx, listPatience); err != nil {
+	if err := s.Clock.Sleep(ctx, listTimeout); err != nil {
 		return launch{}, err
 	}
 	second := s.runTask(ctx, s.onFargate("second"))
@@ -59,7 +59,7 @@ func (s *session) setUp(ctx context.Context) (launch, error) {
 	case first.err == nil:
 		s.record(usableAtOnce, untested, "Fargate had no room: %s", first)
 	default:
-		s.record(usableAtOnce, broken, "it took one %s later, but at first: %s", listPatience, first)
+		s.record(usableAtOnce, broken, "it took one %s later, but at first: %s", listTimeout, first)
 	}
 	return second, nil
 }
@@ -105,7 +105,7 @@ func answer(err error) string {
 	if err == nil {
 		return "ECS accepted it"
 	}
-	return words(err)
+	return errorText(err)
 }
 
 // onFargate returns a request for the scratch cluster, in the stack's network.
@@ -141,7 +141,7 @@ type launch struct {
 func (l launch) String() string {
 	switch {
 	case l.err != nil:
-		return words(l.err)
+		return errorText(l.err)
 	case l.task != "":
 		return "task " + l.task[strings.LastIndexByte(l.task, '/')+1:]
 	}
@@ -156,7 +156,7 @@ func (s *session) runTask(ctx context.Context, request ecs.RunTaskInput) launch 
 		result.err = err
 	case len(out.Tasks) > 0:
 		result.task = aws.ToString(out.Tasks[0].TaskArn)
-		s.note(func(m *made) { m.tasks = append(m.tasks, task{*request.Cluster, result.task}) })
+		s.track(func(m *made) { m.tasks = append(m.tasks, task{*request.Cluster, result.task}) })
 	case len(out.Failures) > 0:
 		result.failure = aws.ToString(out.Failures[0].Reason)
 	}

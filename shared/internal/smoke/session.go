@@ -21,10 +21,10 @@ const (
 	image = "public.ecr.aws/docker/library/busybox:stable"
 	// longSleep ends a task by itself even if this program is killed.
 	longSleep = "900"
-	// patience is for anything that waits on a task or on the stack's sweep.
-	patience = 5 * time.Minute
-	// listPatience is for ECS's listings, which are eventually consistent.
-	listPatience = 30 * time.Second
+	// stackTimeout is for anything that waits on a task or on the stack's sweep.
+	stackTimeout = 5 * time.Minute
+	// listTimeout is for ECS's listings, which are eventually consistent.
+	listTimeout = 30 * time.Second
 )
 
 // A probe tests some assumptions. Its error says why it did not get to the rest.
@@ -84,7 +84,7 @@ func (s *session) test(ctx context.Context) (result outcome) {
 	s.Clock.Parallel(len(probes), len(probes), func(i int) {
 		if err := probes[i].run(ctx); err != nil {
 			for _, a := range probes[i].tests {
-				s.record(a, untested, "%s", words(err))
+				s.record(a, untested, "%s", errorText(err))
 			}
 		}
 	})
@@ -127,11 +127,11 @@ func inconclusive(err error) bool {
 		return false
 	}
 	outcome := ecsapi.Classify(err).Outcome
-	return outcome == run.Unknown || outcome == run.RateLimited || strings.Contains(words(err), "AccessDenied")
+	return outcome == run.Unknown || outcome == run.RateLimited || strings.Contains(errorText(err), "AccessDenied")
 }
 
-// words returns AWS's own part of an error, if it has one.
-func words(err error) string {
+// errorText returns AWS's own part of an error, if it has one.
+func errorText(err error) string {
 	if answer, ok := errors.AsType[smithy.APIError](err); ok {
 		return fmt.Sprintf("%s: %s", answer.ErrorCode(), answer.ErrorMessage())
 	}

@@ -173,7 +173,7 @@ func TestReportsWhatIsBrokenAndCleansUp(t *testing.T) {
 		"stopped tasks are not listed": {
 			when("ListTasks", `"family"`, localaws.Fault{Reply: []byte(`{"taskArns": []}`)}), []assumption{stoppedListed}, exitUnsafe,
 		},
-		"an empty cluster has new words": {
+		"an empty cluster has a new error message": {
 			when("RunTask", `"EC2"`, refuse("InvalidParameterException", "Nowhere to put it.")), []assumption{waitingRunTried, emptyClusterText}, exitUnsafe,
 		},
 		"startedBy goes with other filters, which ecsq does not mind": {

@@ -59,7 +59,7 @@ func (s *session) repeat(ctx context.Context, a assumption, first launch) {
 func (s *session) listed(ctx context.Context, a assumption, arn string, filter ecs.ListTasksInput) error {
 	filter.Cluster = &s.name
 	began := s.Clock.Now()
-	found, err := s.until(ctx, listPatience, func() (bool, error) {
+	found, err := s.until(ctx, listTimeout, func() (bool, error) {
 		out, err := s.ecs.ListTasks(ctx, &filter)
 		return err == nil && slices.Contains(out.TaskArns, arn), err
 	})
@@ -67,7 +67,7 @@ func (s *session) listed(ctx context.Context, a assumption, arn string, filter e
 	case inconclusive(err):
 		return err
 	case err != nil:
-		s.record(a, broken, "%s", words(err))
+		s.record(a, broken, "%s", errorText(err))
 	default:
 		s.judge(a, found, "%s after %s", either(found, "listed", "not listed"), s.since(began))
 	}

@@ -8,7 +8,7 @@ import (
 	"ecsq/shared/internal/core/run"
 )
 
-const smallLine = run.QueueID("batch/small")
+const smallQueue = run.QueueID("batch/small")
 
 var smallSize = run.Size{CPU: 256, Memory: 512, GPU: 1}
 
@@ -18,79 +18,79 @@ func (t *table) join(id run.QueueID) {
 	t.ok(t.store.Join(t.ctx, id, smallSize, true))
 }
 
-func (t *table) line() *store.WaitQueue {
+func (t *table) waitQueue() *store.WaitQueue {
 	t.Helper()
-	line, err := t.store.WaitQueue(t.ctx, smallLine)
+	queue, err := t.store.WaitQueue(t.ctx, smallQueue)
 	t.ok(err)
-	return line
+	return queue
 }
 
-func (t *table) linesAre(scope string, want ...run.QueueID) {
+func (t *table) waitQueuesAre(scope string, want ...run.QueueID) {
 	t.Helper()
-	lines, err := t.store.WaitQueues(t.ctx, scope)
+	queues, err := t.store.WaitQueues(t.ctx, scope)
 	t.ok(err)
 	var ids []run.QueueID
-	for _, line := range lines {
-		ids = append(ids, line.ID)
+	for _, queue := range queues {
+		ids = append(ids, queue.ID)
 	}
-	t.equal("the lines of "+scope, ids, want)
+	t.equal("the wait queues of "+scope, ids, want)
 }
 
 func (t *table) lease() error {
-	_, err := t.store.Lease(t.ctx, smallLine, t.now().Add(time.Minute))
+	_, err := t.store.Lease(t.ctx, smallQueue, t.now().Add(time.Minute))
 	return err
 }
 
-func linesByScope(t *table) {
-	t.equal("a line without an item", t.line(), &store.WaitQueue{ID: smallLine})
+func waitQueuesByScope(t *table) {
+	t.equal("a wait queue without an item", t.waitQueue(), &store.WaitQueue{ID: smallQueue})
 	t.fails(t.lease(), store.ErrChanged)
-	_, err := t.store.Release(t.ctx, smallLine)
-	t.ok(errors.Join(err, t.store.NoteMiss(t.ctx, smallLine, "full"), t.store.EndBackoff(t.ctx, smallLine)))
-	t.linesAre("") // none of those made it
+	_, err := t.store.Release(t.ctx, smallQueue)
+	t.ok(errors.Join(err, t.store.NoteMiss(t.ctx, smallQueue, "full"), t.store.EndBackoff(t.ctx, smallQueue)))
+	t.waitQueuesAre("") // none of those made it
 
 	t.join("batch2/small")
 	t.join("batch/large")
-	t.join(smallLine)
-	t.equal("the line", t.line(), &store.WaitQueue{ID: smallLine, Size: smallSize, Fargate: true, JoinedAt: t.now()})
-	t.linesAre("batch", "batch/large", smallLine)
-	t.linesAre("", "batch/large", smallLine, "batch2/small")
+	t.join(smallQueue)
+	t.equal("the wait queue", t.waitQueue(), &store.WaitQueue{ID: smallQueue, Size: smallSize, Fargate: true, JoinedAt: t.now()})
+	t.waitQueuesAre("batch", "batch/large", smallQueue)
+	t.waitQueuesAre("", "batch/large", smallQueue, "batch2/small")
 }
 
-func lineIsLeasedAndRested(t *table) {
-	t.join(smallLine)
-	want := t.line()
+func waitQueueIsLeasedAndBacksOff(t *table) {
+	t.join(smallQueue)
+	want := t.waitQueue()
 	t.ok(t.lease())
 	t.fails(t.lease(), store.ErrChanged)
 	t.pass(time.Minute)
 	t.ok(t.lease())
 
-	t.ok(t.store.BackOff(t.ctx, smallLine, "no memory", 3, t.now().Add(time.Minute)))
-	released, err := t.store.Release(t.ctx, smallLine)
+	t.ok(t.store.BackOff(t.ctx, smallQueue, "no memory", 3, t.now().Add(time.Minute)))
+	released, err := t.store.Release(t.ctx, smallQueue)
 	t.ok(err)
 	want.Message, want.MissedAt, want.Misses, want.NextTryAt = "no memory", t.now(), 3, t.now().Add(time.Minute)
-	t.equal("the released line", released, want)
+	t.equal("the released wait queue", released, want)
 	t.fails(t.lease(), store.ErrChanged)
 
 	t.pass(time.Second)
-	t.ok(errors.Join(t.store.NoteMiss(t.ctx, smallLine, "no CPU"), t.store.EndBackoff(t.ctx, smallLine)))
+	t.ok(errors.Join(t.store.NoteMiss(t.ctx, smallQueue, "no CPU"), t.store.EndBackoff(t.ctx, smallQueue)))
 	want.Message, want.MissedAt, want.NextTryAt = "no CPU", t.now(), 0
-	t.equal("the line after its rest", t.line(), want)
+	t.equal("the wait queue after its backoff", t.waitQueue(), want)
 	t.ok(t.lease())
 }
 
-func lineIsDroppedOnlyIfNobodyJoined(t *table) {
-	t.join(smallLine)
-	stale := t.line()
-	t.join(smallLine)
-	t.ok(t.store.BackOff(t.ctx, smallLine, "full", 1, t.now().Add(time.Minute)))
-	current := t.line()
+func waitQueueIsDroppedOnlyIfNobodyJoined(t *table) {
+	t.join(smallQueue)
+	stale := t.waitQueue()
+	t.join(smallQueue)
+	t.ok(t.store.BackOff(t.ctx, smallQueue, "full", 1, t.now().Add(time.Minute)))
+	current := t.waitQueue()
 	t.ok(errors.Join(t.store.NoteEmpty(t.ctx, stale), t.store.DropQueue(t.ctx, stale)))
-	t.equal("the line that a run joined meanwhile", t.line(), current)
+	t.equal("the wait queue that a run joined meanwhile", t.waitQueue(), current)
 
 	t.ok(t.store.NoteEmpty(t.ctx, current))
-	t.equal("the empty line", t.line(), &store.WaitQueue{ID: smallLine, Size: smallSize, Fargate: true, JoinedAt: t.now(), EmptyAt: t.now()})
+	t.equal("the empty wait queue", t.waitQueue(), &store.WaitQueue{ID: smallQueue, Size: smallSize, Fargate: true, JoinedAt: t.now(), EmptyAt: t.now()})
 	t.ok(t.store.DropQueue(t.ctx, current))
-	t.linesAre("")
+	t.waitQueuesAre("")
 }
 
 func oneCallerRegisters(t *table) {

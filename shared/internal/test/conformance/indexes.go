@@ -61,32 +61,32 @@ func submittedIndex(t *table) {
 	t.equal("the pages up to an error", list(true, errors.New("enough")), want[:100])
 }
 
-func lineIndex(t *table) {
-	const line = run.QueueID("batch/small")
-	join := func(id string, priority int, line run.QueueID) *store.Record {
+func waitQueueIndex(t *table) {
+	const queue = run.QueueID("batch/small")
+	join := func(id string, priority int, queue run.QueueID) *store.Record {
 		plan := newPlan()
 		plan.Priority = priority
 		t.pass(time.Second)
-		return t.add(id, plan, func(r *run.Run) { r.Queue = line })
+		return t.add(id, plan, func(r *run.Run) { r.Queue = queue })
 	}
-	low, older, newer, high := join("low", -3, line), join("older", 0, line), join("newer", 0, line), join("high", 20, line)
+	low, older, newer, high := join("low", -3, queue), join("older", 0, queue), join("newer", 0, queue), join("high", 20, queue)
 	join("elsewhere", 99, "batch/large")
 	behind := func(last store.QueueEntry, n int, want ...*store.Record) store.QueueEntry {
 		t.Helper()
-		found, err := t.store.QueueEntries(t.ctx, line, last, n)
+		found, err := t.store.QueueEntries(t.ctx, queue, last, n)
 		t.ok(err)
-		var standings []store.QueueEntry
+		var entries []store.QueueEntry
 		for _, record := range want {
 			last = store.QueueEntry{Key: record.Key, SortKey: record.Run.SortKey(record.Plan)}
-			standings = append(standings, last)
+			entries = append(entries, last)
 		}
-		t.equal("the line", found, standings)
+		t.equal("the wait queue", found, entries)
 		return last
 	}
 	second := behind(store.QueueEntry{}, 2, high, older)
 	behind(behind(second, 5, newer, low), 5)
 
-	// A reader's place holds when the run that stood there has been launched.
+	// A cursor still works after the run that it points at has been launched.
 	t.ok(t.save(older, func(r *run.Run) { r.Queue = "" }))
 	behind(second, 1, newer)
 	behind(store.QueueEntry{}, 5, high, newer, low)

@@ -112,17 +112,17 @@ func plansOfAnySize(t *table) {
 	t.equal("the status of a run too large", t.load("huge").Run.Status, run.Status(""))
 }
 
-func (t *table) gateIs(gate run.Semaphore, want store.SemaphoreState) {
+func (t *table) semaphoreIs(semaphore run.Semaphore, want store.SemaphoreState) {
 	t.Helper()
-	state, err := t.store.Semaphore(t.ctx, gate)
+	state, err := t.store.Semaphore(t.ctx, semaphore)
 	t.ok(err)
-	t.equal("the "+string(gate.Kind), state, want)
+	t.equal("the "+string(semaphore.Kind), state, want)
 }
 
-func (t *table) closed(err error, gate run.Semaphore) {
+func (t *table) full(err error, semaphore run.Semaphore) {
 	t.Helper()
-	closed, _ := errors.AsType[*store.SemaphoreFullError](err)
-	t.equal(fmt.Sprintf("the error %v", err), closed, &store.SemaphoreFullError{Semaphore: gate})
+	full, _ := errors.AsType[*store.SemaphoreFullError](err)
+	t.equal(fmt.Sprintf("the error %v", err), full, &store.SemaphoreFullError{Semaphore: semaphore})
 }
 
 func gatedPlan(name string, limit int) *run.Plan {
@@ -135,12 +135,12 @@ func nameHasOneHolder(t *table) {
 	plan := gatedPlan("nightly", 1)
 	name := plan.Semaphore(run.NameSemaphore)
 	holder := t.add("a", plan)
-	t.closed(t.save(t.arrive(store.Blank("b"), plan)), name)
-	t.gateIs(name, store.SemaphoreState{Held: 1, LastHolder: "a"})
+	t.full(t.save(t.arrive(store.Blank("b"), plan)), name)
+	t.semaphoreIs(name, store.SemaphoreState{Held: 1, LastHolder: "a"})
 	t.equal("the status of the refused run", t.load("b").Run.Status, run.Status(""))
 
 	t.ok(t.save(holder, becoming(run.Succeeded)))
-	t.gateIs(name, store.SemaphoreState{})
+	t.semaphoreIs(name, store.SemaphoreState{})
 	t.add("b", plan)
 }
 
@@ -148,15 +148,15 @@ func limitCountsItsHolders(t *table) {
 	plan := gatedPlan("", 2)
 	limit, slot := plan.Semaphore(run.LimitSemaphore), holding(run.LimitSemaphore)
 	a, b, c := t.add("a", plan, slot), t.add("b", plan, slot), t.add("c", plan)
-	t.closed(t.save(c, slot), limit)
+	t.full(t.save(c, slot), limit)
 	roomier := t.add("d", gatedPlan("", 3), slot) // each run goes by its own max
 
 	t.ok(t.store.DropSemaphore(t.ctx, limit))
-	t.gateIs(limit, store.SemaphoreState{Held: 3, LastHolder: "d"})
+	t.semaphoreIs(limit, store.SemaphoreState{Held: 3, LastHolder: "d"})
 	t.ok(errors.Join(t.save(a, holding()), t.save(roomier, holding()), t.save(c, slot), t.save(b, holding()), t.save(c, holding())))
-	t.gateIs(limit, store.SemaphoreState{LastHolder: "c"})
+	t.semaphoreIs(limit, store.SemaphoreState{LastHolder: "c"})
 	t.ok(t.store.DropSemaphore(t.ctx, limit))
-	t.gateIs(limit, store.SemaphoreState{})
+	t.semaphoreIs(limit, store.SemaphoreState{})
 }
 
 func failedTransactionChangesNothing(t *table) {
@@ -164,14 +164,14 @@ func failedTransactionChangesNothing(t *table) {
 	limit, assembly := plan.Semaphore(run.LimitSemaphore), plan.Semaphore(run.AssemblySemaphore)
 	t.add("assembling", plan, holding(run.AssemblySemaphore))
 	a, stale := t.add("a", plan), t.load("a")
-	t.closed(t.save(a, holding(run.LimitSemaphore, run.AssemblySemaphore)), assembly)
-	t.gateIs(limit, store.SemaphoreState{})
+	t.full(t.save(a, holding(run.LimitSemaphore, run.AssemblySemaphore)), assembly)
+	t.semaphoreIs(limit, store.SemaphoreState{})
 	t.equal("the run", t.load("a").Run, stale.Run)
 
 	t.ok(t.save(a, becoming(run.Running)))
 	t.fails(t.save(stale, holding(run.LimitSemaphore)), store.ErrChanged)
-	t.fails(t.save(stale, holding(run.AssemblySemaphore)), store.ErrChanged) // it comes before a closed gate
-	t.gateIs(limit, store.SemaphoreState{})
+	t.fails(t.save(stale, holding(run.AssemblySemaphore)), store.ErrChanged) // it comes before a full semaphore
+	t.semaphoreIs(limit, store.SemaphoreState{})
 }
 
 func membersKeepTheTally(t *table) {

@@ -14,9 +14,9 @@ var crashes = map[string]localaws.Fault{
 	"dying after":  {DieAfter: true},
 }
 
-// atEachCall plays a story once to count the functions' AWS calls, then once
+// atEachCall runs a scenario once to count the functions' AWS calls, then once
 // more for each of those calls and each fault.
-func atEachCall(t *testing.T, faults map[string]localaws.Fault, story func(*stack)) {
+func atEachCall(t *testing.T, faults map[string]localaws.Fault, scenario func(*stack)) {
 	t.Helper()
 	play := func(t *testing.T, at int, fault localaws.Fault) (calls []string) {
 		s := newStack(t)
@@ -31,7 +31,7 @@ func atEachCall(t *testing.T, faults map[string]localaws.Fault, story func(*stac
 			}
 			return localaws.Fault{}
 		}
-		story(s)
+		scenario(s)
 		s.isClean()
 		if len(calls) <= at {
 			t.Fatalf("call %d was never made", at)

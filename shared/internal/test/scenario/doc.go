@@ -1,3 +1,3 @@
-// Package scenario has only tests: stories told to the real handlers on the
+// Package scenario has only tests: scenarios that run the real handlers on the
 // embedded AWS, judged by what its ECS really ran.
 package scenario

@@ -98,7 +98,7 @@ func TestALogRouterThatDiesIsNamed(t *testing.T) {
 	for name, c := range map[string]struct {
 		script []localecs.Behaviour
 		want   string
-		words  string
+		text   string
 		tasks  int
 	}{
 		"and the app is killed":  {[]localecs.Behaviour{stopsAs(t, exited(`{"name":"log","exitCode":139},{"name":"app","exitCode":143}`), true)}, "FAILED ExitCode", `"log" exited with code 139`, 1},
@@ -114,7 +114,7 @@ func TestALogRouterThatDiesIsNamed(t *testing.T) {
 			s.register("job", router, container("app", 512))
 			s.script(c.script...)
 			s.send(job("a"))
-			s.reaches("a", c.want, 2*time.Minute, c.words)
+			s.reaches("a", c.want, 2*time.Minute, c.text)
 			s.hasTasks("a", c.tasks)
 		})
 	}
@@ -157,8 +157,8 @@ func TestTheRunsBehindAFullSubnetWaitToo(t *testing.T) {
 		s.is(id, "SUCCEEDED")
 	}
 	// The first burst is under way before any task has failed.
-	if doomed := len(s.ECS.Tasks()) - 50; doomed > 39+15 {
-		t.Errorf("%d tasks found no address", doomed)
+	if failed := len(s.ECS.Tasks()) - 50; failed > 39+15 {
+		t.Errorf("%d tasks found no address", failed)
 	}
 	s.isClean()
 }
@@ -280,7 +280,7 @@ func (s *stack) corrupt(id string) {
 	s.mayPanic = true
 }
 
-func TestAPanicOverOneRunSparesItsBatchItsLineAndTheSweep(t *testing.T) {
+func TestAPanicOverOneRunSparesItsBatchItsWaitQueueAndTheSweep(t *testing.T) {
 	s := newStack(t)
 	s.loseEvents()
 	s.send(job("bad", `"maxWait":"20m"`), `{"id":"expires","cluster":"default","taskDefinition":"job","maxWait":"20m"}`)
@@ -312,7 +312,7 @@ func TestTheReasonToWaitIsPublishedWhenItIsKnownAndWhenItChanges(t *testing.T) {
 		t.Fatal(diff)
 	}
 	if message := s.published("a")[0].Message; !strings.Contains(message, "No Container Instances") {
-		t.Errorf("the event lacks ECS's words: %s", message)
+		t.Errorf("the event lacks ECS's message: %s", message)
 	}
 	if logged := strings.Join(s.logLines(), "\n"); strings.Contains(logged, "InLine") {
 		t.Errorf("nobody was ahead of it:\n%s", logged)

@@ -88,7 +88,7 @@ func TestHigherPriorityGoesFirstThenArrival(t *testing.T) {
 	}
 }
 
-func TestAnyonesStopWakesTheLine(t *testing.T) {
+func TestAnyonesStopWakesTheWaitQueue(t *testing.T) {
 	s := newStack(t)
 	s.AddSlots("batch", 1)
 	s.script(runsFor(1000*time.Second, 0))

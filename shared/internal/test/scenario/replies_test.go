@@ -55,7 +55,7 @@ func TestEachReplyToRunTask(t *testing.T) {
 	for name, c := range map[string]struct {
 		reply localaws.Fault
 		want  string
-		words []string
+		texts []string
 	}{
 		"no memory": {localaws.Fault{Reply: []byte(`{"failures":[{"arn":"arn:aws:ecs:us-east-1:123456789012:container-instance/batch/1","reason":"RESOURCE:MEMORY"}]}`)},
 			full, []string{"RESOURCE:MEMORY"}},
@@ -92,7 +92,7 @@ func TestEachReplyToRunTask(t *testing.T) {
 			tokens := s.tokens()
 			s.send(`{"id":"a","cluster":"batch","taskDefinition":"job:1"}`)
 			s.Pass(2 * time.Second)
-			s.is("a", c.want, c.words...)
+			s.is("a", c.want, c.texts...)
 			if c.want == refused {
 				s.isClean()
 				s.hasTasks("a", 0)
@@ -107,16 +107,16 @@ func TestEachReplyToRunTask(t *testing.T) {
 }
 
 func TestAReplyThatSaysNothingKnownGetsAFewTries(t *testing.T) {
-	for words, reply := range map[string]localaws.Fault{
+	for text, reply := range map[string]localaws.Fault{
 		"no task and no reason": failures(),
 		"Something new":         exception("ClientException", "Something new"),
 	} {
-		t.Run(words, func(t *testing.T) {
+		t.Run(text, func(t *testing.T) {
 			s := newStack(t)
 			s.fail("RunTask", always, reply)
 			tokens := s.tokens()
 			s.send(job("a"))
-			s.reaches("a", "FAILED LaunchRefused", 5*time.Minute, words)
+			s.reaches("a", "FAILED LaunchRefused", 5*time.Minute, text)
 			if len(*tokens) != 5 {
 				t.Errorf("%d tries, want 5", len(*tokens))
 			}
@@ -162,7 +162,7 @@ func TestAnEmptyClusterWithManagedScalingSaysThatLaunchTypeBypassesIt(t *testing
 	}
 }
 
-func TestARegistrationRefusedInUnknownWordsGetsAFewTries(t *testing.T) {
+func TestARegistrationRefusedWithAnUnknownMessageGetsAFewTries(t *testing.T) {
 	s := newStack(t)
 	s.fail("RegisterTaskDefinition", 2, exception("ClientException", "Role is not valid"))
 	s.send(`{"id":"a","image":"example/app"}`)

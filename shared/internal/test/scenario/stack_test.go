@@ -96,23 +96,23 @@ func (s *stack) report(id string) run.Report {
 
 func state(r run.Report) string { return strings.TrimSpace(string(r.Status) + " " + string(r.Reason)) }
 
-// is checks a run's status and reason, and that its message has some words.
-func (s *stack) is(id, want string, words ...string) run.Report {
+// is checks a run's status and reason, and that its message contains some texts.
+func (s *stack) is(id, want string, texts ...string) run.Report {
 	s.t.Helper()
 	report := s.report(id)
 	if state(report) != want {
 		s.t.Fatalf("%s is %q (%s), want %q", id, state(report), report.Message, want)
 	}
-	for _, word := range words {
-		if !strings.Contains(report.Message, word) {
-			s.t.Fatalf("%s says %q, which lacks %q", id, report.Message, word)
+	for _, text := range texts {
+		if !strings.Contains(report.Message, text) {
+			s.t.Fatalf("%s says %q, which lacks %q", id, report.Message, text)
 		}
 	}
 	return report
 }
 
 // reaches lets up to a span pass until a run is as wanted or has ended otherwise.
-func (s *stack) reaches(id, want string, within time.Duration, words ...string) run.Report {
+func (s *stack) reaches(id, want string, within time.Duration, texts ...string) run.Report {
 	s.t.Helper()
 	step := max(within/200, 100*time.Millisecond)
 	for end := s.Clock.Now().Add(within); s.Clock.Now().Before(end); s.Pass(step) {
@@ -120,7 +120,7 @@ func (s *stack) reaches(id, want string, within time.Duration, words ...string) 
 			break
 		}
 	}
-	return s.is(id, want, words...)
+	return s.is(id, want, texts...)
 }
 
 // tasks returns the tasks that ECS really made for a run.

@@ -164,7 +164,7 @@ func TestDeadlines(t *testing.T) {
 		after  time.Duration
 		before string
 		want   string
-		words  string
+		text   string
 	}{
 		"maxWait":       {`"maxWait":"2h"`, 0, localecs.Behaviour{}, 2 * time.Hour, "WAITING NoCapacity", "FAILED WaitTimeout", "No Container Instances"},
 		"launchTimeout": {`"startRetries":0`, 1, localecs.Behaviour{StuckPending: true}, 15 * time.Minute, "STARTING", "FAILED LaunchTimeout", "PENDING"},
@@ -179,7 +179,7 @@ func TestDeadlines(t *testing.T) {
 			s.send(job("a", c.keys))
 			s.Pass(c.after - time.Second)
 			s.is("a", c.before)
-			s.reaches("a", c.want, 70*time.Second, c.words)
+			s.reaches("a", c.want, 70*time.Second, c.text)
 			s.isClean()
 		})
 	}

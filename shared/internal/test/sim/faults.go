@@ -13,8 +13,8 @@ import (
 // outageTime is long enough for ECS to forget a task and its token.
 const outageTime = 65 * time.Minute
 
-// faultPlan is which faults a story has. Each story has only some, as a few faults
-// that strike often reach corners that all of them at once would not.
+// faultPlan says which faults a simulation has, and how often. Each seed enables
+// only some: a few frequent faults reach states that all of them at once would not.
 type faultPlan struct {
 	clearsAt time.Time
 	rates    map[string]float64
@@ -33,25 +33,25 @@ var otherFaults = []string{
 }
 
 func (s *simulation) planFaults() {
-	w := &s.faults
-	w.clearsAt, w.rates = s.start.Add(faultTime), map[string]float64{}
+	plan := &s.faults
+	plan.clearsAt, plan.rates = s.start.Add(faultTime), map[string]float64{}
 	for _, fault := range callFaults {
-		w.rates[fault] = pick(s, 0, 0, 0.005, 0.03)
+		plan.rates[fault] = pick(s, 0, 0, 0.005, 0.03)
 	}
 	for _, fault := range otherFaults {
-		w.rates[fault] = pick(s, 0, 0, 0.2, 0.9)
+		plan.rates[fault] = pick(s, 0, 0, 0.2, 0.9)
 	}
 	if s.chance(0.08) {
-		w.outage, w.outageAt = pick(s, "ecs", "ecs", "dynamodb", "sqs", "events", "states"), s.start.Add(pick(s, 400*time.Millisecond, s.upTo(busyTime)))
-		w.clearsAt = w.outageAt.Add(outageTime)
-		s.Seen["outage of "+w.outage]++
-		s.Clock.After(w.outageAt.Sub(s.start), func() {
-			s.say("%s goes down", w.outage)
-			s.PausePollers(w.outage == "sqs")
+		plan.outage, plan.outageAt = pick(s, "ecs", "ecs", "dynamodb", "sqs", "events", "states"), s.start.Add(pick(s, 400*time.Millisecond, s.upTo(busyTime)))
+		plan.clearsAt = plan.outageAt.Add(outageTime)
+		s.Seen["outage of "+plan.outage]++
+		s.Clock.After(plan.outageAt.Sub(s.start), func() {
+			s.tracef("%s goes down", plan.outage)
+			s.PausePollers(plan.outage == "sqs")
 		})
-		s.Clock.After(w.clearsAt.Sub(s.start), func() { s.PausePollers(false) })
+		s.Clock.After(plan.clearsAt.Sub(s.start), func() { s.PausePollers(false) })
 	}
-	s.say("faults: %v", w.rates)
+	s.tracef("faults: %v", plan.rates)
 	s.hookFaults()
 	for range s.random.IntN(3) {
 		s.Clock.After(s.upTo(faultTime/2), pick(s, s.reclaimTask, s.loseHost))
@@ -67,16 +67,16 @@ func (s *simulation) planFaults() {
 
 func (s *simulation) hookFaults() {
 	s.Intercept = s.intercept
-	s.LoseDelete = func() bool { return s.strikes("lost delete", 0.5) }
-	s.Events.FailEntry = func() bool { return s.strikes("failed entry", 1) }
+	s.LoseDelete = func() bool { return s.injects("lost delete", 0.5) }
+	s.Events.FailEntry = func() bool { return s.injects("failed entry", 1) }
 	s.Events.Deliveries = func(string, []byte) []time.Duration {
-		if s.down("events") || s.strikes("lost event", 1) {
+		if s.down("events") || s.injects("lost event", 1) {
 			return nil
 		}
 		return s.copies("doubled event", "late event")
 	}
 	s.SQS.Deliveries = func(_, body string) []time.Duration {
-		if strings.Contains(body, "ecsq:wake") && s.strikes("lost wake", 1) {
+		if strings.Contains(body, "ecsq:wake") && s.injects("lost wake", 1) {
 			return nil
 		}
 		return s.copies("doubled message", "late message")
@@ -85,15 +85,15 @@ func (s *simulation) hookFaults() {
 	s.Dynamo.IndexLag = func() time.Duration { return s.lag("index lag", pick(s, time.Second, 20*time.Second)) }
 	s.ECS.MissingFor = func() time.Duration { return s.lag("missing task", 4*time.Minute) }
 	s.ECS.RefuseDelete = func(string) *wire.Error {
-		if s.strikes("refused delete", 1) {
+		if s.injects("refused delete", 1) {
 			return wire.Errorf("UpdateInProgressException", "The specified cluster is in a busy state.")
 		}
 		return nil
 	}
 }
 
-// strikes reports whether a fault happens now, at its rate times a weight.
-func (s *simulation) strikes(fault string, weight float64) bool {
+// injects draws whether a fault happens now, at its rate times a weight.
+func (s *simulation) injects(fault string, weight float64) bool {
 	rate := s.faults.rates[fault]
 	if rate == 0 || s.Clock.Now().Sub(s.start) >= faultTime || !s.chance(rate*weight) {
 		return false
@@ -103,12 +103,12 @@ func (s *simulation) strikes(fault string, weight float64) bool {
 }
 
 func (s *simulation) down(service string) bool {
-	w, now := &s.faults, s.Clock.Now()
-	return w.outage == service && !now.Before(w.outageAt) && now.Before(w.clearsAt)
+	plan, now := &s.faults, s.Clock.Now()
+	return plan.outage == service && !now.Before(plan.outageAt) && now.Before(plan.clearsAt)
 }
 
 func (s *simulation) lag(fault string, longest time.Duration) time.Duration {
-	if s.strikes(fault, 1) {
+	if s.injects(fault, 1) {
 		return s.upTo(longest)
 	}
 	return 0
@@ -116,7 +116,7 @@ func (s *simulation) lag(fault string, longest time.Duration) time.Duration {
 
 func (s *simulation) copies(doubled, late string) []time.Duration {
 	delays := []time.Duration{s.lag(late, pick(s, 2*time.Second, 2*time.Minute))}
-	if s.strikes(doubled, 0.5) {
+	if s.injects(doubled, 0.5) {
 		delays = append(delays, pick(s, 0, s.upTo(2*time.Minute)))
 	}
 	return delays
@@ -133,7 +133,7 @@ func (s *simulation) intercept(call *localaws.Call) localaws.Fault {
 	}
 	s.Seen["calls"]++
 	if s.down(call.Service) {
-		// The calls at the start of an outage take effect and say nothing.
+		// The first calls of an outage take effect although they report an error.
 		return localaws.Fault{Error: serverError, ErrorAfter: s.Clock.Now().Sub(s.faults.outageAt) < 2*time.Second}
 	}
 	weight := 1.0
@@ -141,8 +141,8 @@ func (s *simulation) intercept(call *localaws.Call) localaws.Fault {
 		weight = 5
 	}
 	for _, name := range callFaults {
-		if s.strikes(name, weight) {
-			s.say("%s#%d %s: %s", call.Function, call.Invocation, call.Operation, strings.ToUpper(name))
+		if s.injects(name, weight) {
+			s.tracef("%s#%d %s: %s", call.Function, call.Invocation, call.Operation, strings.ToUpper(name))
 			return s.callFault(name)
 		}
 	}
@@ -184,6 +184,6 @@ func (s *simulation) retireRevision() {
 		_, err = s.ECS.Operations()["DeregisterTaskDefinition"]([]byte(`{"taskDefinition":"job:1"}`))
 	}
 	if err != nil {
-		s.violate("the story", "deploying: %v", err)
+		s.violate("the simulation", "deploying: %v", err)
 	}
 }

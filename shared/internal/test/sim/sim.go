@@ -1,6 +1,6 @@
-// Package sim plays seeded stories of random work and random faults to the real
-// handlers on the embedded AWS, and holds what its ECS really ran against the
-// promises in docs/guarantees.md. A seed always plays the same story.
+// Package sim runs the real handlers on the embedded AWS with random work and
+// random faults. It then checks the tasks that really ran against the promises
+// in docs/guarantees.md. With the same code, a seed always gives the same result.
 package sim
 
 import (
@@ -16,35 +16,36 @@ import (
 // Parameters are those of the simulated stack.
 var Parameters = map[string]string{"AllowedClusters": "batch,scaling,default"}
 
-// Options say which story to play, and who watches.
+// Options say which simulation to run, and how to observe it.
 type Options struct {
 	Seed uint64
-	// Trace, if set, gets the story as it happens.
+	// Trace, if set, gets a line for everything that happens.
 	Trace io.Writer
-	// Prepare, if set, sees the stack just before the story starts.
+	// Prepare, if set, sees the stack just before the simulation starts.
 	Prepare func(*sandbox.Sandbox)
 }
 
-// Result is what came of a story.
+// Result is what a simulation found.
 type Result struct {
 	// Violations are the broken promises.
 	Violations []string
-	// Seen counts the faults that struck, the outcomes, and the runs, tasks and calls.
+	// Seen counts the faults injected, the outcomes, and the runs, tasks and calls.
 	Seen map[string]int
 }
 
 const (
-	// Work arrives during busyTime, and faults strike for faultTime.
+	// Work arrives during busyTime, and faults are injected for faultTime.
 	busyTime  = 2 * time.Minute
 	faultTime = 6 * time.Minute
 	// settleTime is how long a healthy stack gets to finish and clean up.
 	settleTime = 4 * time.Hour
 )
 
-// simulation is one simulation under way.
+// simulation is the state of one call of Play.
 type simulation struct {
 	*sandbox.Sandbox
-	// random is apart from the world's, so the work does not depend on the code.
+	// random is separate from the embedded AWS's, which the handlers draw on,
+	// so a change to the handlers does not change the jobs of a seed.
 	random *rand.Rand
 	start  time.Time
 	trace  io.Writer
@@ -57,7 +58,7 @@ type simulation struct {
 	Result
 }
 
-// Play plays one story.
+// Play runs one simulation.
 func Play(options Options) Result {
 	box, err := sandbox.New(localaws.Options{Seed: options.Seed, DiscardFunctionLogs: options.Trace == nil}, Parameters)
 	if err != nil {
@@ -70,7 +71,7 @@ func Play(options Options) Result {
 		return Result{Violations: []string{err.Error()}}
 	}
 	s.start = s.Clock.Now()
-	s.writeJobs()
+	s.drawJobs()
 	s.startWatching()
 	s.planFaults()
 	if options.Prepare != nil {
@@ -78,7 +79,7 @@ func Play(options Options) Result {
 	}
 
 	s.Pass(s.faults.clearsAt.Sub(s.start))
-	s.say("the faults stop")
+	s.tracef("the faults stop")
 	for end := s.Clock.Now().Add(settleTime); !s.quiet() && s.Clock.Now().Before(end); {
 		s.Pass(30 * time.Second)
 		s.checkIdleSlots()
@@ -92,7 +93,7 @@ func (s *simulation) quiet() bool {
 	return len(s.SQS.Messages(s.Stack.Outputs["QueueUrl"])) == 0 && len(s.Leftovers()) == 0
 }
 
-func (s *simulation) say(format string, args ...any) {
+func (s *simulation) tracef(format string, args ...any) {
 	if s.trace != nil {
 		fmt.Fprintf(s.trace, "%12s  %s\n", s.Clock.Now().Sub(s.start).Round(time.Millisecond), fmt.Sprintf(format, args...))
 	}
@@ -100,7 +101,7 @@ func (s *simulation) say(format string, args ...any) {
 
 func (s *simulation) violate(promise, format string, args ...any) {
 	violation := promise + ": " + fmt.Sprintf(format, args...)
-	s.say("BROKEN %s", violation)
+	s.tracef("BROKEN %s", violation)
 	s.Violations = append(s.Violations, violation)
 }
 

@@ -68,21 +68,6 @@ func TestPromises(t *testing.T) {
 	}
 }
 
-// A change to the code or the stories changes what a seed plays, so each of
-// these also has a scenario that tells its story directly.
-func TestSeedsThatOnceFailed(t *testing.T) {
-	for story, seeds := range map[string][]uint64{
-		"a stalled CreateCluster lands after the teardown":    {1603},
-		"a cancel reaches an array whose members all succeed": {460, 3189, 4812, 5780, 7116, 7183, 7230, 8113},
-	} {
-		t.Run(story, func(t *testing.T) {
-			for _, seed := range seeds {
-				play(t, seed)
-			}
-		})
-	}
-}
-
 func TestASeedReplays(t *testing.T) {
 	var first, second strings.Builder
 	Play(Options{Seed: 7, Trace: &first})

@@ -20,17 +20,17 @@ func (s *simulation) report(id string) run.Report {
 	return record.Run.Report(s.Stack.Name, record.Plan)
 }
 
-// checkEnd holds a stack that has had time to finish against the promises.
+// checkEnd checks the promises, once the stack has had time to finish.
 func (s *simulation) checkEnd() {
 	for _, left := range s.Leftovers() {
 		s.violate(leaked, "%s", left)
 	}
 	if s.ECS.Tasks()[0].LastStatus != "RUNNING" {
-		s.violate(trespassed, "someone else's task was stopped")
+		s.violate(notOurs, "someone else's task was stopped")
 	}
 	for _, cluster := range []string{"batch", "default", "scaling", "theirs"} {
 		if !slices.Contains(s.ECS.ActiveClusters(), cluster) {
-			s.violate(trespassed, "cluster %s was deleted", cluster)
+			s.violate(notOurs, "cluster %s was deleted", cluster)
 		}
 	}
 	letters := s.SQS.Messages(s.Stack.Outputs["DeadLetterQueueUrl"])
@@ -166,7 +166,7 @@ func (s *simulation) failedFor(j *job, report run.Report, last *localecs.Task) b
 		return last.ARN == "" && slices.ContainsFunc(s.jobs, func(other *job) bool {
 			return other != j && other.name == j.name && strings.Contains(report.Message, strconv.Quote(other.id))
 		})
-	default: // no story has a cause for any other
+	default: // no simulation has a cause for any other
 		return false
 	}
 }

@@ -20,11 +20,11 @@ const (
 	doubled     = "doubled"
 	misreported = "misreported"
 	leaked      = "leaked"
-	trespassed  = "touched what is not ours"
+	notOurs     = "touched what is not ours"
 	idled       = "idle slot"
 )
 
-// watch is what the checks remember while a story plays.
+// watch is what the checks remember during a simulation.
 type watch struct {
 	known     map[*localecs.Task]bool
 	published map[string][]run.Report
@@ -35,7 +35,7 @@ type watch struct {
 func (s *simulation) startWatching() {
 	s.watch = watch{known: map[*localecs.Task]bool{}, published: map[string][]run.Report{}}
 	s.ECS.OnChange = func(task *localecs.Task) {
-		s.say("ECS: task %s of %s %s (attempt %s) is %s %s", short(task.ARN), task.Env["ECSQ_RUN_ID"], slotOf(task), task.Env["ECSQ_ATTEMPT"], task.LastStatus, task.StopCode)
+		s.tracef("ECS: task %s of %s %s (attempt %s) is %s %s", short(task.ARN), task.Env["ECSQ_RUN_ID"], slotOf(task), task.Env["ECSQ_ATTEMPT"], task.LastStatus, task.StopCode)
 		if j := s.jobOf(task); j != nil && !s.watch.known[task] {
 			s.watch.known[task] = true
 			s.checkNewTask(j, task)
@@ -72,7 +72,7 @@ func (s *simulation) traceCall(call *localaws.Call, _ []byte, err error) {
 	if err != nil {
 		outcome = err.Error()
 	}
-	s.say("%s#%d %s %s", call.Function, call.Invocation, call.Operation, outcome)
+	s.tracef("%s#%d %s %s", call.Function, call.Invocation, call.Operation, outcome)
 }
 
 func short(arn string) string { return arn[len(arn)-6:] }
@@ -90,7 +90,7 @@ func (s *simulation) liveTasks() []*localecs.Task {
 	})
 }
 
-// checkNewTask holds a task against all that is running beside it.
+// checkNewTask checks that a new task doubles no other, and breaks no name or limit.
 func (s *simulation) checkNewTask(j *job, task *localecs.Task) {
 	id := task.Env["ECSQ_RUN_ID"]
 	s.Seen["tasks"]++
@@ -122,13 +122,13 @@ func (s *simulation) tasksOf(id string) []*localecs.Task {
 	return slices.DeleteFunc(slices.Clone(s.ECS.Tasks()), func(task *localecs.Task) bool { return task.Env["ECSQ_RUN_ID"] != id })
 }
 
-// checkEvent holds an event against the earlier ones under its id.
+// checkEvent checks that an event does not contradict its run's earlier ones.
 func (s *simulation) checkEvent(event localevents.Event) {
 	var report run.Report
 	if err := json.Unmarshal(event.Detail, &report); err != nil {
 		s.violate(misreported, "an event is unreadable: %v", err)
 	}
-	s.say("event: %s v%d %s %s %s", report.ID, report.Version, report.Status, report.Reason, report.Message)
+	s.tracef("event: %s v%d %s %s %s", report.ID, report.Version, report.Status, report.Reason, report.Message)
 	for _, other := range s.watch.published[report.ID] {
 		older, newer := other, report
 		if older.Version > newer.Version {
@@ -146,7 +146,7 @@ func (s *simulation) checkEvent(event localevents.Event) {
 // while a run that fits waits. A hidden message or a missing task may take this
 // long to come right.
 func (s *simulation) checkIdleSlots() {
-	const patience = 8 * time.Minute
+	const maxIdle = 8 * time.Minute
 	used := 0
 	for _, task := range s.liveTasks() {
 		if task.Cluster == "batch" {
@@ -163,8 +163,8 @@ func (s *simulation) checkIdleSlots() {
 			if !already {
 				since = s.Clock.Now()
 			}
-			if s.Clock.Now().Sub(since) > patience {
-				s.violate(idled, "%s has waited for %v beside a free slot", id, patience)
+			if s.Clock.Now().Sub(since) > maxIdle {
+				s.violate(idled, "%s has waited for %v beside a free slot", id, maxIdle)
 			} else {
 				idleSince[id] = since
 			}

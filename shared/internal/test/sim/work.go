@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -13,7 +14,7 @@ import (
 	"ecsq/shared/internal/local/localecs"
 )
 
-// job is one request of a story, and what the checks need to know about it.
+// job is one request of a simulation, and what the checks need to know about it.
 type job struct {
 	id, body string
 	invalid  bool
@@ -54,7 +55,7 @@ func (s *simulation) setUp() error {
 	s.AddSlots("default", 1)
 	s.ECS.FargateQuota = pick(s, 0, 0, 5)
 	s.ECS.StopDelay = pick(s, time.Second, 30*time.Second)
-	s.ECS.Script = s.behave
+	s.ECS.Script = s.drawBehaviour
 	for range 2 {
 		s.Clock.After(pick(s, 0, s.upTo(faultTime)), s.addInstance)
 	}
@@ -77,9 +78,9 @@ func (s *simulation) addInstance() {
 	s.instances, s.slots = append(s.instances, s.AddSlots("batch", instanceSlots)), s.slots+instanceSlots
 }
 
-func (s *simulation) writeJobs() {
+func (s *simulation) drawJobs() {
 	for i := range 3 + s.random.IntN(4) {
-		j := s.writeJob(fmt.Sprint("job-", i))
+		j := s.drawJob(fmt.Sprint("job-", i))
 		s.jobs = append(s.jobs, j)
 		at := pick(s, 0, s.upTo(busyTime))
 		s.sendAt(at, j.body)
@@ -94,7 +95,7 @@ func (s *simulation) writeJobs() {
 	}
 }
 
-func (s *simulation) writeJob(id string) *job {
+func (s *simulation) drawJob(id string) *job {
 	type object = map[string]any
 	j := &job{id: id, cancelled: map[string]bool{}, maxWait: pick(s, 5*time.Minute, 20*time.Minute, 90*time.Minute)}
 	request := object{"id": id, "maxWait": j.maxWait.Seconds(), "launchTimeout": launchTimeout.Seconds(), "startRetries": startRetries, "priority": s.random.IntN(2)}
@@ -117,9 +118,7 @@ func (s *simulation) writeJob(id string) *job {
 			placement["cluster"], placement["launchType"] = "batch", "EC2"
 		}
 	}
-	for key, value := range placement {
-		request[key] = value
-	}
+	maps.Copy(request, placement)
 	if j.workers == 0 && s.chance(0.2) {
 		j.members = 2 + s.random.IntN(3)
 		request["count"] = j.members
@@ -157,7 +156,7 @@ func (s *simulation) addPolicies(j *job, request map[string]any) {
 // sendAt sends as a user whose own call to SQS succeeds in the end.
 func (s *simulation) sendAt(at time.Duration, body string) {
 	s.Clock.After(at, func() {
-		s.say("user sends %s", body)
+		s.tracef("user sends %s", body)
 		s.SQS.QueueByARN(s.Stack.Outputs["QueueArn"]).Send(body, nil, 0)
 	})
 }
@@ -167,31 +166,31 @@ func (s *simulation) cancelAt(at time.Duration, j *job, id string) {
 	s.sendAt(at, fmt.Sprintf(`{"cancel":%q}`, id))
 }
 
-// behave decides what a task does.
-func (s *simulation) behave(task *localecs.Task) localecs.Behaviour {
-	does := localecs.Behaviour{StartAfter: pick(s, 0, time.Second, s.upTo(30*time.Second)), RunFor: pick(s, 0, s.upTo(time.Minute))}
+// drawBehaviour decides what a task behaviour.
+func (s *simulation) drawBehaviour(task *localecs.Task) localecs.Behaviour {
+	behaviour := localecs.Behaviour{StartAfter: pick(s, 0, time.Second, s.upTo(30*time.Second)), RunFor: pick(s, 0, s.upTo(time.Minute))}
 	j := s.jobOf(task)
 	if j == nil {
 		return localecs.Behaviour{Forever: true}
 	}
 	switch roll := s.random.IntN(100); {
 	case roll < 6:
-		does.StartError = "Timeout waiting for network interface provisioning to complete."
+		behaviour.StartError = "Timeout waiting for network interface provisioning to complete."
 	case roll < 8:
-		does.StartError = "CannotPullContainerError: failed to resolve ref example/app: not found"
+		behaviour.StartError = "CannotPullContainerError: failed to resolve ref example/app: not found"
 	case roll < 12:
 		s.Seen["stuck task"]++
-		does.StuckPending = true
+		behaviour.StuckPending = true
 	case roll < 14:
-		does.Stop = &localecs.RawStop{StopCode: "TaskFailedToStart", StoppedReason: "TaskFailedToStart: RESOURCE:MEMORY"}
+		behaviour.Stop = &localecs.RawStop{StopCode: "TaskFailedToStart", StoppedReason: "TaskFailedToStart: RESOURCE:MEMORY"}
 	case j.endless, task.Env["ECSQ_ROLE"] == "worker" && roll < 80:
-		does.Forever = true
+		behaviour.Forever = true
 	case roll < 18:
-		does.OutOfMemory = true
+		behaviour.OutOfMemory = true
 	case roll < 35, roll >= 92:
-		does.ExitCode = 3
+		behaviour.ExitCode = 3
 	}
-	return does
+	return behaviour
 }
 
 func (s *simulation) jobOf(task *localecs.Task) *job {
