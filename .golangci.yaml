@@ -7,6 +7,7 @@ linters:
     - copyloopvar
     - depguard
     - errorlint
+    - forbidigo
     - gocognit
     - gocritic
     - intrange
@@ -19,15 +20,65 @@ linters:
   settings:
     gocognit:
       min-complexity: 30
+    # Imports point one way: core <- aws <- handlers, service <- proxy, client.
+    # Tests may import anything, so that they can run on the embedded AWS.
     depguard:
       rules:
-        pure:
-          files: ["**/internal/core/run/*.go"]
+        core:
+          files: ["**/shared/internal/core/**", "!$test"]
+          list-mode: strict
+          allow:
+            - $gostd
+            - ecsq/shared/internal/core/
+            - github.com/agnivade/levenshtein$
+            # For the shapes of ECS's requests. forbidigo bars its client.
+            - github.com/aws/aws-sdk-go-v2/aws$
+            - github.com/aws/aws-sdk-go-v2/aws/arn$
+            - github.com/aws/aws-sdk-go-v2/service/ecs$
+            - github.com/aws/aws-sdk-go-v2/service/ecs/types$
           deny:
-            - {pkg: github.com/aws, desc: the state machine knows no SDK}
-            - {pkg: ecsq/shared/internal/aws/platform, desc: time and chance are arguments here}
+            - {pkg: crypto/rand, desc: core takes random numbers as arguments}
+            - {pkg: io, desc: core does no I/O}
+            - {pkg: log, desc: core does no I/O}
+            - {pkg: net, desc: core does no I/O}
+            - {pkg: os, desc: core does no I/O}
+            - {pkg: syscall, desc: core does no I/O}
+        decisions:
+          files: ["**/shared/internal/core/run/**", "**/shared/internal/core/sched/**", "!$test"]
+          deny:
+            - {pkg: github.com/aws, desc: run and sched know no SDK}
+            - {pkg: ecsq/shared/internal/core/plan, desc: it would bring the SDK with it}
+            - {pkg: ecsq/shared/internal/core/request, desc: it would bring the SDK with it}
+        aws:
+          files: ["**/shared/internal/aws/**", "!$test"]
+          list-mode: lax
+          allow: [ecsq/shared/internal/core/, ecsq/shared/internal/aws/]
+          deny: [{pkg: ecsq/, desc: aws imports only core}]
+        handlers:
+          files: ["**/shared/internal/handlers/**", "**/functions/**", "!$test"]
+          list-mode: lax
+          allow: [ecsq/shared/internal/core/, ecsq/shared/internal/aws/, ecsq/shared/internal/handlers/, ecsq/shared/functions]
+          deny: [{pkg: ecsq/, desc: "what Lambda runs imports only core, aws and handlers"}]
+        service:
+          files: ["**/shared/internal/service/**", "!**/servicetest/**", "!$test"]
+          list-mode: lax
+          allow: [ecsq/shared/internal/core/, ecsq/shared/internal/aws/]
+          deny: [{pkg: ecsq/, desc: service imports only core and aws}]
+        clients:
+          files: ["**/shared/client/**", "**/shared/internal/proxy/**", "!$test"]
+          list-mode: lax
+          allow: [ecsq/shared/internal/core/, ecsq/shared/internal/aws/, ecsq/shared/internal/service$, ecsq/shared/internal/proxy]
+          deny: [{pkg: ecsq/, desc: "the client and the proxy import only service, core and aws"}]
+    # core needs the types of these packages, so imports alone can't keep it pure.
+    forbidigo:
+      forbid:
+        - {pattern: '^time\.(Now|Since|Until|Sleep|After|AfterFunc|Tick|NewTicker|NewTimer)$', msg: core takes the time as an argument}
+        - {pattern: '^ecs\.(Client|New|NewFromConfig)$', msg: core calls no AWS API}
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - {linters: [forbidigo], path-except: shared/internal/core/}
+      - {linters: [forbidigo], path: _test\.go}
 
 formatters:
   enable: [gofmt]
