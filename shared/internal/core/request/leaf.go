@@ -28,44 +28,44 @@ func leaf(n *node, s *shape) (any, error) {
 		return n.text, nil
 	}
 	// A list or an object has no text, which every reader below refuses.
-	word := strings.TrimSpace(n.text)
+	text := strings.TrimSpace(n.text)
 	switch s.kind {
 	case integerKind:
-		return readInteger(word, s)
+		return readInteger(text, s)
 	case booleanKind:
-		return readBoolean(word, s)
+		return readBoolean(text, s)
 	case enumKind:
-		return readChoice(word, s.values)
+		return readChoice(text, s.values)
 	case durationKind:
-		return readSpan(word, s)
+		return readSpan(text, s)
 	case cpuKind:
-		return cpuUnit.read(word, s.asText)
+		return cpuUnit.read(text, s.asText)
 	case memoryKind:
-		return memoryUnit.read(word, s.asText)
+		return memoryUnit.read(text, s.asText)
 	default:
-		return readRetryCause(word)
+		return readRetryCause(text)
 	}
 }
 
 // decimal reads a number as JSON or a person writes one: no hex, NaN or Inf.
-func decimal(word string) (float64, bool) {
-	if strings.Trim(word, "0123456789+-.eE") != "" {
+func decimal(text string) (float64, bool) {
+	if strings.Trim(text, "0123456789+-.eE") != "" {
 		return 0, false
 	}
-	value, err := strconv.ParseFloat(word, 64)
+	value, err := strconv.ParseFloat(text, 64)
 	return value, err == nil
 }
 
-func wholeNumber(word string) (int, bool) {
-	value, ok := decimal(word)
+func wholeNumber(text string) (int, bool) {
+	value, ok := decimal(text)
 	if !ok || value != math.Trunc(value) || math.Abs(value) > math.MaxInt32 {
 		return 0, false
 	}
 	return int(value), true
 }
 
-func readInteger(word string, s *shape) (any, error) {
-	value, ok := wholeNumber(word)
+func readInteger(text string, s *shape) (any, error) {
+	value, ok := wholeNumber(text)
 	switch {
 	case ok && value == 0 && !s.keepZero:
 		return nil, nil
@@ -75,8 +75,8 @@ func readInteger(word string, s *shape) (any, error) {
 	return value, nil
 }
 
-func readBoolean(word string, s *shape) (any, error) {
-	switch strings.ToLower(word) {
+func readBoolean(text string, s *shape) (any, error) {
+	switch strings.ToLower(text) {
 	case "true", "yes", "on":
 		return true, nil
 	case "false", "no", "off":
@@ -88,19 +88,19 @@ func readBoolean(word string, s *shape) (any, error) {
 	return nil, errors.New("must be true or false")
 }
 
-func readChoice(word string, values []string) (any, error) {
-	folded := fold(word)
+func readChoice(text string, values []string) (any, error) {
+	folded := fold(text)
 	if i := slices.IndexFunc(values, func(value string) bool { return fold(value) == folded }); i >= 0 {
 		return choice(values[i]), nil
 	}
 	return nil, fmt.Errorf("must be one of %s", strings.Join(values, ", "))
 }
 
-func readRetryCause(word string) (any, error) {
-	if code, ok := wholeNumber(word); ok && code != 0 {
+func readRetryCause(text string) (any, error) {
+	if code, ok := wholeNumber(text); ok && code != 0 {
 		return code, nil
 	}
-	reason, err := readChoice(word, retryReasons)
+	reason, err := readChoice(text, retryReasons)
 	if err != nil {
 		return nil, fmt.Errorf("%w, or an exit code other than 0", err)
 	}

@@ -35,8 +35,8 @@ func (s span) duration() time.Duration { return time.Duration(s) * time.Second }
 
 func spanOf(d time.Duration) span { return span(d / time.Second) }
 
-func readSpan(word string, s *shape) (any, error) {
-	seconds, ok := secondsIn(word)
+func readSpan(text string, s *shape) (any, error) {
+	seconds, ok := secondsIn(text)
 	switch {
 	case !ok:
 		return nil, errDuration
@@ -51,8 +51,8 @@ func readSpan(word string, s *shape) (any, error) {
 var errDuration = errors.New(`must be a duration such as "90s", "1h30m" or "2d", or a number of seconds`)
 
 // ParseDuration reads a duration as requests spell it, without rounding it.
-func ParseDuration(word string) (time.Duration, error) {
-	seconds, ok := secondsIn(word)
+func ParseDuration(text string) (time.Duration, error) {
+	seconds, ok := secondsIn(text)
 	if !ok || seconds < 0 || seconds >= float64(math.MaxInt64/time.Second) {
 		return 0, errDuration
 	}
@@ -60,19 +60,19 @@ func ParseDuration(word string) (time.Duration, error) {
 }
 
 // secondsIn reads a number of seconds, or Go's durations and days before them.
-func secondsIn(word string) (float64, bool) {
-	if seconds, ok := decimal(word); ok {
+func secondsIn(text string) (float64, bool) {
+	if seconds, ok := decimal(text); ok {
 		return seconds, true
 	}
-	word = strings.ToLower(strings.ReplaceAll(word, " ", ""))
+	text = strings.ToLower(strings.ReplaceAll(text, " ", ""))
 	var seconds float64
-	if count, rest, hasDays := strings.Cut(word, "d"); hasDays {
+	if count, rest, hasDays := strings.Cut(text, "d"); hasDays {
 		days, ok := decimal(count)
-		if seconds, word = math.Round(days*day.Seconds()), rest; !ok || rest == "" {
+		if seconds, text = math.Round(days*day.Seconds()), rest; !ok || rest == "" {
 			return seconds, ok
 		}
 	}
-	d, err := time.ParseDuration(word)
+	d, err := time.ParseDuration(text)
 	return seconds + d.Seconds(), err == nil
 }
 
@@ -98,11 +98,11 @@ var (
 	quantity = regexp.MustCompile(`^([0-9.]+(?:e\+?[0-9]+)?) *([a-z]*)$`)
 )
 
-func (u unit) parse(word string) (float64, bool) {
-	if amount, ok := decimal(word); ok {
+func (u unit) parse(text string) (float64, bool) {
+	if amount, ok := decimal(text); ok {
 		return amount, true
 	}
-	parts := quantity.FindStringSubmatch(strings.ToLower(word))
+	parts := quantity.FindStringSubmatch(strings.ToLower(text))
 	if parts == nil {
 		return 0, false
 	}
@@ -111,8 +111,8 @@ func (u unit) parse(word string) (float64, bool) {
 	return amount * scale, ok && known
 }
 
-func (u unit) read(word string, asText bool) (any, error) {
-	amount, ok := u.parse(word)
+func (u unit) read(text string, asText bool) (any, error) {
+	amount, ok := u.parse(text)
 	switch {
 	case ok && amount == 0:
 		return nil, nil

@@ -94,12 +94,11 @@ func (f *function) addPoller(event cfn.Resource) error {
 		return fmt.Errorf("there is no queue %s", p.Queue)
 	case queue.Visibility < f.timeout:
 		return fmt.Errorf("the queue's visibility timeout of %v is below the function's timeout of %v", queue.Visibility, f.timeout)
-	case p.BatchSize > 10:
-		return wire.Unsupported("batches of more than 10")
+	case p.BatchSize > 10 || !slices.Contains(p.FunctionResponseTypes, "ReportBatchItemFailures"):
+		return wire.Unsupported("batches of more than 10, or without ReportBatchItemFailures")
 	}
 	mapping := &poller{
 		function: f, queue: queue, batchSize: cmp.Or(p.BatchSize, 10), maxConcurrency: cmp.Or(p.ScalingConfig.MaximumConcurrency, 1250),
-		partialBatches: slices.Contains(p.FunctionResponseTypes, "ReportBatchItemFailures"),
 	}
 	f.world.pollers = append(f.world.pollers, mapping)
 	mapping.poll()

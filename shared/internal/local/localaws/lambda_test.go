@@ -162,8 +162,8 @@ func TestRulesAndScheduleComeFromTheTemplate(t *testing.T) {
 			return nil, nil
 		}),
 	})
-	f.Events.Emit("aws.ecs", "ECS Task State Change", nil, []byte(`{"lastStatus":"STOPPED"}`))
-	f.Events.Emit("aws.ecs", "ECS Task State Change", nil, []byte(`{"lastStatus":"RUNNING","startedBy":"someone"}`))
+	f.Events.Emit("aws.ecs", "ECS Task State Change", []byte(`{"lastStatus":"STOPPED"}`))
+	f.Events.Emit("aws.ecs", "ECS Task State Change", []byte(`{"lastStatus":"RUNNING","startedBy":"someone"}`))
 	f.pass(61 * time.Second)
 	f.Events.Deliveries = func(string, []byte) []time.Duration { return []time.Duration{0, time.Second} }
 	f.pass(time.Minute + time.Second)
@@ -185,7 +185,7 @@ func TestAsyncRetriesThenFailureDestination(t *testing.T) {
 			return nil, errors.New("no")
 		}),
 	})
-	f.Events.Emit("aws.ecs", "ECS Task State Change", nil, []byte(`{"lastStatus":"STOPPED"}`))
+	f.Events.Emit("aws.ecs", "ECS Task State Change", []byte(`{"lastStatus":"STOPPED"}`))
 	f.pass(time.Hour)
 	equal(t, "tries", tries, []string{"00:00", "01:00", "03:00"})
 	var record struct {

@@ -24,7 +24,6 @@ type poller struct {
 	queue          *localsqs.Queue
 	batchSize      int
 	maxConcurrency int
-	partialBatches bool // ReportBatchItemFailures
 
 	running  int
 	gained   int  // concurrency added by the present backlog
@@ -86,12 +85,8 @@ func (p *poller) deliver(batch []localsqs.Message) {
 	w.SQS.Bill(size)
 	p.function.invoke(payload, func(reply []byte, failed *failure) {
 		var handled []localsqs.Message
-		switch {
-		case failed != nil:
-		case p.partialBatches:
+		if failed == nil {
 			handled = succeeded(batch, reply)
-		default:
-			handled = batch
 		}
 		w.Clock.After(w.options.Latency.Call, func() {
 			p.delete(handled)

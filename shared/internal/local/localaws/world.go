@@ -110,7 +110,7 @@ func New(options Options) *World {
 		calls:         map[operation]int{},
 	}
 	w.ECS = localecs.New(clock, random, func(detailType string, detail []byte) {
-		w.Events.Emit("aws.ecs", detailType, nil, detail)
+		w.Events.Emit("aws.ecs", detailType, detail)
 	})
 	w.services = map[string]wire.Operations{
 		"cloudformation": {"DescribeStacks": w.describeStacks},

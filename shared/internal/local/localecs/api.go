@@ -2,11 +2,11 @@ package localecs
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 	"unicode/utf8"
 )
 
@@ -19,6 +19,12 @@ const (
 
 	active   = "ACTIVE"
 	inactive = "INACTIVE"
+)
+
+var (
+	nameText      = regexp.MustCompile(`^[\w-]+$`)
+	startedByText = regexp.MustCompile(`^[\w/-]*$`)
+	tagText       = regexp.MustCompile(`^[\pL\pN\pZ_.:/=+@-]*$`)
 )
 
 type failure struct {
@@ -44,7 +50,7 @@ func checkTags(tags []tag) error {
 		switch {
 		case t.Key == "" || utf8.RuneCountInString(t.Key) > maxTagKey || utf8.RuneCountInString(t.Value) > maxTagValue:
 			return invalidParameter("Tag keys must be 1 to %d characters long, and values at most %d.", maxTagKey, maxTagValue)
-		case strings.ContainsFunc(t.Key, forbiddenInTags) || strings.ContainsFunc(t.Value, forbiddenInTags):
+		case !tagText.MatchString(t.Key + t.Value):
 			return invalidParameter("Some tags contain invalid characters. Valid characters: UTF-8 letters, spaces, numbers and _ . / = + - : @.")
 		case strings.HasPrefix(strings.ToLower(t.Key), "aws:") || strings.HasPrefix(strings.ToLower(t.Value), "aws:"):
 			return invalidParameter("Tag keys and values must not start with aws:.")
@@ -53,10 +59,6 @@ func checkTags(tags []tag) error {
 		}
 	}
 	return nil
-}
-
-func forbiddenInTags(r rune) bool {
-	return !unicode.In(r, unicode.L, unicode.N, unicode.Z) && !strings.ContainsRune("_.:/=+-@", r)
 }
 
 func tagList(tags map[string]string) []tag {
@@ -80,16 +82,7 @@ func (i includes) tags(tags []tag) []tag {
 	return nil
 }
 
-// madeOf reports whether text has only ASCII letters, digits and the given punctuation.
-func madeOf(text, punctuation string) bool {
-	return !strings.ContainsFunc(text, func(r rune) bool {
-		return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune(punctuation, r)
-	})
-}
-
-func validName(name string) bool {
-	return name != "" && len(name) <= maxNameLength && madeOf(name, "-_")
-}
+func validName(name string) bool { return len(name) <= maxNameLength && nameText.MatchString(name) }
 
 func checkBatch(field string, references []string) error {
 	if len(references) == 0 || len(references) > maxBatch {

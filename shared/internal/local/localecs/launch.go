@@ -78,7 +78,7 @@ func (l *launch) checkFields() error {
 	switch {
 	case l.count < 1 || l.count > maxCount:
 		return invalidParameter("count must be between 1 and %d.", maxCount)
-	case len(in.StartedBy) > maxStartedByLength || !madeOf(in.StartedBy, "-_/"):
+	case len(in.StartedBy) > maxStartedByLength || !startedByText.MatchString(in.StartedBy):
 		return invalidParameter("startedBy must be at most %d letters, numbers, hyphens, forward slashes and underscores.", maxStartedByLength)
 	case len(in.ClientToken) > maxTokenLength || strings.ContainsFunc(in.ClientToken, func(r rune) bool { return r < '!' || r > '~' }):
 		return invalidParameter("clientToken must be at most %d characters in the ASCII range 33-126.", maxTokenLength)

@@ -68,15 +68,15 @@ func (s *Service) AddRule(pattern string, target Target) error {
 // AddSchedule sends a target a "Scheduled Event" at the end of every period.
 func (s *Service) AddSchedule(ruleARN string, period time.Duration, target Target) {
 	s.clock.After(period, func() {
-		tick := s.stamp(Event{Source: "aws.events", DetailType: "Scheduled Event", Resources: []string{ruleARN}, Detail: []byte("{}")})
+		tick := s.newEvent("aws.events", "Scheduled Event", []byte("{}"), ruleARN)
 		s.deliver(tick.DetailType, tick.JSON(), target)
 		s.AddSchedule(ruleARN, period, target)
 	})
 }
 
 // Emit puts an event of an AWS service on the default bus. Detail is JSON.
-func (s *Service) Emit(source, detailType string, resources []string, detail []byte) {
-	s.route(s.stamp(Event{Source: source, DetailType: detailType, Resources: resources, Detail: detail}))
+func (s *Service) Emit(source, detailType string, detail []byte) {
+	s.route(s.newEvent(source, detailType, detail))
 }
 
 // Published returns the events that PutEvents has put on the bus, oldest first.
@@ -91,16 +91,11 @@ func (e Event) JSON() []byte {
 	return encoded
 }
 
-func (s *Service) stamp(e Event) Event {
-	e.Version, e.ID, e.Account, e.Region = "0", wire.UUID(s.random), wire.Account, wire.Region
-	if e.Time.IsZero() {
-		e.Time = s.clock.Now()
+func (s *Service) newEvent(source, detailType string, detail []byte, resources ...string) Event {
+	return Event{
+		Version: "0", ID: wire.UUID(s.random), Account: wire.Account, Region: wire.Region, Time: s.clock.Now().UTC().Truncate(time.Second),
+		Source: source, DetailType: detailType, Detail: detail, Resources: append([]string{}, resources...),
 	}
-	e.Time = e.Time.UTC().Truncate(time.Second)
-	if e.Resources == nil {
-		e.Resources = []string{}
-	}
-	return e
 }
 
 func (s *Service) route(e Event) {

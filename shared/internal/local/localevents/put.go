@@ -3,7 +3,6 @@ package localevents
 import (
 	"encoding/json"
 	"strings"
-	"time"
 
 	"ecsq/shared/internal/local/wire"
 )
@@ -16,8 +15,6 @@ const (
 type putEntry struct {
 	Source, DetailType, Detail string
 	EventBusName               string
-	Resources                  []string
-	Time                       float64
 }
 
 type putResult struct {
@@ -42,7 +39,7 @@ func (s *Service) putEvents(in struct{ Entries []putEntry }) (reply putReply, er
 	}
 	size := 0
 	for _, entry := range in.Entries {
-		size += len(entry.Source) + len(entry.DetailType) + len(entry.Detail) + len(strings.Join(entry.Resources, ""))
+		size += len(entry.Source) + len(entry.DetailType) + len(entry.Detail)
 	}
 	if size >= maxRequestSize {
 		return reply, wire.Errorf("ValidationException", "Total size of the entries in the request is over the limit.")
@@ -69,11 +66,7 @@ func (s *Service) put(entry putEntry) putResult {
 	case s.FailEntry != nil && s.FailEntry():
 		return putResult{ErrorCode: "InternalFailure", ErrorMessage: "Internal Service Failure"}
 	}
-	event := Event{Source: entry.Source, DetailType: entry.DetailType, Resources: entry.Resources, Detail: detail}
-	if entry.Time != 0 {
-		event.Time = time.Unix(int64(entry.Time), 0)
-	}
-	event = s.stamp(event)
+	event := s.newEvent(entry.Source, entry.DetailType, detail)
 	// EventBridge reports success for a bus that does not exist.
 	if bus := strings.TrimPrefix(entry.EventBusName, wire.ARN("events", "event-bus/")); bus == "" || bus == "default" {
 		s.publish(event)
