@@ -340,10 +340,10 @@ func TestTheWaitForALimitBringsNoFallback(t *testing.T) {
 
 func TestAFallbackToAnotherClusterRemembersPausedTime(t *testing.T) {
 	s := newStack(t)
-	s.editPauses(run.Pauses.Begin, "batch")
+	s.editPauses(run.Pauses.Begin)
 	s.send(job("a", `"maxWait":"30m"`, `"fallback":[{"after":"5m","cluster":"default"},{"after":"10m","cluster":"default"}]`))
 	s.Pass(time.Hour)
-	s.editPauses(run.Pauses.End, "batch")
+	s.editPauses(run.Pauses.End)
 	s.Pass(29 * time.Minute)
 	if report := s.is("a", "WAITING NoCapacity"); report.Cluster != "default" {
 		t.Errorf("it waits for %s", report.Cluster)

@@ -177,9 +177,10 @@ func TestABurstKeepsToItsShareOfTheLaunchRate(t *testing.T) {
 	}
 }
 
-func (s *stack) editPauses(edit func(run.Pauses, string, run.Instant) run.Pauses, cluster string) {
+// editPauses begins or ends a pause of the cluster "batch".
+func (s *stack) editPauses(edit func(run.Pauses, string, run.Instant) run.Pauses) {
 	s.t.Helper()
-	_, err := s.Store.EditPauses(s.t.Context(), func(pauses run.Pauses) run.Pauses { return edit(pauses, cluster, run.At(s.Clock.Now())) })
+	_, err := s.Store.EditPauses(s.t.Context(), func(pauses run.Pauses) run.Pauses { return edit(pauses, "batch", run.At(s.Clock.Now())) })
 	s.must(err)
 }
 
@@ -188,13 +189,13 @@ func TestAPauseStopsLaunchesAndTheWaitClockOnly(t *testing.T) {
 	s.AddSlots("batch", 5)
 	s.send(job("running", sleeps(9999)))
 	s.reaches("running", "RUNNING", 5*time.Second)
-	s.editPauses(run.Pauses.Begin, "batch")
+	s.editPauses(run.Pauses.Begin)
 	s.send(job("held", `"maxWait":"5m"`), `{"id":"elsewhere","image":"example/app"}`, cancel("running"))
 	s.Pass(time.Hour)
 	s.is("held", "WAITING Paused")
 	s.is("elsewhere", "SUCCEEDED")
 	s.is("running", "CANCELLED")
-	s.editPauses(run.Pauses.End, "batch")
+	s.editPauses(run.Pauses.End)
 	s.allSucceedOnce([]string{"held"}, 70*time.Second)
 }
 
