@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
 
 	"ecsq/shared/internal/core/run"
@@ -16,43 +15,32 @@ import (
 // TaskState is the part of an ECS task that ecsq reads, as its events spell it.
 // The overrides are left out on purpose: they hold environment values.
 type TaskState struct {
-	TaskARN              string            `json:"taskArn"`
-	ClusterARN           string            `json:"clusterArn"`
-	StartedBy            string            `json:"startedBy"`
-	Version              int64             `json:"version"`
-	LastStatus           string            `json:"lastStatus"`
-	DesiredStatus        string            `json:"desiredStatus"`
-	LaunchType           string            `json:"launchType"`
-	CapacityProviderName string            `json:"capacityProviderName"`
-	ContainerInstanceARN string            `json:"containerInstanceArn"`
-	CPU                  string            `json:"cpu"`
-	Memory               string            `json:"memory"`
-	StartedAt            time.Time         `json:"startedAt"`
-	StopCode             string            `json:"stopCode"`
-	StoppedReason        string            `json:"stoppedReason"`
-	Containers           []containerState  `json:"containers"`
-	Attachments          []attachmentState `json:"attachments"`
-}
-
-type containerState struct {
-	Name              string           `json:"name"`
-	ExitCode          *int             `json:"exitCode"`
-	Reason            string           `json:"reason"`
-	GPUIDs            []string         `json:"gpuIds"`
-	NetworkInterfaces []interfaceState `json:"networkInterfaces"`
-}
-
-type interfaceState struct {
-	Address string `json:"privateIpv4Address"`
-}
-
-type attachmentState struct {
-	Details []namedValue `json:"details"`
-}
-
-type namedValue struct {
-	Name  string `json:"name"`
-	Value string `json:"value"`
+	TaskARN              string    `json:"taskArn"`
+	ClusterARN           string    `json:"clusterArn"`
+	StartedBy            string    `json:"startedBy"`
+	Version              int64     `json:"version"`
+	LastStatus           string    `json:"lastStatus"`
+	DesiredStatus        string    `json:"desiredStatus"`
+	LaunchType           string    `json:"launchType"`
+	CapacityProviderName string    `json:"capacityProviderName"`
+	ContainerInstanceARN string    `json:"containerInstanceArn"`
+	CPU                  string    `json:"cpu"`
+	Memory               string    `json:"memory"`
+	StartedAt            time.Time `json:"startedAt"`
+	StopCode             string    `json:"stopCode"`
+	StoppedReason        string    `json:"stoppedReason"`
+	Containers           []struct {
+		Name              string   `json:"name"`
+		ExitCode          *int     `json:"exitCode"`
+		Reason            string   `json:"reason"`
+		GPUIDs            []string `json:"gpuIds"`
+		NetworkInterfaces []struct {
+			Address string `json:"privateIpv4Address"`
+		} `json:"networkInterfaces"`
+	} `json:"containers"`
+	Attachments []struct {
+		Details []struct{ Name, Value string } `json:"details"`
+	} `json:"attachments"`
 }
 
 // ParseTaskEvent reads the detail of an "ECS Task State Change" event.
@@ -64,31 +52,11 @@ func ParseTaskEvent(detail []byte) (TaskState, error) {
 	return state, nil
 }
 
-func stateOf(task *types.Task) TaskState {
-	state := TaskState{
-		TaskARN: aws.ToString(task.TaskArn), StartedBy: aws.ToString(task.StartedBy), Version: task.Version,
-		LastStatus: aws.ToString(task.LastStatus), DesiredStatus: aws.ToString(task.DesiredStatus),
-		LaunchType: string(task.LaunchType), CapacityProviderName: aws.ToString(task.CapacityProviderName),
-		ContainerInstanceARN: aws.ToString(task.ContainerInstanceArn), StartedAt: aws.ToTime(task.StartedAt),
-		StopCode: string(task.StopCode), StoppedReason: aws.ToString(task.StoppedReason),
-	}
-	for _, c := range task.Containers {
-		container := containerState{Name: aws.ToString(c.Name), Reason: aws.ToString(c.Reason)}
-		if c.ExitCode != nil {
-			container.ExitCode = new(int(*c.ExitCode))
-		}
-		for _, network := range c.NetworkInterfaces {
-			container.NetworkInterfaces = append(container.NetworkInterfaces, interfaceState{aws.ToString(network.PrivateIpv4Address)})
-		}
-		state.Containers = append(state.Containers, container)
-	}
-	for _, a := range task.Attachments {
-		var attachment attachmentState
-		for _, detail := range a.Details {
-			attachment.Details = append(attachment.Details, namedValue{aws.ToString(detail.Name), aws.ToString(detail.Value)})
-		}
-		state.Attachments = append(state.Attachments, attachment)
-	}
+// stateOf reads a task of a reply as if it were an event, so that the two cannot
+// be read differently. The SDK's fields have the event's names but for their case.
+func stateOf(task *types.Task) (state TaskState) {
+	detail, _ := json.Marshal(task) // plain data
+	_ = json.Unmarshal(detail, &state)
 	return state
 }
 
