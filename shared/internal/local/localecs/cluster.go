@@ -15,10 +15,15 @@ import (
 type Cluster struct {
 	Name string
 	// ManagedScaling also attaches the Auto Scaling provider "NAME-asg" as the
-	// default strategy. Its tasks wait for room, which only AddInstance adds.
+	// default strategy. Its tasks wait for room.
 	ManagedScaling bool
 	// ManagedInstances does the same with the Managed Instances provider "NAME-managed".
 	ManagedInstances bool
+	// Scaling lets that provider add instances. Without it only Join does.
+	Scaling Scaling
+	// FixedDefault attaches "NAME-fixed", which has no managed scaling, as the
+	// default strategy. Its tasks fail at once without room.
+	FixedDefault bool
 	// FixedGroups are further Auto Scaling providers, without managed scaling.
 	FixedGroups []string
 	Tags        map[string]string
@@ -41,6 +46,7 @@ type cluster struct {
 	instances   []*instance
 	// unplaced are the tasks that wait for managed scaling, oldest first.
 	unplaced   []*task
+	scaler     scaler
 	taskCounts taskCounts
 	listings   *btree.BTreeG[listing]
 	runResults map[string]*runResult // by client token
@@ -88,6 +94,9 @@ func (s *Service) AddCluster(description Cluster) {
 	for _, provider := range description.FixedGroups {
 		attach(provider, fixedGroup)
 	}
+	if description.FixedDefault {
+		fields.DefaultStrategy = attach(description.Name+"-fixed", fixedGroup)
+	}
 	if description.ManagedScaling {
 		fields.DefaultStrategy = attach(description.Name+"-asg", scalingGroup)
 	}
@@ -95,7 +104,21 @@ func (s *Service) AddCluster(description Cluster) {
 		fields.DefaultStrategy = attach(description.Name+"-managed", managedFleet)
 	}
 	s.role.create(s.clock.Now())
-	s.ensureCluster(fields)
+	if c := s.ensureCluster(fields); description.Scaling.Instance.Size != (Resources{}) {
+		c.scaler.Scaling = description.Scaling
+	}
+}
+
+// withProvider gives an instance that names no provider the cluster's own, if it has one.
+func (c *cluster) withProvider(description Instance) Instance {
+	candidates := c.Providers
+	if len(c.DefaultStrategy) > 0 {
+		candidates = slices.Concat([]string{c.DefaultStrategy[0].CapacityProvider}, candidates)
+	}
+	if i := slices.IndexFunc(candidates, func(name string) bool { return !isFargate(name) }); i >= 0 {
+		description.Provider = cmp.Or(description.Provider, candidates[i])
+	}
+	return description
 }
 
 // ActiveClusters returns the names of the clusters that are not deleted, sorted.

@@ -21,6 +21,7 @@ type container struct {
 	Image                 string
 	Essential             *bool
 	EntryPoint            []string
+	PortMappings          []portMapping
 	FirelensConfiguration *struct{}
 	LogConfiguration      struct {
 		LogDriver string

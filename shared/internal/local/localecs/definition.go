@@ -34,7 +34,7 @@ type definitionFields struct {
 	PIDMode                       string                       `json:"pidMode,omitempty"`
 	EnableFaultInjection          *bool                        `json:"enableFaultInjection,omitempty"`
 	InferenceAccelerators         json.RawMessage              `json:"inferenceAccelerators,omitempty"`
-	PlacementConstraints          json.RawMessage              `json:"placementConstraints,omitempty"`
+	PlacementConstraints          []constraint                 `json:"placementConstraints,omitzero"`
 	ProxyConfiguration            json.RawMessage              `json:"proxyConfiguration,omitempty"`
 	TrustedExecutionConfiguration json.RawMessage              `json:"trustedExecutionConfiguration,omitempty"`
 	Volumes                       json.RawMessage              `json:"volumes,omitempty"`
@@ -51,6 +51,7 @@ type definition struct {
 
 	size       Resources // at task level
 	containers []container
+	ports      ports
 	tags       []tag
 	busyUntil  time.Time
 }
@@ -104,10 +105,11 @@ func newDefinition(in registerInput) (*definition, error) {
 		return nil, wire.Errorf("SerializationException", "%v", err)
 	}
 	d.containers = typed.ContainerDefinitions
+	d.ports = d.fixedPorts()
 	if d.size, err = parseSize(d.CPU, d.Memory); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(d.checkContainers(), d.EphemeralStorage.check(), checkTags(in.Tags)); err != nil {
+	if err := cmp.Or(d.checkContainers(), d.checkConstraints(), d.EphemeralStorage.check(), checkTags(in.Tags)); err != nil {
 		return nil, err
 	}
 	if err := d.checkFargate(); err == nil {
@@ -150,8 +152,18 @@ func (d *definition) checkContainers() error {
 	return nil
 }
 
+func (d *definition) checkConstraints() error {
+	parsed, err := parseConstraints(d.PlacementConstraints)
+	if parsed.distinct {
+		return clientError("A task definition's placement constraints must be of type memberOf.")
+	}
+	return err
+}
+
 func (d *definition) checkFargate() error {
 	switch {
+	case len(d.PlacementConstraints) > 0:
+		return clientError("Fargate compatible task definitions do not support constraints.")
 	case !d.awsvpc():
 		return clientError("Fargate only supports network mode 'awsvpc'.")
 	case d.size.CPU == 0 || d.size.Memory == 0:

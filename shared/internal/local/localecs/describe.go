@@ -68,7 +68,7 @@ func viewTask[T timestamp](t *task, format func(time.Time) T) taskView[T] {
 		DefinitionARN: t.Definition,
 		Provider:      l.provider,
 		LaunchType:    l.launchType,
-		Group:         cmp.Or(l.request.Group, "family:"+l.definition.Family),
+		Group:         l.group,
 		StartedBy:     t.StartedBy,
 		Version:       t.version,
 		CPU:           strconv.Itoa(t.Resources.CPU),
@@ -90,7 +90,7 @@ func viewTask[T timestamp](t *task, format func(time.Time) T) taskView[T] {
 		view.PullStartedAt = format(t.PlacedAt)
 	}
 	if t.host != nil {
-		view.InstanceARN = t.host.arn
+		view.InstanceARN, view.AvailabilityZone = t.host.arn, t.host.Attributes[zoneAttribute]
 	}
 	if l.launchType == fargate {
 		view.PlatformVersion = "1.4.0"

@@ -1,43 +1,116 @@
 package localecs
 
 import (
-	"cmp"
+	"maps"
 	"slices"
+	"sort"
 	"strconv"
 	"time"
 
 	"ecsq/shared/internal/local/wire"
 )
 
-type instance struct {
-	arn, ec2ID, status string
-	cluster            *cluster
-	registered, free   Resources
-	tasks              []*task
-	taskCounts         taskCounts
-	version            int
-	registeredAt       time.Time
+const zoneAttribute = "ecs.availability-zone"
+
+// Instance describes a container instance. Only Size is needed.
+type Instance struct {
+	Size Resources
+	// Attributes add to, or replace, ecs.availability-zone and ecs.os-type.
+	Attributes map[string]string
+	// ReservedPorts are the TCP ports that no task can have, besides 22.
+	ReservedPorts []int
+	// Interfaces is how many awsvpc tasks it holds; 0 is unlimited.
+	Interfaces int
+	// Provider is its capacity provider. If empty, it is that of the cluster's
+	// default strategy, else the first of its FixedGroups, else none.
+	Provider string
 }
 
-// AddInstance lets an instance join a cluster, which is added if need be, and
-// returns its ARN.
+func (i Instance) reservedPorts() ports {
+	reserved := ports{tcp: []string{"22"}}
+	for _, port := range i.ReservedPorts {
+		reserved.tcp = append(reserved.tcp, strconv.Itoa(port))
+	}
+	return reserved
+}
+
+type instance struct {
+	Instance
+	instanceState
+	arn, ec2ID     string
+	cluster        *cluster
+	registeredAt   time.Time
+	tasks          []*task
+	groups         map[string]int // tasks by group
+	usedInterfaces int
+	// history has the versions of the last retention, oldest first.
+	history []instanceState
+}
+
+// instanceState is what ECS shows of an instance that can change.
+type instanceState struct {
+	status     string
+	connected  bool
+	free       Resources
+	ports      ports // in use
+	taskCounts taskCounts
+	version    int
+	changedAt  time.Time
+}
+
+func newInstance(description Instance) *instance {
+	attributes := map[string]string{zoneAttribute: wire.Region + "a", "ecs.os-type": "linux"}
+	maps.Copy(attributes, description.Attributes)
+	description.Attributes = attributes
+	return &instance{
+		Instance:      description,
+		instanceState: instanceState{status: active, connected: true, free: description.Size, ports: description.reservedPorts()},
+		groups:        map[string]int{},
+	}
+}
+
+// AddInstance is Join for an instance that has only a size.
 func (s *Service) AddInstance(clusterName string, size Resources) string {
+	return s.Join(clusterName, Instance{Size: size})
+}
+
+// Join lets an instance join a cluster, which is added if need be, and returns its ARN.
+func (s *Service) Join(clusterName string, description Instance) string {
 	s.AddCluster(Cluster{Name: clusterName})
 	c, id := s.findCluster(clusterName), s.newID()
-	host := &instance{
-		arn:          wire.ARN("ecs", "container-instance/"+c.Name+"/"+id),
-		ec2ID:        "i-0" + id[:16],
-		status:       active,
-		cluster:      c,
-		registered:   size,
-		free:         size,
-		registeredAt: s.clock.Now(),
-	}
+	host := newInstance(c.withProvider(description))
+	host.arn = wire.ARN("ecs", "container-instance/"+c.Name+"/"+id)
+	host.ec2ID, host.cluster, host.registeredAt = EC2InstanceID(host.arn), c, s.clock.Now()
 	s.instances[id] = host
 	c.instances = append(c.instances, host)
 	s.instanceChanged(host)
 	s.fill(host)
 	return host.arn
+}
+
+// EC2InstanceID returns the EC2 id of the instance with an ARN from Join.
+func EC2InstanceID(arn string) string { return "i-0" + lastPart(arn)[:16] }
+
+// SetDraining makes an instance DRAINING or ACTIVE. Its tasks run on.
+func (s *Service) SetDraining(arn string, draining bool) {
+	s.changeInstance(arn, func(host *instance) {
+		if host.status = active; draining {
+			host.status = "DRAINING"
+		}
+	})
+}
+
+// SetAgentConnected connects or disconnects an instance's agent. Its tasks run on.
+func (s *Service) SetAgentConnected(arn string, connected bool) {
+	s.changeInstance(arn, func(host *instance) { host.connected = connected })
+}
+
+func (s *Service) changeInstance(arn string, change func(*instance)) {
+	if host := s.instances[lastPart(arn)]; host != nil {
+		change(host)
+		s.instanceChanged(host)
+		s.fill(host)
+	}
 }
 
 // TerminateInstance takes an instance away. Its tasks stop at once, without exit codes.
@@ -47,7 +120,7 @@ func (s *Service) TerminateInstance(arn string) {
 		return
 	}
 	delete(s.instances, lastPart(arn))
-	host.status = inactive
+	host.status, host.connected = inactive, false
 	host.cluster.instances = without(host.cluster.instances, host)
 	for len(host.tasks) > 0 {
 		t := host.tasks[0]
@@ -66,145 +139,24 @@ func without[T comparable](list []T, member T) []T {
 	return list
 }
 
-// roomFor returns the first instance that fits a task, or nil.
-func (c *cluster) roomFor(need Resources) *instance {
-	for _, host := range c.instances {
-		if host.free.shortage(need) == "" {
-			return host
-		}
-	}
-	return nil
-}
-
-// shortages says why the first few instances have no room.
-func (c *cluster) shortages(need Resources) []failure {
-	var failures []failure
-	for _, host := range c.instances[:min(len(c.instances), maxCount)] {
-		failures = append(failures, failure{host.arn, host.free.shortage(need)})
-	}
-	return failures
-}
-
-// fill places waiting tasks on an instance that has gained room.
-func (s *Service) fill(host *instance) {
-	for c := host.cluster; host.status == active; {
-		i := slices.IndexFunc(c.unplaced, func(t *task) bool { return host.free.shortage(t.Resources) == "" })
-		if i < 0 {
-			return
-		}
-		t := c.unplaced[i]
-		c.unplaced = slices.Delete(c.unplaced, i, i+1)
-		s.place(t, host)
-	}
-}
-
+// instanceChanged makes a new version of an instance and tells the world.
 func (s *Service) instanceChanged(host *instance) {
 	host.version++
-	view := viewInstance(host, isoText)
-	view.ClusterARN, view.UpdatedAt = host.cluster.arn, isoText(s.clock.Now())
+	host.changedAt = s.clock.Now()
+	host.history = append(host.history, host.instanceState)
+	for len(host.history) > 1 && host.changedAt.Sub(host.history[1].changedAt) > retention {
+		host.history = host.history[1:]
+	}
+	view := viewInstance(host, host.instanceState, isoText)
+	view.ClusterARN, view.UpdatedAt = host.cluster.arn, isoText(host.changedAt)
 	s.publish("ECS Container Instance State Change", view)
 }
 
-type instanceView[T timestamp] struct {
-	taskCounts
-	ARN            string     `json:"containerInstanceArn"`
-	EC2InstanceID  string     `json:"ec2InstanceId"`
-	Status         string     `json:"status"`
-	AgentConnected bool       `json:"agentConnected"`
-	Version        int        `json:"version"`
-	Registered     []resource `json:"registeredResources"`
-	Remaining      []resource `json:"remainingResources"`
-	RegisteredAt   T          `json:"registeredAt"`
-	// Only events have these.
-	ClusterARN string `json:"clusterArn,omitempty"`
-	UpdatedAt  T      `json:"updatedAt,omitempty"`
-}
-
-type resource struct {
-	Name    string   `json:"name"`
-	Type    string   `json:"type"`
-	Integer *int     `json:"integerValue,omitzero"`
-	Strings []string `json:"stringSetValue,omitzero"`
-}
-
-func viewInstance[T timestamp](host *instance, format func(time.Time) T) instanceView[T] {
-	list := func(amount Resources) []resource {
-		resources := []resource{
-			{Name: "CPU", Type: "INTEGER", Integer: &amount.CPU},
-			{Name: "MEMORY", Type: "INTEGER", Integer: &amount.Memory},
-			{Name: "PORTS", Type: "STRINGSET", Strings: []string{"22"}},
-			{Name: "PORTS_UDP", Type: "STRINGSET", Strings: []string{}},
-		}
-		if host.registered.GPU == 0 {
-			return resources
-		}
-		ids := make([]string, amount.GPU)
-		for i := range ids {
-			ids[i] = "GPU-" + strconv.Itoa(i)
-		}
-		return append(resources, resource{Name: "GPU", Type: "STRINGSET", Strings: ids})
+// stateAgo returns the instance as it was some time ago, or the oldest state that is kept.
+func (host *instance) stateAgo(now time.Time, age time.Duration) instanceState {
+	if age <= 0 {
+		return host.instanceState
 	}
-	return instanceView[T]{
-		taskCounts:     host.taskCounts,
-		ARN:            host.arn,
-		EC2InstanceID:  host.ec2ID,
-		Status:         host.status,
-		AgentConnected: host.status == active,
-		Version:        host.version,
-		Registered:     list(host.registered),
-		Remaining:      list(host.free),
-		RegisteredAt:   format(host.registeredAt),
-	}
-}
-
-type listInstancesInput struct {
-	paging
-	Cluster, Status string
-}
-
-type listInstancesOutput struct {
-	ARNs      []string `json:"containerInstanceArns"`
-	NextToken string   `json:"nextToken,omitempty"`
-}
-
-func (s *Service) listInstances(in listInstancesInput) (listInstancesOutput, error) {
-	c, err := s.activeCluster(in.Cluster)
-	if err != nil {
-		return listInstancesOutput{}, err
-	}
-	var arns []string
-	for _, host := range c.instances {
-		if host.status == cmp.Or(in.Status, active) {
-			arns = append(arns, host.arn)
-		}
-	}
-	page, nextToken, err := in.cut(arns)
-	return listInstancesOutput{page, nextToken}, err
-}
-
-type describeInstancesInput struct {
-	Cluster            string
-	ContainerInstances []string
-	Include            includes
-}
-
-type describeInstancesOutput struct {
-	ContainerInstances []instanceView[float64] `json:"containerInstances"`
-	Failures           []failure               `json:"failures"`
-}
-
-func (s *Service) describeInstances(in describeInstancesInput) (describeInstancesOutput, error) {
-	out := describeInstancesOutput{[]instanceView[float64]{}, []failure{}}
-	c, err := s.activeCluster(in.Cluster)
-	if err = cmp.Or(err, checkBatch("Container instances", in.ContainerInstances)); err != nil {
-		return out, err
-	}
-	for _, reference := range in.ContainerInstances {
-		if host := s.instances[lastPart(reference)]; host != nil && host.cluster == c {
-			out.ContainerInstances = append(out.ContainerInstances, viewInstance(host, epochSeconds))
-		} else {
-			out.Failures = append(out.Failures, failure{reference, "MISSING"})
-		}
-	}
-	return out, nil
+	later := sort.Search(len(host.history), func(i int) bool { return now.Sub(host.history[i].changedAt) < age })
+	return host.history[max(later-1, 0)]
 }

@@ -29,7 +29,8 @@ type runInput struct {
 	Overrides                                               json.RawMessage
 	Tags                                                    []tag
 	EnableECSManagedTags, EnableExecuteCommand              bool
-	PlacementConstraints, PlacementStrategy                 []json.RawMessage
+	PlacementConstraints                                    []constraint
+	PlacementStrategy                                       []placementStrategy
 	VolumeConfigurations                                    []json.RawMessage
 }
 
@@ -40,10 +41,12 @@ type network struct {
 
 // launch is a valid RunTask request, shared by the tasks that it starts.
 type launch struct {
+	constraints
 	request    runInput
 	cluster    *cluster
 	definition *definition
 	count      int
+	group      string
 	// provider is empty for a request with a launch type.
 	launchType, provider string
 	providerKind         providerKind
@@ -55,7 +58,7 @@ type launch struct {
 
 func (s *Service) newLaunch(in runInput) (*launch, error) {
 	l := &launch{request: in, count: *cmp.Or(in.Count, new(1)), definition: s.findDefinition(in.TaskDefinition)}
-	if err := cmp.Or(l.checkFields(), checkTags(in.Tags)); err != nil {
+	if err := cmp.Or(l.checkFields(), checkStrategies(in.PlacementStrategy), checkTags(in.Tags)); err != nil {
 		return nil, err
 	}
 	var err error
@@ -67,7 +70,9 @@ func (s *Service) newLaunch(in runInput) (*launch, error) {
 	case l.definition.Status != active:
 		return nil, invalidParameter("TaskDefinition is inactive")
 	}
-	if err := cmp.Or(l.applyOverrides(), s.chooseCapacity(l)); err != nil {
+	l.group = cmp.Or(in.Group, "family:"+l.definition.Family)
+	l.constraints, err = parseConstraints(slices.Concat(in.PlacementConstraints, l.definition.PlacementConstraints))
+	if err := cmp.Or(err, l.applyOverrides(), s.chooseCapacity(l)); err != nil {
 		return nil, err
 	}
 	return l, cmp.Or(l.checkFargate(), l.checkManagedInstances(), l.checkNetwork(), s.role.assume(s.clock.Now()))
@@ -156,14 +161,13 @@ func (s *Service) chooseCapacity(l *launch) error {
 
 // checkManagedInstances follows AWS's documented rules. The wording is ours.
 func (l *launch) checkManagedInstances() error {
-	namesInstance := func(constraints json.RawMessage) bool { return bytes.Contains(constraints, []byte("ec2InstanceId")) }
 	switch {
 	case l.launchType != managedInstances:
 	case !slices.Contains(l.definition.Compatibilities, managedInstances):
 		return invalidParameter("Task definition does not support launch_type MANAGED_INSTANCES.")
 	case len(l.request.PlacementStrategy) > 0:
 		return invalidParameter("Placement strategies are not supported with Managed Instances.")
-	case slices.ContainsFunc(l.request.PlacementConstraints, namesInstance) || namesInstance(l.definition.PlacementConstraints):
+	case l.namesInstance:
 		return invalidParameter("Placement constraints on ec2InstanceId are not supported with Managed Instances.")
 	}
 	return nil

@@ -3,7 +3,6 @@ package localecs
 import (
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -12,7 +11,6 @@ import (
 )
 
 const (
-	maxUnplaced   = 500
 	tokenLifetime = 24 * time.Hour
 	// The apostrophe is U+2019, as ECS has been seen to send it.
 	quotaReason = "You’ve reached the limit on the number of tasks you can run concurrently"
@@ -29,17 +27,6 @@ type runResult struct {
 	at          time.Time
 	tasks       []*task
 	failures    []failure
-}
-
-func (s *Service) counted(runTask wire.Operation) wire.Operation {
-	return func(body []byte) ([]byte, error) {
-		s.counts.RunTask++
-		reply, err := runTask(body)
-		if refusal, ok := errors.AsType[*wire.Error](err); ok && refusal.Code == throttlingCode {
-			s.counts.ThrottledRunTask++
-		}
-		return reply, err
-	}
 }
 
 // runTask validates a request before it looks at the client token. An error
@@ -97,7 +84,7 @@ func (s *Service) admit(l *launch) error {
 	return nil
 }
 
-// startOne adds a task to the runResult, or the reasons why there is no room.
+// startOne adds a task to the runResult, or the reason why there is no room.
 func (s *Service) startOne(l *launch, r *runResult) {
 	if l.launchType == fargate {
 		if s.FargateQuota > 0 && s.fargateTasks >= s.FargateQuota {
@@ -108,13 +95,13 @@ func (s *Service) startOne(l *launch, r *runResult) {
 		s.place(s.newTask(l, r), nil)
 		return
 	}
-	switch host := l.cluster.roomFor(l.need); {
+	switch host := s.chooseInstance(l); {
 	case host != nil:
 		s.place(s.newTask(l, r), host)
 	case l.managed():
 		s.awaitRoom(s.newTask(l, r))
 	default:
-		r.failures = l.cluster.shortages(l.need)
+		r.failures = []failure{l.miss()}
 	}
 }
 

@@ -2,6 +2,7 @@ package localecs_test
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -142,15 +143,17 @@ func TestManagedScaling(t *testing.T) {
 		r.run(in)
 	}
 	r.want(r.outcome(onInstances("scaled")), "ClientException: Tasks provisioning capacity limit exceeded.")
-	first, second := r.Tasks()[0], r.Tasks()[1]
-	r.want(r.describe(first).ContainerInstanceArn == nil, true)
+	r.want(r.describe(r.Tasks()[0]).ContainerInstanceArn == nil, true)
+	placed := func() *localecs.Task {
+		return r.Tasks()[slices.IndexFunc(r.Tasks(), func(task *localecs.Task) bool { return task.EC2InstanceID != "" && task.StoppedAt.IsZero() })]
+	}
 
 	arn := r.AddInstance("scaled", oneSlot)
+	first := placed()
 	r.want(r.describe(first).ContainerInstanceArn, &arn)
-	r.want(second.LastStatus, "PROVISIONING")
 	r.must(r.stop(first))
 	r.pass(30 * time.Minute)
-	r.want(second.LastStatus, "RUNNING")
+	r.want(placed().LastStatus, "RUNNING")
 	r.want(r.lastEvent().RawStop, localecs.RawStop{
 		StopCode: "TaskFailedToStart", StoppedReason: "TaskFailedToStart: RESOURCE:MEMORY", Containers: []localecs.ContainerExit{},
 	})
@@ -171,6 +174,14 @@ func TestThrottles(t *testing.T) {
 		"Fargate launches": {func(r *rig) string { return r.outcome(tenOnFargate) }, 10, 2},
 		"ListTasks": {func(r *rig) string {
 			_, err := r.client.ListTasks(r.Context(), &ecs.ListTasksInput{})
+			return text(err)
+		}, 100, 20},
+		"ListContainerInstances": {func(r *rig) string {
+			_, err := r.client.ListContainerInstances(r.Context(), &ecs.ListContainerInstancesInput{})
+			return text(err)
+		}, 100, 20},
+		"DescribeContainerInstances": {func(r *rig) string {
+			_, err := r.client.DescribeContainerInstances(r.Context(), &ecs.DescribeContainerInstancesInput{ContainerInstances: []string{"a"}})
 			return text(err)
 		}, 100, 20},
 		"CreateCluster": {func(r *rig) string {
@@ -197,7 +208,13 @@ func TestThrottles(t *testing.T) {
 			r.must(r.stop(task))
 		}
 		r.wantPart(r.outcome(onFargate()), "Rate exceeded")
-		r.want(r.Counts(), localecs.Counts{RunTask: 2, ThrottledRunTask: 1})
+		r.wantPart(text(r.stop(task)), "Rate exceeded")
+		for range 52 {
+			_, _ = r.client.DescribeTaskDefinition(t.Context(), &ecs.DescribeTaskDefinitionInput{TaskDefinition: new("vpc")})
+		}
+		r.want(r.Counts(), localecs.Counts{
+			RunTask: 2, ThrottledRunTask: 1, StopTask: 100, ThrottledStopTask: 1, DescribeTaskDefinition: 52, ThrottledDescribeTaskDefinition: 2,
+		})
 	})
 }
 

@@ -1,13 +1,18 @@
 // Package localecs is the ECS of the embedded AWS: clusters, task definitions,
-// placement by CPU, memory and GPU, client tokens, throttles and events.
+// placement, managed scaling, client tokens, throttles and events.
 //
-// Where AWS does not say how it behaves, the harsher reading applies.
-// Placement constraints and strategies, volumes, roles, secrets and ports are
-// accepted and have no effect. There are no services.
+// Placement goes by CPU, memory, GPUs, fixed host ports, network interfaces,
+// capacity provider, constraints and strategies. A memberOf expression can
+// compare ec2InstanceId and attributes; the rest of that language is refused.
+//
+// Where AWS does not say how it behaves, the harsher reading applies. Volumes,
+// roles and secrets are accepted and have no effect. There are no services, and
+// managed scaling never scales in.
 package localecs
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -22,8 +27,10 @@ import (
 
 // Counts are the calls that the service has seen.
 type Counts struct {
-	// RunTask includes the throttled calls.
-	RunTask, ThrottledRunTask int
+	// The first of each pair includes the throttled calls.
+	RunTask, ThrottledRunTask                               int
+	StopTask, ThrottledStopTask                             int
+	DescribeTaskDefinition, ThrottledDescribeTaskDefinition int
 }
 
 // Service is ECS. Use it only on its scheduler.
@@ -33,6 +40,9 @@ type Service struct {
 	// MissingFor draws how long a new task is unknown to DescribeTasks,
 	// ListTasks and StopTask; nil means not at all.
 	MissingFor func() time.Duration
+	// InstancesStaleBy draws, for a DescribeContainerInstances call, how old its
+	// picture of each instance is, version included, up to an hour; nil means current.
+	InstancesStaleBy func() time.Duration
 	// StopDelay is the time from StopTask or Interrupt to STOPPED. It starts as one second.
 	StopDelay time.Duration
 	// RefuseDelete may answer DeleteCluster with an error of its choice.
@@ -58,6 +68,7 @@ type Service struct {
 
 	role         serviceRole
 	fargateTasks int
+	peakUnplaced int
 	counts       Counts
 	// The buckets that the RunTask call draws on besides its own.
 	fargateCalls, fargateLaunches, spotLaunches *rate.Limiter
@@ -91,20 +102,21 @@ func New(clock *vtime.Scheduler, random *rand.Rand, emit func(detailType string,
 		clusterReads     = rate.NewLimiter(20, 100)
 	)
 	s.operations = wire.Operations{
-		"RunTask":                    s.counted(throttled(s, taskWrites, s.runTask)),
-		"StopTask":                   throttled(s, taskWrites, s.stopTask),
+		"RunTask":                    counted(&s.counts.RunTask, &s.counts.ThrottledRunTask, throttled(s, taskWrites, s.runTask)),
+		"StopTask":                   counted(&s.counts.StopTask, &s.counts.ThrottledStopTask, throttled(s, taskWrites, s.stopTask)),
 		"DescribeTasks":              throttled(s, taskReads, s.describeTasks),
 		"ListTasks":                  throttled(s, taskReads, s.listTasks),
 		"ListContainerInstances":     throttled(s, taskReads, s.listInstances),
 		"DescribeContainerInstances": throttled(s, taskReads, s.describeInstances),
 		"RegisterTaskDefinition":     throttled(s, definitionWrites, s.registerDefinition),
 		"DeregisterTaskDefinition":   throttled(s, definitionWrites, s.deregisterDefinition),
-		"DescribeTaskDefinition":     throttled(s, definitionReads, s.describeDefinition),
-		"CreateCluster":              throttled(s, clusterWrites, s.createCluster),
-		"DeleteCluster":              throttled(s, clusterWrites, s.deleteCluster),
-		"DescribeClusters":           throttled(s, clusterReads, s.describeClusters),
-		"ListClusters":               throttled(s, clusterReads, s.listClusters),
-		"DescribeCapacityProviders":  throttled(s, clusterReads, s.describeProviders),
+		"DescribeTaskDefinition": counted(&s.counts.DescribeTaskDefinition, &s.counts.ThrottledDescribeTaskDefinition,
+			throttled(s, definitionReads, s.describeDefinition)),
+		"CreateCluster":             throttled(s, clusterWrites, s.createCluster),
+		"DeleteCluster":             throttled(s, clusterWrites, s.deleteCluster),
+		"DescribeClusters":          throttled(s, clusterReads, s.describeClusters),
+		"ListClusters":              throttled(s, clusterReads, s.listClusters),
+		"DescribeCapacityProviders": throttled(s, clusterReads, s.describeProviders),
 	}
 	return s
 }
@@ -127,6 +139,17 @@ func throttled[In, Out any](s *Service, bucket *rate.Limiter, fn func(In) (Out, 
 			return nil, err
 		}
 		return operation(body)
+	}
+}
+
+func counted(calls, throttles *int, operation wire.Operation) wire.Operation {
+	return func(body []byte) ([]byte, error) {
+		*calls++
+		reply, err := operation(body)
+		if refusal, ok := errors.AsType[*wire.Error](err); ok && refusal.Code == throttlingCode {
+			*throttles++
+		}
+		return reply, err
 	}
 }
 

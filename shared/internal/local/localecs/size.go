@@ -20,11 +20,11 @@ func (r Resources) minus(other Resources) Resources {
 func (r Resources) shortage(need Resources) string {
 	switch {
 	case need.GPU > r.GPU:
-		return "RESOURCE:GPU"
+		return shortOfGPU
 	case need.Memory > r.Memory:
-		return "RESOURCE:MEMORY"
+		return shortOfMemory
 	case need.CPU > r.CPU:
-		return "RESOURCE:CPU"
+		return shortOfCPU
 	}
 	return ""
 }

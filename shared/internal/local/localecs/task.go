@@ -16,8 +16,6 @@ const (
 
 	// retention is how long ECS remembers a stopped task or a deleted cluster.
 	retention = time.Hour
-	// scalingTimeout is how long a task waits for managed scaling.
-	scalingTimeout = 30 * time.Minute
 	// programStartDelay is how long a task of a Runner is pending.
 	programStartDelay = 200 * time.Millisecond
 
@@ -37,6 +35,8 @@ type Task struct {
 	// Tags are those it was started with.
 	Tags      map[string]string
 	Resources Resources
+	// EC2InstanceID is empty on Fargate, and until the task is placed.
+	EC2InstanceID string
 	// A time is zero until the task gets there.
 	CreatedAt, PlacedAt, StartedAt, StoppedAt time.Time
 	LastStatus, StopCode                      string
@@ -99,28 +99,12 @@ func (s *Service) newTask(l *launch, r *runResult) *task {
 	return t
 }
 
-// awaitRoom leaves a task unplaced until an instance has room or scalingTimeout passes.
-func (s *Service) awaitRoom(t *task) {
-	c := t.launch.cluster
-	c.unplaced = append(c.unplaced, t)
-	s.unlessStopping(t, scalingTimeout, func() {
-		if !t.PlacedAt.IsZero() {
-			return
-		}
-		var room Resources
-		if len(c.instances) > 0 {
-			room = c.instances[0].free
-		}
-		s.finish(t, RawStop{StopCode: "TaskFailedToStart", StoppedReason: "TaskFailedToStart: " + room.shortage(t.Resources)})
-	})
-	s.advance(t, statusProvisioning)
-}
-
 // place starts a task on an instance, or on Fargate if host is nil.
 func (s *Service) place(t *task, host *instance) {
 	t.PlacedAt, t.host = s.clock.Now(), host
 	if host != nil {
-		host.free = host.free.minus(t.Resources)
+		t.EC2InstanceID = host.ec2ID
+		host.reserve(t.launch)
 		host.tasks = append(host.tasks, t)
 		host.taskCounts.add(t.LastStatus, 1)
 		defer s.instanceChanged(host)
@@ -271,12 +255,12 @@ func (s *Service) finish(t *task, end RawStop) {
 	}
 	host := t.host
 	if host != nil {
-		host.free = host.free.plus(t.Resources)
+		host.release(t.launch)
 		host.tasks = without(host.tasks, t)
 	}
 	s.clock.After(retention, func() { s.forget(t) })
 	s.advance(t, statusStopped)
-	if host != nil && host.status == active {
+	if host != nil && host.status != inactive {
 		s.instanceChanged(host)
 		s.fill(host)
 	}

@@ -1,0 +1,143 @@
+package localecs
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+const (
+	maxUnplaced = 500
+	// scalingTimeout is how long a task waits for managed scaling.
+	scalingTimeout = 30 * time.Minute
+	scalingPeriod  = time.Minute
+	// stepFromZero is what an empty group starts with, whatever waits.
+	stepFromZero = 2
+
+	defaultLaunchTime = time.Minute // assumed
+	defaultWarmUp     = 5 * time.Minute
+)
+
+// Scaling is how managed scaling adds instances. It never removes one.
+type Scaling struct {
+	// Instance is what it launches. Without a Size it launches nothing.
+	Instance Instance
+	// Max is the most instances of the provider, however they came; 0 is unlimited.
+	Max int
+	// LaunchTime is from a step until its instances join; 0 is a minute.
+	LaunchTime time.Duration
+	// WarmUp is the least time from one step to the next; 0 is five minutes.
+	WarmUp time.Duration
+}
+
+// scaler is a cluster's managed scaling at work.
+type scaler struct {
+	Scaling
+	// watching is set while a look at the waiting tasks is scheduled.
+	watching bool
+	warmAt   time.Time
+}
+
+// PeakProvisioning returns the most tasks that have waited for an instance at
+// once in one cluster, which has 500 places for them.
+func (s *Service) PeakProvisioning() int { return s.peakUnplaced }
+
+// awaitRoom leaves a task unplaced until an instance has room or scalingTimeout passes.
+func (s *Service) awaitRoom(t *task) {
+	c := t.launch.cluster
+	c.unplaced = append(c.unplaced, t)
+	s.peakUnplaced = max(s.peakUnplaced, len(c.unplaced))
+	s.unlessStopping(t, scalingTimeout, func() {
+		if !t.PlacedAt.IsZero() {
+			return
+		}
+		reason := t.launch.miss().Reason
+		if reason == emptyProvider {
+			reason = cmp.Or(Resources{}.shortage(t.Resources), reason)
+		}
+		s.finish(t, RawStop{StopCode: "TaskFailedToStart", StoppedReason: "TaskFailedToStart: " + reason})
+	})
+	s.watch(c)
+	s.advance(t, statusProvisioning)
+}
+
+// fill places waiting tasks on an instance that has gained room. AWS does not
+// say in which order, so there is none.
+func (s *Service) fill(host *instance) {
+	for c := host.cluster; ; {
+		var fitting []*task
+		for _, t := range c.unplaced {
+			if host.obstacle(t.launch) == "" {
+				fitting = append(fitting, t)
+			}
+		}
+		if len(fitting) == 0 {
+			return
+		}
+		t := fitting[s.random.IntN(len(fitting))]
+		c.unplaced = without(c.unplaced, t)
+		s.place(t, host)
+	}
+}
+
+// watch lets managed scaling act on each full minute while tasks wait.
+func (s *Service) watch(c *cluster) {
+	if c.scaler.watching || c.scaler.Instance.Size == (Resources{}) || len(c.unplaced) == 0 {
+		return
+	}
+	c.scaler.watching = true
+	now := s.clock.Now()
+	s.clock.After(now.Truncate(scalingPeriod).Add(scalingPeriod).Sub(now), func() {
+		c.scaler.watching = false
+		s.scaleOut(c)
+		s.watch(c)
+	})
+}
+
+func (s *Service) scaleOut(c *cluster) {
+	if s.clock.Now().Before(c.scaler.warmAt) {
+		return
+	}
+	model, present := c.withProvider(c.scaler.Instance), 0
+	for _, host := range c.instances {
+		if host.Provider == model.Provider {
+			present++
+		}
+	}
+	step := instancesFor(c.unplaced, model)
+	if step > 0 && present == 0 {
+		step = stepFromZero
+	}
+	if c.scaler.Max > 0 {
+		step = min(step, c.scaler.Max-present)
+	}
+	if step <= 0 {
+		return
+	}
+	launchTime := cmp.Or(c.scaler.LaunchTime, defaultLaunchTime)
+	c.scaler.warmAt = s.clock.Now().Add(max(cmp.Or(c.scaler.WarmUp, defaultWarmUp), launchTime))
+	s.clock.After(launchTime, func() {
+		for i := 0; i < step && c.status == active; i++ {
+			s.Join(c.Name, model)
+		}
+	})
+}
+
+// instancesFor packs tasks onto new instances, and returns how many that takes.
+// A task too big for one is no demand. Nor is one with a memberOf constraint,
+// of which AWS says only that it can stop a scale-out.
+func instancesFor(tasks []*task, model Instance) int {
+	var packed []*instance
+	empty := newInstance(model)
+	for _, t := range tasks {
+		if len(t.launch.memberOf) > 0 || empty.obstacle(t.launch) != "" {
+			continue
+		}
+		i := slices.IndexFunc(packed, func(host *instance) bool { return host.obstacle(t.launch) == "" })
+		if i < 0 {
+			i, packed = len(packed), append(packed, newInstance(model))
+		}
+		packed[i].reserve(t.launch)
+	}
+	return len(packed)
+}
