@@ -11,9 +11,10 @@ import (
 
 // attribute is a value in DynamoDB's JSON form. The zero attribute is an absent one.
 type attribute struct {
-	S *string `json:",omitzero"`
-	N *int64  `json:",omitzero,string"`
-	B []byte  `json:",omitzero"`
+	S  *string  `json:",omitzero"`
+	SS []string `json:",omitzero"`
+	N  *int64   `json:",omitzero,string"`
+	B  []byte   `json:",omitzero"`
 }
 
 // attributes is an item, a key or a request's values. A stored item never
@@ -23,16 +24,19 @@ type attributes map[string]attribute
 type kind string
 
 const (
-	kindAbsent kind = ""
-	kindString kind = "S"
-	kindNumber kind = "N"
-	kindBinary kind = "B"
+	kindAbsent    kind = ""
+	kindString    kind = "S"
+	kindStringSet kind = "SS"
+	kindNumber    kind = "N"
+	kindBinary    kind = "B"
 )
 
 func (a attribute) kind() kind {
 	switch {
 	case a.S != nil:
 		return kindString
+	case a.SS != nil:
+		return kindStringSet
 	case a.N != nil:
 		return kindNumber
 	case a.B != nil:
@@ -41,7 +45,7 @@ func (a attribute) kind() kind {
 	return kindAbsent
 }
 
-// compare orders two attributes, if they have the same type.
+// compare orders two attributes, if they have the same type and it has an order.
 func (a attribute) compare(b attribute) (order int, ordered bool) {
 	switch {
 	case a.S != nil && b.S != nil:
@@ -56,6 +60,9 @@ func (a attribute) compare(b attribute) (order int, ordered bool) {
 
 // same reports whether two attributes are equal, or both absent.
 func (a attribute) same(b attribute) bool {
+	if a.SS != nil {
+		return slices.Equal(distinct(a.SS, nil), distinct(b.SS, nil))
+	}
 	order, _ := a.compare(b)
 	return a.kind() == b.kind() && order == 0
 }
@@ -78,6 +85,8 @@ func (a attribute) size() int {
 	switch a.kind() {
 	case kindString:
 		return len(*a.S)
+	case kindStringSet:
+		return len(strings.Join(a.SS, ""))
 	case kindNumber:
 		// One byte, and one for each pair of significant digits.
 		n, size := *a.N, 1
@@ -105,6 +114,9 @@ func (item attributes) validate() error {
 		if name == "" || value.kind() == kindAbsent {
 			return invalid("An attribute needs a name and exactly one of the supported datatypes")
 		}
+		if value.SS != nil && (len(value.SS) == 0 || len(distinct(value.SS, nil)) < len(value.SS)) {
+			return invalid("One or more parameter values were invalid: A string set may not be empty or contain duplicates")
+		}
 	}
 	return nil
 }
@@ -127,7 +139,7 @@ func (item attributes) same(other attributes) bool {
 func (item attributes) export() Item {
 	exported := make(Item, len(item))
 	for name, a := range item {
-		value := Value{B: slices.Clone(a.B)}
+		value := Value{SS: slices.Clone(a.SS), B: slices.Clone(a.B)}
 		if a.S != nil {
 			value.S = *a.S
 		}

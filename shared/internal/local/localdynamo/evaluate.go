@@ -29,7 +29,7 @@ func (b *bindings) check(used []string) error {
 		slices.Sort(unused)
 		return invalid("Placeholders unused in expressions: keys: {%s}", strings.Join(unused, ", "))
 	}
-	return nil
+	return values.validate()
 }
 
 func unusedKeys[V any](defined map[string]V, used []string) []string {
@@ -121,23 +121,43 @@ func (b *bindings) updated(item attributes, actions []action) (attributes, error
 			continue
 		}
 		value := b.value(a.source, item)
+		if value.kind() == kindAbsent && a.fallback != "" {
+			value = b.value(a.fallback, item)
+		}
 		if value.kind() == kindAbsent {
 			return nil, invalid("The provided expression refers to an attribute that does not exist in the item")
 		}
 		if a.verb == "ADD" {
-			current, present := item[name]
-			if !a.source.isValue() || value.N == nil || present && current.N == nil {
-				return nil, invalid("An operand in the update expression has an incorrect data type")
+			if !a.source.isValue() {
+				return nil, wrongOperand()
 			}
-			if present {
-				sum := *current.N + *value.N
-				if (sum < *current.N) != (*value.N < 0) {
-					return nil, wire.Unsupported("numbers beyond 64 bits")
-				}
-				value = attribute{N: &sum}
+			var err error
+			if value, err = item[name].plus(value); err != nil {
+				return nil, err
 			}
 		}
 		next[name] = value
 	}
 	return next, nil
+}
+
+// plus is ADD: the sum of numbers or the union of sets. The first may be absent.
+func (a attribute) plus(b attribute) (attribute, error) {
+	switch {
+	case b.N == nil && b.SS == nil || a.kind() != kindAbsent && a.kind() != b.kind():
+		return a, wrongOperand()
+	case b.SS != nil:
+		return attribute{SS: distinct(a.SS, b.SS)}, nil
+	case a.N == nil:
+		return b, nil
+	}
+	sum := *a.N + *b.N
+	if (sum < *a.N) != (*b.N < 0) {
+		return a, wire.Unsupported("numbers beyond 64 bits")
+	}
+	return attribute{N: &sum}, nil
+}
+
+func wrongOperand() error {
+	return invalid("An operand in the update expression has an incorrect data type")
 }

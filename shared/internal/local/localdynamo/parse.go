@@ -37,6 +37,8 @@ type condition struct {
 type action struct {
 	verb           string // SET, ADD or REMOVE
 	target, source operand
+	// fallback is set for if_not_exists(source, fallback).
+	fallback operand
 }
 
 // expression is a parsed expression with the placeholders that it uses.
@@ -210,7 +212,14 @@ func (p *parser) action(verb string) action {
 	if verb == "SET" {
 		p.expect("=")
 	}
-	if verb != "REMOVE" {
+	switch {
+	case verb == "SET" && p.accept("if_not_exists"):
+		p.expect("(")
+		a.source = p.path()
+		p.expect(",")
+		a.fallback = p.operand()
+		p.expect(")")
+	case verb != "REMOVE":
 		a.source = p.operand()
 	}
 	return a

@@ -3,6 +3,8 @@ package localdynamo
 import (
 	"cmp"
 	"slices"
+
+	"ecsq/shared/internal/local/wire"
 )
 
 const (
@@ -30,23 +32,22 @@ func (s *Service) getItem(in getInput) (getOutput, error) {
 	if err != nil {
 		return getOutput{}, err
 	}
-	r := t.get(k)
-	s.usage.ReadUnits += readUnits(r.bytes(), in.ConsistentRead)
-	return getOutput{r.attributes()}, nil
+	r := t.readable(in.ConsistentRead).get(k)
+	return getOutput{r.attributes()}, s.chargeRead(&t.view, k.hash, readUnits(r.bytes(), in.ConsistentRead))
 }
 
 type queryInput struct {
 	bindings
-	TableName, IndexName   string
-	KeyConditionExpression *string
-	ExclusiveStartKey      attributes
-	ScanIndexForward       *bool
-	Limit                  *int
-	ConsistentRead         bool
+	TableName, IndexName, Select string
+	KeyConditionExpression       *string
+	ExclusiveStartKey            attributes
+	ScanIndexForward             *bool
+	Limit                        *int
+	ConsistentRead               bool
 }
 
 type queryOutput struct {
-	Items               []attributes
+	Items               []attributes `json:",omitzero"`
 	Count, ScannedCount int
 	LastEvaluatedKey    attributes `json:",omitempty"`
 }
@@ -57,7 +58,14 @@ type span struct{ hash, low, high string }
 func (s span) contains(k key) bool { return k.hash == s.hash && s.low <= k.sort && k.sort < s.high }
 
 func (s *Service) query(in queryInput) (queryOutput, error) {
-	out := queryOutput{Items: []attributes{}}
+	var out queryOutput
+	switch in.Select {
+	case "":
+		out.Items = []attributes{}
+	case "COUNT":
+	default:
+		return out, wire.Unsupported("Select %q", in.Select)
+	}
 	t, err := s.table(in.TableName)
 	if err != nil {
 		return out, err
@@ -77,19 +85,23 @@ func (s *Service) query(in queryInput) (queryOutput, error) {
 	if in.Limit != nil && *in.Limit < 1 {
 		return out, invalid("Limit must be greater than or equal to 1")
 	}
-	bytes := 0
-	v.walk(keys, cursor, in.ScanIndexForward == nil || *in.ScanIndexForward, func(r *row) bool {
-		out.Items = append(out.Items, v.project(r.item))
+	rows, bytes := v, 0
+	if !v.isIndex {
+		rows = t.readable(in.ConsistentRead)
+	}
+	rows.walk(keys, cursor, in.ScanIndexForward == nil || *in.ScanIndexForward, func(r *row) bool {
+		if out.Count++; out.Items != nil {
+			out.Items = append(out.Items, v.project(r.item))
+		}
 		bytes += r.size
 		// A full page has a cursor even when nothing follows it.
-		if bytes >= maxPageBytes || in.Limit != nil && len(out.Items) == *in.Limit {
+		if bytes >= maxPageBytes || in.Limit != nil && out.Count == *in.Limit {
 			out.LastEvaluatedKey = r.item.pick(v.cursorNames)
 		}
 		return out.LastEvaluatedKey == nil
 	})
-	out.Count, out.ScannedCount = len(out.Items), len(out.Items)
-	s.usage.ReadUnits += readUnits(bytes, in.ConsistentRead)
-	return out, nil
+	out.ScannedCount = out.Count
+	return out, s.chargeRead(v, keys.hash, readUnits(bytes, in.ConsistentRead))
 }
 
 // walk visits the rows of a span that lie beyond the cursor, which may be nil.

@@ -30,6 +30,7 @@ func TestKeyConditionsInBothDirections(t *testing.T) {
 		{"lane = :h AND dueAt < :v", 10, "a b"},
 		{"lane = :h AND dueAt <= :v", 10, "a b ba bb"},
 		{"lane = :h AND dueAt > :v", -5, "b ba bb c"},
+		{"lane = :h AND dueAt >= :v", 10, "ba bb c"},
 		{"lane = :h AND dueAt = :v", 10, "ba bb"},
 		{"lane = :h AND dueAt > :v", "text", invalid},
 		{"pk = :h OR sk = :v", "b", invalid},
@@ -57,10 +58,24 @@ func TestAPageEndsAtAMegabyte(t *testing.T) {
 	r := setup(t)
 	for _, sk := range []string{"a", "b", "c", "d"} {
 		r.put(keyed(sk, "big", make([]byte, 390<<10)))
+		r.pass(time.Second)
 	}
 	keys, pages := r.query(dynamodb.QueryInput{KeyConditionExpression: new("pk = :p"), ExpressionAttributeValues: attrs(":p", "p")})
 	r.want(keys, "a b c d ")
 	r.want(pages, 2)
+
+	var counts []int32
+	before := r.Usage().ReadUnits
+	in := dynamodb.QueryInput{TableName: table, KeyConditionExpression: new("pk = :p"), ExpressionAttributeValues: attrs(":p", "p"), Select: "COUNT"}
+	for paginator := dynamodb.NewQueryPaginator(r.client, &in); paginator.HasMorePages(); {
+		page, err := paginator.NextPage(t.Context())
+		if err != nil || page.Items != nil {
+			t.Fatal(page, err)
+		}
+		counts = append(counts, page.Count)
+	}
+	r.want(counts, []int32{3, 1})
+	r.want(r.Usage().ReadUnits-before, (293+98)/2.0)
 }
 
 func TestAnIndexIsSparseProjectedAndNeverConsistent(t *testing.T) {
@@ -91,4 +106,20 @@ func TestChangesReachALaggingIndexInOrder(t *testing.T) {
 	r.pass(11 * time.Second)
 	late, _ := r.query(dueQuery())
 	r.want(late, "b a ")
+}
+
+func TestOnlyAConsistentReadOfTheTableIsCurrent(t *testing.T) {
+	r := setup(t)
+	r.IndexLag = func() time.Duration { return time.Second }
+	r.put(keyed("a"))
+	sees := func(consistent bool) [2]bool {
+		out, err := r.client.GetItem(t.Context(), &dynamodb.GetItemInput{TableName: table, Key: keyed("a"), ConsistentRead: &consistent})
+		r.want(code(err), "")
+		keys, _ := r.query(dynamodb.QueryInput{KeyConditionExpression: new("pk = :p"), ExpressionAttributeValues: attrs(":p", "p"), ConsistentRead: &consistent})
+		return [2]bool{out.Item != nil, keys == "a "}
+	}
+	r.want(sees(true), [2]bool{true, true})
+	r.want(sees(false), [2]bool{})
+	r.pass(2 * time.Second)
+	r.want(sees(false), [2]bool{true, true})
 }

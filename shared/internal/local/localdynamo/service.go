@@ -1,8 +1,9 @@
 // Package localdynamo is the DynamoDB of the embedded AWS: conditional writes,
-// transactions, queries, lagging global indexes, TTL and the bill for them.
+// transactions, queries, lagging global indexes and eventually consistent
+// reads, the limits of each partition key, TTL and the bill for them.
 //
-// Attributes are strings, 64-bit integers or binaries. Reads of a
-// table are always current. Whatever else DynamoDB offers is refused.
+// Attributes are strings, string sets, 64-bit integers or binaries.
+// Whatever else DynamoDB offers is refused.
 package localdynamo
 
 import (
@@ -40,15 +41,16 @@ type Item map[string]Value
 
 // Value is an attribute of an Item. Only the field of its type is set.
 type Value struct {
-	S string
-	N int64
-	B []byte
+	S  string
+	SS []string
+	N  int64
+	B  []byte
 }
 
 // Service is DynamoDB. Use it only on its scheduler.
 type Service struct {
-	// IndexLag draws how late a change reaches an index; nil means at once.
-	// The changes of one item arrive in order.
+	// IndexLag draws how late a change reaches an index, or the table's
+	// eventually consistent reads; nil means at once. The changes of one item arrive in order.
 	IndexLag func() time.Duration
 	// TransactionWindow is how long the items of a transaction stay locked
 	// against other writes.
@@ -58,6 +60,10 @@ type Service struct {
 	random *rand.Rand
 	tables map[string]*table
 	usage  Usage
+	load   Load
+	// traffic is that of one second, in Unix time.
+	traffic map[partition]traffic
+	second  int64
 	// committed holds recent transactions by ClientRequestToken.
 	committed  map[string][]transactItem
 	conditions cache[*condition]

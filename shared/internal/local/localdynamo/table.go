@@ -59,6 +59,9 @@ func (r *row) attributes() attributes {
 
 // view is what tables and indexes have in common: rows in key order.
 type view struct {
+	// resource is its ARN after "table/".
+	resource string
+	isIndex  bool
 	// keyNames is the hash key, and the range key if there is one.
 	keyNames []string
 	// cursorNames are the attributes of a LastEvaluatedKey.
@@ -68,12 +71,12 @@ type view struct {
 	rows      *btree.BTreeG[*row]
 }
 
-func newView(hashKey, rangeKey string) view {
+func newView(resource, hashKey, rangeKey string) view {
 	names := []string{hashKey}
 	if rangeKey != "" {
 		names = append(names, rangeKey)
 	}
-	return view{keyNames: names, cursorNames: names, rows: btree.NewG(treeDegree, (*row).before)}
+	return view{resource: resource, keyNames: names, cursorNames: names, rows: btree.NewG(treeDegree, (*row).before)}
 }
 
 func (v *view) keyOf(item attributes) (k key, complete bool) {
@@ -108,6 +111,8 @@ type table struct {
 	indexes      []*index
 	keyKinds     map[string]kind
 	locked       map[key]bool
+	// replica lags as an index does, and answers eventually consistent reads.
+	replica *index
 }
 
 type index struct {
@@ -119,14 +124,15 @@ type index struct {
 
 func newTable(description Table) *table {
 	t := &table{
-		view:         newView(description.HashKey, description.RangeKey),
+		view:         newView(description.Name, description.HashKey, description.RangeKey),
 		ttlAttribute: description.TTLAttribute,
 		keyKinds:     map[string]kind{},
 		locked:       map[key]bool{},
 	}
+	t.replica = &index{view: newView(description.Name, description.HashKey, description.RangeKey), arrivals: map[key]time.Time{}}
 	for _, d := range description.Indexes {
-		x := &index{view: newView(d.HashKey, d.RangeKey), name: d.Name, arrivals: map[key]time.Time{}}
-		x.cursorNames = distinct(x.keyNames, t.keyNames)
+		x := &index{view: newView(description.Name+"/index/"+d.Name, d.HashKey, d.RangeKey), name: d.Name, arrivals: map[key]time.Time{}}
+		x.isIndex, x.cursorNames = true, distinct(x.keyNames, t.keyNames)
 		if !d.All {
 			x.projected = distinct(x.cursorNames, d.Include)
 		}
@@ -139,8 +145,16 @@ func distinct(a, b []string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
 }
 
-func (t *table) get(k key) *row {
-	r, _ := t.rows.Get(&row{key: k})
+// readable returns the rows that a read of the table sees.
+func (t *table) readable(consistent bool) *view {
+	if consistent {
+		return &t.view
+	}
+	return &t.replica.view
+}
+
+func (v *view) get(k key) *row {
+	r, _ := v.rows.Get(&row{key: k})
 	return r
 }
 
@@ -160,7 +174,7 @@ func (t *table) checkKeys(v *view, item attributes) error {
 		limit := [...]int{maxHashKeyBytes, maxRangeKeyBytes}[i]
 		switch {
 		case !present:
-		case value.kind() != cmp.Or(t.keyKinds[name], value.kind()):
+		case value.sortable() == "" || value.kind() != cmp.Or(t.keyKinds[name], value.kind()):
 			return invalid("One or more parameter values were invalid: Type mismatch for key %s", name)
 		case value.size() == 0:
 			return invalid("The AttributeValue for a key attribute cannot contain an empty value. Key: %s", name)
@@ -213,6 +227,7 @@ func (x *index) sameProjection(a, b attributes) bool {
 // takes in its indexes. Either row may be nil.
 func (s *Service) store(t *table, old, next *row) (indexUnits float64) {
 	t.replace(old, next)
+	s.propagate(t.replica, cmp.Or(old, next).key, old, next)
 	t.learnKeyKinds(&t.view, next.attributes())
 	s.usage.StoredBytes += storedBytes(next) - storedBytes(old)
 	for _, x := range t.indexes {
@@ -226,27 +241,30 @@ func (s *Service) store(t *table, old, next *row) (indexUnits float64) {
 	return indexUnits
 }
 
-func (s *Service) reindex(x *index, old, next *row) (units float64) {
+// change returns the entries that a write swaps, or neither if it leaves the index alone.
+func (x *index) change(old, next *row) (from, to *row) {
 	if x.sameProjection(old.attributes(), next.attributes()) {
+		return nil, nil
+	}
+	return x.entryOf(old), x.entryOf(next)
+}
+
+func (s *Service) reindex(x *index, old, next *row) (units float64) {
+	from, to := x.change(old, next)
+	if from == nil && to == nil {
 		return 0
 	}
-	from, to := x.entryOf(old), x.entryOf(next)
-	switch {
-	case from == nil && to == nil:
-		return 0
-	case from != nil && to != nil && from.key != to.key:
-		units = writeUnits(from.size) + writeUnits(to.size)
-	default:
-		units = writeUnits(max(from.bytes(), to.bytes()))
+	for _, d := range x.demands(from, to) {
+		units += d.units
 	}
 	s.usage.StoredBytes += storedBytes(to) - storedBytes(from)
-	s.propagate(x, from, to)
+	s.propagate(x, cmp.Or(old, next).key, from, to)
 	return units
 }
 
 // propagate changes an index after its lag, behind the item's earlier changes.
-func (s *Service) propagate(x *index, from, to *row) {
-	primary, now := cmp.Or(from, to).primary, s.clock.Now()
+func (s *Service) propagate(x *index, primary key, from, to *row) {
+	now := s.clock.Now()
 	earlier, behind := x.arrivals[primary]
 	var lag time.Duration
 	if s.IndexLag != nil {

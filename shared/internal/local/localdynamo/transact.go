@@ -64,11 +64,7 @@ func (s *Service) transactWriteItems(in transactInput) (done struct{}, err error
 		}
 		return done, nil
 	}
-	// A cancelled transaction costs as much as a committed one.
-	for _, w := range writes {
-		s.usage.WriteUnits += 2 * writeUnits(w.bytes())
-	}
-	if err := cancellation(writes); err != nil {
+	if err := cancellation(writes, s.admitTransaction(writes)); err != nil {
 		return done, err
 	}
 	for _, w := range writes {
@@ -103,11 +99,36 @@ func (s *Service) planTransaction(items []transactItem) ([]*write, error) {
 	return writes, nil
 }
 
+// admitTransaction returns the message for each write that is throttled. If none
+// is, it bills them all: a cancelled transaction costs as much as a committed one.
+func (s *Service) admitTransaction(writes []*write) (throttled map[*write]string) {
+	commits := !slices.ContainsFunc(writes, func(w *write) bool { return !w.allowed || w.table.locked[w.key] })
+	demands, total := make([][]demand, len(writes)), 0.0
+	for i, w := range writes {
+		units := 2 * writeUnits(w.bytes())
+		demands[i], total = w.demands(units, commits), total+units
+	}
+	refused := s.admit(slices.Concat(demands...))
+	if refused == nil {
+		s.usage.WriteUnits += total
+		return nil
+	}
+	throttled = map[*write]string{}
+	for i, w := range writes {
+		if j := slices.IndexFunc(demands[i], func(d demand) bool { return slices.Contains(refused, d) }); j >= 0 {
+			throttled[w] = demands[i][j].throttledMessage()
+		}
+	}
+	return throttled
+}
+
 // cancellation returns why a transaction cannot commit, or nil if it can.
-func cancellation(writes []*write) error {
+func cancellation(writes []*write, throttled map[*write]string) error {
 	reasons, codes, cancelled := make([]cancellationReason, len(writes)), make([]string, len(writes)), false
 	for i, w := range writes {
 		switch {
+		case throttled[w] != "":
+			reasons[i], cancelled = cancellationReason{Code: "ThrottlingError", Message: throttled[w]}, true
 		case w.table.locked[w.key]:
 			reasons[i], cancelled = cancellationReason{Code: "TransactionConflict", Message: conflictMessage}, true
 		case !w.allowed:

@@ -134,7 +134,11 @@ func (s *Service) writeItem(request planner) (writeOutput, error) {
 	if w.table.locked[w.key] {
 		return writeOutput{}, wire.Errorf("TransactionConflictException", conflictMessage)
 	}
-	s.usage.WriteUnits += writeUnits(w.bytes())
+	units := writeUnits(w.bytes())
+	if err := s.throttle(w.demands(units, w.allowed)...); err != nil {
+		return writeOutput{}, err
+	}
+	s.usage.WriteUnits += units
 	if !w.allowed {
 		return writeOutput{}, wire.Errorf("ConditionalCheckFailedException", conditionFailedMessage)
 	}

@@ -105,11 +105,28 @@ func TestUpdates(t *testing.T) {
 	r.want(update("SET a = :n, b = :n ADD #c :n", types.ReturnValueAllNew), keyed("a", "a", 2, "b", 2, "count", 2))
 	r.want(update("ADD #c :n REMOVE a", types.ReturnValueAllNew), keyed("a", "b", 2, "count", 4))
 	r.want(update("SET #c = :n", types.ReturnValueAllNew), keyed("a", "b", 2, "count", 2))
+	r.want(update("SET #c = if_not_exists(#c, :n), a = if_not_exists(a, :n) ADD b :n", types.ReturnValueAllNew), keyed("a", "a", 2, "b", 4, "count", 2))
+	r.want(update("SET b = if_not_exists(b, :n) REMOVE #c", types.ReturnValueAllNew), keyed("a", "a", 2, "b", 4))
 	r.want(update("SET #c = :n REMOVE #c", ""), invalid)
 	r.want(update("SET #c = :n SET b = :n", ""), invalid)
 	r.want(update("SET #c = :n REMOVE sk", ""), invalid)
 	r.want(update("SET #c = :n", types.ReturnValueUpdatedNew), unsupported)
 	r.want(update("SET #c = #c + :n", ""), unsupported)
+}
+
+func TestAddJoinsStringSets(t *testing.T) {
+	r := setup(t)
+	add := func(value any) string {
+		_, err := r.client.UpdateItem(t.Context(), &dynamodb.UpdateItemInput{
+			TableName: table, Key: keyed("a"), UpdateExpression: new("ADD tags :v"), ExpressionAttributeValues: attrs(":v", value),
+		})
+		return code(err)
+	}
+	set := func(members ...string) types.AttributeValue {
+		return &types.AttributeValueMemberSS{Value: append([]string{}, members...)}
+	}
+	r.want([]string{add(set("b", "c")), add(set("a", "b")), add(1), add(set()), add(set("d", "d"))}, []string{"", "", invalid, invalid, invalid})
+	r.want(r.Items(*table)[0]["tags"].SS, []string{"a", "b", "c"})
 }
 
 func creation(sk string) types.TransactWriteItem {
