@@ -1,6 +1,7 @@
 package localaws_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -46,6 +47,26 @@ func TestPutEvents(t *testing.T) {
 	}
 	equal(t, "kept", kept, []string{`{"n":1}`, `{"n":3}`})
 	equal(t, "matched and seen", []int{matched, seen}, []int{1, 3})
+}
+
+func TestThePutEventsQuotaCountsEntries(t *testing.T) {
+	f := bare(t)
+	entries := slices.Repeat([]string{`{"Source":"ecsq","DetailType":"Change","Detail":"{}"}`}, 10)
+	accepted := func() (count int) {
+		for ; count < 10_000; count += len(entries) {
+			if _, err := f.Events.Operations()["PutEvents"]([]byte(`{"Entries":[` + strings.Join(entries, ",") + `]}`)); err != nil {
+				equal(t, "refusal", err.Error(), "ThrottlingException: Rate exceeded")
+				break
+			}
+		}
+		return count
+	}
+	equal(t, "at once", accepted(), 400)
+	f.pass(time.Second / 2)
+	equal(t, "half a second later", accepted(), 200)
+	f.Events.SetQuota(1000)
+	equal(t, "with a higher quota", accepted(), 1000)
+	equal(t, "published and throttled", []int{len(f.Events.Published()), f.Events.Throttled()}, []int{1600, 3})
 }
 
 func TestGetLogEventsFollowsAStream(t *testing.T) {

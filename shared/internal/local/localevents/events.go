@@ -1,4 +1,5 @@
-// Package localevents is the embedded AWS's EventBridge.
+// Package localevents is the embedded AWS's EventBridge: rules, schedules
+// and PutEvents with its quota.
 package localevents
 
 import (
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/time/rate"
 	"quamina.net/go/quamina"
 
 	"ecsq/shared/internal/local/vtime"
@@ -48,12 +50,16 @@ type Service struct {
 	patterns  *quamina.Quamina // matches indexes into targets
 	targets   []Target
 	published []Event
+	quota     *rate.Limiter
+	throttled int
 }
 
 // New returns a service that takes latency to deliver an event.
 func New(clock *vtime.Scheduler, random *rand.Rand, latency time.Duration) *Service {
 	patterns, _ := quamina.New() // only an option can make it fail
-	return &Service{clock: clock, random: random, latency: latency, patterns: patterns}
+	s := &Service{clock: clock, random: random, latency: latency, patterns: patterns}
+	s.SetQuota(defaultQuota)
+	return s
 }
 
 // AddRule sends the events that match a pattern to a target.

@@ -4,12 +4,16 @@ import (
 	"encoding/json"
 	"strings"
 
+	"golang.org/x/time/rate"
+
 	"ecsq/shared/internal/local/wire"
 )
 
 const (
 	maxEntries     = 10
 	maxRequestSize = 1_000_000
+	// defaultQuota is that of the smallest Regions.
+	defaultQuota = 400
 )
 
 type putEntry struct {
@@ -33,6 +37,14 @@ func (s *Service) Operations() wire.Operations {
 	return wire.Operations{"PutEvents": wire.Handle(s.putEvents)}
 }
 
+// SetQuota sets how many entries PutEvents takes a second. It starts as 400.
+func (s *Service) SetQuota(entries int) {
+	s.quota = rate.NewLimiter(rate.Limit(entries), max(entries, maxEntries))
+}
+
+// Throttled returns how many PutEvents calls the quota has refused.
+func (s *Service) Throttled() int { return s.throttled }
+
 func (s *Service) putEvents(in struct{ Entries []putEntry }) (reply putReply, err error) {
 	if len(in.Entries) == 0 || len(in.Entries) > maxEntries {
 		return reply, wire.Errorf("ValidationException", "Value at 'entries' failed to satisfy constraint: Member must have length between 1 and %d", maxEntries)
@@ -43,6 +55,10 @@ func (s *Service) putEvents(in struct{ Entries []putEntry }) (reply putReply, er
 	}
 	if size >= maxRequestSize {
 		return reply, wire.Errorf("ValidationException", "Total size of the entries in the request is over the limit.")
+	}
+	if !s.quota.AllowN(s.clock.Now(), len(in.Entries)) {
+		s.throttled++
+		return reply, wire.Errorf("ThrottlingException", "Rate exceeded")
 	}
 	for _, entry := range in.Entries {
 		result := s.put(entry)
