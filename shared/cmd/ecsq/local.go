@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"ecsq/shared/internal/cli/connect"
 	"ecsq/shared/internal/cli/demo"
@@ -49,15 +50,20 @@ With --exec a task's command runs as a process of this machine, as you, without 
 	flags.StringVar(&options.Address, "listen", strings.TrimPrefix(localaws.DefaultEndpoint, "http://"), "loopback address; port 0 picks a free one")
 	flags.BoolVar(&options.Exec, "exec", false, "run each task's command as a local process")
 	flags.StringArrayVar(&options.Clusters, "cluster", nil, "a cluster besides \"default\", as `NAME[=INSTANCES]`; repeatable")
-	flags.Uint16Var(&options.Instances, "instances", 1, "EC2 instances in each cluster, beside Fargate")
+	instanceFlags(flags, &options, &parameters)
+	flags.Uint16Var(&options.FargateQuota, "fargate-quota", 0, "most Fargate tasks at once; 0 is unlimited")
+	flags.BoolVar(&printLogs, "function-logs", false, "print the functions' log lines")
+	return command
+}
+
+// instanceFlags adds the flags that "local" and "replay" share.
+func instanceFlags(flags *pflag.FlagSet, options *localserver.Options, parameters *[]string) {
+	flags.Uint16Var(&options.Instances, "instances", 1, "EC2 instances in each cluster")
 	flags.Uint32Var(&options.CPU, "instance-cpu", 4096, "CPU units of each instance")
 	flags.Uint32Var(&options.Memory, "instance-memory", 16384, "MiB of each instance")
 	flags.Uint32Var(&options.GPUs, "instance-gpus", 0, "GPUs of each instance")
-	flags.Uint16Var(&options.FargateQuota, "fargate-quota", 0, "most Fargate tasks at once; 0 is unlimited")
 	flags.BoolVar(&options.ManagedScaling, "managed-scaling", false, "give each cluster an Auto Scaling capacity provider as its default; it adds no instance")
-	flags.StringArrayVar(&parameters, "parameter", nil, "a parameter of the stack, as `KEY=VALUE`; repeatable")
-	flags.BoolVar(&printLogs, "function-logs", false, "print the functions' log lines")
-	return command
+	flags.StringArrayVar(parameters, "parameter", nil, "a parameter of the stack, as `KEY=VALUE`; repeatable")
 }
 
 func (a *app) announce(box *sandbox.Sandbox, endpoint string, exec bool) {

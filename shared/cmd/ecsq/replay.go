@@ -1,0 +1,191 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"ecsq/shared/internal/cli/localserver"
+	"ecsq/shared/internal/cli/replay"
+	"ecsq/shared/internal/cli/term"
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/local/localecs"
+	"ecsq/shared/internal/service"
+)
+
+func (a *app) replayCommand() *cobra.Command {
+	var local localserver.Options
+	var parameters []string
+	var plot string
+	command := &cobra.Command{
+		Use:   "replay FILE.csv",
+		Short: "Play a workload on an embedded AWS, to see how long its runs would wait",
+		Long: `Plays a workload through the real handlers on an embedded AWS, in virtual time. It is a simulation.
+
+The file has a run a line, and "-" is standard input. Its columns are id, arrives and holds (seconds),
+cpu (1024 to a vCPU) and memory (MiB), and optionally gpu, priority, share and timeout.`,
+		Example: `  ecsq replay week.csv --instances 8 --instance-cpu 16384 --instance-memory 65536 --plot week.svg`,
+		Args:    cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) (err error) {
+			options := replay.Options{
+				Instances: int(local.Instances), ManagedScaling: local.ManagedScaling,
+				Instance: localecs.Resources{CPU: int(local.CPU), Memory: int(local.Memory), GPU: int(local.GPUs)},
+			}
+			if options.Parameters, err = pairs("--parameter", parameters); err != nil {
+				return err
+			}
+			if err := checkPlotFile(plot); err != nil {
+				return err
+			}
+			runs, err := readWorkload(args[0])
+			if err != nil {
+				return service.Usagef("%w", err)
+			}
+			progress := a.notes.Progress("Runs ended", len(runs))
+			result, err := replay.Replay(command.Context(), runs, options, func() { progress.Add(1) })
+			if progress.Clear(); err != nil {
+				return err
+			}
+			title := fmt.Sprintf("%s on %s of %s (simulated)", countOf(len(runs), "run"), countOf(options.Instances, "instance"), formatSize(options.Instance))
+			if a.json {
+				a.printReplayJSON(result)
+			} else {
+				a.printReplay(title, result, options.Capacity())
+			}
+			a.noteFailures(result.Outcomes)
+			if plot == "" {
+				return nil
+			}
+			return os.WriteFile(plot, []byte(replay.Plot(title, result.Outcomes, options.Capacity())), 0o666)
+		},
+	}
+	flags := command.Flags()
+	flags.SortFlags = false
+	instanceFlags(flags, &local, &parameters)
+	flags.StringVar(&plot, "plot", "", "draw the room in use and the runs waiting in `FILE.svg`")
+	return command
+}
+
+// checkPlotFile finds a slip before the replay has taken its time, or the plot has replaced the workload.
+func checkPlotFile(name string) error {
+	if name != "" && !strings.EqualFold(filepath.Ext(name), ".svg") {
+		return service.Usagef("--plot takes a name that ends in .svg")
+	}
+	if _, err := os.Stat(filepath.Dir(name)); err != nil {
+		return service.Usagef("--plot: %w", err)
+	}
+	return nil
+}
+
+func readWorkload(name string) (runs []replay.Run, err error) {
+	file := io.NopCloser(os.Stdin)
+	if name == "-" {
+		name = "standard input"
+	} else if file, err = os.Open(name); err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	if runs, err = replay.Read(file); err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return runs, nil
+}
+
+func (a *app) printReplayJSON(result replay.Result) {
+	seconds := func(d time.Duration) float64 { return float64(d.Round(time.Millisecond).Milliseconds()) / 1000 }
+	type runLine struct {
+		ID       string     `json:"id"`
+		Status   run.Status `json:"status"`
+		Reason   run.Reason `json:"reason,omitempty"`
+		Arrived  float64    `json:"arrived"`
+		Started  *float64   `json:"started"`
+		Finished *float64   `json:"finished"`
+		Instance *string    `json:"instance"`
+	}
+	for _, o := range result.Outcomes {
+		line := runLine{ID: o.ID, Status: o.Status, Reason: o.Reason, Arrived: seconds(o.Arrives)}
+		if o.Placed() {
+			line.Started, line.Finished, line.Instance = new(seconds(o.Started)), new(seconds(o.Finished)), &o.Instance
+		}
+		a.out.JSON(line)
+	}
+	type summaryLine struct {
+		Runs         int     `json:"runs"`
+		MeanWait     float64 `json:"meanWait"`
+		LongestWait  float64 `json:"longestWait"`
+		End          float64 `json:"end"`
+		RunTaskCalls int     `json:"runTaskCalls"`
+		AWSCalls     int     `json:"awsCalls"`
+	}
+	s := replay.Summarise(result.Outcomes)
+	a.out.JSON(map[string]summaryLine{"summary": {s.Runs, seconds(s.MeanWait), seconds(s.LongestWait), seconds(s.End), result.RunTaskCalls, result.AWSCalls}})
+}
+
+func (a *app) printReplay(title string, result replay.Result, capacity localecs.Resources) {
+	all := replay.Summarise(result.Outcomes)
+	header := []string{"SHARE", "RUNS", "STARTED", "MEAN WAIT", "MEDIAN", "P95", "LONGEST"}
+	for _, use := range all.Utilisation(capacity, all.End) {
+		header = append(header, strings.ToUpper(use.Resource))
+	}
+	row := func(name string, s replay.Summary) []term.Cell {
+		cells := []string{name, strconv.Itoa(s.Runs), strconv.Itoa(s.Placed)}
+		for _, wait := range []time.Duration{s.MeanWait, s.MedianWait, s.P95Wait, s.LongestWait} {
+			if cells = append(cells, "-"); s.Placed > 0 {
+				cells[len(cells)-1] = formatSpan(wait)
+			}
+		}
+		for _, use := range s.Utilisation(capacity, all.End) {
+			cells = append(cells, fmt.Sprintf("%.0f%%", use.Percent))
+		}
+		return term.Cells("", cells...)
+	}
+	table := [][]term.Cell{term.Cells(term.Bold, header...), row("(all)", all)}
+	if shares := replay.ByShare(result.Outcomes); len(shares) > 1 {
+		for _, share := range shares {
+			table = append(table, row(share.Name, replay.Summarise(share.Outcomes)))
+		}
+	}
+	a.out.Linef("%s", title)
+	a.out.Linef("")
+	a.out.Table(table)
+	a.out.Linef("")
+	a.out.Linef("The last run ended at %s. A run took %.2f RunTask calls, and %.1f AWS calls in all.",
+		formatSpan(all.End), float64(result.RunTaskCalls)/float64(all.Runs), float64(result.AWSCalls)/float64(all.Runs))
+}
+
+// noteFailures prints a line for each reason why runs failed.
+func (a *app) noteFailures(outcomes []replay.Outcome) {
+	var firsts []replay.Outcome
+	counts := map[run.Reason]int{}
+	for _, o := range outcomes {
+		if counts[o.Reason]++; counts[o.Reason] == 1 && o.Status != run.Succeeded {
+			firsts = append(firsts, o)
+		}
+	}
+	for _, o := range firsts {
+		a.notes.Linef("%s failed with %s. The first is %q, of %s: %s", countOf(counts[o.Reason], "run"), o.Reason, o.ID, formatSize(o.Size), o.Message)
+	}
+}
+
+func formatSize(size localecs.Resources) string {
+	in1024s := func(amount int) float64 { return math.Round(float64(amount)/1024*100) / 100 }
+	text := fmt.Sprintf("%g vCPU, %g GiB", in1024s(size.CPU), in1024s(size.Memory))
+	if size.GPU > 0 {
+		text += ", " + countOf(size.GPU, "GPU")
+	}
+	return text
+}
+
+func countOf(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}

@@ -1,0 +1,178 @@
+package replay
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"ecsq/shared/internal/core/request"
+	"ecsq/shared/internal/local/localecs"
+)
+
+const (
+	// maxDays bounds arrives and holds, since the sweep runs in every virtual minute.
+	maxDays   = 60
+	maxAmount = 1 << 25
+)
+
+// Read returns the runs of a CSV file, in the file's order.
+func Read(file io.Reader) ([]Run, error) {
+	s, err := readSheet(file)
+	if err != nil {
+		return nil, err
+	}
+	if len(s.rows) == 0 {
+		return nil, errors.New("there is no run below the header")
+	}
+	runs, err := s.runs()
+	if err != nil {
+		return nil, err
+	}
+	lines := make(map[string]int, len(runs))
+	for i, r := range runs {
+		if first, twice := lines[r.ID]; twice {
+			return nil, s.fault(s.rows[i], "id", fmt.Sprintf("is on line %d too; give each run its own", first))
+		}
+		lines[r.ID] = s.rows[i].line
+		// The request's own rules hold for the columns that are its keys.
+		_, err := request.Parse(r.request("run", "default"))
+		if refusal, refused := errors.AsType[*request.Refusal](err); refused {
+			problem := refusal.Problems[0]
+			if !slices.Contains(columns, problem.Path) {
+				return nil, fmt.Errorf("line %d: %w", s.rows[i].line, err)
+			}
+			return nil, s.fault(s.rows[i], problem.Path, problem.Text)
+		}
+	}
+	return runs, nil
+}
+
+// runs reads the sheet's numbers in the notation that suits all of them.
+func (s *sheet) runs() ([]Run, error) {
+	withPoint, pointErr := s.runsIn(decimalPoint)
+	if pointErr == nil && s.separator == ',' {
+		return withPoint, nil
+	}
+	withComma, commaErr := s.runsIn(decimalComma)
+	switch {
+	case len(withComma) > len(withPoint):
+		return withComma, commaErr
+	case pointErr != nil:
+		return nil, pointErr
+	}
+	for i := range withComma {
+		if commaErr == nil && withComma[i] != withPoint[i] {
+			column := columns[1+slices.IndexFunc(s.rows[i].cells[1:], func(cell string) bool { return decimalPoint.plain(cell) != decimalComma.plain(cell) })]
+			return nil, s.fault(s.rows[i], column, "may have decimals or thousands; save the numbers with no thousands separator, or with other than three decimals")
+		}
+	}
+	return withPoint, nil
+}
+
+// runsIn returns the runs before the first bad cell, and that cell's fault.
+func (s *sheet) runsIn(n notation) ([]Run, error) {
+	runs := make([]Run, 0, len(s.rows))
+	for _, source := range s.rows {
+		c := cellReader{sheet: s, row: source, notation: n}
+		r := Run{
+			ID: c.text("id"), Arrives: c.duration("arrives"), Holds: c.duration("holds"),
+			Size: localecs.Resources{
+				CPU:    c.whole("cpu", 0, "must be whole CPU units, 1024 to a vCPU"),
+				Memory: c.whole("memory", 1, "must be whole MiB, above 0"),
+				GPU:    c.whole("gpu", 0, "must be a whole number of GPUs"),
+			},
+			Priority: c.whole("priority", -maxAmount, "must be a whole number"), Share: c.text("share"), Timeout: c.duration("timeout"),
+		}
+		if c.err != nil {
+			return runs, c.err
+		}
+		runs = append(runs, r)
+	}
+	return runs, nil
+}
+
+func (s *sheet) fault(r row, column, problem string) error {
+	return fmt.Errorf("line %d, column %d (%s): %s %s", r.line, 1+slices.Index(s.header, column), column, request.Quote(r.cell(column)), problem)
+}
+
+// A cellReader reads the values of a row, and keeps the first fault.
+type cellReader struct {
+	*sheet
+	row
+	notation
+	err error
+}
+
+func (c *cellReader) refuse(column, problem string) {
+	c.err = cmp.Or(c.err, c.fault(c.row, column, problem))
+}
+
+func (c *cellReader) text(column string) string {
+	cell := c.cell(column)
+	if cell == "" && slices.Contains(required, column) {
+		c.refuse(column, "is empty, and every run needs a value here")
+	} else if !utf8.ValidString(cell) {
+		c.refuse(column, "is not UTF-8; save the file as CSV in UTF-8")
+	}
+	return cell
+}
+
+func (c *cellReader) duration(column string) time.Duration {
+	d, err := request.ParseDuration(c.plain(cmp.Or(c.text(column), "0")))
+	if err != nil {
+		c.refuse(column, `must be seconds from 0, or a duration such as "1h30m"`)
+	} else if d > maxDays*24*time.Hour && column != "timeout" {
+		c.refuse(column, fmt.Sprintf("is more than %d days; times are seconds, and the replay starts at 0", maxDays))
+	}
+	return d
+}
+
+func (c *cellReader) whole(column string, least float64, advice string) int {
+	value, err := strconv.ParseFloat(c.plain(cmp.Or(c.text(column), "0")), 64)
+	if err != nil || value != math.Trunc(value) || value < least {
+		c.refuse(column, advice)
+	} else if value > maxAmount {
+		c.refuse(column, fmt.Sprint("is more than ", maxAmount))
+	}
+	return int(value)
+}
+
+// A notation is one way to write decimals and thousands.
+type notation struct {
+	number  *regexp.Regexp
+	toPlain *strings.Replacer
+}
+
+var decimalPoint, decimalComma = newNotation(".", ","), newNotation(",", ".")
+
+func newNotation(decimal, thousands string) notation {
+	groupMarks := thousands + " '’\u00a0\u202f"
+	replacements := []string{decimal, "."}
+	for _, mark := range groupMarks {
+		replacements = append(replacements, string(mark), "")
+	}
+	return notation{
+		regexp.MustCompile(`^[-+]?(\d*|[1-9]\d{0,2}([` + groupMarks + `]\d{3})+)([` + decimal + `]\d*)?([eE][-+]?\d+)?$`),
+		strings.NewReplacer(replacements...),
+	}
+}
+
+// plain returns a number as Go writes it, and "" for one in another notation.
+// A duration with units stays as it is.
+func (n notation) plain(cell string) string {
+	switch {
+	case n.number.MatchString(cell):
+		return n.toPlain.Replace(cell)
+	case strings.ContainsAny(cell, "dhmsDHMS"):
+		return cell
+	}
+	return ""
+}

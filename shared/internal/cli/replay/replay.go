@@ -1,0 +1,54 @@
+package replay
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/local/localaws"
+	"ecsq/shared/internal/local/localecs"
+	"ecsq/shared/internal/local/sandbox"
+	"ecsq/shared/internal/service"
+)
+
+// Options describe the stack and its one cluster. The flags of `ecsq replay` explain them.
+type Options struct {
+	Instances      int
+	Instance       localecs.Resources
+	ManagedScaling bool
+	Parameters     map[string]string
+}
+
+// Capacity returns the room of all instances together.
+func (o Options) Capacity() localecs.Resources {
+	return localecs.Resources{CPU: o.Instances * o.Instance.CPU, Memory: o.Instances * o.Instance.Memory, GPU: o.Instances * o.Instance.GPU}
+}
+
+// Replay plays runs in a world of their own, which is the same every time.
+func Replay(ctx context.Context, runs []Run, options Options, onEnd func()) (Result, error) {
+	if room := options.Capacity(); room.CPU == 0 || room.Memory == 0 {
+		return Result{}, service.Usagef("a replay needs --instances, --instance-cpu and --instance-memory above 0")
+	}
+	world := localaws.New(localaws.Options{Seed: 1, DiscardFunctionLogs: true})
+	defer world.Close()
+	box, err := sandbox.Deploy(world, "ecsq", options.Parameters)
+	if err != nil {
+		return Result{}, service.Usagef("--parameter: %w", err)
+	}
+	box.AddLag()
+	box.Events.DiscardPublished = true
+	cluster := cmp.Or(options.Parameters["DefaultCluster"], "default")
+	box.ECS.AddCluster(localecs.Cluster{Name: cluster, ManagedScaling: options.ManagedScaling})
+	for range options.Instances {
+		box.ECS.AddInstance(cluster, options.Instance)
+	}
+	box.Pass(5 * time.Minute) // so that the instances are no news
+	result, err := Player{Box: box, Cluster: cluster, Instance: options.Instance, OnEnd: onEnd}.Play(ctx, runs)
+	for _, o := range result.Outcomes {
+		if o.Reason == run.InvalidRequest {
+			return Result{}, service.Usagef("the stack refused run %q: %s", o.ID, o.Message)
+		}
+	}
+	return result, err
+}

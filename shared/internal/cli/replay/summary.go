@@ -1,0 +1,97 @@
+package replay
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"ecsq/shared/internal/local/localecs"
+)
+
+// Summary is the figures of some runs. All but Runs are of those that were placed.
+type Summary struct {
+	Runs, Placed                               int
+	MeanWait, MedianWait, P95Wait, LongestWait time.Duration
+	// End is when the last task stopped.
+	End time.Duration
+	// used is each resource times the seconds for which it was held.
+	used [len(resources)]float64
+}
+
+var resources = [...]struct {
+	name string
+	of   func(localecs.Resources) int
+}{
+	{"CPU", func(r localecs.Resources) int { return r.CPU }},
+	{"Memory", func(r localecs.Resources) int { return r.Memory }},
+	{"GPU", func(r localecs.Resources) int { return r.GPU }},
+}
+
+// Summarise returns the figures of some outcomes.
+func Summarise(outcomes []Outcome) Summary {
+	s := Summary{Runs: len(outcomes)}
+	var waits []time.Duration
+	var total float64 // a Duration holds only 292 years
+	for _, o := range outcomes {
+		if !o.Placed() {
+			continue
+		}
+		waits, total, s.End = append(waits, o.Wait()), total+float64(o.Wait()), max(s.End, o.Finished)
+		for i, resource := range resources {
+			s.used[i] += float64(resource.of(o.Size)) * (o.Finished - o.Started).Seconds()
+		}
+	}
+	if s.Placed = len(waits); s.Placed > 0 {
+		s.MeanWait = time.Duration(total / float64(s.Placed))
+		s.MedianWait, s.P95Wait, s.LongestWait = Percentile(waits, 50), Percentile(waits, 95), slices.Max(waits)
+	}
+	return s
+}
+
+// Percentile uses the nearest rank, so the result is one of the values.
+func Percentile(values []time.Duration, p float64) time.Duration {
+	if len(values) == 0 {
+		return 0
+	}
+	rank := int(math.Ceil(p * float64(len(values)) / 100))
+	return slices.Sorted(slices.Values(values))[max(rank, 1)-1]
+}
+
+// Use is how much of one resource some runs held.
+type Use struct {
+	Resource string
+	Percent  float64
+}
+
+// Utilisation returns what the runs held of each resource that a cluster has, from 0 until some time.
+func (s Summary) Utilisation(capacity localecs.Resources, until time.Duration) []Use {
+	var uses []Use
+	for i, resource := range resources {
+		if amount := resource.of(capacity); amount > 0 {
+			uses = append(uses, Use{resource.name, 100 * s.used[i] / float64(amount) / max(until, 1).Seconds()})
+		}
+	}
+	return uses
+}
+
+// Share is the outcomes of the runs that are counted to one name.
+type Share struct {
+	Name     string
+	Outcomes []Outcome
+}
+
+// ByShare sorts outcomes into their shares, that with the most runs first.
+func ByShare(outcomes []Outcome) []Share {
+	byName := map[string][]Outcome{}
+	for _, o := range outcomes {
+		name := cmp.Or(o.Share, "default")
+		byName[name] = append(byName[name], o)
+	}
+	var shares []Share
+	for name, outcomes := range byName {
+		shares = append(shares, Share{name, outcomes})
+	}
+	slices.SortFunc(shares, func(a, b Share) int { return cmp.Or(len(b.Outcomes)-len(a.Outcomes), cmp.Compare(a.Name, b.Name)) })
+	return shares
+}
