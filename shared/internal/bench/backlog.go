@@ -3,6 +3,8 @@ package main
 import (
 	"slices"
 	"time"
+
+	"ecsq/shared/internal/cli/replay"
 )
 
 // outcome is how one policy got through a backlog.
@@ -52,8 +54,8 @@ func backlogRow(runs, slots int) func(*bench) error {
 		b.atMost("runs lost", "%.0f", float64(o.lost), 0)
 		b.atMost("time against the best possible", "%.3f", o.took().Seconds()/best, 1.03)
 		b.atMost("RunTask calls a run", "%.3f", o.callsPerRun, 1.2)
-		b.atMost("from a freed slot to the next launch, p99", "%.2f s", percentile(idle, 99).Seconds(), 2)
-		b.note("  median, and longest", "%.2f s, %.2f s", percentile(idle, 50).Seconds(), percentile(idle, 100).Seconds())
+		b.atMost("from a freed slot to the next launch, p99", "%.2f s", replay.Percentile(idle, 99).Seconds(), 2)
+		b.note("  median, and longest", "%.2f s, %.2f s", replay.Percentile(idle, 50).Seconds(), replay.Percentile(idle, 100).Seconds())
 		if !b.plain {
 			return nil
 		}

@@ -25,14 +25,6 @@ func TestBestPossibleIsFirstComeFirstServed(t *testing.T) {
 	}
 }
 
-func TestPercentile(t *testing.T) {
-	values := seconds(5, 1, 4, 2, 3)
-	got := mapped([]float64{0, 20, 21, 50, 99, 100}, func(p float64) time.Duration { return percentile(values, p) })
-	if diff := cmp.Diff(seconds(1, 1, 2, 3, 5, 5), got); diff != "" {
-		t.Error(diff)
-	}
-}
-
 func TestRefillDelaysPairEachStopWithALaterLaunch(t *testing.T) {
 	if diff := cmp.Diff(seconds(1, 4), refillDelays(seconds(0, 0, 11, 24), seconds(20, 10, 30, 40), 2)); diff != "" {
 		t.Error(diff)

@@ -28,13 +28,14 @@ func (b *bench) cost() error {
 		return t.finish(runs)
 	}
 	for _, work := range []struct {
-		what  string
-		slots int
-		do    func(*trial) error
+		what   string
+		slots  int
+		target float64
+		do     func(*trial) error
 	}{
-		{"that wait for 20 slots", 20, func(t *trial) error { return t.complete(mapped(jobs, job.onInstances)) }},
-		{"that find room, sent singly", 100, func(t *trial) error { return trickle(t, job.onInstances) }},
-		{"on Fargate, sent singly", 0, func(t *trial) error { return trickle(t, job.onFargate) }},
+		{"that wait for 20 slots", 20, 20, func(t *trial) error { return t.complete(mapped(jobs, job.onInstances)) }},
+		{"that find room, sent singly", 100, 17, func(t *trial) error { return trickle(t, job.onInstances) }},
+		{"on Fargate, sent singly", 0, 25, func(t *trial) error { return trickle(t, job.onFargate) }},
 	} {
 		err := b.with(setup{keepLogs: true}, func(t *trial) error {
 			t.startWith(work.slots, slotsPerInstance)
@@ -42,7 +43,7 @@ func (b *bench) cost() error {
 				return err
 			}
 			t.Pass(time.Minute)
-			b.judgeBill("a million runs "+work.what, t.usage().times(1e6/runs), 25)
+			b.judgeBill("a million runs "+work.what, t.usage().times(1e6/runs), work.target)
 			metrics := len(t.metrics())
 			b.note("  besides, metrics for a month of such work", "%d, $%.2f", metrics, float64(metrics)*perMetricMonth)
 			return nil

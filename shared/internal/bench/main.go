@@ -17,6 +17,7 @@ type bench struct {
 	out    io.Writer
 	seed   uint64
 	plain  bool
+	trace  string
 	missed int
 }
 
@@ -32,7 +33,21 @@ var rows = []row{
 	{"join", "100 slots join an empty cluster with 1,000 waiting", (*bench).slotsJoin},
 	{"fargate", "5,000 runs on unlimited Fargate, share 100%", (*bench).fargateRate},
 	{"wait", "1,000 runs wait an hour on a full cluster", (*bench).longWait},
-	{"mixed", "Mixed sizes, one run that can never fit", (*bench).mixedSizes},
+	{"mixed", "2,000 runs of up to 64 sizes on 8 GPU instances", mixedRow(2000, 4)},
+	{"trace", "The same, with the runs of a file", (*bench).traceRow},
+	{"sizes", "600 runs of 50 sizes, and of 500, on 20 slots", sizesRow(600, 50, 500)},
+	{"idle", "Runs at once on an idle stack with room for all", idleRow(10, 10, 20, 50, 100, 150, 200)},
+	{"others", "Fargate, beside 10 sizes that fit nowhere and others' tasks", othersRow(400, time.Minute, 5, 50)},
+	{"whole", "A whole-instance run of high priority behind 300 small ones", wholeRow(300)},
+	{"urgent", "Managed scaling at its maximum of 10 slots: a run of high priority behind 280", urgentRow(280)},
+	{"order", "The same: 700 runs of 2.5–7.5 min", orderRow(700)},
+	{"blocked", "The same: 50 small runs behind 600 too large", blockedRow(50, 600)},
+	{"grow", "Managed scaling from zero to 50 instances", growRow(50)},
+	{"limit", "1,000 runs under a limit of 100", limitRow(1000, 100)},
+	{"cancels", "Cancelling 4,000 running runs", cancelsRow(4000)},
+	{"family", "25,000 runs that name a bare family", familyRow(25_000)},
+	{"burst", "20,000 runs from 100 producers", burstRow(20_000, 1)},
+	{"clusters", "The same, to 500 clusters", burstRow(20_000, 500)},
 	{"cost", "Cost", (*bench).cost},
 	{"binary", "Function binaries", (*bench).binaries},
 	{"messages", "20,000 and 200,000 messages", messagesRow(20_000, 200_000)},
@@ -49,6 +64,7 @@ func main() {
 	plot := flag.String("plot", "", "write the plot of slots in use to this SVG `file`")
 	flag.Uint64Var(&b.seed, "seed", 1, "seed of the work and of the embedded AWS")
 	flag.BoolVar(&b.plain, "plain", true, "measure the plain policies too, which takes most of a backlog row's time")
+	flag.StringVar(&b.trace, "trace", "", "CSV `file` for the row trace, as ecsq replay reads it")
 	flag.Parse()
 
 	chosen, err := choose(*names)

@@ -41,8 +41,9 @@ func (b *bench) compareSizes(send load, few, many int) error {
 	for _, runs := range []int{few, many} {
 		runtime.GC() // so that this size does not pay for the last one's garbage
 		b.note(fmt.Sprint(runs, " runs"), "")
-		err := b.with(setup{}, func(t *trial) error {
-			began, allocatedBefore := cpuTime(), allocated()
+		handlers := new(meter)
+		err := b.with(setup{meter: handlers}, func(t *trial) error {
+			allocatedBefore := allocated()
 			successes, err := send(b, t, drawJobs(b.seed, runs))
 			if err != nil {
 				return err
@@ -50,10 +51,10 @@ func (b *bench) compareSizes(send load, few, many int) error {
 			if err := t.finish(successes + len(t.ended) - t.succeeded()); err != nil { // cancelled runs have ended too
 				return err
 			}
-			callsPerRun, cpuPerRun := per(t.calls(), runs), 1000*(cpuTime()-began).Seconds()/float64(runs)
+			callsPerRun, cpuPerRun := per(t.TotalCalls(), runs), 1000*handlers.total.Seconds()/float64(runs)
 			calls, cpu = append(calls, callsPerRun), append(cpu, cpuPerRun)
 			b.note("  all ended after", "%v", t.Clock.Now().Sub(t.began).Round(time.Second))
-			b.note("  a run's AWS calls, CPU and allocations", "%.2f, %.2f ms, %.0f KB", callsPerRun, cpuPerRun, per(allocated()-allocatedBefore, runs)/1000)
+			b.note("  a run's AWS calls, handlers' CPU, all allocations", "%.2f, %.2f ms, %.0f KB", callsPerRun, cpuPerRun, per(allocated()-allocatedBefore, runs)/1000)
 			b.atMost("  runs lost", "%.0f", float64(successes-t.succeeded()), 0)
 			return nil
 		})
@@ -62,7 +63,7 @@ func (b *bench) compareSizes(send load, few, many int) error {
 		}
 	}
 	b.atMost("AWS calls a run differ by", "%.1f%%", percentApart(calls[0], calls[1]), 20)
-	b.atMost("CPU a run differs by", "%.1f%%", percentApart(cpu[0], cpu[1]), 20)
+	b.atMost("the handlers' CPU a run differs by", "%.1f%%", percentApart(cpu[0], cpu[1]), 20)
 	return nil
 }
 

@@ -1,27 +1,21 @@
 package main
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/handlers/admit"
+	"ecsq/shared/internal/handlers/finalize"
 	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/local/localecs"
 	"ecsq/shared/internal/local/localevents"
 	"ecsq/shared/internal/local/sandbox"
 )
 
-// What is assumed beyond localaws.DefaultLatency.
-const (
-	leastIndexLag     = 50 * time.Millisecond
-	mostIndexLag      = 500 * time.Millisecond
-	transactionWindow = 10 * time.Millisecond
-	slotsPerInstance  = 10
-)
+const slotsPerInstance = 10
 
 // setup is how a trial differs from a stack with the template's defaults.
 type setup struct {
@@ -30,6 +24,9 @@ type setup struct {
 	plain    *plainPolicy
 	keepLogs bool
 	world    localaws.Options
+	// scaling, if set, puts the cluster under managed scaling.
+	scaling localecs.Scaling
+	meter   *meter
 }
 
 // A trial is a stack in a world of its own, with a cluster that has no slots yet.
@@ -56,28 +53,29 @@ func (b *bench) with(s setup, body func(*trial) error) error {
 	defer world.Close()
 
 	t := &trial{ended: map[string]ending{}}
-	var err error
-	if s.plain != nil {
-		t.Sandbox, err = sandbox.DeployCode(world, "ecsq", s.parameters, map[string]localaws.Function{
-			"Submitter": s.plain.function(func() { t.dropped++ }),
-		})
-	} else {
-		t.Sandbox, err = sandbox.Deploy(world, "ecsq", s.parameters)
+	code := map[string]localaws.Function{"Submitter": admit.New, "Finalizer": finalize.New}
+	switch {
+	case s.plain != nil:
+		code = map[string]localaws.Function{"Submitter": s.plain.function(func() { t.dropped++ })}
+	case s.meter != nil:
+		for id, function := range code {
+			code[id] = s.meter.measure(function)
+		}
+		defer s.meter.collectBetweenHandlers(world.Clock)()
 	}
-	if err != nil {
+	var err error
+	if t.Sandbox, err = sandbox.DeployCode(world, "ecsq", s.parameters, code); err != nil {
 		return err
 	}
-	t.Dynamo.TransactionWindow = transactionWindow
-	t.Dynamo.IndexLag = func() time.Duration {
-		return leastIndexLag + time.Duration(t.Random.Int64N(int64(mostIndexLag-leastIndexLag)))
-	}
-	t.Events.DiscardPublished, t.Events.OnPublish = true, t.notePublished
+	t.AddLag()
+	t.Events.DiscardPublished, t.Events.OnPublish = true, func(localevents.Event) { t.published++ }
+	t.OnEnd(t.noteEnd)
 	t.ECS.OnChange = func(task *localecs.Task) {
 		if !task.StoppedAt.IsZero() {
 			t.stopped++
 		}
 	}
-	t.ECS.AddCluster(localecs.Cluster{Name: cluster})
+	t.ECS.AddCluster(localecs.Cluster{Name: cluster, ManagedScaling: s.scaling.Max > 0, Scaling: s.scaling})
 	if err := t.AddDefinition(definition, 0); err != nil {
 		return err
 	}
@@ -85,17 +83,9 @@ func (b *bench) with(s setup, body func(*trial) error) error {
 	return body(t)
 }
 
-func (t *trial) notePublished(event localevents.Event) {
-	t.published++
-	var report struct {
-		ID     string
-		Status run.Status
-	}
-	// Only a final status has finishedAt; the rest are not worth decoding.
-	if bytes.Contains(event.Detail, []byte(`"finishedAt"`)) && json.Unmarshal(event.Detail, &report) == nil {
-		if _, repeated := t.ended[report.ID]; !repeated {
-			t.ended[report.ID] = ending{report.Status, t.Clock.Now()}
-		}
+func (t *trial) noteEnd(report run.Report) {
+	if _, repeated := t.ended[report.ID]; !repeated {
+		t.ended[report.ID] = ending{report.Status, t.Clock.Now()}
 	}
 }
 
@@ -111,6 +101,13 @@ func (t *trial) startWith(slots, perInstance int) {
 	t.addSlots(slots, perInstance)
 	t.Pass(5 * time.Minute)
 	t.began = t.Clock.Now()
+}
+
+func (t *trial) startWithInstances(instances int, size localecs.Resources) {
+	for range instances {
+		t.ECS.AddInstance(cluster, size)
+	}
+	t.startWith(0, 0)
 }
 
 // send is one producer, which sends a batch of ten at a time: 1,000 a second.
@@ -151,32 +148,36 @@ func (t *trial) complete(bodies []string) error {
 	return t.finish(len(bodies))
 }
 
-func (t *trial) succeeded() int {
+func (t *trial) untilLaunched(tasks int) error {
+	return t.passUntil("all runs were launched", func() bool { return len(t.ECS.Tasks()) >= tasks })
+}
+
+func (t *trial) succeeded() int { return t.endedAs(run.Succeeded) }
+
+func (t *trial) endedAs(status run.Status) int {
 	count := 0
 	for _, end := range t.ended {
-		if end.status == run.Succeeded {
+		if end.status == status {
 			count++
 		}
 	}
 	return count
 }
 
-// launches and stops return when tasks took and freed their room.
+// launches and stops return when the tasks that are not others' took and freed their room.
 func (t *trial) launches() []time.Duration {
-	return mapped(t.ECS.Tasks(), func(task *localecs.Task) time.Duration { return task.PlacedAt.Sub(t.began) })
+	return mapped(t.tasks(), func(task *localecs.Task) time.Duration { return task.PlacedAt.Sub(t.began) })
 }
 
 func (t *trial) stops() []time.Duration {
-	return mapped(t.ECS.Tasks(), func(task *localecs.Task) time.Duration { return task.StoppedAt.Sub(t.began) })
+	return mapped(t.tasks(), func(task *localecs.Task) time.Duration { return task.StoppedAt.Sub(t.began) })
 }
 
-// calls returns how many AWS calls the functions have made.
-func (t *trial) calls() int {
-	total := 0
-	for _, count := range t.Calls() {
-		total += count
-	}
-	return total
+func (t *trial) tasks() []*localecs.Task {
+	return slices.DeleteFunc(slices.Clone(t.ECS.Tasks()), func(task *localecs.Task) bool { return task.StartedBy == others })
 }
+
+// ratio takes the second time to be a second at least, since an ideal wait can be none.
+func ratio(a, b time.Duration) float64 { return a.Seconds() / max(b, time.Second).Seconds() }
 
 func per(count, runs int) float64 { return float64(count) / float64(runs) }

@@ -1,8 +1,8 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -22,7 +22,11 @@ type job struct {
 	id    string
 	slots int
 	holds time.Duration
+	// cluster is empty for the usual one.
+	cluster string
 }
+
+func (j job) clusterName() string { return cmp.Or(j.cluster, cluster) }
 
 // drawJobs returns n jobs of one slot and 30 to 90 seconds.
 func drawJobs(seed uint64, n int) []job {
@@ -43,12 +47,12 @@ func (j job) onInstances() string {
 		size = fmt.Sprintf(`,"cpu":%d,"memory":%d`, j.slots*sandbox.Slot.CPU, j.slots*sandbox.Slot.Memory)
 	}
 	return fmt.Sprintf(`{"clientToken":%q,"cluster":%q,"taskDefinition":%q,"overrides":{"containerOverrides":[{"name":"app","command":%s%s}]}}`,
-		j.id, cluster, definition, j.sleep(), size)
+		j.id, j.clusterName(), definition, j.sleep(), size)
 }
 
 // onFargate returns the job in the short form.
 func (j job) onFargate() string {
-	return fmt.Sprintf(`{"id":%q,"cluster":%q,"image":"example/app","command":%s}`, j.id, cluster, j.sleep())
+	return fmt.Sprintf(`{"id":%q,"cluster":%q,"image":"example/app","command":%s}`, j.id, j.clusterName(), j.sleep())
 }
 
 func mapped[T, U any](items []T, convert func(T) U) []U {
@@ -78,15 +82,6 @@ func refillDelays(launches, stops []time.Duration, slots int) []time.Duration {
 		delays = append(delays, launches[i]-stops[i-slots])
 	}
 	return delays
-}
-
-// percentile uses the nearest rank, so the result is one of the values.
-func percentile(values []time.Duration, p float64) time.Duration {
-	if len(values) == 0 {
-		return 0
-	}
-	rank := int(math.Ceil(p * float64(len(values)) / 100))
-	return slices.Sorted(slices.Values(values))[max(rank, 1)-1]
 }
 
 // percentApart returns by how much the larger of two figures exceeds the smaller.

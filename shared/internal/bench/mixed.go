@@ -1,0 +1,164 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"ecsq/shared/internal/cli/replay"
+)
+
+// The calls that a run may take, whatever the sizes.
+const mostRunTaskCalls, mostAWSCalls = 1.15, 35
+
+// mixedRow judges the mean of several workloads, since a second's difference
+// can move the waits of one by 15%.
+func mixedRow(runs, workloads int) func(*bench) error {
+	return func(b *bench) error {
+		var mean comparison
+		for n := range workloads {
+			on := b.reseeded(n)
+			b.note(fmt.Sprint("generated work, seed ", on.seed), "")
+			c, err := b.compare(on, drawGPUWork(on.seed, runs))
+			if err != nil {
+				return err
+			}
+			mean.add(c, 1/float64(workloads))
+		}
+		b.note(fmt.Sprintf("the mean of those %d", workloads), "")
+		b.judgeComparison(mean)
+		return nil
+	}
+}
+
+// traceRow is mixedRow for the file of -trace.
+func (b *bench) traceRow() error {
+	if b.trace == "" {
+		b.note("skipped, since no -trace is given", "")
+		return nil
+	}
+	file, err := os.Open(b.trace)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	runs, err := replay.Read(file)
+	if err != nil {
+		return fmt.Errorf("%s: %w", b.trace, err)
+	}
+	if i := slices.IndexFunc(runs, func(r replay.Run) bool { return !r.Fits(gpuInstance) }); i >= 0 {
+		return fmt.Errorf("%s: run %q is larger than an instance of 96 vCPU, 384 GiB and 8 GPUs", b.trace, runs[i].ID)
+	}
+	c, err := b.compare(b, runs)
+	if err == nil {
+		b.judgeComparison(c)
+	}
+	return err
+}
+
+// A comparison is ecsq's calls a run, and its times as multiples of the yardstick's.
+type comparison struct{ runTaskCalls, awsCalls, meanWait, longestWait, end float64 }
+
+func (c *comparison) add(other comparison, weight float64) {
+	c.runTaskCalls += weight * other.runTaskCalls
+	c.awsCalls += weight * other.awsCalls
+	c.meanWait += weight * other.meanWait
+	c.longestWait += weight * other.longestWait
+	c.end += weight * other.end
+}
+
+func (b *bench) compare(on *bench, runs []replay.Run) (comparison, error) {
+	result, err := on.playOn(setup{}, gpuInstances, gpuInstance, runs)
+	if err != nil {
+		return comparison{}, err
+	}
+	describe := func(who string, outcomes []replay.Outcome) replay.Summary {
+		s := replay.Summarise(outcomes)
+		large := replay.Summarise(slices.DeleteFunc(outcomes, func(o replay.Outcome) bool { return o.Size.GPU < 4 && o.Size.CPU < 64<<10 }))
+		b.note("  "+who+": mean wait, of large, longest, end", "%.0f s, %.0f s, %.0f s, %.0f s", s.MeanWait.Seconds(), large.MeanWait.Seconds(), s.LongestWait.Seconds(), s.End.Seconds())
+		return s
+	}
+	ideal, ours := describe("yardstick", idealOutcomes(runs, gpuInstances, gpuInstance)), describe("ecsq", result.Outcomes)
+	c := comparison{
+		per(result.RunTaskCalls, len(runs)), per(result.AWSCalls, len(runs)),
+		ratio(ours.MeanWait, ideal.MeanWait), ratio(ours.LongestWait, ideal.LongestWait), ratio(ours.End, ideal.End),
+	}
+	b.note("  RunTask and AWS calls a run", "%.3f, %.1f", c.runTaskCalls, c.awsCalls)
+	return c, nil
+}
+
+func (b *bench) judgeComparison(c comparison) {
+	b.judgeCalls(c.runTaskCalls, c.awsCalls)
+	b.atMost("  mean wait against the yardstick", "%.2f", c.meanWait, 1.25)
+	b.atMost("  longest wait against the yardstick", "%.2f", c.longestWait, 1.25)
+	b.atMost("  end against the yardstick", "%.3f", c.end, 1.03)
+}
+
+func (b *bench) judgeCalls(runTask, all float64) {
+	b.atMost("  RunTask calls a run", "%.3f", runTask, mostRunTaskCalls)
+	b.atMost("  AWS calls a run", "%.1f", all, mostAWSCalls)
+}
+
+// sizesRow has runs that each take a slot's CPU, and differ in memory.
+func sizesRow(runs, few, many int) func(*bench) error {
+	return func(b *bench) error {
+		var runTaskCalls, awsCalls, costs []float64
+		for _, sizes := range []int{few, many} {
+			work := drawRuns(b.seed, runs)
+			for i := range work {
+				work[i].Size.Memory -= i * 37 % sizes // in no order of size
+			}
+			err := b.with(setup{}, func(t *trial) error {
+				t.startWith(20, slotsPerInstance)
+				result, err := t.play(work, sizeOf(slotsPerInstance))
+				if err != nil {
+					return err
+				}
+				runTask, all, cost := per(result.RunTaskCalls, runs), per(result.AWSCalls, runs), t.usage().times(1e6/float64(runs)).total()
+				runTaskCalls, awsCalls, costs = append(runTaskCalls, runTask), append(awsCalls, all), append(costs, cost)
+				b.note(fmt.Sprint(sizes, " sizes"), "%.3f × best possible", ratio(replay.Summarise(result.Outcomes).End, bestPossible(drawJobs(b.seed, runs), 20)))
+				if sizes == few {
+					b.judgeCalls(runTask, all)
+					b.atMost("  a million runs", "$%.2f", cost, 25)
+				} else {
+					b.note("  RunTask calls, AWS calls, a million runs", "%.3f, %.1f, $%.2f", runTask, all, cost)
+				}
+				return nil
+			})
+			if err != nil {
+				return err
+			}
+		}
+		b.atMost("RunTask calls differ by", "%.1f%%", percentApart(runTaskCalls[0], runTaskCalls[1]), 20)
+		b.atMost("AWS calls differ by", "%.1f%%", percentApart(awsCalls[0], awsCalls[1]), 20)
+		b.atMost("the cost differs by", "%.1f%%", percentApart(costs[0], costs[1]), 20)
+		return nil
+	}
+}
+
+// underWay is how long after a run's arrival another may still be placed by a
+// decision that knew nothing of it.
+const underWay = 2 * time.Second
+
+func wholeRow(small int) func(*bench) error {
+	return func(b *bench) error {
+		const instances, slots = 4, 5
+		work := append(drawRuns(b.seed, small), replay.Run{ID: "whole", Arrives: time.Minute, Holds: time.Minute, Size: sizeOf(slots), Priority: 10})
+		result, err := b.playOn(setup{}, instances, sizeOf(slots), work)
+		if err != nil {
+			return err
+		}
+		whole, drained, overtaken := result.Outcomes[small], map[string]time.Duration{}, 0
+		for _, o := range result.Outcomes[:small] {
+			if o.Started < whole.Arrives+underWay {
+				drained[o.Instance] = max(drained[o.Instance], o.Finished)
+			} else if o.Started < whole.Started {
+				overtaken++
+			}
+		}
+		b.note("its wait, and small runs that started meanwhile", "%.0f s, %d", whole.Wait().Seconds(), overtaken)
+		b.atMost("from its instance's last older task to its start", "%.1f s", (whole.Started - max(drained[whole.Instance], whole.Arrives)).Seconds(), 5)
+		return nil
+	}
+}

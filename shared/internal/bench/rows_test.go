@@ -1,0 +1,94 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"ecsq/shared/internal/cli/replay"
+	"ecsq/shared/internal/local/localecs"
+)
+
+// The targets are for the full sizes, so this asks only that each is judged.
+func TestRowsGiveTheirFiguresAtSmallSizes(t *testing.T) {
+	trace := filepath.Join(t.TempDir(), "trace.csv")
+	if err := os.WriteFile(trace, []byte("id,arrives,holds,cpu,memory,gpu\na,0,30,1024,2048,8\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for name, c := range map[string]struct {
+		measure func(*bench) error
+		targets int
+	}{
+		"mixed":   {mixedRow(20, 1), 5},
+		"trace":   {(*bench).traceRow, 5},
+		"sizes":   {sizesRow(24, 2, 4), 6},
+		"idle":    {idleRow(2, 10), 1},
+		"others":  {othersRow(10, 4*time.Second, 5), 2},
+		"whole":   {wholeRow(40), 1},
+		"urgent":  {urgentRow(30), 1},
+		"order":   {orderRow(20), 2},
+		"blocked": {blockedRow(10, 5), 1},
+		"grow":    {growRow(3), 4},
+		"limit":   {limitRow(12, 4), 3},
+		"cancels": {cancelsRow(20), 3},
+		"family":  {familyRow(30), 2},
+		"burst":   {burstRow(30, 3), 3},
+		"meter":   {messagesRow(10, 20), 8},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var out strings.Builder
+			err := c.measure(&bench{out: &out, seed: 1, trace: trace})
+			if text := out.String(); err != nil || strings.Count(text, " target ") != c.targets || strings.Contains(text, "NaN") {
+				t.Errorf("want %d targets; returned %v", c.targets, err)
+			}
+			t.Log("\n", &out)
+		})
+	}
+}
+
+func TestTheYardstickBackfillsUntilItReserves(t *testing.T) {
+	var runs []replay.Run
+	for _, r := range [][3]int{ // arrives, holds, slots
+		{0, 1000, 1},
+		{10, 100, 2}, // has the instance held from 610
+		{20, 30, 1},
+		{700, 30, 1},
+	} {
+		times := seconds(r[0], r[1])
+		runs = append(runs, replay.Run{Arrives: times[0], Holds: times[1], Size: sizeOf(r[2])})
+	}
+	got := mapped(idealOutcomes(runs, 1, sizeOf(2)), func(o replay.Outcome) time.Duration { return o.Started })
+	if diff := cmp.Diff(seconds(0, 1000, 20, 1100), got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestGeneratedWorkIsMixedAndKeepsTheClusterBusy(t *testing.T) {
+	for seed := range uint64(4) {
+		runs := drawGPUWork(seed, 2000)
+		sizes, whole, busiest := map[localecs.Resources]bool{}, 0, 0.0
+		for _, r := range runs {
+			if sizes[r.Size] = true; r.Size.GPU == gpuInstance.GPU {
+				whole++
+			}
+		}
+		ideal := replay.Summarise(idealOutcomes(runs, gpuInstances, gpuInstance))
+		for _, use := range ideal.Utilisation(gpuInstance, runs[len(runs)-1].Arrives) {
+			busiest = max(busiest, use.Percent/gpuInstances)
+		}
+		if len(sizes) < 50 || whole < 10 || whole > 30 || busiest < 89 || busiest > 91 || ideal.Placed != len(runs) {
+			t.Errorf("seed %d: %d sizes, %d runs of 8 GPUs, %.1f%% load, %d placed", seed, len(sizes), whole, busiest, ideal.Placed)
+		}
+	}
+}
+
+func TestOutOfOrderIsTheLongestWaitBehindALaterRun(t *testing.T) {
+	outcomes := mapped(seconds(0, 50, 20, 10, 60, 55), func(at time.Duration) replay.Outcome { return replay.Outcome{Started: at} })
+	if got := outOfOrder(outcomes); got != 40*time.Second {
+		t.Errorf("got %v", got)
+	}
+}

@@ -1,0 +1,99 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"time"
+
+	"ecsq/shared/internal/cli/replay"
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/local/localecs"
+	"ecsq/shared/internal/local/sandbox"
+)
+
+// The cluster of the mixed workload.
+const gpuInstances = 8
+
+var gpuInstance = localecs.Resources{CPU: 96 << 10, Memory: 384 << 10, GPU: 8}
+
+// drawGPUWork returns work like that of a shared GPU cluster, at 90% of its
+// scarcest resource: 64 sizes of which a few are common, mostly one GPU or none,
+// 1% that need most of an instance, times with a long tail, and busy and quiet spells.
+func drawGPUWork(seed uint64, n int) []replay.Run {
+	random := rand.New(rand.NewPCG(seed, 3))
+	// A kind's sizes have these GPUs, and vCPUs between two bounds.
+	kinds := []struct {
+		part                     float64
+		sizes, gpus, least, most int
+	}{
+		{0.815, 42, 1, 2, 20}, {0.172, 15, 0, 6, 32}, {0.002, 2, 2, 12, 24}, {0.002, 2, 4, 24, 48}, {0.009, 3, 8, 60, 90},
+	}
+	var runs []replay.Run
+	for _, kind := range kinds {
+		sizes := make([]localecs.Resources, kind.sizes)
+		for i := range sizes {
+			vCPUs := float64(kind.least) * math.Pow(per(kind.most, kind.least), random.Float64())
+			sizes[i] = localecs.Resources{CPU: int(1024 * vCPUs), Memory: int(1024 * vCPUs * (2 + 2*random.Float64())), GPU: kind.gpus}
+		}
+		popular := rand.NewZipf(random, 1.3, 1.5, uint64(kind.sizes-1))
+		for range int(math.Ceil(kind.part * float64(n))) {
+			holds := min(max(450*math.Exp(1.5*random.NormFloat64()), 10), 3600)
+			runs = append(runs, replay.Run{Size: sizes[popular.Uint64()], Holds: time.Duration(holds) * time.Second})
+		}
+	}
+	random.Shuffle(len(runs), func(i, j int) { runs[i], runs[j] = runs[j], runs[i] })
+	runs = runs[:n]
+
+	const spell = 100 // runs
+	var cpu, memory, gpu, now, pace float64
+	arrivals := make([]float64, n)
+	for i, r := range runs {
+		if i%spell == 0 {
+			pace = math.Exp(0.3 * random.NormFloat64())
+		}
+		arrivals[i], now = now, now+pace*math.Pow(random.ExpFloat64(), 1.3)
+		cpu += per(r.Size.CPU, gpuInstance.CPU) * float64(r.Holds)
+		memory += per(r.Size.Memory, gpuInstance.Memory) * float64(r.Holds)
+		gpu += per(r.Size.GPU, gpuInstance.GPU) * float64(r.Holds)
+	}
+	span := max(cpu, memory, gpu) / gpuInstances / 0.9
+	for i := range runs {
+		runs[i].ID, runs[i].Arrives = fmt.Sprint("run-", i), time.Duration(arrivals[i]/now*span).Round(time.Millisecond)
+	}
+	return runs
+}
+
+func sizeOf(slots int) localecs.Resources {
+	return localecs.Resources{CPU: slots * sandbox.Slot.CPU, Memory: slots * sandbox.Slot.Memory}
+}
+
+// drawRuns is drawJobs for the player. All arrive at 0.
+func drawRuns(seed uint64, n int) []replay.Run {
+	return mapped(drawJobs(seed, n), func(j job) replay.Run { return replay.Run{ID: j.id, Holds: j.holds, Size: sizeOf(j.slots)} })
+}
+
+// play takes runs through the trial's stack, and fails unless all that fit an instance succeed.
+func (t *trial) play(runs []replay.Run, instance localecs.Resources) (replay.Result, error) {
+	result, err := replay.Player{Box: t.Sandbox, Cluster: cluster, Instance: instance}.Play(context.Background(), runs)
+	for _, o := range result.Outcomes {
+		if o.Status != run.Succeeded && o.Fits(instance) {
+			return result, fmt.Errorf("run %s ended %s (%s): %s", o.ID, o.Status, o.Reason, o.Message)
+		}
+	}
+	return result, err
+}
+
+// playOn plays runs on a new stack with a cluster of equal instances.
+func (b *bench) playOn(s setup, instances int, size localecs.Resources, runs []replay.Run) (result replay.Result, err error) {
+	err = b.with(s, func(t *trial) (err error) {
+		t.startWithInstances(instances, size)
+		result, err = t.play(runs, size)
+		return err
+	})
+	return result, err
+}
+
+// reseeded returns the bench for the nth of a row's several seeds. It is only for making trials.
+func (b *bench) reseeded(n int) *bench { return &bench{seed: b.seed + 1000*uint64(n)} }
