@@ -36,6 +36,9 @@ func Read(file io.Reader) ([]Run, error) {
 	if err != nil {
 		return nil, err
 	}
+	if endsInTotal(runs) {
+		return nil, s.fault(s.rows[len(runs)-1], "id", "adds up the runs above it; delete this row")
+	}
 	lines := make(map[string]int, len(runs))
 	for i, r := range runs {
 		if first, twice := lines[r.ID]; twice {
@@ -53,6 +56,14 @@ func Read(file io.Reader) ([]Run, error) {
 		}
 	}
 	return runs, nil
+}
+
+func endsInTotal(runs []Run) bool {
+	last, memory := runs[len(runs)-1], 0
+	for _, r := range runs[:len(runs)-1] {
+		memory += r.Size.Memory
+	}
+	return last.Size.Memory == memory && slices.Contains([]string{"total", "grand total", "sum"}, strings.ToLower(last.ID))
 }
 
 // runs reads the sheet's numbers in the notation that suits all of them.

@@ -65,6 +65,7 @@ func TestABadFileIsRefusedWithThePlaceAndTheFix(t *testing.T) {
 		header + "a,0,1,5,1024,2048\n":           "line 2 has more cells than the header",
 		header + "a,0,1,1,6\n\"b,0,1,1,1\n":      "line 3: extraneous or missing \"",
 		header + "a,0,1,1,6\na,0,1,1,6\n":        `line 3, column 1 (id): "a" is on line 2 too`,
+		header + "a,0,1,1,6\nTotal,0,1,1,6\n":    "delete this row",
 		header + "\xe9,0,1,1,1\n":                "is not UTF-8",
 		semicolons + "a;1,250;1;1;6\n":           `column 2 (arrives): "1,250" may have decimals or thousands`,
 		semicolons + "a;1,5;1;1;6\nb;0;x;1;6\n":  `line 3, column 3 (holds): "x"`,
