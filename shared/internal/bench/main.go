@@ -3,6 +3,7 @@
 package main
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -14,10 +15,12 @@ import (
 
 // bench is one run of the command.
 type bench struct {
-	out    io.Writer
-	seed   uint64
-	plain  bool
-	trace  string
+	out   io.Writer
+	seed  uint64
+	plain bool
+	trace string
+	// shrink divides the sizes of the two largest rows.
+	shrink uint
 	missed int
 }
 
@@ -39,7 +42,7 @@ var rows = []row{
 	{"idle", "Runs at once on an idle stack with room for all", idleRow(10, 10, 20, 50, 100, 150, 200)},
 	{"others", "Fargate, beside 10 sizes that fit nowhere and others' tasks", othersRow(400, time.Minute, 5, 50)},
 	{"whole", "A whole-instance run of high priority behind 300 small ones", wholeRow(300)},
-	{"urgent", "Managed scaling at its maximum of 10 slots: a run of high priority behind 280", urgentRow(280)},
+	{"urgent", "Managed scaling at its maximum of 10 slots: a run of high priority behind 280", urgentRow(280, 5)},
 	{"order", "The same: 700 runs of 2.5–7.5 min", orderRow(700)},
 	{"blocked", "The same: 50 small runs behind 600 too large", blockedRow(50, 600)},
 	{"grow", "Managed scaling from zero to 50 instances", growRow(50)},
@@ -65,9 +68,13 @@ func main() {
 	flag.Uint64Var(&b.seed, "seed", 1, "seed of the work and of the embedded AWS")
 	flag.BoolVar(&b.plain, "plain", true, "measure the plain policies too, which takes most of a backlog row's time")
 	flag.StringVar(&b.trace, "trace", "", "CSV `file` for the row trace, as ecsq replay reads it")
+	flag.UintVar(&b.shrink, "shrink", 1, "divide the sizes of the rows messages and arrays by this `number`, up to 1000")
 	flag.Parse()
 
 	chosen, err := choose(*names)
+	if b.shrink < 1 || b.shrink > 1000 {
+		err = errors.New("-shrink must be from 1 to 1000")
+	}
 	if err == nil && flag.NArg() > 0 {
 		err = fmt.Errorf("unexpected argument %q; choose rows with -rows", flag.Arg(0))
 	}

@@ -29,7 +29,7 @@ func TestRowsGiveTheirFiguresAtSmallSizes(t *testing.T) {
 		"idle":    {idleRow(2, 10), 1},
 		"others":  {othersRow(10, 4*time.Second, 5), 2},
 		"whole":   {wholeRow(40), 1},
-		"urgent":  {urgentRow(30), 1},
+		"urgent":  {urgentRow(30, 1), 1},
 		"order":   {orderRow(20), 2},
 		"blocked": {blockedRow(10, 5), 1},
 		"grow":    {growRow(3), 4},
@@ -41,7 +41,7 @@ func TestRowsGiveTheirFiguresAtSmallSizes(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			var out strings.Builder
-			err := c.measure(&bench{out: &out, seed: 1, trace: trace})
+			err := c.measure(&bench{out: &out, seed: 1, shrink: 1, trace: trace})
 			if text := out.String(); err != nil || strings.Count(text, " target ") != c.targets || strings.Contains(text, "NaN") {
 				t.Errorf("want %d targets; returned %v", c.targets, err)
 			}

@@ -23,7 +23,7 @@ func messagesRow(few, many int) func(*bench) error {
 
 func arraysRow(few, many int) func(*bench) error {
 	return func(b *bench) error {
-		if err := b.cancelArray(many); err != nil {
+		if err := b.cancelArray(many / int(b.shrink)); err != nil {
 			return err
 		}
 		return b.compareSizes(func(_ *bench, t *trial, jobs []job) (int, error) {
@@ -38,7 +38,7 @@ func arrayOf(count int, holds time.Duration) string {
 
 func (b *bench) compareSizes(send load, few, many int) error {
 	var calls, cpu []float64
-	for _, runs := range []int{few, many} {
+	for _, runs := range []int{few / int(b.shrink), many / int(b.shrink)} {
 		runtime.GC() // so that this size does not pay for the last one's garbage
 		b.note(fmt.Sprint(runs, " runs"), "")
 		handlers := new(meter)

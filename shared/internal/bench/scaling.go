@@ -109,15 +109,21 @@ func runTaskInput(r replay.Run, startedBy string) *ecs.RunTaskInput {
 
 const plainProvider = "  a plain capacity provider"
 
-func urgentRow(ahead int) func(*bench) error {
+// urgentRow takes several seeds, since ECS may place any waiting task next.
+func urgentRow(ahead, seeds int) func(*bench) error {
 	return func(b *bench) error {
-		work := append(drawRuns(b.seed, ahead), replay.Run{ID: "urgent", Arrives: time.Minute, Holds: time.Minute, Size: sizeOf(1), Priority: 10})
-		ecsq, plain, err := b.besidePlain(atMaximum, work)
-		if err != nil {
-			return err
+		var ours, plains []time.Duration
+		for n := range seeds {
+			on := b.reseeded(n)
+			work := append(drawRuns(on.seed, ahead), replay.Run{ID: "urgent", Arrives: time.Minute, Holds: time.Minute, Size: sizeOf(1), Priority: 10})
+			ecsq, plain, err := on.besidePlain(atMaximum, work)
+			if err != nil {
+				return err
+			}
+			ours, plains = append(ours, ecsq.outcomes[ahead].Wait()), append(plains, plain.outcomes[ahead].Wait())
 		}
-		b.atMost("its wait", "%.1f min", ecsq.outcomes[ahead].Wait().Minutes(), 3)
-		b.note(plainProvider, "%.1f min", plain.outcomes[ahead].Wait().Minutes())
+		b.atMost(fmt.Sprintf("its wait, worst of %d seeds", seeds), "%.1f min", slices.Max(ours).Minutes(), 3)
+		b.note(plainProvider, "%.1f min", slices.Max(plains).Minutes())
 		return nil
 	}
 }
