@@ -16,7 +16,6 @@ import (
 	"ecsq/shared/internal/cli/term"
 	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/local/sandbox"
-	"ecsq/shared/internal/local/wire"
 	"ecsq/shared/internal/service"
 )
 
@@ -68,10 +67,7 @@ func instanceFlags(flags *pflag.FlagSet, options *localserver.Options, parameter
 
 func (a *app) announce(box *sandbox.Sandbox, endpoint string, exec bool) {
 	queue := box.Stack.Outputs[service.OutputQueue]
-	env := map[string]string{
-		"AWS_ENDPOINT_URL": endpoint, "AWS_REGION": wire.Region, "AWS_DEFAULT_REGION": wire.Region,
-		"AWS_ACCESS_KEY_ID": connect.DummyKey, "AWS_SECRET_ACCESS_KEY": connect.DummyKey, connect.EndpointVariable: endpoint,
-	}
+	env := connect.LocalEnv(endpoint)
 	if a.json {
 		a.out.JSON(map[string]any{"endpoint": endpoint, "queueUrl": queue, "stack": box.Stack.Name, "outputs": box.Stack.Outputs, "env": env})
 		return

@@ -109,3 +109,11 @@ func loopbackAddress(endpoint string) (netip.AddrPort, error) {
 	}
 	return netip.AddrPort{}, service.Usagef("%s must be a loopback URL with a port, such as %s", EndpointVariable, localaws.DefaultEndpoint)
 }
+
+// LocalEnv returns the variables that point any AWS client, and ecsq, at `ecsq local`.
+func LocalEnv(endpoint string) map[string]string {
+	return map[string]string{
+		"AWS_ENDPOINT_URL": endpoint, "AWS_REGION": wire.Region, "AWS_DEFAULT_REGION": wire.Region,
+		"AWS_ACCESS_KEY_ID": DummyKey, "AWS_SECRET_ACCESS_KEY": DummyKey, EndpointVariable: endpoint,
+	}
+}

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/aws/arn"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
@@ -71,21 +70,7 @@ type Doctor struct {
 
 // New returns the doctor of a stack that CloudFormation has described.
 func New(s *service.Service) *Doctor {
-	return &Doctor{Service: s, settings: settingsOf(s.Stack), ecs: ecsapi.New(s.AWS, s.Stack.Name), instances: map[string][]instance{}}
-}
-
-// settingsOf returns those of the functions' settings that planning reads.
-func settingsOf(stack service.Stack) settings.Stack {
-	id, _ := arn.Parse(stack.ARN) // CloudFormation made it, so it parses
-	list := func(parameter string) []string { return settings.List(stack.Parameters[parameter]) }
-	return settings.Stack{
-		Name: stack.Name, Account: id.AccountID, Region: id.Region,
-		TaskLogGroup: stack.Outputs["TaskLogGroupName"], ExecutionRole: stack.Outputs["TaskExecutionRoleArn"],
-		DefaultCluster: stack.Parameters["DefaultCluster"], Subnets: list("Subnets"), SecurityGroups: list("SecurityGroups"),
-		AssignPublicIP:  stack.Parameters["AssignPublicIp"] == "ENABLED",
-		AllowedClusters: list("AllowedClusters"), PassableRoles: list("PassableRoles"),
-		AllowHostAccess: stack.Parameters["AllowHostAccess"] == "true",
-	}
+	return &Doctor{Service: s, settings: s.Stack.Settings(), ecs: ecsapi.New(s.AWS, s.Stack.Name), instances: map[string][]instance{}}
 }
 
 // CheckStack checks what every run depends on.

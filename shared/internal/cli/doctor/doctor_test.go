@@ -152,7 +152,7 @@ func TestSettingsAreTheFunctions(t *testing.T) {
 	want, err := settings.Read(func(name string) string { return env[name] })
 	r.Must(err)
 	want.Table, want.QueueURL, want.WakeQueueURL, want.DeadLetterQueueURL, want.EventBus, want.LaunchRateShare = "", "", "", "", "", 0
-	if diff := cmp.Diff(want, settingsOf(r.Service.Stack)); diff != "" {
+	if diff := cmp.Diff(want, r.Service.Stack.Settings()); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -502,6 +502,41 @@ Resources:
             Action: logs:GetLogEvents
             Resource: !GetAtt TaskLogGroup.Arn
 
+  # What `ecsq wrap` and `ecsq proxy` need themselves. Calls that pass through them
+  # need whatever they did before.
+  ProxyPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Run ecsq wrap and ecsq proxy
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: sqs:SendMessage
+            Resource: [!GetAtt Queue.Arn, !GetAtt WakeQueue.Arn]
+          - Effect: Allow
+            Action: [dynamodb:BatchGetItem, dynamodb:Query]
+            Resource: [!GetAtt Table.Arn, !Sub "${Table.Arn}/index/*"]
+          - Effect: Allow
+            Action: dynamodb:PutItem
+            Resource: !GetAtt Table.Arn
+            Condition:
+              ForAllValues:StringLike: {dynamodb:LeadingKeys: ["standin#*"]}
+          - Effect: Allow
+            Action: cloudformation:DescribeStacks
+            Resource: !Ref AWS::StackId
+          - Effect: Allow
+            Action:
+              - ecs:DescribeCapacityProviders
+              - ecs:DescribeClusters
+              - ecs:DescribeTaskDefinition
+              - ecs:DescribeTasks
+              - ecs:ListTasks
+            Resource: "*"
+          - Effect: Allow
+            Action: [logs:DescribeLogStreams, logs:FilterLogEvents, logs:GetLogEvents]
+            Resource: !GetAtt TaskLogGroup.Arn
+
   # ---- CloudWatch; docs/runbook.md has an entry for each alarm ----
 
   DeadLettersAlarm:
@@ -791,6 +826,9 @@ Outputs:
   SubmitPolicyArn:
     Description: Attach to whoever sends runs
     Value: !Ref SubmitPolicy
+  ProxyPolicyArn:
+    Description: Attach to whoever runs ecsq wrap or ecsq proxy
+    Value: !Ref ProxyPolicy
   DashboardUrl:
     Description: The stack's CloudWatch dashboard
     Value: !Sub https://${AWS::Region}.console.aws.amazon.com/cloudwatch/home?region=${AWS::Region}#dashboards/dashboard/${AWS::StackName}-${AWS::Region}

@@ -87,6 +87,7 @@ func (s *Service) Operations() wire.Operations {
 	return wire.Operations{
 		"GetItem":            wire.Handle(s.getItem),
 		"Query":              wire.Handle(s.query),
+		"BatchGetItem":       wire.Handle(s.batchGetItem),
 		"PutItem":            wire.Handle(func(in putInput) (writeOutput, error) { return s.writeItem(&in) }),
 		"UpdateItem":         wire.Handle(func(in updateInput) (writeOutput, error) { return s.writeItem(&in) }),
 		"DeleteItem":         wire.Handle(func(in deleteInput) (writeOutput, error) { return s.writeItem(&in) }),

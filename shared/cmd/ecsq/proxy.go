@@ -1,0 +1,120 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"os"
+	"os/exec"
+	"os/signal"
+	"slices"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"ecsq/shared/internal/cli/connect"
+	"ecsq/shared/internal/cli/wrap"
+	"ecsq/shared/internal/proxy"
+	"ecsq/shared/internal/proxy/prefect"
+	"ecsq/shared/internal/service"
+)
+
+// proxyFlags are the flags that wrap and proxy share.
+type proxyFlags struct {
+	listen string
+	set    []string
+}
+
+func (f *proxyFlags) addTo(command *cobra.Command) {
+	command.Flags().StringArrayVar(&f.set, "set", nil, "one of ecsq's keys for every run, as `KEY=VALUE`; repeatable")
+}
+
+func (a *app) wrapCommand() *cobra.Command {
+	flags := proxyFlags{listen: "127.0.0.1:0"}
+	command := &cobra.Command{
+		Use:   "wrap [flags] -- COMMAND [ARG...]",
+		Short: "Run any ECS client, with its tasks queued by ecsq",
+		Long: `Serves ECS's API on loopback, points the command at it, passes signals on and exits with the
+command's code. RunTask then waits for room instead of failing.`,
+		Example: `  ecsq wrap -- prefect worker start --pool ecs
+  ecsq wrap --set maxWait=6h --set retries=2 -- airflow scheduler`,
+		Args: atLeastOne("a command to run, as in: ecsq wrap -- prefect worker start --pool ecs"),
+		RunE: func(command *cobra.Command, args []string) error {
+			if _, err := exec.LookPath(args[0]); err != nil {
+				return service.Usagef("%w", err)
+			}
+			server, err := a.startProxy(command.Context(), flags, args)
+			if err != nil {
+				return err
+			}
+			env := maps.Clone(server.Env)
+			if a.target.Local {
+				maps.Copy(env, connect.LocalEnv(*a.service.AWS.BaseEndpoint))
+				env["AWS_EC2_METADATA_DISABLED"] = "true"
+			}
+			code, err := wrap.Run(args, wrap.Environment(os.Environ(), env, a.target.Local))
+			if err = errors.Join(err, server.Close()); code == 0 {
+				return err
+			}
+			a.fail(err)
+			return exitCode(code)
+		},
+	}
+	command.Flags().SetInterspersed(false) // the command's flags are its own, even without "--"
+	flags.addTo(command)
+	return command
+}
+
+func (a *app) proxyCommand() *cobra.Command {
+	var flags proxyFlags
+	command := &cobra.Command{
+		Use:   "proxy",
+		Short: "Serve ECS's API on loopback, as wrap does, for a sidecar",
+		Long: `Prints the two variables that point an ECS client at it, and serves until a signal comes.
+
+The URL holds a secret. For one that stays the same, give --listen and set ` + proxy.SecretVariable + `.`,
+		Example: "  " + proxy.SecretVariable + "=$(openssl rand -hex 16) ecsq proxy --listen 127.0.0.1:4600",
+		Args:    cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(command *cobra.Command, _ []string) error {
+			server, err := a.startProxy(command.Context(), flags, nil)
+			if err != nil {
+				return err
+			}
+			if a.json {
+				a.out.JSON(map[string]map[string]string{"env": server.Env})
+			} else {
+				for _, name := range slices.Sorted(maps.Keys(server.Env)) {
+					a.out.Linef("export %s=%s", name, server.Env[name])
+				}
+			}
+			<-command.Context().Done()
+			return server.Close()
+		},
+	}
+	command.Flags().StringVar(&flags.listen, "listen", "127.0.0.1:0", "loopback address; port 0 picks a free one")
+	flags.addTo(command)
+	return command
+}
+
+func (a *app) startProxy(ctx context.Context, flags proxyFlags, wrapped []string) (*proxy.Server, error) {
+	keys, err := pairs("--set", flags.set)
+	if err != nil {
+		return nil, err
+	}
+	options := proxy.Options{
+		Secret: os.Getenv(proxy.SecretVariable), Keys: keys,
+		Notice: func(format string, args ...any) { a.notes.Linef("ecsq: "+format, args...) },
+	}
+	if err := options.Keys.Check(); err != nil {
+		return nil, service.Usagef("--set: %w", err)
+	}
+	// The command may not be Prefect at all, so its settings stop nothing.
+	if options.Prefect, err = prefect.Configured(os.Getenv, wrapped); err != nil {
+		options.Notice("Prefect may not hear of failed runs: %v", err)
+	}
+	if err := a.connect(ctx); err != nil {
+		return nil, err
+	}
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a closed stderr must not end the proxy
+	return proxy.Start(ctx, a.service, flags.listen, options)
+}

@@ -1,0 +1,188 @@
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"maps"
+	"path"
+	"slices"
+
+	"ecsq/shared/internal/aws/ecsapi"
+	"ecsq/shared/internal/aws/store"
+)
+
+type describeTasksInput struct {
+	Cluster string   `json:"cluster"`
+	Tasks   []string `json:"tasks"`
+	Include []string `json:"include,omitempty"`
+}
+
+func (p *Proxy) describeTasks(ctx context.Context, c call, in describeTasksInput) (any, error) {
+	var ids, others []string
+	for _, reference := range in.Tasks {
+		if id := idOf(reference); id != "" {
+			ids = append(ids, id)
+		} else {
+			others = append(others, reference)
+		}
+	}
+	if len(ids) == 0 {
+		return p.forward(ctx, c)
+	}
+	if len(in.Tasks) > ecsapi.DescribeBatch {
+		return nil, refuse(invalidParameter, "tasks: can have at most %d items", ecsapi.DescribeBatch)
+	}
+	out := tasksOutput[json.RawMessage]{Tasks: []json.RawMessage{}, Failures: []failure{}}
+	if len(others) > 0 {
+		if err := p.exchange(ctx, c.with(map[string]any{"tasks": others}), &out); err != nil {
+			return nil, err
+		}
+	}
+	found, err := p.standIns.get(ctx, ids...)
+	if err != nil {
+		return nil, err
+	}
+	var standIns []*store.StandIn
+	for _, reference := range in.Tasks {
+		if id := idOf(reference); found[id] != nil {
+			standIns = append(standIns, found[id])
+		} else if id != "" {
+			out.Failures = append(out.Failures, failure{ARN: reference, Reason: "MISSING"})
+		}
+	}
+	tasks, err := p.tasksOf(ctx, standIns...)
+	for _, t := range tasks {
+		if !slices.Contains(in.Include, "TAGS") {
+			t.Tags = []tag{}
+		}
+		encoded, _ := json.Marshal(t) // its raw parts were read from JSON
+		out.Tasks = append(out.Tasks, encoded)
+	}
+	return out, err
+}
+
+// tasksOf returns stand-ins as they are now.
+func (p *Proxy) tasksOf(ctx context.Context, standIns ...*store.StandIn) ([]task, error) {
+	entries := make([]store.StandInEntry, len(standIns))
+	for i, s := range standIns {
+		entries[i] = s.StandInEntry
+	}
+	runs, err := p.runsOf(ctx, entries...)
+	if err != nil {
+		return nil, err
+	}
+	var arns []string
+	for _, entry := range entries {
+		if arn := runningTask(runs[entry.ID]); arn != "" {
+			arns = append(arns, arn)
+		}
+	}
+	// Dask reads the network interface from the first reply that says RUNNING, so
+	// an error is better than a reply without it.
+	placed, err := p.realTasks.get(ctx, arns...)
+	if err != nil {
+		return nil, err
+	}
+	tasks := make([]task, len(standIns))
+	for i, s := range standIns {
+		tasks[i] = taskOf(p.prefix, s, runs[s.ID], placed[runningTask(runs[s.ID])])
+	}
+	return tasks, nil
+}
+
+// readRealTasks describes tasks by ARN. It leaves out those that ECS, which is
+// eventually consistent, does not show as started yet.
+func (p *Proxy) readRealTasks(ctx context.Context, arns []string) (map[string]*realTask, error) {
+	byCluster, found := map[string][]string{}, map[string]*realTask{}
+	for _, arn := range arns {
+		cluster := path.Base(path.Dir(arn))
+		byCluster[cluster] = append(byCluster[cluster], arn)
+	}
+	for _, cluster := range slices.Sorted(maps.Keys(byCluster)) {
+		var out tasksOutput[struct {
+			realTask
+			StartedAt float64
+		}]
+		if err := p.callECS(ctx, "DescribeTasks", describeTasksInput{Cluster: cluster, Tasks: byCluster[cluster]}, &out); err != nil {
+			return nil, err
+		}
+		for _, t := range out.Tasks {
+			if t.StartedAt != 0 {
+				found[t.TaskARN] = &t.realTask
+			}
+		}
+	}
+	return found, nil
+}
+
+type stopTaskInput struct{ Task, Reason string }
+
+func (p *Proxy) stopTask(ctx context.Context, c call, in stopTaskInput) (any, error) {
+	id := idOf(in.Task)
+	if id == "" {
+		return p.forward(ctx, c)
+	}
+	s, err := p.load(ctx, id)
+	if s == nil {
+		return nil, cmp.Or(err, error(errNoTask))
+	}
+	if err := p.Cancel(ctx, id); err != nil {
+		return nil, err
+	}
+	s, err = p.update(ctx, s, func(s *store.StandIn) error {
+		const maxReason = 255
+		if reason := []rune(in.Reason); s.StopRequestedAt == 0 {
+			s.StopRequestedAt, s.StopReason = p.Now(), string(reason[:min(len(reason), maxReason)])
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	tasks, err := p.tasksOf(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	return map[string]task{"task": tasks[0]}, nil
+}
+
+type tagInput struct {
+	ResourceARN string
+	Tags        []tag
+	TagKeys     []string
+}
+
+// tagCall answers TagResource, UntagResource and ListTagsForResource.
+func (p *Proxy) tagCall(ctx context.Context, c call, in tagInput) (any, error) {
+	id := idOf(in.ResourceARN)
+	if id == "" {
+		return p.forward(ctx, c)
+	}
+	s, err := p.load(ctx, id)
+	if s == nil {
+		return nil, cmp.Or(err, error(errNoTask))
+	}
+	if c.operation == "ListTagsForResource" {
+		return map[string][]tag{"tags": tagList(s.Tags)}, nil
+	}
+	_, err = p.update(ctx, s, func(s *store.StandIn) error {
+		tags := map[string]string{}
+		maps.Copy(tags, s.Tags)
+		for _, added := range in.Tags {
+			tags[added.Key] = added.Value
+		}
+		for _, key := range in.TagKeys {
+			delete(tags, key)
+		}
+		s.Tags = tags
+		return checkTags(tags)
+	})
+	return struct{}{}, err
+}
+
+// checkTags returns a *request.Refusal for tags that RunTask would not have taken.
+func checkTags(tags map[string]string) error {
+	_, err := parse(object{}.with(map[string]any{"taskDefinition": "any", "tags": tags}))
+	return err
+}

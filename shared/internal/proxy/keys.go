@@ -1,0 +1,83 @@
+package proxy
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	"ecsq/shared/internal/core/request"
+)
+
+// keyTagPrefix starts a tag that gives one run one of ecsq's keys.
+const keyTagPrefix = "ecsq."
+
+// settable are the keys that leave a request one run of the task that its caller described.
+var settable = []string{
+	"fallback", "launchTimeout", "limit", "mainContainer", "maxMemory", "maxWait", "name",
+	"priority", "retries", "retryOn", "share", "startRetries", "timeout",
+}
+
+// Keys are keys of ecsq's own, as --set and tags spell them: "maxWait" or "limit.max".
+type Keys map[string]string
+
+// Check returns a *request.Refusal if no run could have the keys.
+func (k Keys) Check() error {
+	body := object{}.with(map[string]any{"taskDefinition": "any"})
+	if err := k.addTo(body); err != nil {
+		return err
+	}
+	_, err := parse(body)
+	return err
+}
+
+// and returns the keys, with those that tags give in their place.
+func (k Keys) and(tags []tag) Keys {
+	all := Keys{}
+	maps.Copy(all, k)
+	for _, tag := range tags {
+		if key, isKey := strings.CutPrefix(tag.Key, keyTagPrefix); isKey {
+			all[key] = tag.Value
+		}
+	}
+	return all
+}
+
+// addTo leaves the values to the request's parser, which takes text for a number.
+func (k Keys) addTo(body object) error {
+	var problems request.Problems
+	for _, path := range slices.Sorted(maps.Keys(k)) {
+		key, field, nested := strings.Cut(path, ".")
+		var value any = k[path]
+		switch text := k[path]; {
+		case !slices.Contains(settable, key):
+			problems.Add("", "%s is not a key that --set or a tag can give; those are %s", request.Quote(path), strings.Join(settable, ", "))
+		case nested:
+			var fields object
+			if json.Unmarshal(body[key], &fields) != nil || fields == nil {
+				fields = object{}
+			}
+			value = fields.with(map[string]any{field: text})
+		case strings.IndexAny(text, "{[") == 0 && json.Valid([]byte(text)):
+			value = json.RawMessage(text)
+		case key == "retryOn": // a tag can hold no comma
+			value = strings.Fields(strings.ReplaceAll(text, ",", " "))
+		}
+		body.with(map[string]any{key: value})
+	}
+	if len(problems) > 0 {
+		return &request.Refusal{Problems: problems}
+	}
+	return nil
+}
+
+func parse(body object) (*request.Request, error) {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false) // escapes would count against the body's limit
+	if err := encoder.Encode(body); err != nil {
+		return nil, err
+	}
+	message, err := request.Parse([]byte(text.String()))
+	return message.Request, err
+}

@@ -1,0 +1,184 @@
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+
+	"ecsq/shared/internal/aws/ecsapi"
+	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/core/plan"
+	"ecsq/shared/internal/core/run"
+)
+
+const (
+	maxPage = 100
+	// stoppedListed is how long ECS lists a task that has stopped.
+	stoppedListed = time.Hour
+	// maxGauges is the most unfinished runs that a cluster's count is taken from.
+	maxGauges = 20_000
+	// pageToken starts a token of the proxy's own. The last id that was listed follows it.
+	pageToken = "ecsq/"
+)
+
+type listTasksInput struct {
+	Cluster, DesiredStatus, Family, StartedBy, LaunchType, NextToken string
+	ContainerInstance, ServiceName, DaemonName                       string
+
+	MaxResults *int
+}
+
+func (in listTasksInput) matches(s store.StandInEntry) bool {
+	return cmp.Or(in.Family, s.Family) == s.Family && cmp.Or(in.StartedBy, s.StartedBy) == s.StartedBy &&
+		cmp.Or(in.LaunchType, s.LaunchType) == s.LaunchType
+}
+
+type listTasksOutput struct {
+	ARNs      []string `json:"taskArns"`
+	NextToken string   `json:"nextToken,omitempty"`
+}
+
+// listTasks lists stand-ins, and then the real tasks that none of them stands for.
+func (p *Proxy) listTasks(ctx context.Context, c call, in listTasksInput) (any, error) {
+	size, desired := aws.ToInt(cmp.Or(in.MaxResults, new(maxPage))), cmp.Or(in.DesiredStatus, running)
+	if in.ContainerInstance+in.ServiceName+in.DaemonName != "" || size < 1 || size > maxPage {
+		return p.forward(ctx, c)
+	}
+	cluster := clusterOrDefault(in.Cluster)
+	entries, err := p.standInsOf(ctx, cluster, desired == stopped)
+	if err != nil {
+		return nil, err
+	}
+	out, changes := listTasksOutput{ARNs: []string{}}, map[string]any{}
+	if after, ours := strings.CutPrefix(in.NextToken, pageToken); ours || in.NextToken == "" {
+		candidates := slices.DeleteFunc(slices.Clone(entries), func(s store.StandInEntry) bool { return s.ID <= after || !in.matches(s) })
+		if out, err = p.pageOf(ctx, candidates, desired, size); err != nil || len(out.ARNs) == size {
+			return out, err
+		}
+		changes["nextToken"], changes["maxResults"] = nil, size-len(out.ARNs)
+	}
+	if desired == running {
+		changes["desiredStatus"] = nil // it is the default, and ECS may refuse it beside startedBy
+	}
+	var others listTasksOutput
+	err = p.exchange(ctx, c.with(changes), &others)
+	if err != nil && len(entries) > 0 && cluster == plan.DefaultCluster && ecsapi.Classify(err).Cause == run.CauseClusterNotFound {
+		return out, nil // the stack is about to create it
+	} else if err != nil {
+		return nil, err
+	}
+	others.ARNs, err = p.withoutStandIns(ctx, cluster, others.ARNs, entries)
+	return listTasksOutput{append(out.ARNs, others.ARNs...), others.NextToken}, err
+}
+
+// standInsOf returns a cluster's open stand-ins, and if asked those closed lately, by id.
+func (p *Proxy) standInsOf(ctx context.Context, cluster string, closedToo bool) ([]store.StandInEntry, error) {
+	entries, err := p.openStandIns(ctx)
+	if closedToo && err == nil {
+		var closed []store.StandInEntry
+		closed, err = p.Store.ClosedStandIns(ctx, p.Now().Add(-stoppedListed))
+		entries = append(entries, p.withRecent(closed, true)...)
+	}
+	entries = slices.DeleteFunc(entries, func(s store.StandInEntry) bool { return s.Cluster != cluster })
+	slices.SortFunc(entries, func(a, b store.StandInEntry) int { return strings.Compare(a.ID, b.ID) })
+	return slices.CompactFunc(entries, func(a, b store.StandInEntry) bool { return a.ID == b.ID }), err
+}
+
+// pageOf returns the first candidates with a desired status. It reads no more runs than it must.
+func (p *Proxy) pageOf(ctx context.Context, candidates []store.StandInEntry, desired string, size int) (listTasksOutput, error) {
+	out := listTasksOutput{ARNs: []string{}}
+	for batch := range slices.Chunk(candidates, store.ReadBatch) {
+		runs, err := p.runsOf(ctx, batch...)
+		if err != nil {
+			return out, err
+		}
+		for _, s := range batch {
+			if r := runs[s.ID]; desiredStatus(s, r) != desired || r.Status.Final() && p.Now().Since(r.FinishedAt) > stoppedListed {
+				continue
+			}
+			if out.ARNs = append(out.ARNs, p.prefix.task(s)); len(out.ARNs) == size {
+				out.NextToken = pageToken + s.ID
+				return out, nil
+			}
+		}
+	}
+	return out, nil
+}
+
+// withoutStandIns drops the real tasks of stand-ins, which would be listed twice. A run
+// records only its latest task, and that late, so the tasks are asked whose they are.
+func (p *Proxy) withoutStandIns(ctx context.Context, cluster string, arns []string, entries []store.StandInEntry) ([]string, error) {
+	if len(entries) == 0 {
+		return arns, nil
+	}
+	tasks, err := p.ecs.Describe(ctx, cluster, arns)
+	keys := keysOf(entries)
+	return slices.DeleteFunc(arns, func(arn string) bool { return keys[tasks[arn].Launch.Key] }), err
+}
+
+func keysOf(entries []store.StandInEntry) map[run.Key]bool {
+	keys := make(map[run.Key]bool, len(entries))
+	for _, s := range entries {
+		keys[run.KeyOf(s.ID)] = true
+	}
+	return keys
+}
+
+// describeClusters counts waiting runs as pending tasks, so that a clean-up does not
+// take their cluster for idle.
+func (p *Proxy) describeClusters(ctx context.Context, c call) (any, error) {
+	var out object
+	var clusters []object
+	if err := p.exchange(ctx, c, &out); err != nil {
+		return nil, err
+	}
+	if json.Unmarshal(out["clusters"], &clusters) != nil || len(clusters) == 0 {
+		return out, nil
+	}
+	waiting, err := p.waitingByCluster(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, cluster := range clusters {
+		name, count := "", 0
+		_ = json.Unmarshal(cluster["clusterName"], &name) // either may be absent
+		_ = json.Unmarshal(cluster["pendingTasksCount"], &count)
+		cluster.with(map[string]any{"pendingTasksCount": count + waiting[name]})
+	}
+	return out.with(map[string]any{"clusters": clusters}), nil
+}
+
+// waitingByCluster counts the runs that wait, however they were sent.
+func (p *Proxy) waitingByCluster(ctx context.Context) (map[string]int, error) {
+	entries, err := p.openStandIns(ctx)
+	if err != nil {
+		return nil, err
+	}
+	unfinished, err := p.gauges.one(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	waiting, counted := map[string]int{}, map[run.Key]bool{}
+	for _, entry := range unfinished {
+		if !counted[entry.Key] { // one whose due time moved can be read twice
+			waiting[entry.Gauge.Cluster], counted[entry.Key] = waiting[entry.Gauge.Cluster]+entry.Gauge.Waiting, true
+		}
+	}
+	// The rest have ended, or are still in SQS, or too new for the index.
+	entries = slices.DeleteFunc(entries, func(s store.StandInEntry) bool { return counted[run.KeyOf(s.ID)] })
+	runs, err := p.runsOf(ctx, entries...)
+	if err != nil {
+		return nil, err
+	}
+	for _, s := range entries {
+		if runs[s.ID].Status == run.Waiting {
+			waiting[s.Cluster]++
+		}
+	}
+	return waiting, nil
+}

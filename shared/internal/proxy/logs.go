@@ -1,0 +1,183 @@
+package proxy
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"path"
+	"slices"
+	"strings"
+
+	"ecsq/shared/internal/core/run"
+)
+
+// taskIDsOf returns the stand-in that a stream is named after, its run, and the ids of its
+// real tasks, oldest first. The run is nil if the name is any other.
+func (p *Proxy) taskIDsOf(ctx context.Context, stream string) (id string, r *run.Run, tasks []string, err error) {
+	if id = idPattern.FindString(stream); id == "" {
+		return "", nil, nil, nil
+	}
+	s, err := p.standIns.one(ctx, id)
+	if s == nil {
+		return "", nil, nil, err
+	}
+	runs, err := p.runsOf(ctx, s.StandInEntry)
+	if err != nil {
+		return "", nil, nil, err
+	}
+	for _, arn := range realTasks(runs[id]) {
+		tasks = append(tasks, path.Base(arn))
+	}
+	return id, runs[id], tasks, nil
+}
+
+// position is a place in a stand-in's log: a real task, and CloudWatch's token for its
+// stream. Handing it out as the token is what lets any proxy go on with a tail.
+type position struct {
+	forward     bool
+	task, token string
+}
+
+func (at position) String() string {
+	direction := "b"
+	if at.forward {
+		direction = "f"
+	}
+	return pageToken + direction + "/" + at.task + "/" + at.token
+}
+
+func parsePosition(token string) (position, error) {
+	parts := strings.SplitN(token, "/", 4)
+	if len(parts) < 4 || !strings.HasPrefix(token, pageToken) {
+		return position{}, refuse(invalidParameter, "The specified nextToken is invalid.")
+	}
+	return position{parts[1] == "f", parts[2], parts[3]}, nil
+}
+
+type getLogEventsInput struct {
+	LogStreamName, NextToken string
+	StartFromHead            bool
+}
+
+type getLogEventsOutput struct {
+	Events   []object `json:"events"`
+	Forward  string   `json:"nextForwardToken"`
+	Backward string   `json:"nextBackwardToken"`
+}
+
+// getLogEvents reads a stand-in's log as its tasks' streams, one after another.
+func (p *Proxy) getLogEvents(ctx context.Context, c call, in getLogEventsInput) (any, error) {
+	id, r, tasks, err := p.taskIDsOf(ctx, in.LogStreamName)
+	if err != nil {
+		return nil, err
+	} else if r == nil {
+		return p.forward(ctx, c)
+	}
+	at := position{forward: in.StartFromHead}
+	if in.NextToken != "" {
+		if at, err = parsePosition(in.NextToken); err != nil {
+			return nil, err
+		}
+	} else if !at.forward && len(tasks) > 0 {
+		at.task = tasks[len(tasks)-1]
+	}
+	for {
+		// A task that the run no longer names is older than all that it does.
+		later := tasks[slices.Index(tasks, at.task)+1:]
+		out, err := p.readStream(ctx, c, strings.Replace(in.LogStreamName, id, at.task, 1), at)
+		// A stream that is missing may yet appear, or belong to a task that never started.
+		if e, is := errors.AsType[*exception](err); is && e.ErrorCode() == "ResourceNotFoundException" &&
+			(!r.Status.Final() || !hasStarted(r) || in.NextToken != "" || len(later) > 0) {
+			err = nil
+		}
+		// An empty page is not the end. CloudWatch marks that by handing the same token back.
+		if err != nil || !at.forward || len(out.Events) > 0 || out.Forward != at.token || len(later) == 0 {
+			out.Forward, out.Backward = position{true, at.task, out.Forward}.String(), position{false, at.task, out.Backward}.String()
+			return out, err
+		}
+		at = position{forward: true, task: later[0]}
+	}
+}
+
+// readStream returns one page, which is empty if there is no task or an error.
+func (p *Proxy) readStream(ctx context.Context, c call, stream string, at position) (getLogEventsOutput, error) {
+	out := getLogEventsOutput{Events: []object{}}
+	if at.forward {
+		out.Forward = at.token
+	} else {
+		out.Backward = at.token
+	}
+	if at.task == "" {
+		return out, nil
+	}
+	changes := map[string]any{"logStreamName": stream, "startFromHead": at.forward, "nextToken": nil}
+	if at.token != "" {
+		changes["nextToken"] = at.token
+	}
+	err := p.exchange(ctx, c.with(changes), &out)
+	return out, err
+}
+
+type searchLogsInput struct {
+	LogStreamNames      []string
+	LogStreamNamePrefix string
+}
+
+// searchLogs answers FilterLogEvents and DescribeLogStreams. It asks for the real tasks'
+// streams, and gives them their stand-ins' names in the reply.
+func (p *Proxy) searchLogs(ctx context.Context, c call, in searchLogsInput) (any, error) {
+	var renames []string
+	// realNames leaves a stand-in that has no task as it is, which matches no stream.
+	realNames := func(name string) (names []string, err error) {
+		id, _, tasks, err := p.taskIDsOf(ctx, name)
+		for _, task := range tasks {
+			names, renames = append(names, strings.Replace(name, id, task, 1)), append(renames, task, id)
+		}
+		if len(names) == 0 {
+			names = []string{name}
+		}
+		return names, err
+	}
+	changes := map[string]any{}
+	var streams []string
+	for _, name := range in.LogStreamNames {
+		names, err := realNames(name)
+		if err != nil {
+			return nil, err
+		}
+		streams = append(streams, names...)
+		changes["logStreamNames"] = streams
+	}
+	if prefixes, err := realNames(in.LogStreamNamePrefix); err != nil {
+		return nil, err
+	} else if in.LogStreamNamePrefix != "" {
+		changes["logStreamNamePrefix"] = prefixes[len(prefixes)-1]
+	}
+	if len(renames) == 0 {
+		return p.forward(ctx, c)
+	}
+	var out object
+	if err := p.exchange(ctx, c.with(changes), &out); err != nil {
+		return nil, err
+	}
+	return renameStreams(out, strings.NewReplacer(renames...)), nil
+}
+
+// renameStreams changes the names of the streams in a reply, and nothing in its messages.
+func renameStreams(reply object, rename *strings.Replacer) object {
+	for _, list := range []string{"events", "logStreams", "searchedLogStreams"} {
+		var items []object
+		if json.Unmarshal(reply[list], &items) != nil {
+			continue // the other operation's
+		}
+		for _, item := range items {
+			for _, field := range []string{"logStreamName", "arn"} {
+				if name, has := item[field]; has {
+					item[field] = []byte(rename.Replace(string(name)))
+				}
+			}
+		}
+		reply.with(map[string]any{list: items})
+	}
+	return reply
+}

@@ -1,0 +1,146 @@
+// Package proxy serves ECS's API on top of a stack, so that an unchanged ECS client
+// gets a queue. RunTask sends a run and answers with a stand-in: a task that exists
+// only here, and shows that run from its enqueueing to its end.
+//
+// All that a proxy knows is in the stack's table, so any proxy answers for any stand-in.
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
+
+	"ecsq/shared/internal/aws/ecsapi"
+	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/core/settings"
+	"ecsq/shared/internal/proxy/prefect"
+	"ecsq/shared/internal/service"
+)
+
+const (
+	// statusAge is how far a stand-in may be behind its run.
+	statusAge = time.Second
+	// standInAge is how long another proxy's StopTask or tags may take to show.
+	standInAge = 30 * time.Second
+	// realTaskAge only frees memory, as what is kept of a real task never changes.
+	realTaskAge = 10 * time.Minute
+	// realTaskGap keeps DescribeTasks to a fifth of the 20 calls a second that ECS allows.
+	realTaskGap = 250 * time.Millisecond
+	// indexLag is far longer than an index usually takes to show a write.
+	indexLag = 10 * time.Second
+	// settingsAge is how long an update of the stack may take to show.
+	settingsAge = time.Minute
+)
+
+// Options configure a Proxy.
+type Options struct {
+	// Secret is the path of the proxy's URL. Whoever knows it acts with the proxy's credentials.
+	Secret string
+	// Keys are given to every run.
+	Keys Keys
+	// Prefect, if set, is told of the flow runs that end badly.
+	Prefect *prefect.Client
+	// Notice is told what goes wrong. It is never given any of a call's body but names.
+	Notice func(format string, args ...any)
+}
+
+// Proxy is an http.Handler. It is safe for concurrent use.
+type Proxy struct {
+	*service.Service
+	Options
+	prefix    arnPrefix
+	ecs       *ecsapi.Client
+	upstreams map[string]upstream
+
+	standIns  *cache[*store.StandIn]
+	states    *cache[*run.Run]
+	realTasks *cache[*realTask]
+	open      *cache[[]store.StandInEntry]
+	gauges    *cache[[]store.Unfinished]
+	settings  *cache[settings.Stack]
+	// described is replaced whenever a definition or cluster is changed through the proxy.
+	described atomic.Pointer[ecsapi.DescribeCache]
+
+	// written holds the stand-ins that this proxy has lately saved, which the index may lack.
+	written *cache[*store.StandIn]
+	// registering holds the families that are being registered, and noticed what was said once.
+	registering, noticed sync.Map
+}
+
+// New returns a stack's proxy. Call Check before serving it, and Watch meanwhile.
+func New(s *service.Service, options Options) *Proxy {
+	id, _ := arn.Parse(s.Stack.ARN) // CloudFormation made it, so it parses
+	p := &Proxy{
+		Service: s, Options: options, ecs: ecsapi.New(s.AWS, s.Stack.Name), upstreams: upstreamsOf(s.AWS),
+		prefix: arnPrefix(arn.ARN{Partition: id.Partition, Service: "ecs", Region: id.Region, AccountID: id.AccountID}.String()),
+	}
+	p.standIns = &cache[*store.StandIn]{clock: s.Clock, maxAge: standInAge, read: s.Store.StandIns, keep: isSet[store.StandIn]}
+	p.written = &cache[*store.StandIn]{clock: s.Clock, maxAge: indexLag}
+	p.states = &cache[*run.Run]{clock: s.Clock, maxAge: statusAge, read: s.Store.States}
+	p.realTasks = &cache[*realTask]{clock: s.Clock, maxAge: realTaskAge, gap: realTaskGap, read: p.readRealTasks, keep: isSet[realTask]}
+	p.open = single(s.Clock, statusAge, s.Store.OpenStandIns)
+	p.gauges = single(s.Clock, statusAge, func(ctx context.Context) ([]store.Unfinished, error) { return s.Store.Unfinished(ctx, maxGauges) })
+	p.settings = single(s.Clock, settingsAge, func(ctx context.Context) (settings.Stack, error) {
+		current, err := service.Open(ctx, s.Platform, s.Stack.Name)
+		if err != nil {
+			return settings.Stack{}, err
+		}
+		return current.Stack.Settings(), nil
+	})
+	p.settings.put("", s.Stack.Settings())
+	p.forgetDescribed()
+	return p
+}
+
+func isSet[T any](value *T) bool { return value != nil }
+
+func (p *Proxy) forgetDescribed() { p.described.Store(p.ecs.Cache(p.Now)) }
+
+func (p *Proxy) noticeOnce(format string, args ...any) {
+	if _, said := p.noticed.LoadOrStore(fmt.Sprintf(format, args...), true); !said {
+		p.Notice(format, args...)
+	}
+}
+
+// Check makes each kind of call that the proxy depends on, harmlessly, and
+// returns an error that names every permission that is missing.
+func (p *Proxy) Check(ctx context.Context) error {
+	const nobody = "ecsq-proxy-check"
+	cluster := clusterOrDefault(p.Stack.Settings().DefaultCluster)
+	ecsCall := func(operation string, in any) func() error {
+		return func() error { return p.callECS(ctx, operation, in, new(struct{})) }
+	}
+	checks := []struct {
+		action string
+		call   func() error
+	}{
+		{"sqs:SendMessage", func() error { return p.Cancel(ctx, nobody) }},
+		{"dynamodb:BatchGetItem", func() error { _, err := p.Store.States(ctx, []string{nobody}); return err }},
+		{"dynamodb:Query", func() error { _, err := p.Store.ClosedStandIns(ctx, p.Now()); return err }},
+		{"dynamodb:PutItem", func() error { // its condition fails, since there is no version 1
+			return p.Store.SaveStandIn(ctx, &store.StandIn{StandInEntry: store.StandInEntry{ID: nobody}, Version: 1})
+		}},
+		{"ecs:DescribeTaskDefinition", ecsCall("DescribeTaskDefinition", map[string]string{"taskDefinition": nobody})},
+		{"ecs:DescribeClusters", ecsCall("DescribeClusters", map[string][]string{"clusters": {cluster}})},
+		{"ecs:DescribeTasks", ecsCall("DescribeTasks", describeTasksInput{Cluster: cluster, Tasks: []string{fmt.Sprintf("%032d", 0)}})},
+		{"ecs:ListTasks", ecsCall("ListTasks", map[string]string{"cluster": cluster, "startedBy": nobody})},
+	}
+	failures := make([]error, len(checks))
+	p.Clock.Parallel(len(checks), len(checks), func(i int) {
+		err := checks[i].call()
+		_, answered := errors.AsType[*exception](err)
+		switch {
+		case service.Denied(err):
+			failures[i] = fmt.Errorf("the proxy needs %s, which these credentials lack; attach the policy in the stack's ProxyPolicyArn output", checks[i].action)
+		case err != nil && !answered && !errors.Is(err, store.ErrChanged):
+			failures[i] = fmt.Errorf("checking %s: %w", checks[i].action, err)
+		}
+	})
+	return errors.Join(failures...)
+}

@@ -1,0 +1,264 @@
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ecs"
+	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
+
+	"ecsq/shared/internal/aws/ecsapi"
+	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/core/plan"
+	"ecsq/shared/internal/core/request"
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/proxy/prefect"
+	"ecsq/shared/internal/service"
+)
+
+const (
+	maxCount = 10
+	// tokenGrace is how long ECS keeps a client token after its last task has stopped.
+	tokenGrace = time.Hour
+	// describedAge is how long a change to a family or cluster may take to show. It
+	// decides only what is refused at once, since the stack looks for itself.
+	describedAge = 10 * time.Second
+)
+
+type runTaskInput struct {
+	Cluster, TaskDefinition, ClientToken, Group, LaunchType string
+
+	Count *int
+	Tags  []tag
+}
+
+// launch is a RunTask call that is fit to be sent.
+type launch struct {
+	runTaskInput
+	// request has ecsq's keys, and no id yet.
+	request *request.Request
+	// standIn is what the call's stand-ins share.
+	standIn store.StandIn
+}
+
+type tasksOutput[T any] struct {
+	Tasks    []T       `json:"tasks"`
+	Failures []failure `json:"failures"`
+}
+
+type failure struct {
+	ARN    string `json:"arn"`
+	Reason string `json:"reason"`
+	Detail string `json:"detail,omitempty"`
+}
+
+// runTask stores each stand-in, sends its run, and marks it sent. A crash between
+// any two steps leaves the caller unanswered, and its next try does the rest.
+func (p *Proxy) runTask(ctx context.Context, c call) (any, error) {
+	l, err := p.readLaunch(c.body)
+	if err != nil {
+		return nil, err
+	}
+	ctx = context.WithoutCancel(ctx)
+	standIns, err := p.claim(ctx, l)
+	if err != nil {
+		return nil, err
+	}
+	repeat := standIns[0].Sent
+	if err := p.send(ctx, l, standIns); err != nil {
+		return nil, err
+	}
+	out := tasksOutput[task]{Failures: []failure{}}
+	if repeat {
+		out.Tasks, err = p.tasksOf(ctx, standIns...)
+		return out, err
+	}
+	for _, s := range standIns {
+		out.Tasks = append(out.Tasks, taskOf(p.prefix, s, unrecorded(s.StandInEntry, s.CreatedAt), nil))
+	}
+	return out, nil
+}
+
+func (p *Proxy) readLaunch(text []byte) (*launch, error) {
+	var body object
+	l := &launch{}
+	if err := cmp.Or(decode(text, &body), decode(text, &l.runTaskInput)); err != nil {
+		return nil, err
+	}
+	for _, key := range slices.Sorted(maps.Keys(body)) {
+		if _, known := reflect.TypeFor[ecs.RunTaskInput]().FieldByNameFunc(func(name string) bool { return strings.ToLower(name[:1])+name[1:] == key }); !known {
+			return nil, refuse(invalidParameter, "%s is not a field of RunTask; give ecsq's keys as tags such as ecsq.priority", request.Quote(key))
+		}
+	}
+	count := aws.ToInt(cmp.Or(l.Count, new(1)))
+	if count < 1 || count > maxCount {
+		return nil, refuse(invalidParameter, "count: must be from 1 to %d", maxCount)
+	}
+	if l.TaskDefinition == "" {
+		return nil, refuse(invalidParameter, "taskDefinition: is required")
+	}
+	// To ECS, no cluster means "default", whatever the stack's DefaultCluster is.
+	body.with(map[string]any{"count": nil, "clientToken": nil, "cluster": cmp.Or(l.Cluster, plan.DefaultCluster)})
+	// The fingerprint leaves the proxy's keys out, so that any proxy knows a repeat.
+	asked, err := parse(body)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.Keys.and(l.Tags).addTo(body); err != nil {
+		return nil, err
+	}
+	if l.request, err = parse(body); err != nil {
+		return nil, err
+	}
+	l.ClientToken = cmp.Or(l.ClientToken, run.NewNonce(p.Random)+run.NewNonce(p.Random))
+	l.standIn = store.StandIn{
+		StandInEntry: store.StandInEntry{
+			Cluster: clusterOrDefault(l.Cluster), StartedBy: asked.StartedBy, LaunchType: l.LaunchType, CreatedAt: p.Now(),
+			FlowRun: prefect.FlowRun(asked.Tags),
+		},
+		Fingerprint: asked.Fingerprint(), Count: count, Tags: asked.Tags,
+	}
+	return l, nil
+}
+
+// resolve checks a launch as the stack will, and fills in what its definition says.
+func (p *Proxy) resolve(ctx context.Context, l *launch) error {
+	stack, err := p.settings.one(ctx, "")
+	if err != nil {
+		return err
+	}
+	account := p.described.Load().AsOf(p.Now().Add(-describedAge))
+	planned, err := plan.Build(ctx, l.request, stack, account)
+	if err != nil && ecsapi.Classify(err).Cause.DefinitionGone() {
+		return refuse("ClientException", "TaskDefinition not found. Name one that is registered and active.")
+	} else if err != nil {
+		return err
+	}
+	definition, err := account.TaskDefinition(ctx, l.TaskDefinition)
+	if err != nil {
+		return err
+	}
+	if definition.Status != types.TaskDefinitionStatusActive {
+		return refuse(invalidParameter, "TaskDefinition is inactive")
+	}
+	s, option := &l.standIn, planned.Option(0, 0)
+	if cluster, err := account.Cluster(ctx, s.Cluster); err != nil {
+		return err
+	} else if cluster == nil && s.Cluster != plan.DefaultCluster { // the stack creates that one
+		account.ForgetCluster(s.Cluster)
+		return refuse("ClusterNotFoundException", "Cluster not found. There is no cluster %s in %s.", s.Cluster, p.AWS.Region)
+	}
+	s.Definition, s.Family, s.Size = aws.ToString(definition.TaskDefinitionArn), aws.ToString(definition.Family), option.Size
+	s.Group = cmp.Or(l.Group, "family:"+s.Family)
+	s.Containers = slices.Clone(option.Main) // first, since Airflow reads the first one's log
+	for _, container := range definition.ContainerDefinitions {
+		if name := aws.ToString(container.Name); !slices.Contains(option.Main, name) {
+			s.Containers = append(s.Containers, name)
+		}
+	}
+	return nil
+}
+
+// claim returns the stand-ins of a launch's client token, storing those that are new.
+func (p *Proxy) claim(ctx context.Context, l *launch) ([]*store.StandIn, error) {
+	// A repeat gets its first answer, even if its definition has gone since.
+	unfit := p.resolve(ctx, l)
+	for generation := 0; ; generation++ {
+		id := func(index int) string {
+			return standInID(p.Stack.Name, l.standIn.Cluster, l.ClientToken, generation, index)
+		}
+		first, isNew, err := p.create(ctx, l.standIn, id(0), unfit)
+		if err != nil {
+			return nil, err
+		}
+		all := make([]store.StandInEntry, first.Count)
+		for i := range all {
+			all[i] = first.StandInEntry
+			all[i].ID = id(i)
+		}
+		if !isNew {
+			// Were a token kept for as long as its run, a nightly job that always
+			// sends the same one would be shown the first night's success.
+			if lapsed, err := p.lapsed(ctx, all); err != nil {
+				return nil, err
+			} else if lapsed {
+				continue
+			}
+		}
+		if first.Fingerprint != l.standIn.Fingerprint || first.Count != l.standIn.Count {
+			return nil, p.conflict(all)
+		}
+		standIns := []*store.StandIn{first}
+		for _, entry := range all[1:] {
+			s, _, err := p.create(ctx, l.standIn, entry.ID, unfit)
+			if err != nil {
+				return nil, err
+			}
+			standIns = append(standIns, s)
+		}
+		return standIns, nil
+	}
+}
+
+// create stores a stand-in under an id, or returns the one that is there. If there is
+// none and the launch is unfit, it returns that error.
+func (p *Proxy) create(ctx context.Context, s store.StandIn, id string, unfit error) (_ *store.StandIn, isNew bool, err error) {
+	if s.ID = id; unfit == nil {
+		if err := p.Store.SaveStandIn(ctx, &s); !errors.Is(err, store.ErrChanged) {
+			return &s, true, err
+		}
+	}
+	stored, err := p.load(ctx, id)
+	if stored == nil {
+		return nil, false, cmp.Or(err, unfit, store.ErrChanged)
+	}
+	return stored, false, nil
+}
+
+func (p *Proxy) lapsed(ctx context.Context, entries []store.StandInEntry) (bool, error) {
+	runs, err := p.runsOf(ctx, entries...)
+	for _, r := range runs {
+		if !r.Status.Final() || p.Now().Since(r.FinishedAt) < tokenGrace {
+			return false, nil
+		}
+	}
+	return err == nil, err
+}
+
+func (p *Proxy) conflict(entries []store.StandInEntry) error {
+	e := refuse("ConflictException", "clientToken: belongs to a different request, which is left alone; send this one with a new token")
+	for _, entry := range entries {
+		e.ResourceIDs = append(e.ResourceIDs, p.prefix.task(entry))
+	}
+	return e
+}
+
+// send sends the runs of those stand-ins that are not marked sent, and marks them.
+func (p *Proxy) send(ctx context.Context, l *launch, standIns []*store.StandIn) error {
+	failures := make([]error, len(standIns))
+	p.Clock.Parallel(len(standIns), maxCount, func(i int) {
+		if standIns[i].Sent {
+			return
+		}
+		named := *l.request
+		named.ID = standIns[i].ID
+		// The id is taken if a proxy with other keys sent this very call.
+		if _, err := p.Submit(ctx, []*request.Request{&named}, nil); err != nil && !errors.Is(err, service.ErrIDTaken) {
+			failures[i] = fmt.Errorf("sending run %s: %w", named.ID, err)
+			return
+		}
+		standIns[i], failures[i] = p.update(ctx, standIns[i], func(s *store.StandIn) error {
+			s.Sent = true
+			return nil
+		})
+	})
+	return cmp.Or(failures...)
+}

@@ -1,0 +1,223 @@
+package proxy
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
+
+	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/core/request"
+	"ecsq/shared/internal/core/run"
+)
+
+// The statuses of ECS that a stand-in uses. It is never PENDING or STOPPING,
+// because a run can go back from either to waiting, and a task can't.
+const (
+	provisioning = "PROVISIONING"
+	running      = "RUNNING"
+	stopped      = "STOPPED"
+	// pending is what ECS calls the containers of a task that is PROVISIONING.
+	pending = "PENDING"
+)
+
+// queueRetention is the longest that SQS keeps a request.
+const queueRetention = 14 * 24 * time.Hour
+
+// task is an ECS task on the wire. The SDK's type won't do: it spells times differently.
+type task struct {
+	placement
+	TaskARN       string      `json:"taskArn"`
+	ClusterARN    string      `json:"clusterArn"`
+	DefinitionARN string      `json:"taskDefinitionArn"`
+	LastStatus    string      `json:"lastStatus"`
+	DesiredStatus string      `json:"desiredStatus"`
+	Containers    []container `json:"containers"`
+	Group         string      `json:"group"`
+	StartedBy     string      `json:"startedBy,omitempty"`
+	CPU           string      `json:"cpu,omitempty"`
+	Memory        string      `json:"memory,omitempty"`
+	Tags          []tag       `json:"tags"`
+	Version       int64       `json:"version"`
+
+	StopCode      types.TaskStopCode `json:"stopCode,omitempty"`
+	StoppedReason string             `json:"stoppedReason,omitempty"`
+
+	CreatedAt  float64 `json:"createdAt"`
+	StartedAt  float64 `json:"startedAt,omitempty"`
+	StoppingAt float64 `json:"stoppingAt,omitempty"`
+	StoppedAt  float64 `json:"stoppedAt,omitempty"`
+}
+
+// placement is what a stand-in takes from its real task: where it runs, never how it fares.
+type placement struct {
+	Attachments      json.RawMessage `json:"attachments"`
+	AvailabilityZone string          `json:"availabilityZone,omitempty"`
+	CapacityProvider string          `json:"capacityProviderName,omitempty"`
+	InstanceARN      string          `json:"containerInstanceArn,omitempty"`
+	LaunchType       string          `json:"launchType,omitempty"`
+	PlatformVersion  string          `json:"platformVersion,omitempty"`
+}
+
+type container struct {
+	containerPlacement
+	TaskARN    string `json:"taskArn"`
+	LastStatus string `json:"lastStatus"`
+	ExitCode   *int   `json:"exitCode,omitempty"`
+	Reason     string `json:"reason,omitempty"`
+}
+
+type containerPlacement struct {
+	Name              string          `json:"name"`
+	Image             string          `json:"image,omitempty"`
+	RuntimeID         string          `json:"runtimeId,omitempty"`
+	NetworkBindings   json.RawMessage `json:"networkBindings,omitempty"`
+	NetworkInterfaces json.RawMessage `json:"networkInterfaces,omitempty"`
+}
+
+// realTask is the part of a running task that does not change.
+type realTask struct {
+	placement
+	TaskARN    string               `json:"taskArn"`
+	Containers []containerPlacement `json:"containers"`
+}
+
+type tag struct {
+	Key   string `json:"key"`
+	Value string `json:"value"`
+}
+
+func tagList(tags map[string]string) []tag {
+	list := []tag{}
+	for _, key := range slices.Sorted(maps.Keys(tags)) {
+		list = append(list, tag{key, tags[key]})
+	}
+	return list
+}
+
+// arnPrefix is an ECS ARN up to its resource, as in "arn:aws:ecs:us-east-1:111122223333:".
+type arnPrefix string
+
+func (p arnPrefix) task(s store.StandInEntry) string {
+	return string(p) + "task/" + s.Cluster + "/" + s.ID
+}
+
+// taskOf returns a run as an ECS task. real is nil unless the run has a running task.
+//
+// Several launchers take the absence of bad signs for success, and each looks for
+// other signs. So every container of a run that did not succeed, sidecar or not,
+// has an exit code other than 0 and a reason, and none of one that did has either.
+func taskOf(prefix arnPrefix, s *store.StandIn, r *run.Run, real *realTask) task {
+	t := task{
+		placement: placement{Attachments: json.RawMessage("[]"), LaunchType: s.LaunchType},
+		TaskARN:   prefix.task(s.StandInEntry), ClusterARN: string(prefix) + "cluster/" + s.Cluster, DefinitionARN: s.Definition,
+		LastStatus: provisioning, DesiredStatus: desiredStatus(s.StandInEntry, r),
+		Group: s.Group, StartedBy: s.StartedBy, CPU: amount(s.Size.CPU), Memory: amount(s.Size.Memory), Tags: tagList(s.Tags),
+		Version: s.Version + r.Version, CreatedAt: seconds(s.CreatedAt), StoppingAt: seconds(s.StopRequestedAt), StoppedReason: s.StopReason,
+	}
+	each := container{TaskARN: t.TaskARN, LastStatus: pending}
+	if hasStarted(r) {
+		t.LastStatus, each.LastStatus = running, running
+		t.StartedAt = seconds(cmp.Or(r.StartedAt, r.WaitingSince, s.CreatedAt))
+	}
+	if r.Status.Final() {
+		t.LastStatus, each.LastStatus = stopped, stopped
+		t.StoppingAt, t.StoppedAt = cmp.Or(t.StoppingAt, seconds(r.FinishedAt)), seconds(r.FinishedAt)
+		t.StopCode, t.StoppedReason, each.ExitCode = stopCode(r), "Essential container in task exited", new(0)
+	}
+	if r.Status.Final() && r.Status != run.Succeeded {
+		// An interrupted, stopped or cancelled task may well have exited 0.
+		each.ExitCode, each.Reason = new(cmp.Or(aws.ToInt(r.ExitCode), 1)), explain(r)
+		if t.StoppedReason = each.Reason; r.Status == run.Cancelled {
+			t.StoppedReason = cmp.Or(s.StopReason, each.Reason)
+		}
+	}
+	var placed []containerPlacement
+	if real != nil {
+		t.placement, placed = real.placement, real.Containers
+	}
+	for _, name := range s.Containers {
+		each.containerPlacement = containerPlacement{Name: name}
+		if at := slices.IndexFunc(placed, func(c containerPlacement) bool { return c.Name == name }); at >= 0 {
+			each.containerPlacement = placed[at]
+		}
+		t.Containers = append(t.Containers, each)
+	}
+	return t
+}
+
+// hasStarted reports whether the code has run, in this attempt or an earlier one.
+func hasStarted(r *run.Run) bool {
+	return r.StartedAt != 0 || r.Attempt.Number > 1 || r.Status == run.Running || r.Status == run.Succeeded
+}
+
+func desiredStatus(s store.StandInEntry, r *run.Run) string {
+	if r.Status.Final() || s.StopRequestedAt != 0 {
+		return stopped
+	}
+	return running
+}
+
+func stopCode(r *run.Run) types.TaskStopCode {
+	switch {
+	case r.Status == run.Cancelled, r.Reason == run.Stopped, r.Reason == run.Timeout:
+		return types.TaskStopCodeUserInitiated
+	case r.Reason == run.Interrupted, r.Reason == run.Lost:
+		return types.TaskStopCodeTerminationNotice
+	case hasStarted(r):
+		return types.TaskStopCodeEssentialContainerExited
+	}
+	return types.TaskStopCodeTaskFailedToStart
+}
+
+// explain says how a run ended, as in "ecsq: FAILED WaitTimeout: It waited …".
+func explain(r *run.Run) string {
+	return "ecsq: " + strings.TrimSpace(string(r.Status)+" "+string(r.Reason)) + ": " + r.Message
+}
+
+// unrecorded returns the run of a stand-in that the table has no run for.
+func unrecorded(s store.StandInEntry, now run.Instant) *run.Run {
+	if lostAt := s.CreatedAt.Add(queueRetention); now > lostAt {
+		return &run.Run{
+			ID: s.ID, Status: run.Failed, Reason: run.Lost, FinishedAt: lostAt,
+			Message: "The stack has no record of the run; its request never left the queue, or it ended over 30 days ago.",
+		}
+	}
+	return &run.Run{ID: s.ID, Status: run.Waiting}
+}
+
+// realTasks returns the ARNs of the tasks that a run is known to have had, oldest first.
+func realTasks(r *run.Run) []string {
+	if len(r.Slots) == 0 || r.Slots[0].ARN() == "" {
+		return nil
+	}
+	return []string{r.Slots[0].ARN()}
+}
+
+// runningTask returns the ARN of the run's task if that is running, and otherwise "".
+func runningTask(r *run.Run) string {
+	if len(r.Slots) == 0 || r.Slots[0].Phase != run.SlotRunning {
+		return ""
+	}
+	return r.Slots[0].ARN()
+}
+
+// clusterOrDefault returns the name of the cluster that a call means.
+func clusterOrDefault(nameOrARN string) string {
+	return cmp.Or(request.ClusterName(nameOrARN), "default")
+}
+
+func seconds(at run.Instant) float64 { return float64(at) / 1000 }
+
+func amount(n int) string {
+	if n == 0 {
+		return ""
+	}
+	return strconv.Itoa(n)
+}
