@@ -92,11 +92,13 @@ type subnet struct {
 }
 
 func (w *World) describeSubnets(body []byte) ([]byte, error) {
-	ids, err := queryValues(body, "SubnetId")
+	ids, passes, err := selection(body, "SubnetId", map[string]string{"vpc-id": vpcID})
 	if err != nil {
 		return nil, err
 	}
-	if ids == nil {
+	if !passes {
+		ids = nil
+	} else if ids == nil {
 		ids = w.subnets
 	}
 	var reply struct {
@@ -107,7 +109,7 @@ func (w *World) describeSubnets(body []byte) ([]byte, error) {
 		if !slices.Contains(w.subnets, id) {
 			return nil, wire.Errorf("InvalidSubnetID.NotFound", "The subnet ID '%s' does not exist", id)
 		}
-		reply.Subnets = append(reply.Subnets, subnet{ID: id, VPC: "vpc-00000000", State: "available", Zone: wire.Region + "a", FreeAddresses: w.ECS.FreeAddresses(id)})
+		reply.Subnets = append(reply.Subnets, subnet{ID: id, VPC: vpcID, State: "available", Zone: wire.Region + "a", FreeAddresses: w.ECS.FreeAddresses(id)})
 	}
 	return xml.Marshal(reply)
 }

@@ -115,7 +115,7 @@ func New(options Options) *World {
 	w.services = map[string]wire.Operations{
 		"cloudformation": {"DescribeStacks": w.describeStacks},
 		"dynamodb":       w.Dynamo.Operations(),
-		"ec2":            {"DescribeSubnets": w.describeSubnets},
+		"ec2":            {"DescribeSubnets": w.describeSubnets, "DescribeVpcs": w.describeVPCs, "DescribeNetworkInterfaces": w.describeNetworkInterfaces},
 		"ecs":            w.ECS.Operations(),
 		"events":         w.Events.Operations(),
 		"logs":           w.Logs.Operations(),

@@ -114,7 +114,7 @@ func (t *task) attachments() []attachment {
 	eni := attachment{Type: "ElasticNetworkInterface", Status: "PRECREATED", Details: []nameValue{{"subnetId", t.subnetID()}}}
 	if t.address != "" {
 		eni.Status = "ATTACHED"
-		eni.Details = append(eni.Details, nameValue{"privateIPv4Address", t.address})
+		eni.Details = append(eni.Details, nameValue{"privateIPv4Address", t.address}, nameValue{"networkInterfaceId", t.interfaceID()})
 	}
 	if t.LastStatus == statusStopped {
 		eni.Status = "DELETED"

@@ -115,6 +115,7 @@ func New(clock *vtime.Scheduler, random *rand.Rand, emit func(detailType string,
 		"CreateCluster":             throttled(s, clusterWrites, s.createCluster),
 		"DeleteCluster":             throttled(s, clusterWrites, s.deleteCluster),
 		"DescribeClusters":          throttled(s, clusterReads, s.describeClusters),
+		"ListAccountSettings":       wire.Handle(s.listAccountSettings),
 		"ListClusters":              throttled(s, clusterReads, s.listClusters),
 		"DescribeCapacityProviders": throttled(s, clusterReads, s.describeProviders),
 	}

@@ -67,7 +67,9 @@ func (s *Service) Lines(groupName string) []string {
 
 // Operations returns the API.
 func (s *Service) Operations() wire.Operations {
-	return wire.Operations{"GetLogEvents": wire.Handle(s.getLogEvents), "FilterLogEvents": wire.Handle(s.filterLogEvents)}
+	return wire.Operations{
+		"GetLogEvents": wire.Handle(s.getLogEvents), "FilterLogEvents": wire.Handle(s.filterLogEvents), "DescribeLogStreams": wire.Handle(s.describeLogStreams),
+	}
 }
 
 // query is what both operations take.
@@ -156,6 +158,7 @@ type filterRequest struct {
 	query
 	LogStreamNames      []string `json:"logStreamNames"`
 	LogStreamNamePrefix string   `json:"logStreamNamePrefix"`
+	FilterPattern       string   `json:"filterPattern"`
 	Interleaved         bool     `json:"interleaved"` // AWS always interleaves
 }
 
@@ -179,6 +182,10 @@ func (s *Service) filterLogEvents(in filterRequest) (filterReply, error) {
 	if len(in.LogStreamNames) > 100 || len(in.LogStreamNames) > 0 && in.LogStreamNamePrefix != "" {
 		return reply, wire.Errorf("InvalidParameterException", "Give up to 100 logStreamNames or a logStreamNamePrefix, not both.")
 	}
+	matches, err := matcher(in.FilterPattern)
+	if err != nil {
+		return reply, err
+	}
 	if in.EndTime != nil {
 		*in.EndTime++ // this operation includes its end
 	}
@@ -192,7 +199,7 @@ func (s *Service) filterLogEvents(in filterRequest) (filterReply, error) {
 	end := min(to, from+maxPage)
 	for ; from < end && len(reply.Events) < limit; from++ {
 		e := g.events[from]
-		if strings.HasPrefix(e.stream, in.LogStreamNamePrefix) && (len(in.LogStreamNames) == 0 || slices.Contains(in.LogStreamNames, e.stream)) {
+		if matches(e.Message) && strings.HasPrefix(e.stream, in.LogStreamNamePrefix) && (len(in.LogStreamNames) == 0 || slices.Contains(in.LogStreamNames, e.stream)) {
 			reply.Events = append(reply.Events, filteredEvent{e, strconv.Itoa(from), e.stream})
 		}
 	}
