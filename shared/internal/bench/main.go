@@ -51,6 +51,7 @@ var rows = []row{
 	{"family", "25,000 runs that name a bare family", familyRow(25_000)},
 	{"burst", "20,000 runs from 100 producers", burstRow(20_000, 1)},
 	{"clusters", "The same, to 500 clusters", burstRow(20_000, 500)},
+	{"proxy", "The proxy, with up to 20,000 stand-ins", proxyRow(2000, 20_000, 24*time.Hour)},
 	{"cost", "Cost", (*bench).cost},
 	{"binary", "Function binaries", (*bench).binaries},
 	{"messages", "20,000 and 200,000 messages", messagesRow(20_000, 200_000)},

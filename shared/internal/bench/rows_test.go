@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -37,6 +38,7 @@ func TestRowsGiveTheirFiguresAtSmallSizes(t *testing.T) {
 		"cancels": {cancelsRow(20), 3},
 		"family":  {familyRow(30), 2},
 		"burst":   {burstRow(30, 3), 3},
+		"proxy":   {func(b *bench) error { return errors.Join(b.proxyPolling(3), b.proxyGrowth(2*time.Minute)) }, 4},
 		"meter":   {messagesRow(10, 20), 8},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -74,7 +74,7 @@ func (c *cache[V]) take(keys []string, values map[string]V, began time.Time) (mi
 		}
 		entry := c.entries[key]
 		// Reading a key early, beside others, brings separate pollers into step.
-		if now.Sub(entry.readAt) >= entry.staleAt.Sub(now) && !c.reading[key] {
+		if now.Sub(entry.readAt) >= entry.staleAt.Sub(entry.readAt)/4 && !c.reading[key] {
 			c.wanted[key] = true
 		}
 		if entry.staleAt.After(began) {
@@ -132,7 +132,7 @@ func (c *cache[V]) purge() time.Time {
 	}
 	if now.After(c.nextPurge) {
 		maps.DeleteFunc(c.entries, func(_ string, entry cached[V]) bool { return entry.staleAt.Before(now) })
-		clear(c.wanted)
+		maps.DeleteFunc(c.wanted, func(key string, _ bool) bool { return c.entries[key].staleAt.IsZero() })
 		c.nextPurge = now.Add(c.maxAge)
 	}
 	return now

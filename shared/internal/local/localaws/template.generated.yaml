@@ -526,12 +526,7 @@ Resources:
             Action: cloudformation:DescribeStacks
             Resource: !Ref AWS::StackId
           - Effect: Allow
-            Action:
-              - ecs:DescribeCapacityProviders
-              - ecs:DescribeClusters
-              - ecs:DescribeTaskDefinition
-              - ecs:DescribeTasks
-              - ecs:ListTasks
+            Action: [ecs:DescribeClusters, ecs:DescribeTaskDefinition, ecs:DescribeTasks, ecs:ListTasks]
             Resource: "*"
           - Effect: Allow
             Action: [logs:DescribeLogStreams, logs:FilterLogEvents, logs:GetLogEvents]

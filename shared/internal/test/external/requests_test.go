@@ -113,6 +113,8 @@ func (k conditionKeys) with(key, value string) conditionKeys {
 // body has the fields of every call that say what it acts on.
 type body struct {
 	TableName, IndexName string
+	RequestItems         map[string]struct{}
+	Item                 struct{ PK struct{ S string } }
 	TransactItems        []map[string]struct{ TableName string }
 	QueueURL             string
 	Entries              []struct{ EventBusName, Source string }
@@ -150,6 +152,12 @@ func (a *account) requestsOf(call *localaws.Call, reply []byte) ([]request, erro
 				ask("dynamodb:"+kind+"Item", wire.ARN("dynamodb", "table/"+write.TableName), nil)
 			}
 		}
+	case action == "dynamodb:BatchGetItem":
+		for table := range in.RequestItems {
+			ask(action, wire.ARN("dynamodb", "table/"+table), nil)
+		}
+	case action == "dynamodb:PutItem" && call.Function == "":
+		ask(action, wire.ARN("dynamodb", "table/"+in.TableName), conditionKeys{leadingKeys: in.Item.PK.S})
 	case call.Service == "dynamodb" && in.IndexName != "":
 		ask(action, wire.ARN("dynamodb", "table/"+in.TableName+"/index/"+in.IndexName), nil)
 	case call.Service == "dynamodb":
@@ -160,7 +168,7 @@ func (a *account) requestsOf(call *localaws.Call, reply []byte) ([]request, erro
 		for _, entry := range in.Entries {
 			ask(action, wire.ARN("events", "event-bus/"+entry.EventBusName), conditionKeys{"events:source": entry.Source})
 		}
-	case action == "logs:GetLogEvents":
+	case call.Service == "logs":
 		ask(action, wire.ARN("logs", "log-group:"+in.LogGroupName+":log-stream:any"), nil)
 	case call.Service == "states":
 		ask(action, "*", nil)
@@ -169,6 +177,8 @@ func (a *account) requestsOf(call *localaws.Call, reply []byte) ([]request, erro
 	}
 	return requests, nil
 }
+
+const leadingKeys = "dynamodb:LeadingKeys"
 
 var errUnknownCall = errors.New("this test must be told what the call asks of IAM")
 

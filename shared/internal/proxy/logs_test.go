@@ -1,0 +1,70 @@
+package proxy_test
+
+import (
+	"path"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/cloudwatchlogs"
+
+	"ecsq/shared/internal/local/localecs"
+	"ecsq/shared/internal/proxy"
+)
+
+func TestLogsFollowAStandIn(t *testing.T) {
+	r := newRig(t, 1)
+	r.ECS.Script = func(task *localecs.Task) localecs.Behaviour {
+		attempt := task.Env["ECSQ_ATTEMPT"]
+		for after, line := range map[time.Duration]string{2 * time.Second: "begin ", 20 * time.Second: "end "} {
+			r.Clock.After(after, func() { r.Logs.Write("g", "p/app/"+path.Base(task.ARN), line+attempt) })
+		}
+		return localecs.Behaviour{StartAfter: time.Second, RunFor: 19 * time.Second, ExitCode: map[string]int{"1": 3}[attempt]}
+	}
+	arn := r.start(job("", "ecsq.retries", "1"))
+	group, stream := aws.String("g"), aws.String("p/app/"+path.Base(arn))
+
+	var lines []string
+	tail := &cloudwatchlogs.GetLogEventsInput{LogGroupName: group, LogStreamName: stream, StartFromHead: aws.Bool(true), Limit: aws.Int32(1)}
+	for range 15 {
+		r.restart(proxy.Options{})
+		for pages := cloudwatchlogs.NewGetLogEventsPaginator(r.logs, tail, func(o *cloudwatchlogs.GetLogEventsPaginatorOptions) { o.StopOnDuplicateToken = true }); pages.HasMorePages(); {
+			page, err := pages.NextPage(r.ctx)
+			r.Must(err)
+			for _, event := range page.Events {
+				lines = append(lines, *event.Message)
+			}
+			tail.NextToken = page.NextForwardToken
+		}
+		r.Pass(13 * time.Second)
+	}
+	equal(t, "the tail", lines, []string{"begin 1", "end 1", "begin 2", "end 2"})
+
+	last, err := r.logs.GetLogEvents(r.ctx, &cloudwatchlogs.GetLogEventsInput{LogGroupName: group, LogStreamName: stream, Limit: aws.Int32(1)})
+	r.Must(err)
+	earlier, err := r.logs.GetLogEvents(r.ctx, &cloudwatchlogs.GetLogEventsInput{LogGroupName: group, LogStreamName: stream, Limit: aws.Int32(1), NextToken: last.NextBackwardToken})
+	r.Must(err)
+	equal(t, "reading backwards", []string{*last.Events[0].Message, *earlier.Events[0].Message}, []string{"end 2", "begin 2"})
+
+	for _, in := range []*cloudwatchlogs.FilterLogEventsInput{{LogStreamNames: []string{*stream}}, {LogStreamNamePrefix: stream}} {
+		in.LogGroupName, in.FilterPattern = group, aws.String(`"end 2"`)
+		found, err := r.logs.FilterLogEvents(r.ctx, in)
+		r.Must(err)
+		equal(t, "the stream of a search's event", found.Events[0].LogStreamName, stream)
+	}
+	streams, err := r.logs.DescribeLogStreams(r.ctx, &cloudwatchlogs.DescribeLogStreamsInput{LogGroupName: group, LogStreamNamePrefix: stream})
+	r.Must(err)
+	equal(t, "the listed stream", streams.LogStreams[0].LogStreamName, stream)
+
+	_, err = r.logs.GetLogEvents(r.ctx, &cloudwatchlogs.GetLogEventsInput{LogGroupName: aws.String("misspelt"), LogStreamName: stream})
+	equal(t, "a wrong group", codeOf(err), "ResourceNotFoundException")
+}
+
+func TestARunThatNeverHadATaskHasAnEmptyLog(t *testing.T) {
+	r := newRig(t, 0)
+	arn := r.start(job("", "ecsq.maxWait", "1m"))
+	r.until(arn, "STOPPED")
+	out, err := r.logs.GetLogEvents(r.ctx, &cloudwatchlogs.GetLogEventsInput{LogGroupName: aws.String("g"), LogStreamName: aws.String("p/app/" + path.Base(arn))})
+	r.Must(err)
+	equal(t, "events", len(out.Events), 0)
+}

@@ -1,0 +1,62 @@
+package prefect
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+)
+
+const profiles = `active = "team"
+
+[profiles.team]
+PREFECT_API_URL = "https://team.example/api"
+PREFECT_API_KEY = "team-key"
+PREFECT_LOGGING_TO_API_ENABLED = false
+
+[profiles."my own"]
+PREFECT_API_URL = 'http://own.example/api'
+PREFECT_API_AUTH_STRING = "me:secret"
+`
+
+func TestTheAPIIsTheCommandsOwn(t *testing.T) {
+	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(profiles)
+	const team, own = "https://team.example/api team-key ", "http://own.example/api  me:secret"
+	for name, c := range map[string]struct {
+		file    string
+		env     map[string]string
+		command string
+		want    string
+	}{
+		"nothing":            {"", nil, "", ""},
+		"the active profile": {profiles, nil, "prefect worker start -p pool", team},
+		"a BOM and CRLF":     {"\uFEFF" + strings.ReplaceAll(profiles, "\n", "\r\n"), nil, "", team},
+		"UTF-16":             {utf16, nil, "", team},
+		"PREFECT_PROFILE":    {profiles, map[string]string{"PREFECT_PROFILE": "my own"}, "", own},
+		"the command's flag": {profiles, map[string]string{"PREFECT_PROFILE": "my own"}, "uv run prefect --profile team worker start", team},
+		"the environment":    {profiles, map[string]string{"PREFECT_API_URL": "http://env.example"}, "", "http://env.example team-key "},
+		"another home":       {profiles, map[string]string{"PREFECT_HOME": "~/elsewhere"}, "", ""},
+		"a broken file":      {"PREFECT_API_KEY = team-key", nil, "", "not a file of Prefect profiles in TOML"},
+		"not a URL":          {"", map[string]string{"PREFECT_API_URL": "team.example"}, "", "not an http or https URL"},
+	} {
+		home := t.TempDir()
+		if err := os.Mkdir(filepath.Join(home, ".prefect"), 0o700); err != nil {
+			t.Fatal(err)
+		}
+		if err := os.WriteFile(filepath.Join(home, ".prefect", "profiles.toml"), []byte(c.file), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		client, err := Configured(func(name string) string { return map[string]string{"HOME": home}[name] + c.env[name] }, strings.Fields(c.command))
+		got := ""
+		if err != nil {
+			got = err.Error()
+		} else if client != nil {
+			got = client.api.String() + " " + client.apiKey + " " + client.authString
+		}
+		if !strings.HasSuffix(got, c.want) || c.want == "" && got != "" {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
