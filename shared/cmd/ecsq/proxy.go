@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"runtime/debug"
 	"slices"
 	"syscall"
 
@@ -18,6 +19,9 @@ import (
 	"ecsq/shared/internal/proxy/prefect"
 	"ecsq/shared/internal/service"
 )
+
+// proxyGCPercent trades processor time, of which a proxy takes little, for a sidecar's memory.
+const proxyGCPercent = 30
 
 // proxyFlags are the flags that wrap and proxy share.
 type proxyFlags struct {
@@ -115,6 +119,7 @@ func (a *app) startProxy(ctx context.Context, flags proxyFlags, wrapped []string
 	if err := a.connect(ctx); err != nil {
 		return nil, err
 	}
+	debug.SetGCPercent(proxyGCPercent)
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a closed stderr must not end the proxy
 	return proxy.Start(ctx, a.service, flags.listen, options)
 }

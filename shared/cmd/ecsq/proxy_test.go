@@ -107,13 +107,13 @@ func TestAProxyThatIsKilledInABurstLosesAndDoublesNothing(t *testing.T) {
 			succeeded[*task.TaskArn] = true
 		}
 	}
-	real := 0
+	tasks := 0
 	for _, status := range []types.DesiredStatus{types.DesiredStatusRunning, types.DesiredStatusStopped} {
 		listed, err := direct.ListTasks(ctx, &ecs.ListTasksInput{DesiredStatus: status})
 		must(err)
-		real += len(listed.TaskArns)
+		tasks += len(listed.TaskArns)
 	}
-	if len(succeeded) != senders*each || real != senders*each {
-		t.Errorf("%d calls made %d real tasks, and %d stand-ins succeeded", senders*each, real, len(succeeded))
+	if len(succeeded) != senders*each || tasks != senders*each {
+		t.Errorf("%d calls made %d real tasks, and %d stand-ins succeeded", senders*each, tasks, len(succeeded))
 	}
 }

@@ -100,6 +100,11 @@ func (p *Proxy) readRealTasks(ctx context.Context, arns []string) (map[string]*r
 		byCluster[cluster] = append(byCluster[cluster], arn)
 	}
 	for _, cluster := range slices.Sorted(maps.Keys(byCluster)) {
+		// The cache spaces batches out, but one batch may span clusters.
+		now := p.Clock.Now()
+		if err := p.Clock.Sleep(ctx, p.describeRate.ReserveN(now, 1).DelayFrom(now)); err != nil {
+			return nil, err
+		}
 		var out tasksOutput[struct {
 			realTask
 			StartedAt float64

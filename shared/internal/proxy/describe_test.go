@@ -136,10 +136,10 @@ func TestWaitingRunsAreVisibleBesideRealTasks(t *testing.T) {
 	r := newRig(t, 2)
 	direct, err := ecs.NewFromConfig(r.Config()).RunTask(r.ctx, job("sleep 600"))
 	r.Must(err)
-	real := *direct.Tasks[0].TaskArn
+	unqueued := *direct.Tasks[0].TaskArn
 	ended := r.start(job("sleep 1"))
 	r.until(ended, "STOPPED")
-	all := []string{real, r.start(job("sleep 600")), r.start(job("sleep 600")), r.start(job("sleep 600"))}
+	all := []string{unqueued, r.start(job("sleep 600")), r.start(job("sleep 600")), r.start(job("sleep 600"))}
 	r.Submit(`{"taskDefinition": "job"}`)
 	r.Pass(time.Minute)
 	r.PausePollers(true)
@@ -161,7 +161,7 @@ func TestWaitingRunsAreVisibleBesideRealTasks(t *testing.T) {
 		r.watch(time.Minute) // which closes the one that has ended
 		r.restart(proxy.Options{})
 	}
-	out, err := r.ecs.DescribeTasks(r.ctx, &ecs.DescribeTasksInput{Tasks: []string{real, inSQS, strings.Repeat("0", 32), "ecsq" + strings.Repeat("0", 28)}})
+	out, err := r.ecs.DescribeTasks(r.ctx, &ecs.DescribeTasksInput{Tasks: []string{unqueued, inSQS, strings.Repeat("0", 32), "ecsq" + strings.Repeat("0", 28)}})
 	r.Must(err)
 	equal(t, "tasks and failures", []int{len(out.Tasks), len(out.Failures)}, []int{2, 2})
 }

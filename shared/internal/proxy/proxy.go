@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
+	"golang.org/x/time/rate"
 
 	"ecsq/shared/internal/aws/ecsapi"
 	"ecsq/shared/internal/aws/store"
@@ -54,9 +55,10 @@ type Options struct {
 type Proxy struct {
 	*service.Service
 	Options
-	prefix    arnPrefix
-	ecs       *ecsapi.Client
-	upstreams map[string]upstream
+	prefix       arnPrefix
+	ecs          *ecsapi.Client
+	upstreams    map[string]upstream
+	describeRate *rate.Limiter
 
 	standIns  *cache[*store.StandIn]
 	states    *cache[*run.Run]
@@ -78,7 +80,8 @@ func New(s *service.Service, options Options) *Proxy {
 	id, _ := arn.Parse(s.Stack.ARN) // CloudFormation made it, so it parses
 	p := &Proxy{
 		Service: s, Options: options, ecs: ecsapi.New(s.AWS, s.Stack.Name), upstreams: upstreamsOf(s.AWS),
-		prefix: arnPrefix(arn.ARN{Partition: id.Partition, Service: "ecs", Region: id.Region, AccountID: id.AccountID}.String()),
+		describeRate: rate.NewLimiter(rate.Every(realTaskGap), 1),
+		prefix:       arnPrefix(arn.ARN{Partition: id.Partition, Service: "ecs", Region: id.Region, AccountID: id.AccountID}.String()),
 	}
 	p.standIns = &cache[*store.StandIn]{clock: s.Clock, maxAge: standInAge, read: s.Store.StandIns, keep: isSet[store.StandIn]}
 	p.written = &cache[*store.StandIn]{clock: s.Clock, maxAge: indexLag}

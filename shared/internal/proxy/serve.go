@@ -119,24 +119,24 @@ var (
 
 // accept reads a call, unless it is from a stranger or a browser, or for another service.
 func (p *Proxy) accept(w http.ResponseWriter, r *http.Request) (call, error) {
-	forbid := func(status int, message string) (call, error) {
-		return call{}, &exception{status: status, Type: "AccessDeniedException", Message: "ecsq: " + message}
+	forbid := func(message string) (call, error) {
+		return call{}, &exception{status: http.StatusForbidden, Type: "AccessDeniedException", Message: "ecsq: " + message}
 	}
 	names := target.FindStringSubmatch(r.Header.Get("X-Amz-Target"))
 	switch {
 	// A page whose own name resolves to loopback sends that name as the host.
 	case r.Header.Get("Origin") != "" || r.Header.Get("Sec-Fetch-Site") != "" || !isLoopback((&url.URL{Host: r.Host}).Hostname()):
-		return forbid(http.StatusForbidden, "the proxy serves no browser, and no host but loopback")
+		return forbid("the proxy serves no browser, and no host but loopback")
 	case subtle.ConstantTimeCompare([]byte(strings.Trim(r.URL.Path, "/")), []byte(p.Secret)) != 1:
-		return forbid(http.StatusForbidden, "the URL lacks the proxy's secret; use AWS_ENDPOINT_URL_ECS as the proxy gave it")
+		return forbid("the URL lacks the proxy's secret; use AWS_ENDPOINT_URL_ECS as the proxy gave it")
 	case r.Method != http.MethodPost || names == nil:
-		return forbid(http.StatusForbidden, "the proxy serves only ECS and CloudWatch Logs")
+		return forbid("the proxy serves only ECS and CloudWatch Logs")
 	}
 	c := call{api: names[1], operation: names[2], region: p.AWS.Region, header: r.Header}
 	if signature := r.Header.Get("Authorization"); signature != "" {
 		scope := signedRegion.FindStringSubmatch(signature)
 		if scope == nil {
-			return forbid(http.StatusForbidden, "the call's signature names no Region")
+			return forbid("the call's signature names no Region")
 		}
 		c.region = scope[1]
 	}

@@ -108,12 +108,12 @@ func (p arnPrefix) task(s store.StandInEntry) string {
 	return string(p) + "task/" + s.Cluster + "/" + s.ID
 }
 
-// taskOf returns a run as an ECS task. real is nil unless the run has a running task.
+// taskOf returns a run as an ECS task. actual is nil unless the run has a running task.
 //
 // Several launchers take the absence of bad signs for success, and each looks for
 // other signs. So every container of a run that did not succeed, sidecar or not,
 // has an exit code other than 0 and a reason, and none of one that did has either.
-func taskOf(prefix arnPrefix, s *store.StandIn, r *run.Run, real *realTask) task {
+func taskOf(prefix arnPrefix, s *store.StandIn, r *run.Run, actual *realTask) task {
 	t := task{
 		placement: placement{Attachments: json.RawMessage("[]"), LaunchType: s.LaunchType},
 		TaskARN:   prefix.task(s.StandInEntry), ClusterARN: string(prefix) + "cluster/" + s.Cluster, DefinitionARN: s.Definition,
@@ -139,8 +139,8 @@ func taskOf(prefix arnPrefix, s *store.StandIn, r *run.Run, real *realTask) task
 		}
 	}
 	var placed []containerPlacement
-	if real != nil {
-		t.placement, placed = real.placement, real.Containers
+	if actual != nil {
+		t.placement, placed = actual.placement, actual.Containers
 	}
 	for _, name := range s.Containers {
 		each.containerPlacement = containerPlacement{Name: name}
@@ -154,7 +154,7 @@ func taskOf(prefix arnPrefix, s *store.StandIn, r *run.Run, real *realTask) task
 
 // hasStarted reports whether the code has run, in this attempt or an earlier one.
 func hasStarted(r *run.Run) bool {
-	return r.StartedAt != 0 || r.Attempt.Number > 1 || r.Status == run.Running || r.Status == run.Succeeded
+	return r.StartedAt != 0 || r.Number > 1 || r.Status == run.Running || r.Status == run.Succeeded
 }
 
 func desiredStatus(s store.StandInEntry, r *run.Run) string {
