@@ -51,6 +51,9 @@ command's code. RunTask then waits for room instead of failing.`,
 			if err != nil {
 				return err
 			}
+			if err := command.Context().Err(); err != nil { // a signal came before there was a command to take it
+				return errors.Join(err, server.Close())
+			}
 			env := maps.Clone(server.Env)
 			if a.target.Local {
 				maps.Copy(env, connect.LocalEnv(*a.service.AWS.BaseEndpoint))

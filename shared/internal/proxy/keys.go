@@ -14,7 +14,7 @@ const keyTagPrefix = "ecsq."
 
 // settable are the keys that leave a request one run of the task that its caller described.
 var settable = []string{
-	"fallback", "launchTimeout", "limit", "mainContainer", "maxMemory", "maxWait", "name",
+	"fallback", "launchTimeout", "limit", "mainContainer", "maxWait", "name",
 	"priority", "retries", "retryOn", "share", "startRetries", "timeout",
 }
 
