@@ -3,7 +3,6 @@
 import json
 import pathlib
 import subprocess
-import time
 
 from distributed import Client
 
@@ -13,14 +12,10 @@ def ecsq(*args: str | pathlib.Path, check: bool = True) -> str:
 
 
 def scheduler_address(run_id: str) -> str:
-    while True:
-        # Until the request has left the queue there is no status.
-        status = json.loads(ecsq("status", "--json", run_id, check=False) or "{}")
-        if status.get("status") == "RUNNING":
-            return f"tcp://{status['address']}:8786"
-        if "finishedAt" in status:
-            raise RuntimeError(status["message"])
-        time.sleep(2)
+    status = json.loads(ecsq("wait", "--until", "RUNNING", "--json", run_id, check=False))
+    if status["status"] != "RUNNING":
+        raise RuntimeError(status["message"])
+    return f"tcp://{status['address']}:8786"
 
 
 run_id = ecsq("submit", pathlib.Path(__file__).with_name("dask.json"))

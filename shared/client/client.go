@@ -152,8 +152,18 @@ func (c *Client) Status(ctx context.Context, id string) (Status, error) {
 // Receipt{ID: id} stands for whichever run has the id; without a MessageID, Wait
 // returns ErrNoRun if none is recorded within a minute.
 func (c *Client) Wait(ctx context.Context, receipt Receipt) (Status, error) {
+	return c.wait(ctx, receipt, "")
+}
+
+// WaitUntilRunning is Wait that also returns once the run is RUNNING, as for a
+// cluster whose Address is wanted. A run that ends first gives its final status.
+func (c *Client) WaitUntilRunning(ctx context.Context, receipt Receipt) (Status, error) {
+	return c.wait(ctx, receipt, run.Running)
+}
+
+func (c *Client) wait(ctx context.Context, receipt Receipt, until run.Status) (Status, error) {
 	sent := service.Receipt{ID: receipt.ID, MessageID: receipt.MessageID, Fingerprint: receipt.fingerprint, SentAt: receipt.sentAt}
-	reports, err := c.service.Wait(ctx, []service.Receipt{sent}, nil)
+	reports, err := c.service.WaitUntil(ctx, []service.Receipt{sent}, until, nil)
 	return statusOf(reports[0]), err
 }
 

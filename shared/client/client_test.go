@@ -61,6 +61,10 @@ func TestSubmitWaitAndCancel(t *testing.T) {
 		t.Errorf("ended %+v", status)
 	}
 
+	if status, err := c.WaitUntilRunning(ctx, receipts[0]); err != nil || status.Status != client.Failed {
+		t.Errorf("a wait for a run that is past running: %+v, %v", status, err)
+	}
+
 	brief, cancel := context.WithTimeout(ctx, 150*time.Millisecond)
 	defer cancel()
 	if _, err := c.Wait(brief, receipts[1]); !errors.Is(err, context.DeadlineExceeded) {

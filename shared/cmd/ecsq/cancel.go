@@ -31,7 +31,7 @@ have not ended; "ecsq list" with the same selectors shows which.`,
 				return err
 			}
 			if wait {
-				_, err := a.await(ctx, service.Receipts(ids))
+				_, err := a.await(ctx, service.Receipts(ids), "")
 				return err
 			}
 			a.printReceipts(service.Receipts(ids))

@@ -88,7 +88,9 @@ Exit codes: 0 done, 1 a run failed or AWS did, 2 bad usage or request.`,
 }
 
 func (a *app) connect(ctx context.Context) (err error) {
-	a.service, err = a.target.Open(ctx)
+	if a.service == nil {
+		a.service, err = a.target.Open(ctx)
+	}
 	return err
 }
 

@@ -13,6 +13,7 @@ func (a *app) retryCommand() *cobra.Command {
 	var s selectors
 	var wait bool
 	options := service.RetryOptions{Notice: func(text string) { a.notes.Linef("%s", text) }}
+	changeable := []string{"cpu", "memory", "priority"}
 	command := &cobra.Command{
 		Use:   "retry ID... | SELECTORS",
 		Short: "Send ended runs again; of an array, only the failed members",
@@ -20,8 +21,10 @@ func (a *app) retryCommand() *cobra.Command {
 The retry of an array is an array of the members that failed, under their old indexes,
 less those that have succeeded in another retry or are still under way in one.`,
 		Example: `  ecsq retry render --wait
-  ecsq retry --reason Interrupted --since 2h`,
-		Args: s.orIDs,
+  ecsq retry --reason Interrupted --since 2h
+  ecsq retry --reason OutOfMemory --since 1d --memory "16 GB"`,
+		Args:   s.orIDs,
+		PreRun: func(command *cobra.Command, _ []string) { options.Changes = keysGiven(command.Flags(), changeable...) },
 		RunE: a.connected(func(ctx context.Context, args []string) error {
 			if options.Selected = len(args) == 0; len(s.Statuses) == 0 {
 				s.Statuses = []run.Status{run.Failed} // nobody means to repeat all that succeeded
@@ -40,6 +43,7 @@ less those that have succeeded in another retry or are still under way in one.`,
 	s.addTo(command)
 	flags := command.Flags()
 	flags.StringVar(&options.NewID, "id", "", "id of the new run, which makes the command safe to repeat")
+	addKeyFlags(flags, changeable...)
 	flags.BoolVar(&options.Cancelled, "cancelled", false, "also send an array's cancelled members again")
 	flags.BoolVarP(&wait, "wait", "w", false, "wait for the new runs to end, and exit 1 unless all succeed")
 	return command

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"time"
 
@@ -13,16 +14,26 @@ import (
 
 func (a *app) statusCommand() *cobra.Command {
 	var s selectors
+	var showRequest, showEnv bool
 	command := &cobra.Command{
 		Use:   "status ID... | SELECTORS",
 		Short: "Show where runs stand, why they wait and when they are next tried",
 		Example: `  ecsq status nightly-42
-  ecsq status 'render#17' --json`,
-		Args: s.orIDs,
+  ecsq status 'render#17' --json
+  ecsq status nightly-42 --request`,
+		Args: func(command *cobra.Command, ids []string) error {
+			if showEnv && !showRequest {
+				return errors.New("--show-env goes with --request")
+			}
+			return s.orIDs(command, ids)
+		},
 		RunE: a.connected(func(ctx context.Context, args []string) error {
 			ids, err := a.ids(ctx, args, &s)
 			if err != nil {
 				return err
+			}
+			if showRequest {
+				return a.printRequests(ctx, ids, showEnv)
 			}
 			reports, unknown, err := a.service.Statuses(ctx, ids)
 			for i, report := range reports {
@@ -42,7 +53,35 @@ func (a *app) statusCommand() *cobra.Command {
 		}),
 	}
 	s.addTo(command)
+	command.Flags().BoolVar(&showRequest, "request", false, "print each run's request instead, without its environment values")
+	command.Flags().BoolVar(&showEnv, "show-env", false, "with --request, print the environment values too")
 	return command
+}
+
+func (a *app) printRequests(ctx context.Context, ids []string, showEnv bool) (failures error) {
+	show, hidden := a.out.IndentedJSON, 0
+	if a.json {
+		show = a.out.JSON
+	}
+	for _, id := range ids {
+		req, err := a.service.Request(ctx, id)
+		switch {
+		case errors.Is(err, service.ErrNoRun), errors.As(err, new(service.UsageError)):
+			failures = errors.Join(failures, err)
+		case err != nil:
+			return err
+		case showEnv:
+			show(json.RawMessage(req.JSON()))
+		default:
+			body, values := req.HideEnvironment()
+			hidden += values
+			show(body)
+		}
+	}
+	if hidden > 0 {
+		a.notes.Linef("Environment values are hidden; --show-env prints them.")
+	}
+	return failures
 }
 
 func (a *app) listCommand() *cobra.Command {

@@ -44,7 +44,7 @@ A file holds JSON, a JSON array, JSON Lines or YAML; "-" is standard input.`,
 func (a *app) sendAndReport(ctx context.Context, requests []*request.Request, wait bool) error {
 	receipts, err := a.send(ctx, requests)
 	if err == nil && wait {
-		return a.wait(ctx, receipts)
+		return a.wait(ctx, receipts, "")
 	}
 	sent := slices.DeleteFunc(receipts, func(r service.Receipt) bool { return r.MessageID == "" && !r.Repeat })
 	a.printReceipts(sent)

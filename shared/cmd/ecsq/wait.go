@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -19,6 +20,7 @@ func (a *app) waitCommand() *cobra.Command {
 	var s selectors
 	var sent sentRequests
 	var timeout durationFlag
+	var until statusFlag
 	command := &cobra.Command{
 		Use:   "wait ID... | SELECTORS | --request FILE --message-id ID",
 		Short: "Wait for runs to end, and exit 1 unless all succeed",
@@ -50,32 +52,54 @@ An id stands for whichever run has it. After sending a message to the queue your
 				ctx, cancel = context.WithTimeout(ctx, time.Duration(timeout))
 				defer cancel()
 			}
-			err := a.wait(ctx, receipts)
+			err := a.wait(ctx, receipts, run.Status(until))
 			if errors.Is(ctx.Err(), context.DeadlineExceeded) && errors.Is(err, ctx.Err()) {
-				return fmt.Errorf("not every run ended within %s; they go on", time.Duration(timeout))
+				return fmt.Errorf("not every run %s within %s; they go on", until.goal(), time.Duration(timeout))
 			}
 			return err
 		}),
 	}
 	s.addTo(command)
 	sent.addTo(command)
+	command.Flags().Var(&until, "until", "RUNNING or STARTING: wait only until each run has got that far, or has ended")
 	command.Flags().Var(&timeout, "timeout", "give up after so long, such as 10m or 2d, and exit 1")
 	return command
 }
 
-// wait prints the final statuses and returns their exit code.
-func (a *app) wait(ctx context.Context, receipts []service.Receipt) error {
-	reports, err := a.await(ctx, receipts)
+// statusFlag is a status that a run can be waited for to reach, before its end.
+type statusFlag run.Status
+
+func (f *statusFlag) Set(text string) error {
+	if *f = statusFlag(strings.ToUpper(strings.TrimSpace(text))); run.Status(*f) != run.Running && run.Status(*f) != run.Starting {
+		return errors.New("give RUNNING or STARTING; to wait for the end, leave it out")
+	}
+	return nil
+}
+
+func (f *statusFlag) String() string { return string(*f) }
+
+func (*statusFlag) Type() string { return "status" }
+
+func (f *statusFlag) goal() string {
+	if *f == "" {
+		return "ended"
+	}
+	return "was " + f.String()
+}
+
+// wait prints the statuses at the end of a wait, and returns their exit code.
+func (a *app) wait(ctx context.Context, receipts []service.Receipt, until run.Status) error {
+	reports, err := a.await(ctx, receipts, until)
 	if err != nil {
 		return err
 	}
-	return exitFor(reports...)
+	return exitFor(slices.DeleteFunc(reports, func(r run.Report) bool { return service.Reached(r, until) })...)
 }
 
 // await prints what it last saw of the runs, even if it is cut short.
-func (a *app) await(ctx context.Context, receipts []service.Receipt) ([]run.Report, error) {
+func (a *app) await(ctx context.Context, receipts []service.Receipt, until run.Status) ([]run.Report, error) {
 	progress := a.notes.Progress("waiting", len(receipts))
-	reports, err := a.service.Wait(ctx, receipts, func(reports []run.Report) {
+	reports, err := a.service.WaitUntil(ctx, receipts, until, func(reports []run.Report) {
 		counts := service.CountRuns(reports)
 		label := formatCounts(counts)
 		if len(reports) == 1 && reports[0].Counts == nil && reports[0].Status != "" {

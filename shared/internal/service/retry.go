@@ -22,6 +22,8 @@ type RetryOptions struct {
 	// Selected is set if selectors picked the runs. One that can't be retried, or
 	// need not be, is then skipped. A run that is named is an error, or is sent.
 	Selected bool
+	// Changes are made to each request, such as more memory.
+	Changes request.Fields
 	// Notice is told what is left out, and what may not be meant.
 	Notice func(text string)
 }
@@ -51,6 +53,11 @@ func (s *Service) RetryRequests(ctx context.Context, ids []string, options Retry
 		}
 		if err != nil {
 			return nil, err
+		}
+		if len(r.Changes) > 0 {
+			if again, err = again.With(r.Changes); err != nil {
+				return nil, fmt.Errorf("the retry of %q: %w", id, err)
+			}
 		}
 		requests = append(requests, again)
 	}

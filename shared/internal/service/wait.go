@@ -29,6 +29,16 @@ func PollPause(waited time.Duration, n int) time.Duration {
 // after every round; one that is not recorded yet has an ID and no Status.
 // After an error Wait returns what it last saw.
 func (s *Service) Wait(ctx context.Context, receipts []Receipt, watch func([]run.Report)) ([]run.Report, error) {
+	return s.WaitUntil(ctx, receipts, "", watch)
+}
+
+// Reached reports whether a wait for STARTING or RUNNING has got what it wanted.
+func Reached(report run.Report, until run.Status) bool {
+	return until != "" && (report.Status == until || report.Status == run.Running)
+}
+
+// WaitUntil is Wait that also leaves a run alone once it has Reached a status.
+func (s *Service) WaitUntil(ctx context.Context, receipts []Receipt, until run.Status, watch func([]run.Report)) ([]run.Report, error) {
 	reports, pending := make([]run.Report, len(receipts)), make([]int, len(receipts))
 	for i, receipt := range receipts {
 		reports[i].ID, pending[i] = receipt.ID, i
@@ -44,7 +54,8 @@ func (s *Service) Wait(ctx context.Context, receipts []Receipt, watch func([]run
 		if watch != nil {
 			watch(reports)
 		}
-		if pending = slices.DeleteFunc(pending, func(i int) bool { return reports[i].Status.Final() }); len(pending) == 0 {
+		pending = slices.DeleteFunc(pending, func(i int) bool { return reports[i].Status.Final() || Reached(reports[i], until) })
+		if len(pending) == 0 {
 			return reports, nil
 		}
 		if err := s.Clock.Sleep(ctx, PollPause(s.Clock.Now().Sub(began), len(pending))); err != nil {

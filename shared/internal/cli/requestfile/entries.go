@@ -88,3 +88,15 @@ func Requests(files []string) ([]*request.Request, error) {
 	}
 	return requests, nil
 }
+
+// One reads a file that holds a single request.
+func One(file string) (*request.Request, error) {
+	requests, err := Requests([]string{file})
+	if err != nil {
+		return nil, err
+	}
+	if len(requests) > 1 {
+		return nil, service.Usagef("%s holds %d requests; give one, or send them all with `ecsq submit --wait`", file, len(requests))
+	}
+	return requests[0], nil
+}

@@ -49,7 +49,8 @@ type cluster struct {
 	scaler     scaler
 	taskCounts taskCounts
 	listings   *btree.BTreeG[listing]
-	runResults map[string]*runResult // by client token
+	runResults map[string]*runResult  // by client token
+	services   map[string]serviceView // by name
 }
 
 // taskCounts counts the tasks of a cluster or an instance that have not stopped.
@@ -77,7 +78,7 @@ type clusterView struct {
 }
 
 func (c *cluster) view(tags []tag) clusterView {
-	view := clusterView{clusterFields: c.clusterFields, taskCounts: c.taskCounts, ARN: c.arn, Status: c.status, Instances: len(c.instances)}
+	view := clusterView{clusterFields: c.clusterFields, taskCounts: c.taskCounts, ARN: c.arn, Status: c.status, Instances: len(c.instances), Services: len(c.services)}
 	view.Tags = tags
 	return view
 }
@@ -146,6 +147,7 @@ func (s *Service) ensureCluster(fields clusterFields) *cluster {
 		status:        active,
 		listings:      btree.NewG(16, listing.before),
 		runResults:    map[string]*runResult{},
+		services:      map[string]serviceView{},
 	}
 	s.clusters[c.Name] = c
 	return c
@@ -206,6 +208,8 @@ func (s *Service) deleteCluster(in struct{ Cluster string }) (clusterOutput, err
 	case len(c.instances) > 0:
 		return clusterOutput{}, wire.Errorf("ClusterContainsContainerInstancesException",
 			"The Cluster cannot be deleted while Container Instances are active or draining.")
+	case len(c.services) > 0:
+		return clusterOutput{}, wire.Errorf("ClusterContainsServicesException", "The Cluster cannot be deleted while Services are active.")
 	case c.taskCounts != taskCounts{}:
 		return clusterOutput{}, wire.Errorf("ClusterContainsTasksException", "The Cluster cannot be deleted while Tasks are active.")
 	case s.RefuseDelete != nil:

@@ -6,7 +6,7 @@
 // compare ec2InstanceId and attributes; the rest of that language is refused.
 //
 // Where AWS does not say how it behaves, the harsher reading applies. Volumes,
-// roles and secrets are accepted and have no effect. There are no services, and
+// roles and secrets are accepted and have no effect. A service starts no task, and
 // managed scaling never scales in.
 package localecs
 
@@ -115,6 +115,8 @@ func New(clock *vtime.Scheduler, random *rand.Rand, emit func(detailType string,
 		"CreateCluster":             throttled(s, clusterWrites, s.createCluster),
 		"DeleteCluster":             throttled(s, clusterWrites, s.deleteCluster),
 		"DescribeClusters":          throttled(s, clusterReads, s.describeClusters),
+		"CreateService":             wire.Handle(s.createService),
+		"DescribeServices":          wire.Handle(s.describeServices),
 		"ListAccountSettings":       wire.Handle(s.listAccountSettings),
 		"ListClusters":              throttled(s, clusterReads, s.listClusters),
 		"DescribeCapacityProviders": throttled(s, clusterReads, s.describeProviders),

@@ -73,3 +73,27 @@ func TestTemplatesPassCfnLint(t *testing.T) {
 		t.Errorf("%v\n%s", err, output)
 	}
 }
+
+func TestMigration(t *testing.T) {
+	t.Parallel()
+	l := startLocal(t, "--cluster", "prod")
+	// The entry point stands in for the image, and gets the command as $0 and $1.
+	l.run("aws", "ecs", "register-task-definition", "--family", "web", "--container-definitions", `[
+		{"name": "nginx", "image": "nginx", "memory": 128},
+		{"name": "app", "image": "example.com/web:1", "memory": 512, "environment": [{"name": "DB", "value": "prod-db"}],
+		 "entryPoint": ["sh", "-c", "echo $0 $1 $DB; test -e $HOME/slow && exec sleep 600; exit 3"]}]`)
+	l.run("aws", "ecs", "create-service", "--cluster", "prod", "--service-name", "web", "--task-definition", "web", "--desired-count", "2")
+	script := filepath.Join(recipes, "migrate.sh")
+	if stdout, merged, code := l.try(time.Minute, "sh", script, "example.com/web:2"); code != 3 || stdout != "./manage.py migrate prod-db\n" {
+		t.Errorf("it exited with %d:\n%s", code, merged)
+	}
+	l.prints("example.com/web:2", "ecsq", "status", "--request", "--status", "FAILED")
+	l.prints("example.com/web:1", "aws", "ecs", "describe-task-definition", "--task-definition", "web")
+
+	// A CI system ends a cancelled job with SIGTERM.
+	l.prints("exit 1", "sh", "-c", `touch ~/slow; sh "$0" example.com/web:3 >~/out & until test -s ~/out; do sleep 0.1; done; kill $!; wait $!; echo exit $?`, script)
+	l.prints("CANCELLED", "ecsq", "list")
+	if tasks := l.stoppedTasks("prod"); tasks != 2 {
+		t.Errorf("%d tasks have stopped, want 2", tasks)
+	}
+}

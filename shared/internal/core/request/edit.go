@@ -1,0 +1,141 @@
+package request
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ecs"
+	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
+)
+
+// Fields are top-level keys of a request, in their clean spelling, with values
+// that can be written as JSON.
+type Fields map[string]any
+
+// Request parses the fields as a whole request.
+func (f Fields) Request() (*Request, error) {
+	message, err := Parse(encode(f))
+	return message.Request, err
+}
+
+// With returns the request with some keys changed, by the rules that a role
+// follows: env, tags and secrets are merged, and the rest replaced.
+func (r *Request) With(changes Fields) (*Request, error) {
+	var p parser
+	root, _ := p.open(encode(changes))
+	layer, _ := p.normalise(root, model().request, "").(object)
+	for _, list := range []string{"roles", "fallback"} {
+		for i, inner := range objects(r.normal, list) {
+			p.checkNotShadowed(layer, inner, itemPath(list, i))
+		}
+	}
+	if p.failed() {
+		return nil, p.refusal()
+	}
+	fields := layers{fields: r.normal}.with(layer, "").fields
+	fields["id"], fields["taskToken"] = r.ID, r.TaskToken
+	for key := range changes {
+		if model().task.get(key) == nil {
+			fields[key] = layer[key] // nil for a default, such as a priority of 0
+		}
+	}
+	if _, counted := changes["count"]; counted {
+		delete(fields, "indexes")
+	}
+	// The short form's default memory follows its CPU, and must not shrink unasked.
+	if task := r.Roles[0].Options[0]; task.Image != "" && fields["memory"] == nil && task.Overrides == nil && !r.MultiRole {
+		if had := leastMemory(cmp.Or(task.CPU, DefaultCPU)); had > leastMemory(getOr(fields, "cpu", DefaultCPU)) {
+			fields["memory"] = had
+		}
+	}
+	return Fields(fields).Request()
+}
+
+// checkNotShadowed refuses a change to what runs, or to its size, that a role or
+// fallback would silently undo.
+func (p *parser) checkNotShadowed(changes, inner object, path string) {
+	for _, key := range []string{"image", "taskDefinition", "command", "cpu", "memory", "gpu"} {
+		if inner[key] != nil && (changes[key] != nil || changes[displaces[key]] != nil) {
+			p.add(join(path, key), "would win over the new value; change it in the request itself")
+		}
+	}
+}
+
+// Inline returns a described definition as one that can be registered.
+func Inline(described *types.TaskDefinition) (*ecs.RegisterTaskDefinitionInput, error) {
+	var definition ecs.RegisterTaskDefinitionInput
+	return &definition, ReadWire(Wire(described), &definition)
+}
+
+// ReplaceImage returns the fields that give a task a copy of a definition with
+// another image. That goes to the main container, and to any other that had the
+// same one. Of several essential containers, the main one is that of the new
+// image's repository.
+func (t Task) ReplaceImage(definition ecs.RegisterTaskDefinitionInput, image string) (Fields, error) {
+	var p parser
+	containers := slices.Clone(definition.ContainerDefinitions)
+	names := t.mainContainers(&definition)
+	main := slices.DeleteFunc(slices.Clone(containers), func(c types.ContainerDefinition) bool {
+		return !slices.Contains(names, aws.ToString(c.Name)) || len(names) > 1 && repository(aws.ToString(c.Image)) != repository(image)
+	})
+	if err := checkImage(image); err != nil {
+		p.add("image", "%v", err)
+	} else if len(main) != 1 {
+		p.add("mainContainer", "must say which of %s gets the image", listNames(containerNames(&definition)))
+	}
+	if p.failed() {
+		return nil, p.refusal()
+	}
+	for i, container := range containers {
+		if aws.ToString(container.Image) == aws.ToString(main[0].Image) {
+			containers[i].Image = &image
+		}
+	}
+	definition.ContainerDefinitions = containers
+	return Fields{"taskDefinition": Wire(&definition), "mainContainer": main[0].Name}, nil
+}
+
+// repository returns an image without its tag and digest.
+func repository(image string) string {
+	image, _, _ = strings.Cut(image, "@")
+	if colon := strings.LastIndexByte(image, ':'); colon > strings.LastIndexByte(image, '/') {
+		return image[:colon]
+	}
+	return image
+}
+
+// HideEnvironment returns the request as JSON without its environment values, and
+// how many those were. What stands in their place is not text, so that a request
+// which is sent again by mistake is refused.
+func (r *Request) HideEnvironment() (body json.RawMessage, hidden int) {
+	placeholder := object{"hidden": true}
+	var hide func(value any, key string) any
+	hide = func(value any, key string) any {
+		switch v := value.(type) {
+		case []any:
+			v = slices.Clone(v)
+			for i := range v {
+				v[i] = hide(v[i], key)
+			}
+			return v
+		case object:
+			v = maps.Clone(v)
+			for name := range v {
+				if key == "env" || key == "environment" && name == "value" {
+					v[name] = placeholder
+					hidden++
+				} else {
+					v[name] = hide(v[name], name)
+				}
+			}
+			return v
+		}
+		return value
+	}
+	shown := Request{ID: r.ID, normal: hide(r.normal, "").(object)}
+	return shown.JSON(), hidden
+}
