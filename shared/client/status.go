@@ -43,6 +43,16 @@ type Status struct {
 	// RetriedBy are the ids of the first 50 runs whose RetryOf names this one.
 	RetriedBy []string          `json:"retriedBy,omitempty"`
 	Tags      map[string]string `json:"tags,omitempty"`
+	Priority  int               `json:"priority"`
+	Share     string            `json:"share,omitempty"`
+	// TaskDefinition, CPU (in units), Memory (in MiB) and GPU are those of the
+	// task, or of a multi-role run's leader.
+	TaskDefinition string `json:"taskDefinition,omitempty"`
+	CPU            int    `json:"cpu,omitempty"`
+	Memory         int    `json:"memory,omitempty"`
+	GPU            int    `json:"gpu,omitempty"`
+	// Position is about how many runs go first. Only `ecsq status` reports it.
+	Position *int `json:"position,omitempty"`
 	// Counts is set for an array.
 	Counts *Counts `json:"counts,omitempty"`
 	Tasks  []Task  `json:"tasks,omitempty"`
@@ -81,6 +91,7 @@ func statusOf(r run.Report) Status {
 		ID: r.ID, Stack: r.Stack, Version: r.Version, Status: string(r.Status), Reason: string(r.Reason), Cause: string(r.Cause), Message: r.Message,
 		ExitCode: r.ExitCode, Attempt: r.Attempt, Name: r.Name, Address: r.Address, Cluster: r.Cluster,
 		StartedBy: r.StartedBy, RetryOf: r.RetryOf, RetriedBy: slices.Clone(r.RetriedBy), Tags: maps.Clone(r.Tags), Counts: (*Counts)(r.Counts),
+		Priority: r.Priority, Share: r.Share, TaskDefinition: r.TaskDefinition, CPU: r.CPU, Memory: r.Memory, GPU: r.GPU, Position: r.Position,
 		SubmittedAt: r.SubmittedAt, WaitingSince: r.WaitingSince, NextTryAt: r.NextTryAt, StartedAt: r.StartedAt, FinishedAt: r.FinishedAt,
 	}
 	for _, task := range r.Tasks {

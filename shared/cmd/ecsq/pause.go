@@ -21,7 +21,7 @@ teardown. Time spent paused does not count against maxWait.`,
 }
 
 func (a *app) pause(ctx context.Context, cluster string) error {
-	pauses, err := a.service.Pause(ctx, cluster)
+	pauses, err := a.service.Pause(ctx, run.Scope{Cluster: cluster})
 	if err != nil {
 		return err
 	}
@@ -77,7 +77,7 @@ func (a *app) resumeCommand() *cobra.Command {
 }
 
 func (a *app) resume(ctx context.Context, cluster string) error {
-	ended, left, err := a.service.Resume(ctx, cluster)
+	ended, left, err := a.service.Resume(ctx, run.Scope{Cluster: cluster})
 	if err != nil {
 		return err
 	}

@@ -101,12 +101,12 @@ func TestResumeLaunchesAtOnce(t *testing.T) {
 	r, o := setUp(t)
 	r.ECS.AddCluster(localecs.Cluster{Name: "other"})
 	for _, cluster := range []string{"default", "other"} {
-		_, err := o.Pause(t.Context(), cluster)
+		_, err := o.Pause(t.Context(), run.Scope{Cluster: cluster})
 		r.Must(err)
 		r.Submit(fmt.Sprintf(`{"id": %q, "cluster": %[1]q, "image": "a"}`, cluster))
 	}
 	r.Pass(10*time.Minute + 10*time.Second) // just after a sweep
-	ended, left, err := o.Resume(t.Context(), "other")
+	ended, left, err := o.Resume(t.Context(), run.Scope{Cluster: "other"})
 	r.Must(err)
 	r.Pass(3 * time.Second)
 	if tasks := r.ECS.Tasks(); len(left) != 1 || left[0].Cluster != "default" || len(tasks) != 1 || tasks[0].Cluster != "other" {
@@ -115,7 +115,7 @@ func TestResumeLaunchesAtOnce(t *testing.T) {
 	if len(ended) != 1 || ended[0].Cluster != "other" {
 		t.Errorf("resuming one cluster ended %+v", ended)
 	}
-	_, left, err = o.Resume(t.Context(), "")
+	_, left, err = o.Resume(t.Context(), run.Scope{})
 	r.Must(err)
 	if r.Pass(3 * time.Second); len(left) != 0 || len(r.ECS.Tasks()) != 2 {
 		t.Errorf("after resuming all, %+v is paused and there are %d tasks", left, len(r.ECS.Tasks()))

@@ -9,42 +9,31 @@ import (
 	"ecsq/shared/internal/core/run"
 )
 
-// Pause stops launches in a cluster, or in the stack if cluster is "". It
-// returns the pauses that are then in force.
-func (s *Service) Pause(ctx context.Context, cluster string) (run.Pauses, error) {
-	pauses, err := s.Store.EditPauses(ctx, func(ps run.Pauses) run.Pauses { return ps.Begin(cluster, s.Now()) })
+// Pause stops launches in a scope. It returns the pauses that are then in force.
+func (s *Service) Pause(ctx context.Context, scope run.Scope) (run.Pauses, error) {
+	pauses, err := s.Store.EditPauses(ctx, func(ps run.Pauses) run.Pauses { return ps.Begin(scope, s.Now()) })
 	return InForce(pauses), err
 }
 
-// Resume ends a cluster's pause, or every pause if cluster is "", and tells the
-// submitter to try the wait queues that may now launch. It returns the pauses
-// that it ended, and those that remain in force.
-func (s *Service) Resume(ctx context.Context, cluster string) (ended, left run.Pauses, err error) {
+// Resume ends every pause within a scope. It returns the pauses that it ended,
+// and those that remain in force.
+func (s *Service) Resume(ctx context.Context, scope run.Scope) (ended, left run.Pauses, err error) {
 	pauses, err := s.Store.EditPauses(ctx, func(ps run.Pauses) run.Pauses {
-		ended = slices.DeleteFunc(InForce(ps), func(p run.Pause) bool { return cluster != "" && p.Cluster != cluster })
-		return ps.End(cluster, s.Now())
+		ended = slices.DeleteFunc(InForce(ps), func(p run.Pause) bool { return !scope.Covers(p.Scope) })
+		return ps.End(scope, s.Now())
 	})
 	if err != nil {
 		return nil, nil, err
 	}
-	queues, err := s.Store.WaitQueues(ctx, "") // all of them, as runs of any cluster wait for a semaphore
-	if err == nil {
-		err = s.each(len(queues), func(i int) error {
-			queue := queues[i]
-			_, forSemaphore := queue.ID.Semaphore()
-			if scope := queue.ID.Scope(); !queue.Occupied() || pauses.Stops(scope) || !forSemaphore && cluster != "" && scope != cluster {
-				return nil
-			}
-			if err := s.Store.EndBackoff(ctx, queue.ID); err != nil {
-				return err
-			}
-			return wake.Send(ctx, s.SQS, s.Stack.Outputs[OutputWakeQueue], wake.Wake{Queue: queue.ID}, 0)
-		})
+	return ended, InForce(pauses), s.controlsChanged(ctx)
+}
+
+// controlsChanged has the scheduler look at every pool.
+func (s *Service) controlsChanged(ctx context.Context) error {
+	if err := wake.Send(ctx, s.SQS, s.Stack.Outputs[OutputWakeQueue], wake.Wake{Controls: true}, 0); err != nil {
+		return errors.Join(errors.New("the change is stored, but acts only with the next sweep, within a minute"), err)
 	}
-	if err != nil {
-		err = errors.Join(errors.New("resumed, but launches start only with the next sweep, within a minute"), err)
-	}
-	return ended, InForce(pauses), err
+	return nil
 }
 
 // InForce returns the pauses that have not ended.
@@ -54,8 +43,13 @@ func InForce(pauses run.Pauses) run.Pauses {
 
 // Paused names what a pause covers.
 func Paused(pause run.Pause) string {
-	if pause.Cluster == "" {
-		return "the whole stack"
+	switch {
+	case pause.Share != "" && pause.Cluster != "":
+		return "share " + pause.Share + " in cluster " + pause.Cluster
+	case pause.Share != "":
+		return "share " + pause.Share
+	case pause.Cluster != "":
+		return "cluster " + pause.Cluster
 	}
-	return "cluster " + pause.Cluster
+	return "the whole stack"
 }

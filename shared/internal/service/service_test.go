@@ -195,19 +195,24 @@ func TestStatusExplainsAWait(t *testing.T) {
 	r.Pass(time.Second)
 	head := r.Status("head")
 	expect(t, head, run.Waiting, run.NoCapacity, "No Container Instances")
-	expect(t, r.Status("behind"), run.Waiting, run.InLine, "No Container Instances")
-	if strings.Count(head.Message, "No Container Instances") != 1 || !head.NextTryAt.After(r.Clock.Now()) {
-		t.Errorf("the head says %q, and is next tried at %s", head.Message, head.NextTryAt)
+	expect(t, r.Status("behind"), run.Waiting, run.InLine, "no instances")
+	if strings.Count(head.Message, "No Container Instances") != 1 || head.Cause != run.CauseNoInstances {
+		t.Errorf("the head says %q, with the cause %q", head.Message, head.Cause)
+	}
+	for id, want := range map[string]int{"head": 0, "behind": 1} {
+		if got, err := r.Service.Position(t.Context(), id); err != nil || got == nil || *got != want {
+			t.Errorf("the position of %s is %v, %v; want %d", id, got, err, want)
+		}
 	}
 
-	_, err := r.Store.EditPauses(t.Context(), func(ps run.Pauses) run.Pauses { return ps.Begin("default", r.Service.Now()) })
+	_, err := r.Store.EditPauses(t.Context(), func(ps run.Pauses) run.Pauses { return ps.Begin(run.Scope{Cluster: "default"}, r.Service.Now()) })
 	r.Must(err)
 	r.Submit(`{"id": "late", "image": "alpine"}`)
 	r.Pass(time.Second)
 	expect(t, r.Status("head"), run.Waiting, run.Paused, "ecsq resume")
 	expect(t, r.Status("late"), run.Waiting, run.Paused, "ecsq resume")
 	r.PausePollers(true)
-	_, err = r.Store.EditPauses(t.Context(), func(ps run.Pauses) run.Pauses { return ps.End("", r.Service.Now()) })
+	_, err = r.Store.EditPauses(t.Context(), func(ps run.Pauses) run.Pauses { return ps.End(run.Scope{}, r.Service.Now()) })
 	r.Must(err)
 	expect(t, r.Status("late"), run.Waiting, run.InLine, "In line")
 }

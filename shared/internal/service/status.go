@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"ecsq/shared/internal/aws/store"
 	"ecsq/shared/internal/core/run"
@@ -102,71 +101,4 @@ func unwrittenMember(parent *store.Record, index int) *store.Record {
 		member.Message = "Its array ended before this member joined the line."
 	}
 	return &store.Record{Key: member.Key(), Run: member, Plan: parent.Plan}
-}
-
-// reports returns the status of each record. A pause, and the last miss of a wait
-// queue, are stored once instead of in every run they affect, so they are added here.
-func (s *Service) reports(ctx context.Context, records []*store.Record) ([]run.Report, error) {
-	var pauses run.Pauses
-	var err error
-	if slices.ContainsFunc(records, wantsLaunch) {
-		if pauses, err = s.Store.Pauses(ctx); err != nil {
-			return nil, err
-		}
-	}
-	reports, queues := make([]run.Report, len(records)), map[run.QueueID]*store.WaitQueue{"": {}}
-	for i, record := range records {
-		r := record.Run
-		reports[i] = r.Report(s.Stack.Name, record.Plan)
-		if r.Array != nil && !r.Status.Final() {
-			reports[i].Counts = r.Counts(record.Plan, record.Tally)
-		}
-		if !wantsLaunch(record) {
-			continue
-		}
-		id := waitQueueOf(record)
-		if queues[id] == nil {
-			if queues[id], err = s.Store.WaitQueue(ctx, id); err != nil {
-				return nil, err
-			}
-		}
-		explainWait(&reports[i], queues[id], pauses.Stops(reports[i].Cluster), s.Now())
-	}
-	return reports, nil
-}
-
-// wantsLaunch is true for a run that waits for ecsq, not for a capacity provider to place its task.
-func wantsLaunch(record *store.Record) bool {
-	r := record.Run
-	return r.Status == run.Waiting && (r.Queue != "" || len(r.Slots) == 0 || r.Slots[0].Phase == run.SlotIdle)
-}
-
-// waitQueueOf returns the wait queue of a run, or of an array's members.
-func waitQueueOf(record *store.Record) run.QueueID {
-	if len(record.Run.Slots) > 0 || len(record.Plan.Roles) == 0 {
-		return record.Run.Queue
-	}
-	option := record.Plan.Option(0, 0)
-	return run.QueueID(run.QueuePrefix(option.Cluster) + option.Shape)
-}
-
-func explainWait(report *run.Report, queue *store.WaitQueue, paused bool, now run.Instant) {
-	if paused {
-		report.Reason, report.Cause, report.Message = run.Paused, "", run.EnqueueForResume.Message+"."
-		report.NextTryAt = run.Instant(0).Time()
-		return
-	}
-	if report.Reason == run.Paused || report.Message == "" {
-		report.Reason, report.Message = run.InLine, run.EnqueueBehindOthers.Message+"."
-	}
-	// Only the first runs of a queue are tried, so the others borrow ECS's answer to them.
-	if cause := strings.TrimSuffix(queue.Message, "."); cause != "" && report.Reason != run.NoCapacity && report.Reason != run.Throttled {
-		report.Message = strings.TrimSuffix(report.Message, ".") + "; the line's last try ended: " + cause + "."
-	}
-	// A time in the past is left out: the sweep makes the next try within a minute.
-	next := max(run.At(report.NextTryAt), queue.NextTryAt)
-	if next <= now {
-		next = 0
-	}
-	report.NextTryAt = next.Time()
 }

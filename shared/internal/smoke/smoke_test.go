@@ -174,7 +174,7 @@ func TestReportsWhatIsBrokenAndCleansUp(t *testing.T) {
 			when("ListTasks", `"family"`, localaws.Fault{Reply: []byte(`{"taskArns": []}`)}), []assumption{stoppedListed}, exitUnsafe,
 		},
 		"an empty cluster has a new error message": {
-			when("RunTask", `"EC2"`, refuse("InvalidParameterException", "Nowhere to put it.")), []assumption{waitingRunTried, emptyClusterText}, exitUnsafe,
+			when("RunTask", `"EC2"`, refuse("InvalidParameterException", "Nowhere to put it.")), []assumption{emptyClusterText}, exitUnsafe,
 		},
 		"startedBy goes with other filters, which ecsq does not mind": {
 			when("ListTasks", `"desiredStatus":"STOPPED","startedBy"`, localaws.Fault{Reply: []byte(`{"taskArns": []}`)}), []assumption{starterAlone}, 0,

@@ -18,7 +18,7 @@ type DescribeCache struct {
 	now         func() run.Instant
 	definitions Cache[*types.TaskDefinition]
 	clusters    Cache[*types.Cluster]
-	scaling     Cache[bool]
+	providers   Cache[Providers]
 	managed     Cache[bool]
 }
 
@@ -27,6 +27,8 @@ type DescribeCache struct {
 type CacheAsOf struct {
 	*DescribeCache
 	sentAt run.Instant
+	// Pace, if set, is called before a definition is described, and may wait.
+	Pace func(context.Context) error
 }
 
 // Cache returns an empty cache of the client's answers.
@@ -39,7 +41,7 @@ func (a *DescribeCache) ForgetCluster(name string) { a.clusters.Forget(name) }
 
 // AsOf returns the cache as a plan.Account for a request that was sent at a time.
 func (a *DescribeCache) AsOf(sentAt run.Instant) CacheAsOf {
-	return CacheAsOf{a, sentAt}
+	return CacheAsOf{DescribeCache: a, sentAt: sentAt}
 }
 
 // TaskDefinition implements plan.Account.
@@ -47,6 +49,11 @@ func (a CacheAsOf) TaskDefinition(ctx context.Context, name string) (*types.Task
 	notBefore := a.sentAt
 	if NamesRevision(name) {
 		notBefore = 0 // a revision never changes
+	}
+	if _, fresh := a.definitions.since(name, notBefore); !fresh && a.Pace != nil {
+		if err := a.Pace(ctx); err != nil {
+			return nil, err
+		}
 	}
 	return a.definitions.Get(name, notBefore, a.now(), func() (*types.TaskDefinition, error) { return a.client.TaskDefinition(ctx, name) })
 }
@@ -66,10 +73,9 @@ func (a CacheAsOf) ManagedInstances(ctx context.Context, provider string) (bool,
 	return a.managed.Get(provider, a.sentAt, a.now(), func() (bool, error) { return a.client.ManagedInstances(ctx, provider) })
 }
 
-// ManagedScaling only words a hint, so an old answer or none will do.
-func (a *DescribeCache) ManagedScaling(ctx context.Context, cluster string) bool {
-	scales, _ := a.scaling.Get(cluster, a.now().Add(-10*time.Minute), a.now(), func() (bool, error) { return a.client.ManagedScaling(ctx, cluster) })
-	return scales
+// Providers returns a cluster's capacity providers, which seldom change.
+func (a *DescribeCache) Providers(ctx context.Context, cluster string) (Providers, error) {
+	return a.providers.Get(cluster, a.now().Add(-10*time.Minute), a.now(), func() (Providers, error) { return a.client.Providers(ctx, cluster) })
 }
 
 // Cache is a bounded map whose entries know when they were fetched.
@@ -86,12 +92,9 @@ type cached[V any] struct {
 // Get returns the value under a key if it was fetched no earlier than
 // notBefore, and otherwise fetches it.
 func (c *Cache[V]) Get(key string, notBefore, now run.Instant, fetch func() (V, error)) (V, error) {
-	const capacity = 200
-	c.mu.Lock()
-	entry, ok := c.entries[key]
-	c.mu.Unlock()
-	if ok && entry.fetchedAt >= notBefore {
-		return entry.value, nil
+	const capacity = 1000
+	if value, fresh := c.since(key, notBefore); fresh {
+		return value, nil
 	}
 	value, err := fetch()
 	if err != nil {
@@ -104,6 +107,13 @@ func (c *Cache[V]) Get(key string, notBefore, now run.Instant, fetch func() (V, 
 	}
 	c.entries[key] = cached[V]{value, now}
 	return value, nil
+}
+
+func (c *Cache[V]) since(key string, notBefore run.Instant) (value V, fresh bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	entry, ok := c.entries[key]
+	return entry.value, ok && entry.fetchedAt >= notBefore
 }
 
 // Forget drops an entry.

@@ -45,6 +45,7 @@ var rules = []rule{
 		meaning: "the subnet has no free address", advice: "add subnets to the request or the stack"},
 	{starts: []string{"resource:eni"}, outcome: run.Shortage, cause: run.CauseNetwork, meaning: "no instance has a free network interface",
 		advice: `set "networkMode" to bridge, or turn on the account's awsvpcTrunking setting`},
+	{starts: []string{"resource:ports"}, outcome: run.Shortage, cause: run.CauseConstraint, meaning: "no instance has the task's host ports free"},
 	{starts: []string{"resource:"}, phrases: []string{
 		"capacity is unavailable", "provisioning capacity limit exceeded", "insufficient capacity", "insufficientinstancecapacity", "unfulfillablecapacity",
 	}, outcome: run.Shortage, cause: run.CauseFull, meaning: "ECS has no room for the task"},

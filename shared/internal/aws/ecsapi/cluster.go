@@ -30,21 +30,32 @@ func (c *Client) Cluster(ctx context.Context, name string) (*types.Cluster, erro
 	return &out.Clusters[0], nil
 }
 
-// ManagedScaling reports whether a cluster has a capacity provider that scales it.
-func (c *Client) ManagedScaling(ctx context.Context, name string) (bool, error) {
+// Providers is how a cluster gives room to tasks that have no launch type.
+type Providers struct {
+	// Default are those of its default strategy, and Scaling those that add instances.
+	Default, Scaling []string
+}
+
+// Providers returns a cluster's capacity providers, which are none if it does not exist.
+func (c *Client) Providers(ctx context.Context, name string) (found Providers, err error) {
 	cluster, err := c.Cluster(ctx, name)
 	if cluster == nil {
-		return false, err
+		return found, err
+	}
+	for _, item := range cluster.DefaultCapacityProviderStrategy {
+		found.Default = append(found.Default, aws.ToString(item.CapacityProvider))
 	}
 	providers, err := c.providers(ctx, slices.DeleteFunc(cluster.CapacityProviders, func(p string) bool { return slices.Contains(FargateProviders, p) }))
 	if err != nil {
-		return false, fmt.Errorf("describing the capacity providers of cluster %s: %w", name, err)
+		return Providers{}, fmt.Errorf("describing the capacity providers of cluster %s: %w", name, err)
 	}
-	return slices.ContainsFunc(providers, func(p types.CapacityProvider) bool {
+	for _, p := range providers {
 		group := p.AutoScalingGroupProvider
-		return p.ManagedInstancesProvider != nil ||
-			group != nil && group.ManagedScaling != nil && group.ManagedScaling.Status == types.ManagedScalingStatusEnabled
-	}), nil
+		if p.ManagedInstancesProvider != nil || group != nil && group.ManagedScaling != nil && group.ManagedScaling.Status == types.ManagedScalingStatusEnabled {
+			found.Scaling = append(found.Scaling, aws.ToString(p.Name))
+		}
+	}
+	return found, nil
 }
 
 // ManagedInstances reports whether a capacity provider is one of Managed Instances.

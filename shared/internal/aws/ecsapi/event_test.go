@@ -46,8 +46,8 @@ func TestATaskEvent(t *testing.T) {
 	if diff := cmp.Diff(want, got); diff != "" || !ours {
 		t.Errorf("ours is %v: %s", ours, diff)
 	}
-	if state.Cluster() != "batch" || !state.Fargate() || state.Size() != (run.Size{CPU: 256, Memory: 512}) {
-		t.Errorf("cluster %q, Fargate %v, size %+v", state.Cluster(), state.Fargate(), state.Size())
+	if state.Cluster() != "batch" || !state.Fargate() {
+		t.Errorf("cluster %q, Fargate %v", state.Cluster(), state.Fargate())
 	}
 }
 
@@ -65,9 +65,6 @@ func TestAnInstanceEvent(t *testing.T) {
 	}
 	if state.Cluster() != "gpu" || state.Room() != (run.Size{CPU: 4096, Memory: 15000, GPU: 2}) {
 		t.Errorf("cluster %q, room %+v", state.Cluster(), state.Room())
-	}
-	if !state.Newcomer(eventTime.Add(time.Second)) || state.Newcomer(eventTime.Add(time.Hour)) {
-		t.Error("only an instance that has just registered is a newcomer")
 	}
 }
 

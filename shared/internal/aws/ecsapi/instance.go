@@ -1,25 +1,23 @@
 package ecsapi
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
-	"time"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ecs"
+	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
 
 	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/core/sched"
 )
 
 // InstanceState is the detail of an "ECS Container Instance State Change" event.
 type InstanceState struct {
-	ARN            string    `json:"containerInstanceArn"`
-	ClusterARN     string    `json:"clusterArn"`
-	Status         string    `json:"status"`
-	AgentConnected bool      `json:"agentConnected"`
-	RegisteredAt   time.Time `json:"registeredAt"`
-	Remaining      []struct {
-		Name   string   `json:"name"`
-		Amount int      `json:"integerValue"`
-		Set    []string `json:"stringSetValue"`
-	} `json:"remainingResources"`
+	ClusterARN string           `json:"clusterArn"`
+	Remaining  []types.Resource `json:"remainingResources"`
 }
 
 // ParseInstanceEvent reads the detail of a container instance event.
@@ -34,25 +32,49 @@ func ParseInstanceEvent(detail []byte) (InstanceState, error) {
 // Cluster returns the name of the instance's cluster.
 func (i *InstanceState) Cluster() string { return lastPart(i.ClusterARN) }
 
-// Newcomer reports whether the instance is usable and has only just joined.
-// The same event also comes with every start and stop of a task.
-func (i *InstanceState) Newcomer(now time.Time) bool {
-	const young = 2 * time.Minute
-	return i.Status == "ACTIVE" && i.AgentConnected && (i.RegisteredAt.IsZero() || now.Sub(i.RegisteredAt) < young)
-}
-
 // Room returns what the instance has free.
-func (i *InstanceState) Room() run.Size {
-	var room run.Size
-	for _, resource := range i.Remaining {
-		switch resource.Name {
+func (i *InstanceState) Room() run.Size { return sizeOf(i.Remaining) }
+
+func sizeOf(resources []types.Resource) (size run.Size) {
+	for _, resource := range resources {
+		switch amount := int(resource.IntegerValue); aws.ToString(resource.Name) {
 		case "CPU":
-			room.CPU = resource.Amount
+			size.CPU = amount
 		case "MEMORY":
-			room.Memory = resource.Amount
-		case "GPU":
-			room.GPU = max(resource.Amount, len(resource.Set))
+			size.Memory = amount
+		case "GPU": // they are listed by id
+			size.GPU = max(amount, len(resource.StringSetValue))
 		}
 	}
-	return room
+	return size
+}
+
+// Instances returns a cluster's EC2 instances that can take a task.
+func (c *Client) Instances(ctx context.Context, cluster string) ([]sched.Instance, error) {
+	var instances []sched.Instance
+	list := &ecs.ListContainerInstancesInput{Cluster: &cluster, Status: types.ContainerInstanceStatusActive}
+	for pages := ecs.NewListContainerInstancesPaginator(c.api, list); pages.HasMorePages(); {
+		page, err := pages.NextPage(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("listing the instances of cluster %s: %w", cluster, err)
+		}
+		if len(page.ContainerInstanceArns) == 0 {
+			continue
+		}
+		out, err := c.api.DescribeContainerInstances(ctx, &ecs.DescribeContainerInstancesInput{Cluster: &cluster, ContainerInstances: page.ContainerInstanceArns})
+		if err != nil {
+			return nil, fmt.Errorf("describing the instances of cluster %s: %w", cluster, err)
+		}
+		for _, host := range out.ContainerInstances {
+			external := strings.HasPrefix(aws.ToString(host.Ec2InstanceId), "mi-") // of ECS Anywhere
+			if host.AgentConnected && aws.ToString(host.Status) == "ACTIVE" && !external {
+				instances = append(instances, sched.Instance{
+					ID: lastPart(aws.ToString(host.ContainerInstanceArn)), EC2ID: aws.ToString(host.Ec2InstanceId), Provider: aws.ToString(host.CapacityProviderName),
+					Registered: sizeOf(host.RegisteredResources), Free: sizeOf(host.RemainingResources),
+					Tasks: int(host.RunningTasksCount + host.PendingTasksCount), RegisteredAt: run.At(aws.ToTime(host.RegisteredAt)),
+				})
+			}
+		}
+	}
+	return instances, nil
 }

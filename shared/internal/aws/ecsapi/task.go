@@ -3,7 +3,6 @@ package ecsapi
 import (
 	"encoding/json"
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
 
@@ -24,16 +23,13 @@ type TaskState struct {
 	LaunchType           string    `json:"launchType"`
 	CapacityProviderName string    `json:"capacityProviderName"`
 	ContainerInstanceARN string    `json:"containerInstanceArn"`
-	CPU                  string    `json:"cpu"`
-	Memory               string    `json:"memory"`
 	StartedAt            time.Time `json:"startedAt"`
 	StopCode             string    `json:"stopCode"`
 	StoppedReason        string    `json:"stoppedReason"`
 	Containers           []struct {
-		Name              string   `json:"name"`
-		ExitCode          *int     `json:"exitCode"`
-		Reason            string   `json:"reason"`
-		GPUIDs            []string `json:"gpuIds"`
+		Name              string `json:"name"`
+		ExitCode          *int   `json:"exitCode"`
+		Reason            string `json:"reason"`
 		NetworkInterfaces []struct {
 			Address string `json:"privateIpv4Address"`
 		} `json:"networkInterfaces"`
@@ -78,17 +74,6 @@ func (t *TaskState) Fargate() bool {
 	return t.LaunchType == "FARGATE" || t.CapacityProviderName == "FARGATE" || t.CapacityProviderName == "FARGATE_SPOT"
 }
 
-// Size returns the room that the task takes.
-func (t *TaskState) Size() run.Size {
-	var size run.Size
-	size.CPU, _ = strconv.Atoi(t.CPU)
-	size.Memory, _ = strconv.Atoi(t.Memory)
-	for _, c := range t.Containers {
-		size.GPU += len(c.GPUIDs)
-	}
-	return size
-}
-
 // Observation returns the task as the state machine sees it, and whether this
 // stack launched it.
 func (t *TaskState) Observation(stack string) (run.Task, bool) {
@@ -96,7 +81,7 @@ func (t *TaskState) Observation(stack string) (run.Task, bool) {
 	task := run.Task{
 		ARN: t.TaskARN, Launch: launch, Version: t.Version, Status: t.LastStatus,
 		Placed:        t.LastStatus != "PROVISIONING" && t.DesiredStatus != "STOPPED" || t.ContainerInstanceARN != "" || t.Fargate(),
-		StopRequested: t.DesiredStatus == "STOPPED", Address: t.address(), StartedAt: run.At(t.StartedAt),
+		StopRequested: t.DesiredStatus == "STOPPED", Address: t.address(), Instance: lastPart(t.ContainerInstanceARN), StartedAt: run.At(t.StartedAt),
 	}
 	if task.Status == "DELETED" { // what DescribeTasks may call a stopped task
 		task.Status = "STOPPED"

@@ -2,7 +2,10 @@ package store
 
 import (
 	"context"
+	"errors"
 	"time"
+
+	"ecsq/shared/internal/core/run"
 )
 
 // Count adds n to a short-lived counter that all invocations share, and returns
@@ -13,4 +16,25 @@ func (s *Store) Count(ctx context.Context, name string, n int) (before int, err 
 		values: item{":n": number(n), ":expires": expiry(s.now().Add(time.Hour))},
 	})
 	return i.int("used") - n, err
+}
+
+// Reserve takes a span off a timeline that all invocations share, from now at
+// the earliest, and returns when the span begins.
+func (s *Store) Reserve(ctx context.Context, name string, span time.Duration) (run.Instant, error) {
+	key, now := keyOf("counter#"+name, "timeline"), s.now()
+	for {
+		_, err := s.update(ctx, change{
+			key: key, update: "SET takenUntil = :end", condition: "attribute_not_exists(takenUntil) OR takenUntil <= :now",
+			values: item{":now": number(now), ":end": number(now.Add(span))},
+		})
+		if !errors.Is(err, ErrChanged) {
+			return now, err
+		}
+		i, err := s.update(ctx, change{
+			key: key, update: "ADD takenUntil :span", condition: "takenUntil > :now", values: item{":now": number(now), ":span": number(span.Milliseconds())},
+		})
+		if !errors.Is(err, ErrChanged) {
+			return i.instant("takenUntil").Add(-span), err
+		}
+	}
 }

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"slices"
 	"strconv"
@@ -15,7 +14,7 @@ import (
 
 // shards spreads the due and submitted indexes over partitions. A later release
 // may raise it, since readers read them all, but never lower it.
-const shards = 4
+const shards = 8
 
 func shardOf(key run.Key) string { return strconv.Itoa(int(key[0]) % shards) }
 
@@ -26,27 +25,36 @@ type Unfinished struct {
 	Gauge run.Gauge
 }
 
+// Ever is later than any run is due.
+const Ever = run.Instant(1) << 53
+
 // Unfinished returns about limit entries at most, those due soonest, in order.
 // Like every index it may lag. After an error, it returns what it could read.
 func (s *Store) Unfinished(ctx context.Context, limit int) ([]Unfinished, error) {
+	entries, _, err := s.DueBy(ctx, Ever, limit)
+	return entries, err
+}
+
+// DueBy is Unfinished for the runs due by a time. cut is set if the limit left some out.
+func (s *Store) DueBy(ctx context.Context, by run.Instant, limit int) (entries []Unfinished, cut bool, err error) {
 	const page = 250 // decoded, an entry takes a kilobyte until its page is done
 	found, failures := make([][]Unfinished, shards), make([]error, shards)
 	s.clock.Parallel(shards, shards, func(shard int) {
 		failures[shard] = s.query(ctx, &dynamodb.QueryInput{
 			IndexName: aws.String("due"), Limit: aws.Int32(int32(min(max(limit/shards, 1), page))),
-			KeyConditionExpression:    aws.String("#shard = :shard"),
+			KeyConditionExpression:    aws.String("#shard = :shard AND dueAt <= :by"),
 			ExpressionAttributeNames:  map[string]string{"#shard": "shard"},
-			ExpressionAttributeValues: item{":shard": text(strconv.Itoa(shard))},
+			ExpressionAttributeValues: item{":shard": text(strconv.Itoa(shard)), ":by": number(by)},
 		}, func(i item) bool {
 			entry := Unfinished{Key: run.Key(i.text("pk")), DueAt: i.instant("dueAt")}
-			_ = json.Unmarshal([]byte(i.text("census")), &entry.Gauge) // unreadable, it counts as nothing
+			i.hint("census", &entry.Gauge)
 			found[shard] = append(found[shard], entry)
 			return len(found[shard]) < limit/shards
 		})
 	})
-	entries := slices.Concat(found...)
+	entries, cut = slices.Concat(found...), slices.ContainsFunc(found, func(part []Unfinished) bool { return len(part) >= limit/shards })
 	slices.SortStableFunc(entries, func(a, b Unfinished) int { return int(a.DueAt - b.DueAt) })
-	return entries, errors.Join(failures...)
+	return entries, cut, errors.Join(failures...)
 }
 
 // Submitted calls each with the keys of the runs sent at or after a time,
@@ -112,31 +120,4 @@ func (c *shardCursor) refill(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// QueueEntry is a run's entry in the line index.
-type QueueEntry struct {
-	Key     run.Key
-	SortKey string
-}
-
-// QueueEntries returns the first n runs of a line that stand behind one, or from its
-// head if that is the zero Standing. The index may lag.
-func (s *Store) QueueEntries(ctx context.Context, line run.QueueID, behind QueueEntry, n int) ([]QueueEntry, error) {
-	in := &dynamodb.QueryInput{
-		IndexName: aws.String("line"), Limit: aws.Int32(int32(n)),
-		KeyConditionExpression:    aws.String("#line = :line"),
-		ExpressionAttributeNames:  map[string]string{"#line": "line"},
-		ExpressionAttributeValues: item{":line": text(string(line))},
-	}
-	if behind.Key != "" {
-		in.ExclusiveStartKey = keyOf(string(behind.Key), stateSK)
-		in.ExclusiveStartKey["line"], in.ExclusiveStartKey["place"] = text(string(line)), text(behind.SortKey)
-	}
-	var found []QueueEntry
-	err := s.query(ctx, in, func(i item) bool {
-		found = append(found, QueueEntry{Key: run.Key(i.text("pk")), SortKey: i.text("place")})
-		return len(found) < n
-	})
-	return found, err
 }

@@ -6,9 +6,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
-
 	"ecsq/shared/internal/core/run"
 )
 
@@ -30,6 +27,8 @@ type Record struct {
 
 	// stored is the state in the table, or nil if it has none.
 	stored *run.Run
+	// shard is the one that the state was first stored under, if it has been.
+	shard string
 	// planExpires is zero while the plan is not stored.
 	planExpires run.Instant
 }
@@ -69,10 +68,7 @@ func (s *Store) LoadID(ctx context.Context, id string) (*Record, error) {
 // Load returns the record under a key as it is now.
 func (s *Store) Load(ctx context.Context, key run.Key) (*Record, error) {
 	items := map[string]item{}
-	err := s.query(ctx, &dynamodb.QueryInput{
-		KeyConditionExpression: aws.String("pk = :pk"), ExpressionAttributeValues: item{":pk": text(string(key))},
-		ConsistentRead: aws.Bool(true),
-	}, func(i item) bool {
+	err := s.query(ctx, itemsUnder(string(key)), func(i item) bool {
 		items[i.text("sk")] = i
 		return true
 	})
@@ -102,7 +98,7 @@ func (s *Store) assemble(ctx context.Context, record *Record, items map[string]i
 	if expires := state.expiry(); expires != 0 && expires <= s.now() {
 		*r = run.Run{ID: r.ID, Version: r.Version}
 	}
-	record.stored = r
+	record.stored, record.shard = r, state.text("shard")
 	if !r.TakesID() {
 		return nil
 	}

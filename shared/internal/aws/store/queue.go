@@ -2,168 +2,222 @@ package store
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/core/sched"
 )
 
 const (
-	queuesPK = "lines"
-	// indexLag is how long a run that joined a line may be missing from its
-	// index before that costs it a wait for the sweep.
-	indexLag = 3 * time.Second
-	// queueLinger is how long an empty line's item is kept. It is longer than an
-	// invocation, so that no run is still about to stand in it.
+	queuePrefix = "queue#"
+	// allQueues is the key under which the line index lists every queue's item.
+	allQueues = "queues"
+	// indexLag is how long after a Join a run may be missing from the index before
+	// that costs it a wait for the sweep. A Join may stand for a second's worth.
+	indexLag = 4 * time.Second
+	// queueLinger is how long an empty queue's item is kept. It is longer than any
+	// call takes to land, so that no run is still about to enter the queue.
 	queueLinger = 5 * time.Minute
 )
 
-// WaitQueue is what is known about a line as a whole; its runs are in an index. Every
-// field is a hint that saves calls or time: a wrong one loses no run.
-type WaitQueue struct {
-	ID      run.QueueID
-	Size    run.Size
-	Fargate bool
-
-	JoinedAt run.Instant
-	EmptyAt  run.Instant
-
-	// Message is what ECS said at MissedAt. Misses sets the pause until NextTryAt.
-	Message   string
-	MissedAt  run.Instant
-	Misses    int
-	NextTryAt run.Instant
-	// LateMissAt is when a task last stopped for want of room. RunTask takes such
-	// tasks, so for a while the line launches only Probes of them at a time.
-	LateMissAt run.Instant
-	Probes     int
-	// LeaseUntil is set while one invocation launches from the line until it misses.
-	LeaseUntil run.Instant
+// Queue is what is known about a wait queue as a whole; its runs are in an
+// index. Every field is a hint that saves calls or time: a wrong one loses no run.
+type Queue struct {
+	run.Queue
+	// Head is no later in the order than the first run, and zero in an empty queue.
+	Head run.QueueEntry
+	// Joins counts the calls of Join since it was last empty. If that is one, Head
+	// is its only run.
+	Joins             int
+	JoinedAt, EmptyAt run.Instant
+	Wait              run.Wait
+	Miss              *sched.Miss
 }
 
-// Occupied reports whether a run has joined since the line was last found empty.
-func (l *WaitQueue) Occupied() bool { return l.JoinedAt > l.EmptyAt }
+// Occupied reports whether a run has joined since the queue was last found empty.
+func (q *Queue) Occupied() bool { return q.Joins > 0 }
 
 // IndexMayLag reports whether a run may have joined that the index does not show.
-func (l *WaitQueue) IndexMayLag(now run.Instant) bool { return now.Since(l.JoinedAt) < indexLag }
+func (q *Queue) IndexMayLag(now run.Instant) bool { return now.Since(q.JoinedAt) < indexLag }
 
-// Ready reports whether it is time to ask ECS, and nobody is doing so.
-func (l *WaitQueue) Ready(now run.Instant) bool { return l.NextTryAt <= now && l.LeaseUntil <= now }
+// Unused reports whether an empty queue's item may be deleted.
+func (q *Queue) Unused(now run.Instant) bool {
+	return !q.Occupied() && now.Since(q.JoinedAt) > queueLinger
+}
 
-// Probing reports whether the line's next tasks are likely to stop for want of room.
-func (l *WaitQueue) Probing(now run.Instant) bool { return now.Since(l.LateMissAt) < queueLinger }
+func queueKey(q *run.Queue) item { return keyOf(poolPrefix+string(q.Pool()), queuePrefix+string(q.ID)) }
 
-// Stale reports whether an empty line's item may be deleted.
-func (l *WaitQueue) Stale(now run.Instant) bool { return now.Since(l.JoinedAt) > queueLinger }
+// headText sorts as the entry does, so that a condition can compare two.
+func headText(entry run.QueueEntry) types.AttributeValue {
+	return text(string(entry.SortKey) + " " + string(entry.Key))
+}
 
-func queueKey(id run.QueueID) item { return keyOf(queuesPK, string(id)) }
+func decodeQueue(i item) *Queue {
+	sortKey, key, _ := strings.Cut(i.text("head"), " ")
+	q := &Queue{
+		Head:  run.QueueEntry{SortKey: run.SortKey(sortKey), Key: run.Key(key)},
+		Joins: i.int("joins"), JoinedAt: i.instant("joinedAt"), EmptyAt: i.instant("emptyAt"),
+	}
+	i.hint("spec", &q.Queue)
+	i.hint("waitsFor", &q.Wait)
+	i.hint("miss", &q.Miss)
+	q.ID = run.QueueID(strings.TrimPrefix(i.text("sk"), queuePrefix))
+	return q
+}
 
-func decodeQueue(id run.QueueID, i item) *WaitQueue {
-	return &WaitQueue{
-		ID: id, Size: run.Size{CPU: i.int("cpu"), Memory: i.int("mib"), GPU: i.int("gpu")}, Fargate: i.int("fargate") == 1,
-		JoinedAt: i.instant("joinedAt"), EmptyAt: i.instant("emptyAt"), Message: i.text("cause"), MissedAt: i.instant("missedAt"),
-		Misses: i.int("misses"), NextTryAt: i.instant("nextTryAt"), LeaseUntil: i.instant("leaseUntil"),
-		LateMissAt: i.instant("lateMissAt"), Probes: i.int("probes"),
+// hint decodes a JSON attribute. If it is absent or unreadable, it says nothing.
+func (i item) hint(name string, into any) {
+	if encoded := i.text(name); encoded != "" {
+		_ = json.Unmarshal([]byte(encoded), into)
 	}
 }
 
-// WaitQueue returns a line; one without an item is not Occupied.
-func (s *Store) WaitQueue(ctx context.Context, id run.QueueID) (*WaitQueue, error) {
-	i, err := s.get(ctx, queueKey(id))
-	return decodeQueue(id, i), err
+func jsonText(value any) types.AttributeValue {
+	encoded, _ := json.Marshal(value) // plain data
+	return text(string(encoded))
 }
 
-// WaitQueues returns the lines of a cluster or gate, or all of them if scope is "".
-func (s *Store) WaitQueues(ctx context.Context, scope string) ([]*WaitQueue, error) {
-	condition, values := "pk = :pk", item{":pk": text(queuesPK)}
-	if scope != "" {
-		condition, values[":scope"] = condition+" AND begins_with(sk, :scope)", text(run.QueuePrefix(scope))
-	}
-	var lines []*WaitQueue
-	err := s.query(ctx, &dynamodb.QueryInput{
-		KeyConditionExpression: &condition, ExpressionAttributeValues: values, ConsistentRead: aws.Bool(true),
-	}, func(i item) bool {
-		lines = append(lines, decodeQueue(run.QueueID(i.text("sk")), i))
-		return true
+// Queue returns what is known about a queue; one without an item is not Occupied.
+func (s *Store) Queue(ctx context.Context, q *run.Queue) (*Queue, error) {
+	i, err := s.get(ctx, queueKey(q))
+	return decodeQueue(i), err
+}
+
+// upsertQueue creates a queue's item if need be, where the sweep will find it.
+func (s *Store) upsertQueue(ctx context.Context, q *run.Queue, more string, values item) (*Queue, error) {
+	values[":spec"], values[":all"], values[":pool"], values[":now"] = jsonText(q), text(allQueues), text(string(q.Pool())), number(s.now())
+	i, err := s.update(ctx, change{
+		key: queueKey(q), update: "SET spec = :spec, #line = :all, place = :pool, joinedAt = :now, " + more,
+		names: map[string]string{"#line": "line"}, values: values,
 	})
-	return lines, err
+	return decodeQueue(i), err
 }
 
-// Join notes that a run is about to stand in a line. It comes before the run's
-// own write, so that no line with a run in it is unknown to the sweep.
-func (s *Store) Join(ctx context.Context, id run.QueueID, size run.Size, fargate bool) error {
-	flag := 0
-	if fargate {
-		flag = 1
+// Join notes that a run is about to enter a queue, and returns the queue as it
+// then is. It comes before the run's own write, so that no queue with a run in it
+// is unknown. alone is false if others may be entering without a Join of their own.
+func (s *Store) Join(ctx context.Context, q *run.Queue, entry run.QueueEntry, alone bool) (*Queue, error) {
+	joins := 2
+	if alone {
+		joins = 1
 	}
+	queue, err := s.upsertQueue(ctx, q, "head = if_not_exists(head, :head) ADD joins :n", item{":head": headText(entry), ":n": number(joins)})
+	if err != nil || queue.Head.Compare(entry) <= 0 {
+		return queue, err
+	}
+	queue.Head = entry
+	return queue, s.amendQueue(ctx, q, "SET head = :head", "head > :head", item{":head": headText(entry)})
+}
+
+func (s *Store) amendQueue(ctx context.Context, q *run.Queue, update, condition string, values item) error {
+	_, err := s.update(ctx, change{key: queueKey(q), update: update, condition: condition, values: values})
+	return ignoreChanged(err)
+}
+
+// SetMiss records what ECS last refused a queue, or with nil that it is over.
+func (s *Store) SetMiss(ctx context.Context, q *run.Queue, miss *sched.Miss) error {
+	return s.amendQueue(ctx, q, "SET miss = :miss", "attribute_exists(pk)", item{":miss": jsonText(miss)})
+}
+
+// SetLateMiss is SetMiss for a queue that may have no run yet: the one that
+// missed pauses before it comes back.
+func (s *Store) SetLateMiss(ctx context.Context, q *run.Queue, miss *sched.Miss) error {
+	_, err := s.upsertQueue(ctx, q, "miss = :miss", item{":miss": jsonText(miss)})
+	return err
+}
+
+// SetWait records why a queue's runs wait.
+func (s *Store) SetWait(ctx context.Context, q *run.Queue, why run.Wait) error {
+	return s.amendQueue(ctx, q, "SET waitsFor = :why", "attribute_exists(head)", item{":why": jsonText(why)})
+}
+
+const notJoinedSince = "joinedAt = :joinedAt AND joins = :joins"
+
+func (q *Queue) asRead() item {
+	return item{":joinedAt": number(q.JoinedAt), ":joins": number(q.Joins)}
+}
+
+// SetHead moves a queue's head back to its first run, unless one has joined since it was read.
+func (s *Store) SetHead(ctx context.Context, q *Queue, first run.QueueEntry) error {
+	values := q.asRead()
+	values[":head"] = headText(first)
+	return s.amendQueue(ctx, &q.Queue, "SET head = :head", notJoinedSince, values)
+}
+
+// SetEmpty records that a queue is empty, or returns ErrChanged if a run has
+// joined since it was read.
+func (s *Store) SetEmpty(ctx context.Context, q *Queue) error {
+	values := q.asRead()
+	values[":now"] = number(s.now())
 	_, err := s.update(ctx, change{
-		key: queueKey(id), update: "SET joinedAt = :now, cpu = :cpu, mib = :mib, gpu = :gpu, fargate = :fargate",
-		values: item{":now": number(s.now()), ":cpu": number(size.CPU), ":mib": number(size.Memory), ":gpu": number(size.GPU), ":fargate": number(flag)},
+		key: queueKey(&q.Queue), update: "SET emptyAt = :now REMOVE head, joins, waitsFor", condition: notJoinedSince, values: values,
 	})
 	return err
 }
 
-// Lease takes a line that is Ready, or returns ErrChanged.
-func (s *Store) Lease(ctx context.Context, id run.QueueID, until run.Instant) (*WaitQueue, error) {
-	i, err := s.update(ctx, change{
-		key: queueKey(id), update: "SET leaseUntil = :until",
-		condition: "attribute_exists(pk) AND (attribute_not_exists(leaseUntil) OR leaseUntil <= :now)" +
-			" AND (attribute_not_exists(nextTryAt) OR nextTryAt <= :now)",
-		values: item{":until": number(until), ":now": number(s.now())},
+// DropQueue deletes an empty queue's item, unless a run has joined since it was read.
+func (s *Store) DropQueue(ctx context.Context, q *Queue) error {
+	return s.deleteIf(ctx, queueKey(&q.Queue), "joinedAt = :joinedAt", item{":joinedAt": number(q.JoinedAt)})
+}
+
+func inQueue(id run.QueueID) *dynamodb.QueryInput {
+	return &dynamodb.QueryInput{
+		IndexName: aws.String("line"), KeyConditionExpression: aws.String("#line = :line"),
+		ExpressionAttributeNames: map[string]string{"#line": "line"}, ExpressionAttributeValues: item{":line": text(string(id))},
+	}
+}
+
+// QueueEntries returns the first n runs of a queue. The index may lag.
+func (s *Store) QueueEntries(ctx context.Context, id run.QueueID, n int) ([]run.QueueEntry, error) {
+	in := inQueue(id)
+	in.Limit = aws.Int32(int32(n))
+	var found []run.QueueEntry
+	err := s.query(ctx, in, func(i item) bool {
+		found = append(found, run.QueueEntry{Key: run.Key(i.text("pk")), SortKey: run.SortKey(i.text("place"))})
+		return len(found) < n
 	})
-	return decodeQueue(id, i), err
+	slices.SortFunc(found, run.QueueEntry.Compare) // the index leaves ties in any order
+	return found, err
 }
 
-// Release gives a leased line back and returns it as it then is.
-func (s *Store) Release(ctx context.Context, id run.QueueID) (*WaitQueue, error) {
-	i, err := s.update(ctx, change{key: queueKey(id), update: "REMOVE leaseUntil", condition: "attribute_exists(pk)"})
-	return decodeQueue(id, i), ignoreChanged(err)
+// CountEntries counts a queue's runs: all, or those before a place in the order.
+func (s *Store) CountEntries(ctx context.Context, id run.QueueID, before run.SortKey) (total int, err error) {
+	in := inQueue(id)
+	in.TableName, in.Select = s.table, types.SelectCount
+	if before != "" {
+		in.KeyConditionExpression, in.ExpressionAttributeValues[":before"] = aws.String("#line = :line AND place < :before"), text(string(before))
+	}
+	for pages := dynamodb.NewQueryPaginator(s.db, in); pages.HasMorePages(); {
+		page, err := pages.NextPage(ctx)
+		if err != nil {
+			return 0, fmt.Errorf("counting a queue's runs: %w", err)
+		}
+		total += int(page.Count)
+	}
+	return total, nil
 }
 
-// NoteMiss records what ECS said to a run of the line.
-func (s *Store) NoteMiss(ctx context.Context, id run.QueueID, cause string) error {
-	return s.amend(ctx, id, "SET cause = :cause, missedAt = :now", item{":cause": text(cause), ":now": number(s.now())})
-}
+// Format 1 kept the items of all queues under one key, with no pools.
+const format1Queues = "lines"
 
-// NoteLateMiss records that a task of the line stopped for want of room.
-func (s *Store) NoteLateMiss(ctx context.Context, id run.QueueID, cause string) error {
-	return s.amend(ctx, id, "SET cause = :cause, missedAt = :now, lateMissAt = :now, probes = :one",
-		item{":cause": text(cause), ":now": number(s.now()), ":one": number(1)})
-}
-
-// PlanProbes rests a line until a time, when it may launch so many.
-func (s *Store) PlanProbes(ctx context.Context, id run.QueueID, n int, at run.Instant) error {
-	return s.amend(ctx, id, "SET probes = :n, nextTryAt = :at", item{":n": number(n), ":at": number(at)})
-}
-
-// BackOff is NoteMiss that also rests the line until a time.
-func (s *Store) BackOff(ctx context.Context, id run.QueueID, cause string, misses int, until run.Instant) error {
-	return s.amend(ctx, id, "SET cause = :cause, missedAt = :now, misses = :misses, nextTryAt = :until",
-		item{":cause": text(cause), ":now": number(s.now()), ":misses": number(misses), ":until": number(until)})
-}
-
-// EndBackoff makes a line Ready before its time.
-func (s *Store) EndBackoff(ctx context.Context, id run.QueueID) error {
-	return s.amend(ctx, id, "REMOVE nextTryAt", nil)
-}
-
-func (s *Store) amend(ctx context.Context, id run.QueueID, update string, values item) error {
-	_, err := s.update(ctx, change{key: queueKey(id), update: update, condition: "attribute_exists(pk)", values: values})
-	return ignoreChanged(err)
-}
-
-// NoteEmpty records that a line is empty, unless a run has joined since it was read.
-func (s *Store) NoteEmpty(ctx context.Context, line *WaitQueue) error {
-	_, err := s.update(ctx, change{
-		key: queueKey(line.ID), update: "SET emptyAt = :now REMOVE cause, missedAt, misses, nextTryAt", condition: "joinedAt = :joinedAt",
-		values: item{":now": number(s.now()), ":joinedAt": number(line.JoinedAt)},
+// Format1Queues returns the queues that only format 1 knows of.
+func (s *Store) Format1Queues(ctx context.Context) (ids []run.QueueID, err error) {
+	err = s.query(ctx, itemsUnder(format1Queues), func(i item) bool {
+		ids = append(ids, run.QueueID(i.text("sk")))
+		return true
 	})
-	return ignoreChanged(err)
+	return ids, err
 }
 
-// DropQueue deletes an empty line's item, unless a run has joined since it was read.
-func (s *Store) DropQueue(ctx context.Context, line *WaitQueue) error {
-	return s.deleteIf(ctx, queueKey(line.ID), "joinedAt = :joinedAt", item{":joinedAt": number(line.JoinedAt)})
+// DropFormat1Queue deletes the item of a queue whose runs a pool now has.
+func (s *Store) DropFormat1Queue(ctx context.Context, id run.QueueID) error {
+	return s.deleteIf(ctx, keyOf(format1Queues, string(id)), "attribute_exists(pk)", nil)
 }

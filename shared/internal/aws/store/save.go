@@ -1,11 +1,11 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -19,9 +19,9 @@ import (
 // keep cancelling each other.
 const tallyShards = 8
 
-// Save writes the next state of a record, together with the gates that it takes
+// Save writes the next state of a record, together with the semaphores that it takes
 // or frees and its array's tally. It returns ErrChanged if the stored state is
-// no longer the one that was loaded, and a *GateClosedError if a gate is full.
+// no longer the one that was loaded, and a *SemaphoreFullError if a semaphore is full.
 func (s *Store) Save(ctx context.Context, record *Record, next *run.Run) error {
 	if err := s.keepPlan(ctx, record, next); err != nil {
 		return err
@@ -55,14 +55,13 @@ func stateItem(record *Record, r *run.Run) (item, error) {
 	i := keyOf(string(record.Key), stateSK)
 	i["format"], i["rev"], i["state"] = number(Format), number(r.Version), text(string(state))
 	if r.Status != "" {
-		i["shard"], i["submittedAt"] = text(shardOf(record.Key)), number(r.SubmittedAt)
+		i["shard"], i["submittedAt"] = text(cmp.Or(record.shard, shardOf(record.Key))), number(r.SubmittedAt)
 	}
 	if r.DueAt != 0 {
-		census, _ := json.Marshal(r.Gauge(record.Plan))
-		i["dueAt"], i["census"] = number(r.DueAt), text(string(census))
+		i["dueAt"], i["census"] = number(r.DueAt), jsonText(r.Gauge(record.Plan.For(r)))
 	}
 	if r.Queue != "" {
-		i["line"], i["place"] = text(string(r.Queue)), text(r.SortKey(record.Plan))
+		i["line"], i["place"] = text(string(r.Queue)), text(string(r.QueueEntry(record.Plan).SortKey))
 	}
 	if expires := r.ExpiresAt(); expires != 0 {
 		i["expires"] = expiry(expires)
@@ -86,19 +85,15 @@ func (s *Store) putState(ctx context.Context, put *types.Put) error {
 }
 
 // transactionWrites returns the writes that must succeed or fail with the state's.
-// They begin with one for each of the gates taken.
+// They begin with one for each of the semaphores taken.
 func (s *Store) transactionWrites(record *Record, next *run.Run) (taken []run.Semaphore, writes []types.TransactWriteItem) {
 	before := record.Stored()
-	for _, kind := range next.Holds {
-		if !slices.Contains(before.Holds, kind) {
-			taken = append(taken, record.Plan.Semaphore(kind))
-			writes = append(writes, s.acquire(record.Plan.Semaphore(kind), next.ID))
-		}
+	taken = next.SemaphoresNotIn(before, record.Plan)
+	for _, semaphore := range taken {
+		writes = append(writes, s.acquire(semaphore, next.ID))
 	}
-	for _, kind := range before.Holds {
-		if !slices.Contains(next.Holds, kind) {
-			writes = append(writes, s.release(record.Plan.Semaphore(kind)))
-		}
+	for _, semaphore := range before.SemaphoresNotIn(next, record.Plan) {
+		writes = append(writes, s.release(semaphore))
 	}
 	if delta := run.TallyOf(next.Status).Plus(run.TallyOf(before.Status), -1); next.Member != nil && delta != (run.Tally{}) {
 		writes = append(writes, types.TransactWriteItem{Update: &types.Update{
@@ -121,7 +116,7 @@ func tallyKey(parent run.Key, nonce string, shard int) item {
 	return keyOf(string(parent), tallyPrefix+nonce+"#"+strconv.Itoa(shard))
 }
 
-// transact expects the state's write first, then those that take the gates.
+// transact expects the state's write first, then those that take the semaphores.
 func (s *Store) transact(ctx context.Context, writes []types.TransactWriteItem, taken []run.Semaphore) error {
 	_, err := s.db.TransactWriteItems(ctx, &dynamodb.TransactWriteItemsInput{
 		TransactItems: writes, ClientRequestToken: aws.String(run.NewNonce(s.random) + run.NewNonce(s.random)),

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
@@ -9,48 +10,94 @@ import (
 	"ecsq/shared/internal/core/run"
 )
 
-// SemaphoreFullError means that a run could not take a name or a slot.
+// SemaphoreFullError means that a run could not acquire a semaphore.
 type SemaphoreFullError struct{ Semaphore run.Semaphore }
 
 func (e *SemaphoreFullError) Error() string {
 	return "the run's " + string(e.Semaphore.Kind) + " is taken"
 }
 
-// SemaphoreState is who holds a gate.
+// SemaphoreState is who holds a semaphore, and who waits for it.
 type SemaphoreState struct {
-	Held int
-	// LastHolder is the id of the run that took it last.
+	run.Held
+	// LastHolder is the id of the run that acquired it last.
 	LastHolder string
+	// Waiters are the pools to wake when it is released.
+	Waiters []run.PoolID
 }
 
-func semaphoreKey(gate run.Semaphore) item { return keyOf("gate#"+gate.ID(), "gate") }
+func semaphoreKey(s run.Semaphore) item { return keyOf("gate#"+s.ID(), "gate") }
 
-// Semaphore returns the present state of a gate.
-func (s *Store) Semaphore(ctx context.Context, gate run.Semaphore) (SemaphoreState, error) {
-	i, err := s.get(ctx, semaphoreKey(gate))
-	return SemaphoreState{Held: i.int("held"), LastHolder: i.text("holder")}, err
-}
-
-// DropSemaphore deletes the item of a gate that nobody holds.
-func (s *Store) DropSemaphore(ctx context.Context, gate run.Semaphore) error {
-	return s.retryConflicts(ctx, func() error { return s.deleteIf(ctx, semaphoreKey(gate), "held = :none", item{":none": number(0)}) })
-}
-
-func (s *Store) acquire(gate run.Semaphore, id string) types.TransactWriteItem {
-	return types.TransactWriteItem{Update: &types.Update{
-		TableName: s.table, Key: semaphoreKey(gate),
-		UpdateExpression:          aws.String("SET holder = :id ADD held :one"),
-		ConditionExpression:       aws.String("attribute_not_exists(held) OR held < :max"),
-		ExpressionAttributeValues: item{":id": text(id), ":one": number(1), ":max": number(gate.Max)},
-	}}
-}
-
-func (s *Store) release(gate run.Semaphore) types.TransactWriteItem {
-	if gate.Kind != run.LimitSemaphore { // the others have one holder
-		return types.TransactWriteItem{Delete: &types.Delete{TableName: s.table, Key: semaphoreKey(gate)}}
+func decodeSemaphore(i item) SemaphoreState {
+	state := SemaphoreState{
+		Held: run.Held{Runs: i.int("held"), Size: run.Size{CPU: i.int("cpu"), Memory: i.int("mib"), GPU: i.int("gpu")}}, LastHolder: i.text("holder"),
 	}
-	return types.TransactWriteItem{Update: &types.Update{
-		TableName: s.table, Key: semaphoreKey(gate),
-		UpdateExpression: aws.String("ADD held :less"), ExpressionAttributeValues: item{":less": number(-1)},
-	}}
+	if waiters, ok := i["waiters"].(*types.AttributeValueMemberSS); ok {
+		for _, pool := range waiters.Value {
+			state.Waiters = append(state.Waiters, run.PoolID(pool))
+		}
+	}
+	return state
+}
+
+// Semaphore returns the present state of a semaphore.
+func (s *Store) Semaphore(ctx context.Context, semaphore run.Semaphore) (SemaphoreState, error) {
+	i, err := s.get(ctx, semaphoreKey(semaphore))
+	return decodeSemaphore(i), err
+}
+
+// AwaitSemaphore has a pool woken by each release from now on, and returns the
+// semaphore's state then. One that nobody holds takes no waiter.
+func (s *Store) AwaitSemaphore(ctx context.Context, semaphore run.Semaphore, pool run.PoolID) (state SemaphoreState, err error) {
+	err = s.retryConflicts(ctx, func() error {
+		i, err := s.update(ctx, change{
+			key: semaphoreKey(semaphore), update: "ADD waiters :pool", condition: "attribute_exists(held)",
+			values: item{":pool": &types.AttributeValueMemberSS{Value: []string{string(pool)}}},
+		})
+		state = decodeSemaphore(i)
+		return ignoreChanged(err)
+	})
+	return state, err
+}
+
+// DropSemaphore deletes the item of a semaphore that nobody holds.
+func (s *Store) DropSemaphore(ctx context.Context, semaphore run.Semaphore) error {
+	return s.retryConflicts(ctx, func() error {
+		return s.deleteIf(ctx, semaphoreKey(semaphore), "held = :none", item{":none": number(0)})
+	})
+}
+
+// counts returns the update that adds a holder's amounts to a semaphore, or takes them off.
+func (s *Store) counts(semaphore run.Semaphore, sign int) *types.Update {
+	return &types.Update{
+		TableName: s.table, Key: semaphoreKey(semaphore), UpdateExpression: aws.String("ADD held :held, cpu :cpu, mib :mib, gpu :gpu"),
+		ExpressionAttributeValues: item{
+			":held": number(sign), ":cpu": number(sign * semaphore.Size.CPU), ":mib": number(sign * semaphore.Size.Memory), ":gpu": number(sign * semaphore.Size.GPU),
+		},
+	}
+}
+
+func (s *Store) acquire(semaphore run.Semaphore, id string) types.TransactWriteItem {
+	update := s.counts(semaphore, 1)
+	*update.UpdateExpression, update.ExpressionAttributeValues[":id"] = "SET holder = :id "+*update.UpdateExpression, text(id)
+	var conditions []string
+	within := func(name string, amount, bound int) {
+		if bound > 0 {
+			conditions = append(conditions, "(attribute_not_exists("+name+") OR "+name+" <= :"+name+"Left)")
+			update.ExpressionAttributeValues[":"+name+"Left"] = number(bound - amount)
+		}
+	}
+	within("held", 1, semaphore.Max)
+	within("cpu", semaphore.Size.CPU, semaphore.MaxSize.CPU)
+	within("mib", semaphore.Size.Memory, semaphore.MaxSize.Memory)
+	within("gpu", semaphore.Size.GPU, semaphore.MaxSize.GPU)
+	update.ConditionExpression = optional(strings.Join(conditions, " AND "))
+	return types.TransactWriteItem{Update: update}
+}
+
+func (s *Store) release(semaphore run.Semaphore) types.TransactWriteItem {
+	if semaphore.Kind == run.NameSemaphore { // it has one holder, and nobody waits for it
+		return types.TransactWriteItem{Delete: &types.Delete{TableName: s.table, Key: semaphoreKey(semaphore)}}
+	}
+	return types.TransactWriteItem{Update: s.counts(semaphore, -1)}
 }

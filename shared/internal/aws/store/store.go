@@ -1,4 +1,4 @@
-// Package store keeps runs, lines and the little else that ecsq remembers in
+// Package store keeps runs, queues and the little else that ecsq remembers in
 // one DynamoDB table. docs/architecture.md lists its items.
 package store
 
@@ -97,6 +97,7 @@ type change struct {
 	key       item
 	update    string
 	condition string
+	names     map[string]string
 	values    item
 }
 
@@ -104,7 +105,7 @@ type change struct {
 func (s *Store) update(ctx context.Context, c change) (item, error) {
 	out, err := s.db.UpdateItem(ctx, &dynamodb.UpdateItemInput{
 		TableName: s.table, Key: c.key, UpdateExpression: &c.update, ConditionExpression: optional(c.condition),
-		ExpressionAttributeValues: c.values, ReturnValues: types.ReturnValueAllNew,
+		ExpressionAttributeNames: c.names, ExpressionAttributeValues: c.values, ReturnValues: types.ReturnValueAllNew,
 	})
 	if err != nil {
 		return nil, writeError(c.key, err)
@@ -118,6 +119,11 @@ func (s *Store) deleteIf(ctx context.Context, key item, condition string, values
 		TableName: s.table, Key: key, ConditionExpression: &condition, ExpressionAttributeValues: values,
 	})
 	return ignoreChanged(writeError(key, err))
+}
+
+// itemsUnder is the query for all items with a partition key, as they are now.
+func itemsUnder(pk string) *dynamodb.QueryInput {
+	return &dynamodb.QueryInput{KeyConditionExpression: aws.String("pk = :pk"), ExpressionAttributeValues: item{":pk": text(pk)}, ConsistentRead: aws.Bool(true)}
 }
 
 // query calls each for the items of a query, page by page, until it says stop.

@@ -10,48 +10,89 @@ import (
 	"ecsq/shared/internal/core/run"
 )
 
-// maxClusters bounds the per-cluster metrics of one sweep.
-const maxClusters = 20
+// maxDimensions bounds the clusters, and the shares, that one sweep gives metrics for.
+const maxDimensions = 20
 
 // Gauges is what a sweep counted.
 type Gauges struct {
+	Runs
+	// InCluster leaves out runs' own clusters, each of which would be a new metric.
+	InCluster, InShare map[string]Runs
+	// Held counts the instances that are held for a large run, and Idle is what they have free.
+	Held int
+	Idle run.Size
+}
+
+// Runs counts some unfinished runs.
+type Runs struct {
 	Waiting, Running int
 	OldestWait       time.Duration
-	// WaitingIn leaves out runs' own clusters, each of which would be a new metric.
-	WaitingIn map[string]int
+	// InUse is the room of those that run.
+	InUse run.Size
 }
 
-// Add counts one run.
-func (c *Gauges) Add(entry run.Gauge, now run.Instant) {
-	c.Waiting += entry.Waiting
-	c.Running += entry.Active
+func (r Runs) plus(entry run.Gauge, now run.Instant) Runs {
+	r.Waiting, r.Running, r.InUse = r.Waiting+entry.Waiting, r.Running+entry.Active, r.InUse.Plus(entry.Size, entry.Active)
 	if entry.Since != 0 {
-		c.OldestWait = max(c.OldestWait, now.Since(entry.Since))
+		r.OldestWait = max(r.OldestWait, now.Since(entry.Since))
 	}
+	return r
+}
+
+// NewGauges returns gauges that report 0 for a cluster, unless it is "".
+func NewGauges(cluster string) *Gauges {
+	g := &Gauges{InCluster: map[string]Runs{}, InShare: map[string]Runs{}}
+	g.Add(run.Gauge{Cluster: cluster}, 0)
+	return g
+}
+
+// Add counts an entry of the due index.
+func (g *Gauges) Add(entry run.Gauge, now run.Instant) {
+	g.Runs = g.plus(entry, now)
 	if entry.Cluster != "" {
-		c.WaitingIn[entry.Cluster] += entry.Waiting // a busy cluster with none waiting reports 0
+		g.InCluster[entry.Cluster] = g.InCluster[entry.Cluster].plus(entry, now)
+	}
+	if entry.Waiting+entry.Active > 0 {
+		g.InShare[entry.ShareName()] = g.InShare[entry.ShareName()].plus(entry, now)
 	}
 }
 
-// Gauges logs the gauges of the stack and of its busiest clusters.
-func (l *Log) Gauges(c Gauges) {
-	l.write(slog.LevelInfo, "census", nil, &measurement{values: []value{
-		{Name: "Waiting", amount: float64(c.Waiting)},
-		{Name: "Running", amount: float64(c.Running)},
-		{"OldestWait", "Seconds", c.OldestWait.Seconds()},
-	}})
-	clusters := slices.SortedFunc(maps.Keys(c.WaitingIn), func(a, b string) int {
-		return cmp.Or(c.WaitingIn[b]-c.WaitingIn[a], cmp.Compare(a, b))
+func (r Runs) values() []value {
+	return []value{{Name: "Waiting", amount: float64(r.Waiting)}, {Name: "Running", amount: float64(r.Running)}, {"OldestWait", "Seconds", r.OldestWait.Seconds()}}
+}
+
+func sizeValues(prefix string, size run.Size) []value {
+	return []value{{Name: prefix + "Cpu", amount: float64(size.CPU)}, {prefix + "Memory", "Megabytes", float64(size.Memory)}, {Name: prefix + "Gpu", amount: float64(size.GPU)}}
+}
+
+func busiest(runs map[string]Runs) []string {
+	names := slices.SortedFunc(maps.Keys(runs), func(a, b string) int {
+		return cmp.Or(runs[b].Waiting-runs[a].Waiting, runs[b].Running-runs[a].Running, cmp.Compare(a, b))
 	})
-	for _, cluster := range clusters[:min(len(clusters), maxClusters)] {
-		waiting := &measurement{values: []value{{Name: "Waiting", amount: float64(c.WaitingIn[cluster])}}}
-		l.write(slog.LevelInfo, "cluster census", nil, waiting.by("Cluster", cluster))
+	return names[:min(len(names), maxDimensions)]
+}
+
+// Gauges logs the gauges of the stack and of its busiest clusters and shares.
+// Each metric is billed, so a stack with no shares or holds has none for them.
+func (l *Log) Gauges(g *Gauges) {
+	l.write(slog.LevelInfo, "census", nil, &measurement{values: g.values()})
+	for _, cluster := range busiest(g.InCluster) {
+		l.write(slog.LevelInfo, "cluster census", nil, (&measurement{values: g.InCluster[cluster].values()[:1]}).by("Cluster", cluster))
+	}
+	if shares := busiest(g.InShare); !slices.Equal(shares, []string{run.DefaultShare}) {
+		for _, share := range shares {
+			runs := g.InShare[share]
+			l.write(slog.LevelInfo, "share census", nil, (&measurement{values: append(runs.values(), sizeValues("Used", runs.InUse)...)}).by("Share", share))
+		}
+	}
+	if g.Held > 0 {
+		l.write(slog.LevelInfo, "held", nil, &measurement{values: append(sizeValues("Held", g.Idle), value{Name: "HeldInstances", amount: float64(g.Held)})})
 	}
 }
 
-// QueueWaits logs what a line of waiting runs last heard from ECS.
-func (l *Log) QueueWaits(id run.QueueID, cause string) {
-	l.write(slog.LevelInfo, "line waits", []slog.Attr{slog.String("cluster", id.Scope()), slog.String("detail", cause)}, nil)
+// QueueWaits logs why some of a cluster's runs wait.
+func (l *Log) QueueWaits(cluster, message string) {
+	l.write(slog.LevelInfo, "line waits", []slog.Attr{slog.String("cluster", cluster), slog.String("detail", message)}, nil)
 }
 
 // Swept logs a sweep that could read all that was due.

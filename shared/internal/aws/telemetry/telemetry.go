@@ -35,7 +35,7 @@ func New(p platform.Platform, stack string) *Log {
 // Decision logs a decision about a run, as it is after that decision.
 func (l *Log) Decision(r *run.Run, note run.Note) {
 	attrs, reason := []slog.Attr{slog.String("run", r.ID)}, r.Reason
-	if r.FirstTry() {
+	if r.Unexplained() {
 		reason = ""
 	}
 	for _, a := range []slog.Attr{

@@ -16,17 +16,18 @@ import (
 	"ecsq/shared/internal/core/run"
 )
 
-// Wake names one of a run, a line, or a scope with room. Wakes in flight outlive
-// a deployment, so a field may be added but never renamed.
+// Wake names a run or a pool. Wakes in flight outlive a deployment, so a
+// field may be added but never renamed. One of format 1 that names a line or a
+// scope asks for nothing: the next sweep takes those over.
 type Wake struct {
-	Run   run.Key     `json:"run,omitempty"`
-	Queue run.QueueID `json:"line,omitempty"`
-	// Flowing is set when the line was launching freely until time ran out.
-	Flowing bool `json:"flowing,omitempty"`
-	// Scope is a cluster in which Room has come free, or a gate that has opened.
-	Scope   string   `json:"scope,omitempty"`
-	Room    run.Size `json:"room,omitzero"`
-	Fargate bool     `json:"fargate,omitempty"`
+	Run  run.Key    `json:"run,omitempty"`
+	Pool run.PoolID `json:"pool,omitempty"`
+	// Freed is set if an instance of the pool has room for a waiting run. Stops
+	// counts tasks that have stopped and so freed a quota or an address.
+	Freed bool `json:"freed,omitempty"`
+	Stops int  `json:"stops,omitempty"`
+	// Controls is set when pauses or shares have changed.
+	Controls bool `json:"controls,omitempty"`
 	// Heartbeat asks only that its arrival be recorded.
 	Heartbeat bool `json:"heartbeat,omitempty"`
 }

@@ -17,6 +17,7 @@ import (
 	"ecsq/shared/internal/aws/store"
 	"ecsq/shared/internal/core/plan"
 	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/core/sched"
 	"ecsq/shared/internal/core/settings"
 	"ecsq/shared/internal/service"
 )
@@ -65,12 +66,12 @@ type Doctor struct {
 	settings settings.Stack
 	ecs      *ecsapi.Client
 	// instances is a cache by cluster, since many requests name the same one.
-	instances map[string][]instance
+	instances map[string][]sched.Instance
 }
 
 // New returns the doctor of a stack that CloudFormation has described.
 func New(s *service.Service) *Doctor {
-	return &Doctor{Service: s, settings: s.Stack.Settings(), ecs: ecsapi.New(s.AWS, s.Stack.Name), instances: map[string][]instance{}}
+	return &Doctor{Service: s, settings: s.Stack.Settings(), ecs: ecsapi.New(s.AWS, s.Stack.Name), instances: map[string][]sched.Instance{}}
 }
 
 // CheckStack checks what every run depends on.
@@ -127,12 +128,12 @@ func (d *Doctor) checkSweep(ctx context.Context) Check {
 
 func (d *Doctor) checkPauses(ctx context.Context) Check {
 	const name = "pauses"
-	pauses, err := d.Store.Pauses(ctx)
+	controls, err := d.Store.Controls(ctx)
 	if err != nil {
-		return callFailed(name, "dynamodb:GetItem on the table", err)
+		return callFailed(name, "dynamodb:Query on the table", err)
 	}
 	var paused []string
-	for _, pause := range service.InForce(pauses) {
+	for _, pause := range service.InForce(controls.Pauses) {
 		paused = append(paused, fmt.Sprintf("%s for %s", service.Paused(pause), d.Now().Since(pause.From).Round(time.Second)))
 	}
 	if paused != nil {

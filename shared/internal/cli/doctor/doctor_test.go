@@ -10,6 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ecs"
 	"github.com/google/go-cmp/cmp"
 
+	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/core/settings"
 	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/local/localecs"
@@ -71,7 +72,7 @@ func TestStack(t *testing.T) {
 	r.Pass(time.Hour)
 	expect(t, New(r.Service).CheckStack(t.Context()))
 
-	_, err := r.Service.Pause(t.Context(), "gpu")
+	_, err := r.Service.Pause(t.Context(), run.Scope{Cluster: "gpu"})
 	r.Must(err)
 	_, err = r.Send(`nonsense`)
 	r.Must(err)
@@ -152,6 +153,7 @@ func TestSettingsAreTheFunctions(t *testing.T) {
 	want, err := settings.Read(func(name string) string { return env[name] })
 	r.Must(err)
 	want.Table, want.QueueURL, want.WakeQueueURL, want.DeadLetterQueueURL, want.EventBus, want.LaunchRateShare = "", "", "", "", "", 0
+	want.ReserveAfter = 0
 	if diff := cmp.Diff(want, r.Service.Stack.Settings()); diff != "" {
 		t.Error(diff)
 	}

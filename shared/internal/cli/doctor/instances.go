@@ -5,19 +5,14 @@ import (
 	"context"
 	"slices"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/ecs"
-	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
-
 	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/core/sched"
 )
-
-// instance is what a container instance has in all, and has free.
-type instance struct{ size, free run.Size }
 
 func (d *Doctor) checkInstances(ctx context.Context, option *run.Option, hasStrategy bool) []Check {
 	var checks []Check
-	scales, err := d.ecs.ManagedScaling(ctx, option.Cluster)
+	providers, err := d.ecs.Providers(ctx, option.Cluster)
+	scales := len(providers.Scaling) > 0
 	switch {
 	case err != nil:
 		checks = append(checks, callFailed("scaling", "ecs:DescribeCapacityProviders", err))
@@ -37,7 +32,7 @@ func (d *Doctor) checkInstances(ctx context.Context, option *run.Option, hasStra
 	return append(checks, judgeCapacity(option, instances, scales && hasStrategy))
 }
 
-func judgeCapacity(option *run.Option, instances []instance, scales bool) Check {
+func judgeCapacity(option *run.Option, instances []sched.Instance, scales bool) Check {
 	const name = "capacity"
 	switch {
 	case len(instances) == 0 && scales:
@@ -48,51 +43,25 @@ func judgeCapacity(option *run.Option, instances []instance, scales bool) Check 
 	}
 	places, free := 0, 0
 	for _, host := range instances {
-		places, free = places+host.size.Fits(option.Size), free+host.free.Fits(option.Size)
+		places, free = places+host.Registered.Fits(option.Size), free+host.Free.Fits(option.Size)
 	}
 	if places == 0 {
-		largest := slices.MaxFunc(instances, func(a, b instance) int {
-			return cmp.Or(cmp.Compare(a.size.GPU, b.size.GPU), cmp.Compare(a.size.Memory, b.size.Memory), cmp.Compare(a.size.CPU, b.size.CPU))
+		largest := slices.MaxFunc(instances, func(a, b sched.Instance) int {
+			return cmp.Or(cmp.Compare(a.Registered.GPU, b.Registered.GPU), cmp.Compare(a.Registered.Memory, b.Registered.Memory), cmp.Compare(a.Registered.CPU, b.Registered.CPU))
 		})
-		return found(Failed, name, "a task of %s is larger than every instance of cluster %s; the largest has %s", formatSize(option.Size), option.Cluster, formatSize(largest.size)).
+		return found(Failed, name, "a task of %s is larger than every instance of cluster %s; the largest has %s", formatSize(option.Size), option.Cluster, formatSize(largest.Registered)).
 			fix("ask for less, or add a larger instance")
 	}
 	return found(Passed, name, "cluster %s holds %d tasks of %s, and has room for %d now", option.Cluster, places, formatSize(option.Size), free)
 }
 
 // instancesOf returns the instances that can take a task.
-func (d *Doctor) instancesOf(ctx context.Context, cluster string) ([]instance, error) {
+func (d *Doctor) instancesOf(ctx context.Context, cluster string) (instances []sched.Instance, err error) {
 	instances, known := d.instances[cluster]
-	if known {
-		return instances, nil
-	}
-	api := ecs.NewFromConfig(d.AWS)
-	for pages := ecs.NewListContainerInstancesPaginator(api, &ecs.ListContainerInstancesInput{Cluster: &cluster}); pages.HasMorePages(); {
-		page, err := pages.NextPage(ctx)
-		if err != nil {
-			return nil, err
-		}
-		if len(page.ContainerInstanceArns) == 0 {
-			continue
-		}
-		out, err := api.DescribeContainerInstances(ctx, &ecs.DescribeContainerInstancesInput{Cluster: &cluster, ContainerInstances: page.ContainerInstanceArns})
-		if err != nil {
-			return nil, err
-		}
-		for _, host := range out.ContainerInstances {
-			if host.AgentConnected && aws.ToString(host.Status) == "ACTIVE" {
-				instances = append(instances, instance{size: sizeOf(host.RegisteredResources), free: sizeOf(host.RemainingResources)})
-			}
+	if !known {
+		if instances, err = d.ecs.Instances(ctx, cluster); err == nil {
+			d.instances[cluster] = instances
 		}
 	}
-	d.instances[cluster] = instances
-	return instances, nil
-}
-
-func sizeOf(resources []types.Resource) run.Size {
-	amounts := map[string]int{}
-	for _, resource := range resources { // GPUs are listed by id, not counted
-		amounts[aws.ToString(resource.Name)] = max(int(resource.IntegerValue), len(resource.StringSetValue))
-	}
-	return run.Size{CPU: amounts["CPU"], Memory: amounts["MEMORY"], GPU: amounts["GPU"]}
+	return instances, err
 }

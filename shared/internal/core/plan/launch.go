@@ -36,6 +36,8 @@ type Launch struct {
 	// Index is the task's place in its array or role, if it has one.
 	Index         *int
 	LeaderAddress string
+	// Steering, if set, is a memberOf expression to hold besides the request's own.
+	Steering string
 }
 
 // RunTask returns the request of one launch. Equal arguments give an identical
@@ -57,6 +59,10 @@ func RunTask(p *run.Plan, l Launch) (*ecs.RunTaskInput, error) {
 	}
 	input.Cluster, input.Count = &l.Cluster, new(int32(1))
 	input.ClientToken, input.StartedBy = &l.Token, &l.Token
+	if l.Steering != "" {
+		input.PlacementConstraints = append(input.PlacementConstraints,
+			types.PlacementConstraint{Type: types.PlacementConstraintTypeMemberOf, Expression: &l.Steering})
+	}
 	input.Tags = l.tags(p, input.Tags)
 	input.Overrides = l.variables(p).Apply(*cmp.Or(input.Overrides, &types.TaskOverride{}), option.Main)
 	return input, nil

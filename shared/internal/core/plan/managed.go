@@ -33,7 +33,11 @@ func (b *builder) adaptToManagedInstances(d *draft) {
 		definition.NetworkMode = types.NetworkModeAwsvpc
 	case types.NetworkModeAwsvpc, types.NetworkModeHost:
 	default:
-		b.problems.Add(d.task.Path("taskDefinition.networkMode"), "must be awsvpc or host on Managed Instances; leave it out for awsvpc")
+		key := "taskDefinition.networkMode"
+		if d.task.Image != "" {
+			key = "networkMode"
+		}
+		b.problems.Add(d.task.Path(key), "must be awsvpc or host on Managed Instances; leave it out for awsvpc")
 	}
 	if required := definition.RequiresCompatibilities; !slices.Contains(required, types.CompatibilityManagedInstances) {
 		definition.RequiresCompatibilities = append(slices.Clone(required), types.CompatibilityManagedInstances)

@@ -130,7 +130,7 @@ func (b *builder) chooseCapacity(ctx context.Context, d *draft) error {
 			d.strategy = cluster.DefaultCapacityProviderStrategy
 			d.fargate = request.IsFargate("", d.strategy)
 			return nil
-		case task.Image != "" && task.GPU > 0:
+		case task.NeedsInstance():
 			d.input.LaunchType = types.LaunchTypeEc2
 		case task.Image != "" || (!d.named() && request.FargateOnly(d.definition)):
 			d.input.LaunchType = types.LaunchTypeFargate
@@ -149,6 +149,8 @@ func (b *builder) checkOwnCluster(task *request.Task) {
 		b.problems.Add(task.Path("capacityProviderStrategy"), advice)
 	case task.GPU > 0:
 		b.problems.Add(task.Path("gpu"), advice)
+	case task.NeedsInstance():
+		b.problems.Add(task.Path("networkMode"), advice)
 	}
 }
 

@@ -54,6 +54,9 @@ func Bare(req *request.Request) *run.Plan {
 		MultiRole:     req.MultiRole,
 		FallbackAfter: req.FallbackAfter,
 	}
+	if req.Share != run.DefaultShare {
+		plan.Share = req.Share
+	}
 	if req.Limit != nil {
 		plan.Limit = &run.Limit{Key: req.Limit.Key, Max: req.Limit.Max}
 	}

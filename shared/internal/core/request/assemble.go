@@ -3,6 +3,8 @@ package request
 import (
 	"cmp"
 	"slices"
+
+	"ecsq/shared/internal/core/run"
 )
 
 // maxExpandedBytes bounds a request once every role and fallback has its own
@@ -38,6 +40,7 @@ func (p *parser) assemble(top object, envelopeID string) *Request {
 		Name:          get[string](top, "name"),
 		StartedBy:     get[string](top, "startedBy"),
 		RetryOf:       get[string](top, "retryOf"),
+		Share:         get[string](top, "share"),
 		Priority:      get[int](top, "priority"),
 		Indexes:       get[ranges](top, "indexes"),
 		MaxWait:       getOr(top, "maxWait", spanOf(DefaultMaxWait)).duration(),
@@ -173,6 +176,7 @@ func dropDefaults(top object) {
 	delete(top, "taskToken")
 	dropIf(top, "count", 1)
 	dropIf(top, "gpu", 0)
+	dropIf(top, "share", run.DefaultShare)
 	dropIf(top, "maxWait", spanOf(DefaultMaxWait))
 	dropIf(top, "launchTimeout", spanOf(DefaultLaunchTimeout))
 	dropIf(top, "startRetries", DefaultStartRetries)

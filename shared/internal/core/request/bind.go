@@ -212,7 +212,9 @@ func (t *Task) largestEntries(overrides *types.TaskOverride) string {
 func (t *Task) checkFargate(definition *ecs.RegisterTaskDefinitionInput, b Binding, problems *Problems) {
 	t.checkFargateFeatures(b, problems)
 	// ecsq chooses awsvpc for a definition of its own that has no mode.
-	if mode := definition.NetworkMode; mode != types.NetworkModeAwsvpc && (mode != "" || t.TaskDefinition != nil) {
+	if t.NetworkMode == types.NetworkModeBridge {
+		problems.Add(t.Path("networkMode"), `Fargate needs awsvpc; for bridge, use "launchType": "EC2" or a capacity provider with instances`)
+	} else if mode := definition.NetworkMode; mode != types.NetworkModeAwsvpc && (mode != "" || t.TaskDefinition != nil) {
 		problems.Add(t.Path("taskDefinition"), "has the network mode %s, and Fargate needs awsvpc", cmp.Or(mode, types.NetworkModeBridge))
 	}
 	windows := definition.RuntimePlatform != nil && strings.HasPrefix(string(definition.RuntimePlatform.OperatingSystemFamily), "WINDOWS")

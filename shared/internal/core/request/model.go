@@ -256,6 +256,8 @@ var model = sync.OnceValue(func() shapes {
 			definition.set(wireName(f.Name), nil)
 		}
 	}
+	networkMode := *shapeOf(reflect.TypeFor[types.NetworkMode]())
+	networkMode.values = []string{string(types.NetworkModeAwsvpc), string(types.NetworkModeBridge)}
 	task := shapeOf(reflect.TypeFor[ecs.RunTaskInput]()).with("Task", map[string]*shape{
 		"taskDefinition":   {kind: definitionKind, item: definition},
 		"image":            text(checkImage),
@@ -268,6 +270,7 @@ var model = sync.OnceValue(func() shapes {
 		"taskRoleArn":      anyText,
 		"executionRoleArn": anyText,
 		"mainContainer":    text(checkName(255)),
+		"networkMode":      &networkMode,
 	})
 	for _, ofTheRun := range []string{"clientToken", "count", "startedBy"} {
 		delete(task.fields, fold(ofTheRun))
@@ -293,6 +296,7 @@ var model = sync.OnceValue(func() shapes {
 		"retryOf":       runReference,
 		"count":         integer(1, MaxCount),
 		"indexes":       {kind: indexesKind},
+		"share":         text(CheckShare),
 		"priority":      integer(-1_000_000, 1_000_000),
 		"limit":         limit,
 		"maxWait":       duration(14*day, false),

@@ -36,6 +36,14 @@ func checkName(most int) func(string) error {
 	}
 }
 
+// CheckShare accepts the name of a share.
+func CheckShare(name string) error {
+	if !isName(strings.ReplaceAll(name, ".", "_"), 64) {
+		return errors.New("must be up to 64 letters, digits, hyphens, underscores and full stops")
+	}
+	return nil
+}
+
 func checkLabel(label string) error {
 	if strings.TrimSpace(label) == "" || utf8.RuneCountInString(label) > MaxIDLength || !only(label, unicode.IsPrint) {
 		return fmt.Errorf("must be printable text of up to %d characters", MaxIDLength)

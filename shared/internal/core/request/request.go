@@ -50,7 +50,9 @@ type Request struct {
 	RetryOf   string
 	Tags      map[string]string
 	Priority  int
-	Limit     *Limit
+	// Share is empty if the request names none, or the default one.
+	Share string
+	Limit *Limit
 
 	// Count is the number of an array's members, and 0 for any other run.
 	Count int

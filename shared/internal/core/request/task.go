@@ -33,6 +33,7 @@ type Task struct {
 	TaskRoleArn      string
 	ExecutionRoleArn string
 	MainContainer    string
+	NetworkMode      types.NetworkMode
 
 	path    string
 	origins map[string]string
@@ -66,6 +67,11 @@ func (t *Task) Inherits(key string) bool {
 // NamesCapacity reports whether the task has a launch type or a strategy.
 func (t *Task) NamesCapacity() bool { return t.LaunchType != "" || len(t.CapacityProviderStrategy) > 0 }
 
+// NeedsInstance reports whether the task is a short form that Fargate can't run.
+func (t *Task) NeedsInstance() bool {
+	return t.Image != "" && (t.GPU > 0 || t.NetworkMode == types.NetworkModeBridge)
+}
+
 // OwnDefinition returns a copy of the inline definition, or the one that the
 // short form stands for, and nil if the task names its definition.
 func (t *Task) OwnDefinition() *ecs.RegisterTaskDefinitionInput {
@@ -89,6 +95,7 @@ func (t *Task) OwnDefinition() *ecs.RegisterTaskDefinitionInput {
 		ContainerDefinitions: []types.ContainerDefinition{container},
 		Cpu:                  new(strconv.Itoa(cpu)),
 		Memory:               new(strconv.Itoa(memory)),
+		NetworkMode:          t.NetworkMode,
 		TaskRoleArn:          optional(t.TaskRoleArn),
 		ExecutionRoleArn:     optional(t.ExecutionRoleArn),
 	}
@@ -138,6 +145,8 @@ func (p *parser) checkSource(t *Task) bool {
 		return false
 	case defined && len(t.Secrets) > 0:
 		p.add(t.Path("secrets"), `goes with "image"; ECS can't override a task definition's secrets`)
+	case defined && t.NetworkMode != "":
+		p.add(t.Path("networkMode"), `goes with "image"; a task definition has its own`)
 	}
 	if t.Definition != nil {
 		if size := len(Wire(t.Definition)); size > maxDefinitionBytes {
@@ -180,7 +189,7 @@ func (r *Request) Warnings() []Problem {
 	var problems Problems
 	for _, role := range r.Roles {
 		for _, task := range role.Options {
-			if task.Image != "" && task.GPU == 0 && !task.NamesCapacity() {
+			if task.Image != "" && !task.NeedsInstance() && !task.NamesCapacity() {
 				task.Bind(task.OwnDefinition(), true, &problems)
 			}
 		}

@@ -21,7 +21,8 @@ type Arrival struct {
 	Fingerprint string
 	SentAt      Instant
 	// Member is set for a member of an array.
-	Member *Member
+	Member     *Member
+	QueueShard int
 }
 
 // Accept returns a new run, not yet decided on, in place of the record that
@@ -36,7 +37,7 @@ func Accept(replaced *Run, plan *Plan, a Arrival, now Instant) *Run {
 	case plan.Count > 0 && a.Member == nil:
 		r.Array = &Array{}
 	default:
-		r.Slots = make([]Slot, plan.slotCount())
+		r.Slots, r.QueueShard = make([]Slot, plan.slotCount()), a.QueueShard
 		if plan.Roles[0].Options[0].Cluster == "" {
 			r.Cluster = &OwnCluster{Name: ownClusterName(a.Stack, r.Key(), a.Nonce)}
 		}

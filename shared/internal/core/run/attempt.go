@@ -19,6 +19,8 @@ type Attempt struct {
 	Address       string  `json:"address,omitempty"`
 
 	Ending *Ending `json:"ending,omitempty"`
+	// StopAt is when the rate limit lets the tasks in ToStop be stopped, if not at once.
+	StopAt Instant `json:"stopAt,omitempty"`
 	// LastAttempt is set by a cancel that found the attempt failing already.
 	LastAttempt bool `json:"lastAttempt,omitempty"`
 }
@@ -34,10 +36,9 @@ type WaitClock struct {
 	// what PausedFor was then: the fallback's cluster has pauses of its own.
 	FellBackAt   Instant       `json:"fellBackAt,omitempty"`
 	PausedBefore time.Duration `json:"pausedBefore,omitempty"`
-	// AtLimitFor is how long the attempt has waited for its limit, apart from the
-	// present wait that began at AtLimitSince. No fallback would shorten that.
-	AtLimitSince Instant       `json:"atLimitSince,omitempty"`
-	AtLimitFor   time.Duration `json:"atLimitFor,omitempty"`
+	// AtLimitFor is the time that the fallbacks were put off while the run's limit
+	// was full, since none of them would have shortened that wait.
+	AtLimitFor time.Duration `json:"atLimitFor,omitempty"`
 }
 
 // Ending is the verdict on an attempt. It is stored before the tasks are

@@ -19,8 +19,8 @@ type Check struct {
 	// Missing are the tasks that ECS did not know.
 	Missing []string
 	Pauses  Pauses
-	// QueueMessage is what ECS last said to the head of the run's line.
-	QueueMessage string
+	// Wait is why the run's queue waits.
+	Wait Wait
 }
 
 func (c Check) apply(m *machine) {
@@ -34,11 +34,11 @@ func (c Check) apply(m *machine) {
 		return
 	}
 	m.assemble()
-	cluster := m.ClusterName(m.plan)
+	scope := Scope{Cluster: m.ClusterName(m.plan), Share: m.plan.ShareName()}
 	if m.StartedAt == 0 {
 		m.PausedFor = m.pausedUntil(c.Pauses, m.now.Add(pauseRecheck))
 	}
-	if m.BelowMinSince != 0 && c.Pauses.Stops(cluster) {
+	if m.BelowMinSince != 0 && c.Pauses.Stops(scope) {
 		m.BelowMinSince = m.now
 	}
 	if !m.Slots[0].inDoubt(m.now) {
@@ -48,8 +48,8 @@ func (c Check) apply(m *machine) {
 
 // pausedUntil returns for how much of the attempt's wait launching was paused.
 func (m *machine) pausedUntil(pauses Pauses, until Instant) time.Duration {
-	cluster := m.ClusterOf(m.plan.Option(0, m.Fallbacks))
-	return m.PausedBefore + pauses.Within(cluster, max(m.WaitingSince, m.FellBackAt), until)
+	scope := Scope{Cluster: m.ClusterOf(m.plan.Option(0, m.Fallbacks)), Share: m.plan.ShareName()}
+	return m.PausedBefore + pauses.Within(scope, max(m.WaitingSince, m.FellBackAt), until)
 }
 
 // inDoubt reports whether the slot's task may have run, or ended, unseen. A
@@ -73,7 +73,10 @@ func (m *machine) noteMissing(missing []string) {
 
 func (m *machine) applyDeadlines(c Check) {
 	passed := func(deadline Instant) bool { return deadline != 0 && deadline <= m.now }
-	cause := strings.TrimSuffix(uncapitalise(cmp.Or(c.QueueMessage, m.Message, "its turn never came")), ".")
+	if m.Reason == c.Wait.Reason && m.Cause == c.Wait.Cause {
+		c.Wait.Message = m.Message // it may have ECS's own words
+	}
+	cause := strings.TrimSuffix(uncapitalise(cmp.Or(c.Wait.Message, m.Message, "its turn never came")), ".")
 	switch d := m.deadlines(m.plan); {
 	case passed(d.run):
 		m.end(failure(Timeout, "Still running after its timeout of "+formatDuration(m.plan.Timeout)))
@@ -93,6 +96,8 @@ func (m *machine) applyDeadlines(c Check) {
 		role := roles[slices.IndexFunc(roles, roleSlots.belowMin)]
 		m.end(failure(LaunchTimeout, fmt.Sprintf("Role %q had %d of the %d tasks it needs for longer than its launchTimeout of %s",
 			role.Name, role.count(SlotRunning, SlotDone), role.Min, formatDuration(m.plan.LaunchTimeout))))
+	case passed(d.fallback) && c.Wait.Reason == AtLimit:
+		m.AtLimitFor += m.now.Since(d.fallback) + max(m.plan.FallbackAfter[m.Fallbacks], time.Minute)
 	case passed(d.fallback):
 		m.PausedBefore, m.FellBackAt = m.pausedUntil(c.Pauses, m.now), m.now
 		for passed(m.deadlines(m.plan).fallback) {
@@ -123,7 +128,7 @@ func (r *Run) deadlines(p *Plan) deadlines {
 	case leader.Phase != SlotRunning || r.waitsForWorkers(p):
 		origin := r.WaitingSince.Add(r.NotWaiting + r.PausedFor)
 		d.wait = origin.Add(p.MaxWait)
-		if r.Fallbacks < len(p.FallbackAfter) && r.BlockedOn != LimitSemaphore {
+		if r.Fallbacks < len(p.FallbackAfter) {
 			d.fallback = origin.Add(r.AtLimitFor + p.FallbackAfter[r.Fallbacks])
 		}
 	}

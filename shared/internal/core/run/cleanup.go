@@ -12,6 +12,8 @@ const Retention = 30 * 24 * time.Hour
 type Cleanup struct {
 	// Unpublished is set from the final status until EventBridge has taken it.
 	Unpublished bool `json:"unpublished,omitempty"`
+	// Overdue is set if that did not happen at once.
+	Overdue bool `json:"overdue,omitempty"`
 	// TaskTokens are the Step Functions tasks still to be answered.
 	TaskTokens []string `json:"taskTokens,omitempty"`
 }
@@ -61,6 +63,7 @@ func (d Delivered) apply(m *machine) {
 		return
 	}
 	m.Unpublished = m.Unpublished && !d.Published
+	m.Overdue = m.Unpublished
 	if len(d.TaskTokens) > 0 {
 		m.TaskTokens = slices.DeleteFunc(m.TaskTokens, func(token string) bool { return slices.Contains(d.TaskTokens, token) })
 	}

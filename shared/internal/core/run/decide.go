@@ -32,7 +32,7 @@ func Decide(r *Run, plan *Plan, input Input, now Instant) Decision {
 	var decision Decision
 	if !reflect.DeepEqual(r, m.Run) {
 		m.Version++
-		decision = Decision{Run: m.Run, Notes: m.notes, Effects: m.effectsOfChange(r)}
+		decision = Decision{Run: m.Run, Notes: m.notes, Effects: append(m.effects, m.effectsOfChange(r)...)}
 		if r.isNew() {
 			decision.Notes = slices.Insert(m.notes, 0, Note{Event: Accepted, Message: m.Message})
 		}
@@ -55,11 +55,9 @@ type machine struct {
 
 	// checked is set when ECS was just asked about every task.
 	checked bool
-	// launcher is set when the input comes from whoever is launching the run,
-	// which therefore needs no wake.
-	launcher bool
-	notes    []Note
-	strays   []string
+	notes   []Note
+	effects []Effect
+	strays  []string
 }
 
 // advance draws the conclusions that hold whatever the input was.
@@ -80,8 +78,11 @@ func (m *machine) advance() {
 	if m.Status != before {
 		m.announce(before)
 	}
-	if m.Reason != NoCapacity {
+	if m.Reason != NoCapacity && m.Reason != InLine {
 		m.Cause = ""
+	}
+	if len(m.ToStop()) == 0 {
+		m.StopAt = 0
 	}
 	m.releaseSemaphores()
 	m.assignQueue()

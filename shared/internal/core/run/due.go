@@ -9,10 +9,11 @@ const (
 	// A task is asked about after firstRecheck, which lets a short one end
 	// unasked, then less and less often. ECS forgets it an hour after it stops.
 	firstRecheck = 2 * time.Minute
-	lastRecheck  = 20 * time.Minute
-	// queueRecheck is only a net under a run whose line has gone missing.
+	// LastRecheck is also how soon every run with a task is due.
+	LastRecheck = 20 * time.Minute
+	// queueRecheck is only a net under a run whose queue has been forgotten.
 	queueRecheck = 6 * time.Hour
-	// wakeHorizon is how close an alarm must be to deserve a message of its
+	// wakeHorizon is how close a deadline must be to deserve a message of its
 	// own. Against a longer span, the sweep's minute hardly matters.
 	wakeHorizon = 10 * time.Minute
 )
@@ -20,13 +21,13 @@ const (
 // NextDeadline returns the next moment at which a deadline or a pause of the run ends.
 func (r *Run) NextDeadline(p *Plan) Instant {
 	d := r.deadlines(p)
-	alarm := earliest(d.wait, d.fallback, d.start, d.belowMin, d.run)
+	deadline := earliest(d.wait, d.fallback, d.start, d.belowMin, d.run)
 	for _, slot := range r.Slots {
 		if slot.Phase == SlotLaunching || r.Ending == nil && !r.Status.Final() {
-			alarm = earliest(alarm, slot.Backoff.NotBefore)
+			deadline = earliest(deadline, slot.Backoff.NotBefore)
 		}
 	}
-	return alarm
+	return deadline
 }
 
 // schedule sets when the sweep next looks at the run. Moving that time costs
@@ -52,7 +53,7 @@ func (m *machine) recheckAt() Instant {
 	case m.Status.Final(), m.Ending != nil, m.Kind() == KindArray, missing, len(m.ToStop()) > 0, m.checked && m.Unsettled():
 		return m.now.Add(time.Second) // every sweep
 	case m.anyLive():
-		return m.now.Add(min(max(m.now.Since(m.lastIntent()), firstRecheck), lastRecheck))
+		return m.now.Add(min(max(m.now.Since(m.lastIntent()), firstRecheck), LastRecheck))
 	}
 	return m.now.Add(queueRecheck)
 }
@@ -67,15 +68,13 @@ func (r *Run) lastIntent() Instant {
 
 // wakeAt returns when the submitter should look at the run, if that is news.
 func (m *machine) wakeAt(before *Run) Instant {
-	// An event may beat RunTask's reply, so the launcher can learn that the
-	// leader runs, but it looks for more work after every answer anyway.
-	if m.Queue != "" && m.Queue != before.Queue && !m.launcher {
-		return m.now
+	if m.StopAt != before.StopAt && m.StopAt != 0 && m.StopAt.Since(m.now) <= wakeHorizon {
+		return m.StopAt
 	}
-	alarm := m.NextDeadline(m.plan)
-	isNews := alarm != before.NextDeadline(m.plan) || before.DueAt == 0 || m.checked && alarm > m.now
-	if alarm != 0 && isNews && alarm.Since(m.now) <= wakeHorizon {
-		return max(alarm, m.now)
+	deadline := m.NextDeadline(m.plan)
+	isNews := deadline != before.NextDeadline(m.plan) || before.DueAt == 0 || m.checked && deadline > m.now
+	if deadline != 0 && isNews && deadline.Since(m.now) <= wakeHorizon {
+		return max(deadline, m.now)
 	}
 	return 0
 }

@@ -1,6 +1,8 @@
 package run
 
-import "slices"
+import (
+	"time"
+)
 
 // Effect is something to do about a run once its record is stored. Each is
 // harmless to repeat, and the sweep makes up for any that is lost.
@@ -21,6 +23,17 @@ type (
 	SemaphoreReleased struct {
 		effect
 		Semaphore Semaphore
+	}
+	// HoldBackQueue warns the runs behind one whose task stopped for a shortage.
+	HoldBackQueue struct {
+		effect
+		Wait Wait
+	}
+	// WakePool asks the scheduler to look at a pool.
+	WakePool struct {
+		effect
+		Pool  PoolID
+		After time.Duration
 	}
 	// Publish tells EventBridge of a status that is not final.
 	Publish struct{ effect }
@@ -64,10 +77,14 @@ func (m *machine) effectsOfChange(before *Run) []Effect {
 	if before.isNew() {
 		before = &Run{} // nobody has heard of it, and it holds nothing yet
 	}
-	for _, kind := range before.Holds {
-		if kind != NameSemaphore && !slices.Contains(m.Holds, kind) {
-			effects = append(effects, SemaphoreReleased{Semaphore: m.plan.Semaphore(kind)})
+	for _, semaphore := range before.SemaphoresNotIn(m.Run, m.plan) {
+		if semaphore.Kind != NameSemaphore {
+			effects = append(effects, SemaphoreReleased{Semaphore: semaphore})
 		}
+	}
+	// The scheduler may hand over another task, once the index shows this one gone.
+	if before.unplacedSlot() >= 0 && m.unplacedSlot() < 0 {
+		effects = append(effects, WakePool{Pool: PoolOf(before.ClusterName(m.plan), false), After: time.Second})
 	}
 	// A new member's status is its array's, which has been published.
 	if m.Live() && m.isNewsAfter(before) && (m.Member == nil || before.Kind() != KindNone) {

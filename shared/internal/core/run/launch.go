@@ -83,12 +83,16 @@ type Claim struct {
 	Until  Instant
 	// Revisions has the revision of each inline definition, by family.
 	Revisions map[string]int
+	// Share is the settings of the run's share.
+	Share Share
+	// Steering, if set, has a constraint for each of the Slots.
+	Steering []string
+	Demand   bool
 }
 
 func (c Claim) apply(m *machine) {
-	m.launcher = true
 	wanted, repeatable := m.Wanted(m.plan, m.now), m.Repeatable(m.now)
-	for _, i := range c.Slots {
+	for nth, i := range c.Slots {
 		slot, family := &m.Slots[i], m.plan.Option(i, m.Fallbacks).Family
 		switch {
 		case slices.Contains(repeatable, i):
@@ -97,8 +101,14 @@ func (c Claim) apply(m *machine) {
 			}
 		case slices.Contains(wanted, i) && (family == "" || c.Revisions[family] != 0):
 			m.Launches++
-			m.Holds = append(m.Holds, m.SemaphoresNeeded(m.plan)...)
-			intent := Intent{Number: m.Launches, Option: m.Fallbacks, Revision: c.Revisions[family], At: m.now}
+			m.Holds = append(m.Holds, m.semaphoresNeeded(m.plan)...)
+			if c.Share.Capped() && !m.anyLive() {
+				m.countIn(c.Share)
+			}
+			intent := Intent{Number: m.Launches, Option: m.Fallbacks, Revision: c.Revisions[family], At: m.now, Demand: c.Demand}
+			if c.Steering != nil {
+				intent.Steering = c.Steering[nth]
+			}
 			*slot = Slot{Phase: SlotLaunching, Intent: intent, Call: &Call{}, Backoff: slot.Backoff}
 		default:
 			continue
@@ -152,7 +162,6 @@ type Answered struct {
 }
 
 func (a Answered) apply(m *machine) {
-	m.launcher = true
 	if a.ClusterReady && m.Cluster != nil {
 		m.Cluster.Ready = true
 	}
@@ -226,8 +235,9 @@ func (m *machine) miss(answer Answer) {
 			m.giveUpOn(i, failure(LaunchRefused, fmt.Sprintf("After %d tries, %s", maxRetryableErrors, answer.Message)))
 			return
 		}
-		// The pause takes it out of its line, where it would block the rest.
-		m.pause(i, Backoff(slot.Backoff.RetryableErrors, maxRetryPause))
+		// The pause takes it out of its queue, where it would block the rest. It
+		// counts as waiting, since a fallback may well get round the error.
+		slot.Backoff.NotBefore = m.now.Add(Backoff(slot.Backoff.RetryableErrors, maxRetryPause))
 		m.wait(Retry, answer.Message)
 		m.note(Note{Event: Missed, Cause: Retry, Message: answer.Message})
 	default:

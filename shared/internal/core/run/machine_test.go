@@ -43,8 +43,8 @@ func drawTask(t *rapid.T, launches []Launch) Task {
 }
 
 func drawPauses(t *rapid.T, now Instant) Pauses {
-	lasting := Pauses{}.Begin(rapid.SampledFrom([]string{"", "batch", "other"}).Draw(t, "paused"), now.Add(-time.Hour))
-	return rapid.SampledFrom([]Pauses{nil, nil, lasting, lasting.End("", now.Add(-time.Minute))}).Draw(t, "pauses")
+	lasting := Pauses{}.Begin(rapid.SampledFrom([]Scope{{}, {Cluster: "batch"}, {Cluster: "other"}, {Share: DefaultShare}}).Draw(t, "paused"), now.Add(-time.Hour))
+	return rapid.SampledFrom([]Pauses{nil, nil, lasting, lasting.End(Scope{}, now.Add(-time.Minute))}).Draw(t, "pauses")
 }
 
 // drawInput draws every kind of input, the common ones more often.
@@ -55,7 +55,8 @@ func drawInput(t *rapid.T, r *Run, plan *Plan, launches []Launch, now Instant) I
 		return rapid.SampledFrom([]Input{Cancel{}, Refuse{Reason: LaunchRefused, Message: "no"}}).Draw(t, "end")
 	case kind >= 32:
 		return rapid.SampledFrom([]Input{
-			EnqueueBehindOthers, EnqueueForResume, EnqueueAt(LimitSemaphore, plan), RetryableError{Message: "later"}, Await{TaskToken: "t"}, Retried{By: "b"},
+			Enqueue{WaitBehindOthers}, Enqueue{WaitForResume}, Enqueue{}, Withdraw{}, CountInShare{}, DeferStop{Until: now.Add(time.Minute)},
+			RetryableError{Message: "later"}, Await{TaskToken: "t"}, Retried{By: "b"},
 			ArrayProgress{Tally: Tally{Succeeded: 1}}, ClusterGone{At: now}, Delivered{Nonce: r.Nonce, Published: true, TaskTokens: []string{"t"}},
 		}).Draw(t, "other")
 	case kind < 8 || len(launches) == 0:
@@ -86,7 +87,7 @@ func TestWhateverHappensTheRecordStaysSound(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		plan, now := drawPlan(t), Instant(1e12)
 		r := Accept(&Run{}, plan, Arrival{ID: "a", Nonce: "n", SentAt: now}, now)
-		r = Decide(r, plan, EnqueueBehindOthers, now).Run
+		r = Decide(r, plan, Enqueue{WaitBehindOthers}, now).Run
 		var launches []Launch
 		cancelledIn := 0
 		for range 60 {

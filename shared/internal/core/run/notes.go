@@ -35,9 +35,7 @@ type Note struct {
 	Event   Event
 	Message string
 	Task    string
-	// Cause is set for Missed, and Waited for Placed. Late marks a miss that
-	// showed only after RunTask had made a task.
-	Late   bool
+	// Cause is set for Missed, and Waited for Placed.
 	Cause  Reason
 	Waited time.Duration
 }

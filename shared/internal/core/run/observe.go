@@ -3,7 +3,12 @@ package run
 import (
 	"cmp"
 	"fmt"
+	"time"
 )
+
+// scalingPatience is the least time that ECS lets a task wait for managed scaling.
+// A task that stops for a shortage sooner says something about the next one too.
+const scalingPatience = 10 * time.Minute
 
 // Task is what ECS said of a task at one moment, in a reply or an event.
 type Task struct {
@@ -15,6 +20,7 @@ type Task struct {
 	Status        string
 	Placed        bool
 	StopRequested bool
+	Instance      string
 	Address       string
 	StartedAt     Instant
 	// Stop is set once the task has stopped.
@@ -104,7 +110,7 @@ func (m *machine) observe(task Task) {
 
 // adopt settles a launch with the task that it made.
 func (m *machine) adopt(slot *Slot, task Task) {
-	slot.Intent.Revision, slot.Backoff.NotBefore, slot.Backoff.RetryableErrors = 0, 0, 0
+	slot.Intent, slot.Backoff.NotBefore, slot.Backoff.RetryableErrors = Intent{Number: slot.Intent.Number, Option: slot.Intent.Option, At: slot.Intent.At}, 0, 0
 	*slot = Slot{Phase: SlotUnplaced, Intent: slot.Intent, Task: &SlotTask{ARN: task.ARN}, Backoff: slot.Backoff}
 	m.note(Note{Event: Launched, Task: task.ARN})
 	switch {
@@ -119,6 +125,9 @@ func (m *machine) progress(slot *Slot, task Task) {
 	if slot.Phase == SlotUnplaced && task.Placed {
 		slot.Phase, slot.Task.PlacedAt = SlotStarting, m.now
 	}
+	if m.plan.Timeout > 0 && !m.plan.MultiRole {
+		slot.Task.Instance = cmp.Or(task.Instance, slot.Task.Instance)
+	}
 	if task.Status == "RUNNING" || task.StartedAt != 0 {
 		slot.Phase = SlotRunning
 	}
@@ -128,10 +137,26 @@ func (m *machine) progress(slot *Slot, task Task) {
 }
 
 // withdrawn reports whether the slot's task is being exchanged for another:
-// a fallback's, or one that may not get stuck.
+// a fallback's, a later one of its own, or one that may not get stuck.
 func (r *Run) withdrawn(slot *Slot) bool {
-	return slot.Phase == SlotUnplaced && slot.Intent.Option < r.Fallbacks || slot.Phase == SlotStarting && slot.Task.Stuck
+	return slot.Phase == SlotUnplaced && (slot.Intent.Option < r.Fallbacks || slot.Task.Withdrawn) || slot.Phase == SlotStarting && slot.Task.Stuck
 }
+
+// Withdraw takes back the tasks that a capacity provider has not placed yet.
+type Withdraw struct{}
+
+func (Withdraw) apply(m *machine) {
+	for _, slot := range m.Slots {
+		if slot.Phase == SlotUnplaced {
+			slot.Task.Withdrawn = true
+		}
+	}
+}
+
+// DeferStop puts off stopping the run's tasks until the rate limit allows it.
+type DeferStop struct{ Until Instant }
+
+func (d DeferStop) apply(m *machine) { m.StopAt = d.Until }
 
 // ToStop returns the tasks that must be stopped and are not yet stopping.
 func (r *Run) ToStop() []string {
@@ -180,15 +205,18 @@ func (m *machine) stopped(task Task, stuck Ending) {
 		m.replace(i, stuck)
 	case !ran && stop.Cause == StoppedByUs:
 		slot.vacate()
-		m.lackCapacity(CauseFull, "Its capacity provider found no room in time, so it is trying its fallback")
+		m.lackCapacity(CauseFull, "Its capacity provider found no room for its task, so ecsq took that back")
 	case !ran && stop.Cause == NeverPlaced:
 		// RunTask will take the next one too, so the run must pace itself. The
 		// usual late miss took so long that its pause is over already.
 		notBefore := slot.Intent.At.Add(Backoff(slot.Backoff.LateMisses+1, maxRetryPause))
+		if m.now.Since(slot.Intent.At) < scalingPatience {
+			m.effects = append(m.effects, HoldBackQueue{Wait: Wait{Reason: NoCapacity, Cause: stop.Shortage, Message: stop.Message}})
+		}
 		slot.vacate()
 		slot.Backoff.LateMisses, slot.Backoff.NotBefore = slot.Backoff.LateMisses+1, notBefore
 		m.lackCapacity(stop.Shortage, stop.Message)
-		m.note(Note{Event: Missed, Cause: NoCapacity, Late: true, Message: stop.Message})
+		m.note(Note{Event: Missed, Cause: NoCapacity, Message: stop.Message})
 	case !ran && stop.Cause == Exited:
 		m.replace(i, verdict)
 	case !ran && (stop.Cause == RetryableStart || stop.Cause == Evicted):

@@ -6,11 +6,21 @@ import (
 	"time"
 )
 
+// Scope picks the runs of a cluster, of a share, of both, or with neither all.
+type Scope struct {
+	Cluster string `json:"cluster,omitempty"`
+	Share   string `json:"share,omitempty"`
+}
+
+// Covers reports whether s has all the runs of another scope.
+func (s Scope) Covers(other Scope) bool {
+	return (s.Cluster == "" || s.Cluster == other.Cluster) && (s.Share == "" || s.Share == other.Share)
+}
+
 // Pause is a span in which nothing is launched. It is stored.
 type Pause struct {
-	// Cluster is empty when the whole stack is paused.
-	Cluster string  `json:"cluster,omitempty"`
-	From    Instant `json:"from"`
+	Scope
+	From Instant `json:"from"`
 	// Until is zero while the pause lasts.
 	Until Instant `json:"until,omitempty"`
 }
@@ -22,19 +32,17 @@ type Pauses []Pause
 // maxPastPauses keeps the list small enough to read before every launch.
 const maxPastPauses = 50
 
-func (p Pause) covers(cluster string) bool { return p.Cluster == "" || p.Cluster == cluster }
-
-// Stops reports whether launching in a cluster is paused.
-func (ps Pauses) Stops(cluster string) bool {
-	return slices.ContainsFunc(ps, func(p Pause) bool { return p.Until == 0 && p.covers(cluster) })
+// Stops reports whether launching in a scope is paused.
+func (ps Pauses) Stops(scope Scope) bool {
+	return slices.ContainsFunc(ps, func(p Pause) bool { return p.Until == 0 && p.Covers(scope) })
 }
 
-// Within returns for how much of a span a cluster is paused.
-func (ps Pauses) Within(cluster string, from, until Instant) time.Duration {
+// Within returns for how much of a span a scope is paused.
+func (ps Pauses) Within(scope Scope, from, until Instant) time.Duration {
 	var total time.Duration
 	for _, p := range ps {
 		start, end := max(p.From, from), min(cmp.Or(p.Until, until), until)
-		if p.covers(cluster) && start < end {
+		if p.Covers(scope) && start < end {
 			total += end.Since(start)
 			from = end // overlapping pauses count once
 		}
@@ -42,20 +50,19 @@ func (ps Pauses) Within(cluster string, from, until Instant) time.Duration {
 	return total
 }
 
-// Begin returns the list with a cluster paused, or the stack if cluster is "".
-func (ps Pauses) Begin(cluster string, now Instant) Pauses {
-	if slices.ContainsFunc(ps, func(p Pause) bool { return p.Until == 0 && p.Cluster == cluster }) {
+// Begin returns the list with a scope paused.
+func (ps Pauses) Begin(scope Scope, now Instant) Pauses {
+	if slices.ContainsFunc(ps, func(p Pause) bool { return p.Until == 0 && p.Scope == scope }) {
 		return ps
 	}
-	return append(slices.Clone(ps), Pause{Cluster: cluster, From: now})
+	return append(slices.Clone(ps), Pause{Scope: scope, From: now})
 }
 
-// End returns the list with a cluster's pause ended, or every pause if cluster
-// is "".
-func (ps Pauses) End(cluster string, now Instant) Pauses {
+// End returns the list with every pause within a scope ended.
+func (ps Pauses) End(scope Scope, now Instant) Pauses {
 	var kept Pauses
 	for i, p := range ps {
-		if p.Until == 0 && (cluster == "" || p.Cluster == cluster) {
+		if p.Until == 0 && scope.Covers(p.Scope) {
 			p.Until = now
 		}
 		if p.Until == 0 || len(ps)-i <= maxPastPauses {

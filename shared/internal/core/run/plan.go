@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"encoding/json"
 	"time"
 )
@@ -17,7 +18,9 @@ type Plan struct {
 	RetryOf   string            `json:"retryOf,omitempty"`
 	Tags      map[string]string `json:"tags,omitempty"`
 	Priority  int               `json:"priority,omitempty"`
-	Limit     *Limit            `json:"limit,omitempty"`
+	// Share is empty for DefaultShare.
+	Share string `json:"share,omitempty"`
+	Limit *Limit `json:"limit,omitempty"`
 
 	// Count is the number of an array's members, and 0 for any other run.
 	Count int `json:"count,omitempty"`
@@ -61,7 +64,7 @@ type Option struct {
 	// Cluster is an ECS cluster's name, or empty for a cluster of the run's own.
 	Cluster string `json:"cluster,omitempty"`
 	// Shape is a short hash of all that decides where the task can be placed,
-	// size included. Runs with one cluster and shape stand in one line.
+	// size included. Runs with one cluster and shape wait in one queue.
 	Shape string `json:"shape"`
 	Size  Size   `json:"size"`
 	// Fargate is set when the task is known to launch on Fargate.
@@ -78,13 +81,6 @@ type Option struct {
 	// and Family the family in it, which is unique to its content.
 	Definition json.RawMessage `json:"definition,omitempty"`
 	Family     string          `json:"family,omitempty"`
-}
-
-// Size is an amount of a cluster's room: CPU units, MiB and GPUs.
-type Size struct {
-	CPU    int `json:"cpu,omitempty"`
-	Memory int `json:"memory,omitempty"`
-	GPU    int `json:"gpu,omitempty"`
 }
 
 // Locate returns the role of a slot and the slot's index within that role.
@@ -108,4 +104,28 @@ func (p *Plan) slotCount() int {
 		total += role.Count
 	}
 	return total
+}
+
+// ShareName returns the share that the run is counted to.
+func (p *Plan) ShareName() string { return cmp.Or(p.Share, DefaultShare) }
+
+// runSize returns the room that all of a run's tasks take, with so many fallbacks in force.
+func (p *Plan) runSize(fallbacks int) (total Size) {
+	for _, role := range p.Roles {
+		total = total.Plus(role.Options[fallbacks].Size, role.Count)
+	}
+	return total
+}
+
+// Placement is what an option's own RunTask request says about where its task goes.
+type Placement struct {
+	Providers   []struct{ CapacityProvider string } `json:"capacityProviderStrategy"`
+	Constraints []json.RawMessage                   `json:"placementConstraints"`
+	Strategy    []json.RawMessage                   `json:"placementStrategy"`
+}
+
+// Placement reads it from the stored request.
+func (o *Option) Placement() (placement Placement) {
+	_ = json.Unmarshal(o.RunTask, &placement) // the plan wrote it
+	return placement
 }

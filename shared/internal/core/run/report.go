@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"strings"
 	"time"
 )
@@ -24,8 +25,15 @@ type Report struct {
 	RetryOf   string            `json:"retryOf,omitempty"`
 	RetriedBy []string          `json:"retriedBy,omitempty"`
 	Tags      map[string]string `json:"tags,omitempty"`
-	Counts    *Counts           `json:"counts,omitempty"`
-	Tasks     []TaskReport      `json:"tasks,omitempty"`
+	Priority  int               `json:"priority"`
+	Share     string            `json:"share,omitempty"`
+	// TaskDefinition and Size are those of the task, or of a multi-role run's leader.
+	TaskDefinition string `json:"taskDefinition,omitempty"`
+	Size
+	// Position is about how many runs of the pool go first. No event has it.
+	Position *int         `json:"position,omitempty"`
+	Counts   *Counts      `json:"counts,omitempty"`
+	Tasks    []TaskReport `json:"tasks,omitempty"`
 
 	SubmittedAt  time.Time `json:"submittedAt,omitzero"`
 	WaitingSince time.Time `json:"waitingSince,omitzero"`
@@ -61,6 +69,10 @@ func (r *Run) Report(stack string, p *Plan) Report {
 		Name: p.Name, StartedBy: p.StartedBy, RetryOf: p.RetryOf, RetriedBy: r.RetriedBy, Tags: p.Tags,
 		SubmittedAt: r.SubmittedAt.Time(), StartedAt: r.StartedAt.Time(), FinishedAt: r.FinishedAt.Time(),
 	}
+	if len(p.Roles) > 0 {
+		option := r.leaderOption(p)
+		report.Priority, report.Share, report.Size, report.TaskDefinition = p.Priority, p.ShareName(), option.Size, cmp.Or(option.Family, option.TaskDefinition())
+	}
 	if len(r.Moves) > 0 {
 		report.Message = strings.TrimSpace(report.Message + " " + r.Moves[len(r.Moves)-1].explain())
 	}
@@ -84,14 +96,22 @@ func (r *Run) Report(stack string, p *Plan) Report {
 	return report
 }
 
-// FirstTry reports whether the run is WAITING only for the answer to its first
-// launch. Its reason is then a placeholder, which is not worth telling anyone.
-func (r *Run) FirstTry() bool { return r.Status == Waiting && r.Message == "" && r.Unsettled() }
+// Unexplained reports whether the run is WAITING only for its first look from ECS
+// or the scheduler. Its reason is then a placeholder.
+func (r *Run) Unexplained() bool {
+	return r.Kind() == KindTasks && r.Status == Waiting && r.Message == ""
+}
+
+// inOrdinaryLine reports whether the run only waits its turn, which its sender
+// expects: an event would say nothing new.
+func (r *Run) inOrdinaryLine() bool {
+	return r.Kind() == KindTasks && r.Reason == InLine && (r.Cause == "" || r.Cause == CauseFull || r.Cause == CauseReserved)
+}
 
 // isNewsAfter reports whether the run's status, or why it waits, differs from
 // what was last published.
 func (r *Run) isNewsAfter(before *Run) bool {
-	return !r.FirstTry() && (before.FirstTry() || r.Status != before.Status || r.Reason != before.Reason || r.Cause != before.Cause)
+	return !r.Unexplained() && !r.inOrdinaryLine() && (r.Status != before.Status || r.Reason != before.Reason || r.Cause != before.Cause)
 }
 
 // Counts returns an array's counts, given a tally of its members.
@@ -103,36 +123,4 @@ func (r *Run) Counts(p *Plan, t Tally) *Counts {
 		counts.Waiting = rest
 	}
 	return counts
-}
-
-// Gauge is what the sweep counts a live run as, read from an index.
-type Gauge struct {
-	// Waiting and Active are numbers of runs. An array counts as the members
-	// that it has yet to open.
-	Waiting int     `json:"w,omitempty"`
-	Active  int     `json:"a,omitempty"`
-	Since   Instant `json:"t,omitempty"`
-	// Cluster is empty for a cluster of the run's own.
-	Cluster string `json:"c,omitempty"`
-}
-
-// Gauge returns what the run counts as.
-func (r *Run) Gauge(p *Plan) Gauge {
-	if !r.Live() {
-		return Gauge{}
-	}
-	census := Gauge{}
-	if r.Cluster == nil {
-		census.Cluster = r.ClusterName(p)
-	}
-	switch {
-	case r.Array != nil && r.Ending == nil:
-		census.Waiting = p.Count - r.Array.Opened
-	case r.Array != nil:
-	case r.Status == Waiting || r.Status == Starting && r.waitsForWorkers(p):
-		census.Waiting, census.Since = 1, r.WaitingSince
-	default:
-		census.Active = 1
-	}
-	return census
 }

@@ -14,7 +14,7 @@ type Run struct {
 
 	Status Status `json:"status,omitempty"`
 	Reason Reason `json:"reason,omitempty"`
-	// Cause is the shortage behind the reason NoCapacity.
+	// Cause is the shortage behind the reasons NoCapacity and InLine.
 	Cause    Cause  `json:"cause,omitempty"`
 	Message  string `json:"message,omitempty"`
 	ExitCode *int   `json:"exitCode,omitempty"`
@@ -46,10 +46,12 @@ type Launching struct {
 	Moves []Move `json:"moves,omitempty"`
 	// Queue is where the run waits while it wants a launch.
 	Queue QueueID `json:"line,omitempty"`
-	// BlockedOn is the semaphore that was full when the run last tried to launch.
-	BlockedOn SemaphoreKind   `json:"aside,omitempty"`
-	Holds     []SemaphoreKind `json:"holds,omitempty"`
-	Cluster   *OwnCluster     `json:"cluster,omitempty"`
+	// QueueShard is set for a run that came in a burst too fast for one partition.
+	QueueShard int `json:"queueShard,omitempty"`
+	// Holds are its name, limit and assembly semaphores, and Counted its share's.
+	Counted *Semaphore      `json:"counted,omitempty"`
+	Holds   []SemaphoreKind `json:"holds,omitempty"`
+	Cluster *OwnCluster     `json:"cluster,omitempty"`
 }
 
 // Kind is what a record stands for. It follows from the record's parts, so the
@@ -108,11 +110,16 @@ func (r *Run) ClusterName(p *Plan) string {
 	if len(p.Roles) == 0 {
 		return ""
 	}
+	return r.ClusterOf(r.leaderOption(p))
+}
+
+// leaderOption returns how the first task was launched, or would be now.
+func (r *Run) leaderOption(p *Plan) *Option {
 	option := r.Fallbacks
 	if len(r.Slots) > 0 && r.Slots[0].Phase != SlotIdle {
 		option = r.Slots[0].Intent.Option
 	}
-	return r.ClusterOf(&p.Roles[0].Options[option])
+	return &p.Roles[0].Options[option]
 }
 
 func (r *Run) anyLive() bool {

@@ -3,13 +3,12 @@ package run
 import (
 	"fmt"
 	"slices"
-	"strconv"
 )
 
 // SemaphoreKind is a kind of thing that only so many runs may hold at once.
 type SemaphoreKind string
 
-// The gates.
+// The kinds.
 const (
 	// NameSemaphore is held from acceptance to the final status.
 	NameSemaphore SemaphoreKind = "name"
@@ -18,35 +17,82 @@ const (
 	// AssemblySemaphore is held while a multi-role run assembles on shared instances,
 	// where two half-placed runs would starve each other.
 	AssemblySemaphore SemaphoreKind = "assembly"
+	// ShareSemaphore is held while a run of a share with caps has a task.
+	ShareSemaphore SemaphoreKind = "share"
 )
 
-// Semaphore admits a run while fewer than Max hold it.
+// Semaphore is one run's claim on something that several may hold. Each run
+// brings its own bounds, of which zero is none.
 type Semaphore struct {
-	Kind SemaphoreKind
-	Hash string
-	Max  int
+	Kind SemaphoreKind `json:"kind"`
+	// Key is the name, the limit's key, the cluster or the share.
+	Key string `json:"key"`
+	// Max bounds the holders, and MaxSize the sum of their Sizes.
+	Max     int  `json:"max,omitempty"`
+	Size    Size `json:"size,omitzero"`
+	MaxSize Size `json:"maxSize,omitzero"`
 }
 
-// ID names the gate, whatever the Max of whoever asks.
-func (g Semaphore) ID() string { return string(g.Kind) + ":" + g.Hash }
+// Held is how much of a semaphore is taken.
+type Held struct {
+	Runs int
+	Size Size
+}
 
-// Queue returns the line of the runs that wait at the gate with this Max.
-func (g Semaphore) Queue() QueueID { return QueueID(QueuePrefix(g.ID()) + strconv.Itoa(g.Max)) }
+// Plus returns h with one more holder.
+func (h Held) Plus(s Semaphore) Held { return Held{h.Runs + 1, h.Size.Plus(s.Size, 1)} }
 
-// Semaphore returns the plan's gate of a kind.
+// ID names the semaphore, whatever the bounds of whoever asks.
+func (s Semaphore) ID() string { return string(s.Kind) + ":" + digest(s.Key, 26) }
+
+// Admits reports whether the run may acquire the semaphore.
+func (s Semaphore) Admits(held Held) bool {
+	within := func(amount, bound int) bool { return bound == 0 || amount <= bound }
+	held = held.Plus(s)
+	return within(held.Runs, s.Max) && within(held.Size.CPU, s.MaxSize.CPU) && within(held.Size.Memory, s.MaxSize.Memory) && within(held.Size.GPU, s.MaxSize.GPU)
+}
+
+// Wait returns why a run waits that the semaphore does not admit.
+func (s Semaphore) Wait() Wait {
+	switch {
+	case s.Kind == LimitSemaphore:
+		return Wait{Reason: AtLimit, Message: fmt.Sprintf("All %d slots of limit %q are held", s.Max, s.Key)}
+	case s.Kind != ShareSemaphore:
+		return Wait{Reason: InLine, Message: "Another multi-role run is assembling on the cluster"}
+	case !s.Admits(Held{}):
+		return Wait{Reason: AtLimit, Message: fmt.Sprintf("By itself it is over a cap of share %q; ask for less, or raise the cap with `ecsq share set`", s.Key)}
+	}
+	return Wait{Reason: AtLimit, Message: fmt.Sprintf("Share %q is at its cap; `ecsq share list` shows it", s.Key)}
+}
+
+// Semaphore returns the plan's name, limit or assembly semaphore.
 func (p *Plan) Semaphore(kind SemaphoreKind) Semaphore {
 	switch kind {
 	case LimitSemaphore:
-		return Semaphore{Kind: kind, Hash: digest(p.Limit.Key, 26), Max: p.Limit.Max}
+		return Semaphore{Kind: kind, Key: p.Limit.Key, Max: p.Limit.Max}
 	case AssemblySemaphore:
-		return Semaphore{Kind: kind, Hash: digest(p.Roles[0].Options[0].Cluster, 26), Max: 1}
+		return Semaphore{Kind: kind, Key: p.Roles[0].Options[0].Cluster, Max: 1}
 	default:
-		return Semaphore{Kind: kind, Hash: digest(p.Name, 26), Max: 1}
+		return Semaphore{Kind: kind, Key: p.Name, Max: 1}
 	}
 }
 
-// SemaphoresNeeded returns the gates that the run must pass to launch.
-func (r *Run) SemaphoresNeeded(p *Plan) []SemaphoreKind {
+// SemaphoresNotIn returns the semaphores that r holds and another state of the run does not.
+func (r *Run) SemaphoresNotIn(other *Run, p *Plan) []Semaphore {
+	var semaphores []Semaphore
+	for _, kind := range r.Holds {
+		if !slices.Contains(other.Holds, kind) {
+			semaphores = append(semaphores, p.Semaphore(kind))
+		}
+	}
+	if r.Counted != nil && other.Counted == nil {
+		semaphores = append(semaphores, *r.Counted)
+	}
+	return semaphores
+}
+
+// semaphoresNeeded returns what the run must acquire to launch, its share's caps aside.
+func (r *Run) semaphoresNeeded(p *Plan) []SemaphoreKind {
 	var kinds []SemaphoreKind
 	if p.Limit != nil {
 		kinds = append(kinds, LimitSemaphore)
@@ -58,16 +104,11 @@ func (r *Run) SemaphoresNeeded(p *Plan) []SemaphoreKind {
 	return slices.DeleteFunc(kinds, func(kind SemaphoreKind) bool { return slices.Contains(r.Holds, kind) })
 }
 
-// EnqueueAt returns the input that stands a run aside for a closed gate.
-func EnqueueAt(kind SemaphoreKind, p *Plan) Enqueue {
-	if kind == LimitSemaphore {
-		return Enqueue{BlockedOn: kind, Reason: AtLimit, Message: fmt.Sprintf("All %d slots of limit %q are held", p.Limit.Max, p.Limit.Key)}
-	}
-	return Enqueue{BlockedOn: kind, Reason: InLine, Message: "Another multi-role run is assembling on the cluster"}
-}
-
 func (m *machine) releaseSemaphores() {
 	idle := !m.anyLive()
+	if idle {
+		m.Counted = nil
+	}
 	// A run that never had a task gives its slot up, or one that can never fit
 	// would block its key.
 	neverStarted := idle && m.Attempt.Number == 1 && len(m.Slots) > 0 && m.Slots[0].Backoff.Failures == 0

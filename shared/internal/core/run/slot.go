@@ -38,6 +38,10 @@ type Intent struct {
 	// Revision is that of an inline definition.
 	Revision int     `json:"revision,omitempty"`
 	At       Instant `json:"intentAt,omitempty"`
+	// Steering is the placement constraint that the scheduler added, if any.
+	Steering string `json:"steering,omitempty"`
+	// Demand is set if the task is expected to wait in ECS for an instance.
+	Demand bool `json:"demand,omitempty"`
 }
 
 // Call is a RunTask call whose outcome is not known yet.
@@ -58,6 +62,10 @@ type SlotTask struct {
 	Version  int64   `json:"taskVersion,omitempty"`
 	Status   string  `json:"taskStatus,omitempty"`
 	PlacedAt Instant `json:"placedAt,omitempty"`
+	// Instance is the id of its container instance, kept only for a run with a timeout.
+	Instance string `json:"instance,omitempty"`
+	// Withdrawn is set once the scheduler wants it back before ECS places it.
+	Withdrawn bool `json:"withdrawn,omitempty"`
 	// Stuck is set once the task has been starting for longer than launchTimeout.
 	Stuck bool `json:"stuck,omitempty"`
 	// StopRequested is set once ECS is stopping the task, so nobody asks again.

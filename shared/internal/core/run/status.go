@@ -54,6 +54,8 @@ type Cause string
 const (
 	CauseFull        Cause = "Full"
 	CauseNoInstances Cause = "NoInstances"
+	CauseTooLarge    Cause = "TooLarge"
+	CauseReserved    Cause = "Reserved"
 	CauseConstraint  Cause = "Constraint"
 	CauseQuota       Cause = "Quota"
 	CauseNetwork     Cause = "Network"

@@ -37,13 +37,14 @@ func TestSplitMemberID(t *testing.T) {
 
 func TestOverlappingPausesCountOnce(t *testing.T) {
 	const minute = Instant(60_000)
-	pauses := Pauses{}.Begin("batch", 10*minute).Begin("", 15*minute).Begin("", 16*minute).End("batch", 20*minute)
-	if !pauses.Stops("batch") {
+	batch, stack := Scope{Cluster: "batch"}, Scope{}
+	pauses := Pauses{}.Begin(batch, 10*minute).Begin(stack, 15*minute).Begin(stack, 16*minute).End(batch, 20*minute)
+	if !pauses.Stops(batch) {
 		t.Error("resuming a cluster lifted the stack's pause")
 	}
-	pauses = pauses.End("", 30*minute).Begin("batch", 50*minute)
+	pauses = pauses.End(stack, 30*minute).Begin(batch, 50*minute)
 	for cluster, want := range map[string]time.Duration{"batch": 28 * time.Minute, "other": 15 * time.Minute} {
-		if got := pauses.Within(cluster, 12*minute, 60*minute); got != want {
+		if got := pauses.Within(Scope{Cluster: cluster, Share: "etl"}, 12*minute, 60*minute); got != want {
 			t.Errorf("%s was paused for %v, want %v", cluster, got, want)
 		}
 	}

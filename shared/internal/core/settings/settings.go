@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // Stack is one deployment's resources and parameters.
@@ -35,6 +36,9 @@ type Stack struct {
 	AllowHostAccess bool
 	// LaunchRateShare is the percentage of ECS's launch rate that ecsq takes.
 	LaunchRateShare float64
+	// ReserveAfter is how long a run waits before an instance is held for it. With
+	// zero none is, and no placement is added to a request.
+	ReserveAfter time.Duration
 }
 
 // Read returns the settings, or an error that names every variable at fault.
@@ -72,6 +76,11 @@ func Read(getenv func(string) string) (Stack, error) {
 		faults = append(faults, errors.New("ECSQ_LAUNCH_RATE_SHARE must be a number from 1 to 100"))
 	}
 	stack.LaunchRateShare = share
+	seconds, err := strconv.ParseFloat(strings.TrimSpace(getenv("ECSQ_RESERVE_AFTER_SECONDS")), 64)
+	if err != nil || seconds < 0 {
+		faults = append(faults, errors.New("ECSQ_RESERVE_AFTER_SECONDS must be a number from 0 up"))
+	}
+	stack.ReserveAfter = time.Duration(seconds * float64(time.Second))
 	return stack, errors.Join(faults...)
 }
 

@@ -35,7 +35,13 @@ func (v *invocation) prepareRequest(ctx context.Context, m *message) func() erro
 	}
 	a := arrival{message: m, id: cmp.Or(parsed.Request.ID, m.MessageId), request: parsed.Request}
 	if v.HasTime(ctx, 0) {
-		a.plan, a.planErr = plan.Build(ctx, a.request, v.Stack, v.Described.AsOf(m.sentAt))
+		account := v.Described.AsOf(m.sentAt)
+		if v.requests > 1 { // requests that come singly are too few to matter
+			account.Pace = v.paceDescribes
+		}
+		if a.plan, a.planErr = plan.Build(ctx, a.request, v.Stack, account); a.planErr == nil {
+			v.Preload(ctx, a.plan)
+		}
 	}
 	return func() error { return telemetry.WithRunID(a.id, untilStored(func() error { return v.accept(ctx, a) })) }
 }
@@ -125,7 +131,7 @@ func (v *invocation) replace(ctx context.Context, existing *store.Record, p *run
 	if existing.Run.TakesID() || existing.Run.NeedsCleanup() {
 		return nil, store.ErrChanged
 	}
-	a.Stack, a.Nonce = v.Stack.Name, run.NewNonce(v.Random)
+	a.Stack, a.Nonce, a.QueueShard = v.Stack.Name, run.NewNonce(v.Random), v.queueShard
 	return existing.Replace(run.Accept(existing.Run, p, a, v.Now()).AwaitedBy(taskToken), p), nil
 }
 
@@ -134,7 +140,7 @@ func (v *invocation) refuseName(ctx context.Context, record *store.Record, gate 
 	if err != nil {
 		return err
 	}
-	if state.Held == 0 || state.LastHolder == record.Run.ID {
+	if state.Runs == 0 || state.LastHolder == record.Run.ID {
 		return store.ErrChanged // it has ended meanwhile, or is a double of this message
 	}
 	return v.Advance(ctx, record, run.Refuse{Reason: run.NameInUse, Message: fmt.Sprintf(

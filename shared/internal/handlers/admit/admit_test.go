@@ -9,23 +9,22 @@ import (
 	"ecsq/shared/internal/aws/ecsapi"
 	"ecsq/shared/internal/aws/store"
 	"ecsq/shared/internal/core/run"
-	"ecsq/shared/internal/handlers/dispatch"
 )
 
 func TestWhenAMessageComesBack(t *testing.T) {
 	for rule, c := range map[string]struct {
 		receives    int
-		asked       dispatch.Return
+		missed      bool
 		least, most time.Duration
 	}{
-		"not unless the dispatcher asks":          {1, dispatch.Return{}, 0, 0},
-		"a first miss after about 5 s":            {1, dispatch.Return{BackOff: true}, 3750 * time.Millisecond, 5 * time.Second},
-		"each further miss twice as late":         {3, dispatch.Return{BackOff: true}, 15 * time.Second, 20 * time.Second},
-		"never later than 5 minutes":              {ownTries - 1, dispatch.Return{BackOff: true}, 225 * time.Second, 5 * time.Minute},
-		"a long wait lets go of it, for the caps": {ownTries, dispatch.Return{BackOff: true}, 0, 0},
+		"not unless ECS turned it away":           {1, false, 0, 0},
+		"a first miss after about 5 s":            {1, true, 3750 * time.Millisecond, 5 * time.Second},
+		"each further miss twice as late":         {3, true, 15 * time.Second, 20 * time.Second},
+		"never later than 5 minutes":              {ownTries - 1, true, 225 * time.Second, 5 * time.Minute},
+		"a long wait lets go of it, for the caps": {ownTries, true, 0, 0},
 	} {
 		m := &message{receives: c.receives}
-		if m.keep(c.asked, rand.New(rand.NewPCG(1, 2))); m.again < c.least || m.again > c.most {
+		if m.keep(c.missed, rand.New(rand.NewPCG(1, 2))); m.again < c.least || m.again > c.most {
 			t.Errorf("%s: got %v", rule, m.again)
 		}
 	}

@@ -28,7 +28,12 @@ import (
 const longestBackoff = 5 * time.Minute
 
 // invocation is the submitter at work on one batch.
-type invocation struct{ *dispatch.Invocation }
+type invocation struct {
+	*dispatch.Invocation
+	// requests counts the batch's messages that are no wakes, and queueShard is
+	// where those that must wait do so.
+	requests, queueShard int
+}
 
 // New returns the Submitter function's handler.
 func New(p platform.Platform) (lambda.Handler, error) {
@@ -36,9 +41,10 @@ func New(p platform.Platform) (lambda.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	dispatcher := dispatch.New(e)
+	dispatcher, burst := dispatch.New(e), &burst{}
 	return lambda.NewHandler(func(ctx context.Context, batch events.SQSEvent) (events.SQSEventResponse, error) {
-		return (&invocation{dispatcher.Begin(ctx)}).handle(ctx, batch), nil
+		defer e.Flush(ctx)
+		return (&invocation{Invocation: dispatcher.Begin(ctx)}).handle(ctx, batch, burst), nil
 	}), nil
 }
 
@@ -47,6 +53,8 @@ type message struct {
 	*events.SQSMessage
 	receives int
 	sentAt   run.Instant
+	// wake is nil for a request or a cancel.
+	wake *wake.Wake
 	// again, if set, is how long SQS should hide the message before it returns.
 	again time.Duration
 }
@@ -63,17 +71,23 @@ func (m *message) backOff(random *rand.Rand) {
 // against SQS's in-flight cap, and receives against maxReceiveCount.
 const ownTries = 8
 
-// keep has the message come back if the dispatcher asked for that.
-func (m *message) keep(asked dispatch.Return, random *rand.Rand) {
-	if m.again = asked.After; asked.BackOff && m.receives < ownTries {
+// keep has the message come back if its run missed.
+func (m *message) keep(missed bool, random *rand.Rand) {
+	if missed && m.receives < ownTries {
 		m.backOff(random)
 	}
 }
 
-func (v *invocation) handle(ctx context.Context, batch events.SQSEvent) events.SQSEventResponse {
+func (v *invocation) handle(ctx context.Context, batch events.SQSEvent, burst *burst) events.SQSEventResponse {
 	messages, jobs := make([]*message, len(batch.Records)), make([]func() error, len(batch.Records))
 	for i := range batch.Records {
-		messages[i] = v.open(&batch.Records[i])
+		if messages[i] = v.open(&batch.Records[i]); messages[i].wake == nil {
+			v.requests++
+		}
+	}
+	mergeWakes(messages)
+	v.queueShard = v.shardFor(ctx, burst)
+	for i := range messages {
 		if err := engine.Recover(func() error { jobs[i] = v.prepare(ctx, messages[i]); return nil }); err != nil {
 			jobs[i] = func() error { return err }
 		}
@@ -86,12 +100,14 @@ func (v *invocation) handle(ctx context.Context, batch events.SQSEvent) events.S
 			messages[i].backOff(v.Random)
 		}
 	})
-	v.End(ctx)
 	return v.respond(ctx, messages)
 }
 
 func (v *invocation) open(record *events.SQSMessage) *message {
 	m := &message{SQSMessage: record, sentAt: v.Now()}
+	if w, ok := wake.Parse(record.Body); ok {
+		m.wake = &w
+	}
 	m.receives, _ = strconv.Atoi(record.Attributes["ApproximateReceiveCount"])
 	if sentAt, err := strconv.ParseInt(record.Attributes["SentTimestamp"], 10, 64); err == nil && sentAt > 0 {
 		m.sentAt = run.Instant(sentAt)
@@ -102,8 +118,8 @@ func (v *invocation) open(record *events.SQSMessage) *message {
 // prepare returns the work that a message asks for. Messages are prepared one
 // by one, so that a batch looks each task definition up once.
 func (v *invocation) prepare(ctx context.Context, m *message) func() error {
-	if w, ok := wake.Parse(m.Body); ok {
-		return func() error { return v.wakeUp(ctx, m, w) }
+	if m.wake != nil {
+		return func() error { return v.wakeUp(ctx, m, *m.wake) }
 	}
 	return v.prepareRequest(ctx, m)
 }
@@ -133,6 +149,21 @@ func (v *invocation) queueOf(m *message) *string {
 	return &v.Stack.QueueURL
 }
 
+// mergeWakes has a batch's first wake of each pool speak for the later ones.
+func mergeWakes(messages []*message) {
+	first := map[run.PoolID]*wake.Wake{}
+	for _, m := range messages {
+		switch w := m.wake; {
+		case w == nil || w.Pool == "" || m.receives > wakeTries:
+		case first[w.Pool] == nil:
+			first[w.Pool] = w
+		default:
+			first[w.Pool].Stops, first[w.Pool].Freed = first[w.Pool].Stops+w.Stops, first[w.Pool].Freed && w.Freed
+			*w = wake.Wake{}
+		}
+	}
+}
+
 // wakeTries is how often a wake comes back before it is left to the sweep.
 const wakeTries = 12
 
@@ -144,14 +175,18 @@ func (v *invocation) wakeUp(ctx context.Context, m *message, w wake.Wake) error 
 		v.Log.Fault("", v.Store.NoteHeartbeatTaken(ctx, m.sentAt)) // the next is a minute away
 		return nil
 	}
-	asked, err := v.Woken(ctx, w)
-	m.keep(asked, v.Random)
+	again, err := v.Woken(ctx, w)
+	m.keep(again, v.Random)
 	return err
 }
 
 // process hands a run to the dispatcher, and keeps its message if ECS turned it away.
 func (v *invocation) process(ctx context.Context, m *message, record *store.Record) error {
-	asked, err := v.Process(ctx, record)
-	m.keep(asked, v.Random)
+	handle := v.Redelivered
+	if record.Unsaved() {
+		handle = v.Process
+	}
+	missed, err := handle(ctx, record)
+	m.keep(missed, v.Random)
 	return err
 }

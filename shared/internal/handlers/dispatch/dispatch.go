@@ -1,14 +1,17 @@
-// Package dispatch launches stored runs, and is the only caller of RunTask.
-// Every launch goes through send in launch.go.
+// Package dispatch launches stored runs, and is the only caller of RunTask. A run
+// that finds its pool empty is launched at once (first.go), and any other by a
+// pass of the scheduler over its pool (pass.go). Both go through launch.go.
 package dispatch
 
 import (
 	"context"
-	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"ecsq/shared/internal/aws/ecsapi"
+	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/aws/wake"
 	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/handlers/engine"
 )
@@ -19,6 +22,8 @@ type Dispatcher struct {
 	Described       *ecsapi.DescribeCache
 	revisions       ecsapi.Cache[int]
 	defaultCreation defaultCreation
+	// spentSecond is the latest second, in Unix time, found to have no launch left.
+	spentSecond atomic.Int64
 }
 
 // New returns a dispatcher with empty caches.
@@ -31,62 +36,60 @@ type Invocation struct {
 	// what it sent has arrived.
 	leaseUntil run.Instant
 
-	mu     sync.Mutex
-	pauses *run.Pauses
-	// joined are the queues that runs have joined without asking ECS.
-	joined []run.QueueID
+	mu sync.Mutex
+	// controls and pools are read once for the whole batch.
+	controls *store.Controls
+	pools    map[run.PoolID]*store.Pool
 }
 
-// Begin starts an invocation. Call End when its messages are dealt with.
+// Begin starts an invocation.
 func (d *Dispatcher) Begin(ctx context.Context) *Invocation {
 	deadline, bounded := ctx.Deadline()
 	if !bounded {
 		deadline = d.Clock.Now().Add(15 * time.Minute) // Lambda's longest
 	}
-	return &Invocation{Dispatcher: d, leaseUntil: run.At(deadline.Add(5 * time.Second))}
+	return &Invocation{Dispatcher: d, leaseUntil: run.At(deadline.Add(5 * time.Second)), pools: map[run.PoolID]*store.Pool{}}
 }
 
-// End makes sure that someone launches from the queues that the batch has joined.
-func (d *Invocation) End(ctx context.Context) {
-	for _, queue := range d.joined {
-		d.Log.Fault("", d.WakeQueue(ctx, queue))
+// Process does what can be done now for the run of a message. It reports whether
+// ECS has turned the run away, so that the message should come back for another try.
+func (d *Invocation) Process(ctx context.Context, record *store.Record) (missed bool, err error) {
+	var result launchResult
+	queue := record.Run.WaitQueue(record.Plan, d.Now())
+	switch slots := record.Run.Repeatable(d.Now()); {
+	case len(slots) > 0:
+		result, err = d.repeat(ctx, record, slots)
+	case record.Unsaved() && queue != nil:
+		result, err = d.firstTry(ctx, record, queue)
+	case record.Unsaved(): // it wants no task: an array, or cancelled before it came
+		err = d.Apply(ctx, record, run.ArrayProgress{})
 	}
-}
-
-// Return says whether a message should come back: after a set time, after a
-// growing backoff, or, as the zero value, not at all.
-type Return struct {
-	After   time.Duration
-	BackOff bool
-}
-
-// paused reports whether launching in a cluster is paused, as last read.
-func (d *Invocation) paused(ctx context.Context, cluster string) (bool, error) {
-	d.mu.Lock()
-	known := d.pauses
-	d.mu.Unlock()
-	if known != nil {
-		return known.Stops(cluster), nil
-	}
-	return d.pausedNow(ctx, cluster)
-}
-
-func (d *Invocation) pausedNow(ctx context.Context, cluster string) (bool, error) {
-	pauses, err := d.Store.Pauses(ctx)
 	if err != nil {
 		return false, err
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.pauses = &pauses
-	return pauses.Stops(cluster), nil
+	if !result.asked {
+		d.Log.Fault(record.Run.ID, d.Finish(ctx, record)) // it is stored, so the sweep will see it through
+	}
+	return result.miss != nil || record.Run.Unsettled(), nil
 }
 
-// wakeLater has the line looked at when the batch is done, once for all of it.
-func (d *Invocation) wakeLater(line run.QueueID) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if line != "" && !slices.Contains(d.joined, line) {
-		d.joined = append(d.joined, line)
+// Redelivered is Process for a message that has come back. If its run still waits
+// in a queue, the run's pool gets a pass, which needs no wake and no event.
+func (d *Invocation) Redelivered(ctx context.Context, record *store.Record) (missed bool, err error) {
+	if record.Run.Queue == "" || record.Run.Unsettled() {
+		return d.Process(ctx, record)
 	}
+	missed = record.Run.Status == run.Waiting && (record.Run.Reason == run.NoCapacity || record.Run.Reason == run.Throttled)
+	return missed, d.schedule(ctx, wake.Wake{Pool: record.Run.WaitQueue(record.Plan, 0).Pool()})
+}
+
+// repeat sends launches without a known outcome again, with the same tokens.
+// That goes on even when the run is cancelled or paused: only it can settle them.
+func (d *Invocation) repeat(ctx context.Context, record *store.Record, slots []int) (launchResult, error) {
+	fargate := record.Plan.Option(slots[0], record.Run.Slots[slots[0]].Intent.Option).Fargate
+	permits, err := d.reserve(ctx, len(slots), fargate, permitHorizon)
+	if err != nil || len(permits) == 0 {
+		return launchResult{}, err
+	}
+	return d.launch(ctx, record, run.Claim{Slots: slots[:len(permits)]}, permits)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"ecsq/shared/internal/aws/ecsapi"
@@ -15,78 +14,48 @@ import (
 
 // launchResult is what came of trying to launch for one run.
 type launchResult struct {
-	// asked is set if a turn was spent on ECS; launched counts the tasks made.
+	// asked is set if ECS was; launched counts the tasks made.
 	asked    bool
 	launched int
-	// blocked is set if what stopped the run would stop those behind it too.
-	blocked *ecsapi.Verdict
+	// miss is set if what stopped the run would stop those behind it too.
+	miss *run.Wait
 }
 
-// launch starts the tasks that a run wants: the first in a turn that has come,
-// then a multi-role run's workers in waves that grow until one misses.
-func (d *Invocation) launch(ctx context.Context, record *store.Record) (launchResult, error) {
-	revisions, err := d.revisionsOf(ctx, record)
+// launch is the one path to RunTask. It stores the intent for the claim's slots,
+// makes each call when its permit is due, and stores the answers.
+func (d *Invocation) launch(ctx context.Context, record *store.Record, claim run.Claim, permits []time.Time) (launchResult, error) {
+	var err error
+	if record.Run.Slots[claim.Slots[0]].Phase == run.SlotIdle { // a repeat has its revision
+		claim.Revisions, err = d.revisionsOf(ctx, record)
+	}
 	if cause, ok := errors.AsType[unregistered](err); ok {
 		return d.withoutDefinition(ctx, record, cause.Verdict)
 	}
 	if err != nil {
 		return launchResult{}, err
 	}
-	var total launchResult
-	turns := []time.Time{d.Clock.Now()}
-	for wanted := record.Run.Wanted(record.Plan, d.Now()); len(wanted) > 0 && len(turns) > 0; {
-		slots := wanted[:min(len(wanted), len(turns))]
-		wave, err := d.send(ctx, record, slots, turns, revisions)
-		total = launchResult{asked: total.asked || wave.asked, launched: total.launched + wave.launched, blocked: wave.blocked}
-		if err != nil || wave.launched < len(slots) || !d.HasTime(ctx, permitHorizon*time.Second) {
-			return total, err
-		}
-		if wanted = record.Run.Wanted(record.Plan, d.Now()); len(wanted) > 0 {
-			fargate := record.Plan.Option(wanted[0], record.Run.Fallbacks).Fargate
-			if turns, err = d.reserve(ctx, min(len(wanted), 4*len(slots)), fargate, permitHorizon); err != nil {
-				return total, err
-			}
-		}
-	}
-	return total, nil
-}
 
-func (d *Invocation) withoutDefinition(ctx context.Context, record *store.Record, cause ecsapi.Verdict) (launchResult, error) {
-	switch cause.Outcome {
-	case run.Refused:
-		return launchResult{}, d.Advance(ctx, record, run.Refuse{Reason: run.LaunchRefused, Message: cause.Message})
-	case run.Retryable:
-		return launchResult{}, d.Advance(ctx, record, run.RetryableError{Message: cause.Message})
-	default:
-		cause.Outcome = run.RateLimited
-		return launchResult{blocked: &cause}, d.Apply(ctx, record, run.Enqueue{Reason: run.Throttled, Message: cause.Message})
+	claim.Holder, claim.Until = run.NewNonce(d.Random), d.leaseUntil
+	err = d.Apply(ctx, record, claim)
+	if full, ok := errors.AsType[*store.SemaphoreFullError](err); ok && full.Semaphore.Kind != run.NameSemaphore {
+		return launchResult{}, d.Apply(ctx, record, run.Enqueue{Wait: full.Semaphore.Wait()})
 	}
-}
-
-// send stores the intent for some slots, calls RunTask for each in its turn,
-// and stores the answers.
-func (d *Invocation) send(ctx context.Context, record *store.Record, slots []int, turns []time.Time, revisions map[string]int) (launchResult, error) {
-	holder := run.NewNonce(d.Random)
-	err := d.Apply(ctx, record, run.Claim{Slots: slots, Holder: holder, Until: d.leaseUntil, Revisions: revisions})
-	if closed, ok := errors.AsType[*store.SemaphoreFullError](err); ok && closed.Semaphore.Kind != run.NameSemaphore {
-		return launchResult{}, d.waitForSemaphore(ctx, record, closed.Semaphore.Kind)
-	}
-	held := record.Run.ClaimedBy(holder)
-	if err != nil || len(held) == 0 {
+	slots := record.Run.ClaimedBy(claim.Holder)
+	if err != nil || len(slots) == 0 {
 		return launchResult{}, err
 	}
 
-	answered := run.Answered{Holder: holder, Answers: make([]run.Answer, len(held))}
+	answered := run.Answered{Holder: claim.Holder, Answers: make([]run.Answer, len(slots))}
 	noCluster := d.createCluster(ctx, record)
 	answered.ClusterReady = noCluster == nil
 	// A panic leaves its launch without an answer, to be repeated like any other.
-	d.Log.Fault(record.Run.ID, d.Parallel(len(held), len(held), func(i int) error {
+	d.Log.Fault(record.Run.ID, d.Parallel(len(slots), len(slots), func(i int) error {
 		if noCluster != nil {
 			answered.Answers[i] = *noCluster
 		} else {
-			answered.Answers[i] = d.runTask(ctx, record, held[i], turns[i])
+			answered.Answers[i] = d.runTask(ctx, record, slots[i], permits[i])
 		}
-		answered.Answers[i].Launch = record.Run.LaunchOf(held[i])
+		answered.Answers[i].Launch = record.Run.LaunchOf(slots[i])
 		return nil
 	}))
 	if err := d.Apply(ctx, record, answered); err != nil {
@@ -96,13 +65,29 @@ func (d *Invocation) send(ctx context.Context, record *store.Record, slots []int
 	return summarise(answered.Answers), nil
 }
 
+func (d *Invocation) withoutDefinition(ctx context.Context, record *store.Record, cause ecsapi.Verdict) (launchResult, error) {
+	switch cause.Outcome {
+	case run.Refused:
+		return launchResult{}, d.Advance(ctx, record, run.Refuse{Reason: run.LaunchRefused, Message: cause.Message})
+	case run.Retryable:
+		return launchResult{}, d.Advance(ctx, record, run.RetryableError{Message: cause.Message})
+	default:
+		why := run.Wait{Reason: run.Throttled, Message: cause.Message}
+		return launchResult{miss: &why}, d.Apply(ctx, record, run.Enqueue{Wait: why})
+	}
+}
+
 func summarise(answers []run.Answer) launchResult {
 	result := launchResult{asked: true}
 	for _, answer := range answers {
-		if answer.Outcome == run.GotTask {
+		switch answer.Outcome {
+		case run.GotTask:
 			result.launched++
-		} else if slices.Contains([]run.Outcome{run.Shortage, run.RateLimited, run.Unknown}, answer.Outcome) {
-			result.blocked = &ecsapi.Verdict{Outcome: answer.Outcome, Message: answer.Message}
+		case run.Shortage:
+			result.miss = &run.Wait{Reason: run.NoCapacity, Cause: answer.Cause, Message: answer.Message}
+		case run.RateLimited, run.Unknown:
+			result.miss = &run.Wait{Reason: run.Throttled, Message: answer.Message}
+		default: // it is this run's own trouble
 		}
 	}
 	return result
@@ -126,22 +111,22 @@ func (d *Invocation) createCluster(ctx context.Context, record *store.Record) *r
 	return &run.Answer{Outcome: verdict.Outcome, Message: verdict.Message}
 }
 
-func (d *Invocation) runTask(ctx context.Context, record *store.Record, slot int, turn time.Time) run.Answer {
+func (d *Invocation) runTask(ctx context.Context, record *store.Record, slot int, permit time.Time) run.Answer {
 	r := record.Run
-	intent := r.Slots[slot]
-	option := record.Plan.Option(slot, intent.Intent.Option)
+	intent, call := r.Slots[slot].Intent, r.Slots[slot].Call
+	option := record.Plan.Option(slot, intent.Option)
 	input, err := plan.RunTask(record.Plan, d.launchOf(record, slot))
 	if err != nil {
 		return run.Answer{Outcome: run.Refused, Message: "The stored request cannot be sent: " + err.Error()}
 	}
-	if d.awaitPermit(ctx, turn) != nil || intent.Call.LeaseUntil <= d.Now() {
+	if d.awaitPermit(ctx, permit) != nil || call.LeaseUntil <= d.Now() {
 		return run.Answer{Outcome: run.RateLimited, Message: "The submitter ran out of time"}
 	}
 	answer := d.ECS.RunTask(ctx, input)
 	switch {
 	case option.Family != "" && answer.Cause.DefinitionGone():
 		answer.Outcome = run.Retryable
-		d.Log.Fault(r.ID, d.forgetRevision(ctx, option.Family, intent.Intent.Revision))
+		d.Log.Fault(r.ID, d.forgetRevision(ctx, option.Family, intent.Revision))
 	case answer.Cause.DefinitionGone():
 		return d.followFamily(ctx, record, slot, answer)
 	case option.Cluster == plan.DefaultCluster && (answer.Cause == run.CauseClusterNotFound || answer.Cause == run.CauseServiceRole):
@@ -151,23 +136,25 @@ func (d *Invocation) runTask(ctx context.Context, record *store.Record, slot int
 		}
 	case r.Cluster != nil && answer.Cause == run.CauseClusterNotFound:
 		answer.Outcome = run.Retryable // a new cluster can take a moment to show
-	case option.LaunchType != "" && answer.Cause == run.CauseNoInstances && d.Described.ManagedScaling(ctx, option.Cluster):
-		answer.Message += "; launchType bypasses the cluster's managed scaling, so leave it out or use capacityProviderStrategy"
+	case option.LaunchType != "" && answer.Cause == run.CauseNoInstances:
+		if providers, _ := d.Described.Providers(ctx, option.Cluster); len(providers.Scaling) > 0 { // only advice, so an error will do
+			answer.Message += "; " + run.LaunchTypeAdvice
+		}
 	}
 	return answer
 }
 
 // launchOf uses only what the intent fixed, so a repeat is the identical request.
 func (d *Invocation) launchOf(record *store.Record, slot int) plan.Launch {
-	r, intent := record.Run, record.Run.Slots[slot]
+	r, intent := record.Run, record.Run.Slots[slot].Intent
 	role, index := record.Plan.Locate(slot)
-	option := record.Plan.Option(slot, intent.Intent.Option)
+	option := record.Plan.Option(slot, intent.Option)
 	launch := plan.Launch{
 		Stack: d.Stack.Name, RunID: r.ID, RunKey: string(record.Key), Token: r.LaunchOf(slot).Token(d.Stack.Name),
-		Cluster: r.ClusterOf(option), Role: role, Option: intent.Intent.Option, Attempt: r.Attempt.Number,
+		Cluster: r.ClusterOf(option), Role: role, Option: intent.Option, Attempt: r.Attempt.Number, Steering: intent.Steering,
 	}
 	if option.Family != "" {
-		launch.TaskDefinition = fmt.Sprintf("%s:%d", option.Family, intent.Intent.Revision)
+		launch.TaskDefinition = fmt.Sprintf("%s:%d", option.Family, intent.Revision)
 	}
 	if r.Member != nil {
 		launch.Index = &r.Member.Index

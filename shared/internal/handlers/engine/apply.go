@@ -49,13 +49,9 @@ func (e *Engine) save(ctx context.Context, record *store.Record, input run.Input
 			progress.Tally = record.Tally // it is loaded with the record
 			input = progress
 		}
-		decision := run.Decide(record.Run, record.Plan, input, e.Now())
-		err := e.write(ctx, record, decision)
-		if err == nil {
-			return decision.Effects, nil
-		}
+		effects, err := e.write(ctx, record, run.Decide(record.Run, record.Plan, input, e.Now()))
 		if !errors.Is(err, store.ErrChanged) || record.Unsaved() || conflicts == maxConflicts {
-			return nil, err
+			return effects, err
 		}
 		if err := e.Clock.Sleep(ctx, time.Duration(e.Random.IntN(conflicts*10+1))*time.Millisecond); err != nil {
 			return nil, err
@@ -74,28 +70,23 @@ func (e *Engine) reload(ctx context.Context, record *store.Record) error {
 	return err
 }
 
-func (e *Engine) write(ctx context.Context, record *store.Record, decision run.Decision) error {
-	next := decision.Run
+func (e *Engine) write(ctx context.Context, record *store.Record, decision run.Decision) (effects []run.Effect, err error) {
+	next, before := decision.Run, record.Stored()
 	if next == nil {
-		return nil
+		return decision.Effects, nil
 	}
-	if next.Queue != "" && next.Queue != record.Stored().Queue {
-		if err := e.joinQueue(ctx, next, record.Plan.For(next)); err != nil {
-			return err
-		}
-	}
-	for _, note := range decision.Notes {
-		if note.Late {
-			e.Log.Fault(next.ID, e.noteLateMiss(ctx, next, record.Plan, note.Message))
+	if plan := record.Plan.For(next); next.Queue != "" && (next.Queue != before.Queue || next.QueueEntry(plan) != before.QueueEntry(plan)) {
+		if effects, err = e.joinQueue(ctx, next, plan); err != nil {
+			return nil, err
 		}
 	}
 	if err := e.Store.Save(ctx, record, next); err != nil {
-		return err
+		return nil, err
 	}
 	for _, note := range decision.Notes {
 		e.Log.Decision(next, note)
 	}
-	return nil
+	return append(decision.Effects, effects...), nil
 }
 
 // job is effects to carry out for one run, in order.
@@ -136,8 +127,12 @@ func (e *Engine) perform(ctx context.Context, record *store.Record, effect run.E
 		e.Log.Fault(record.Run.ID, e.Wake(ctx, wake.Wake{Run: record.Key}, effect.At.Since(e.Now())))
 	case run.SemaphoreReleased:
 		e.Log.Fault(record.Run.ID, e.semaphoreReleased(ctx, effect.Semaphore))
+	case run.WakePool:
+		e.Log.Fault(record.Run.ID, e.Wake(ctx, wake.Wake{Pool: effect.Pool}, effect.After))
+	case run.HoldBackQueue:
+		e.Log.Fault(record.Run.ID, e.holdBackQueue(ctx, record, effect.Wait))
 	case run.Publish:
-		e.Log.Fault(record.Run.ID, e.publish(ctx, record))
+		e.announce(ctx, record)
 	case run.UpdateArray:
 		others = e.updateArray(ctx, record)
 	case run.StopStrays:

@@ -11,13 +11,8 @@ import (
 	"ecsq/shared/internal/core/run"
 )
 
-const (
-	// cancelStride is how many members a cancel reaches between notes of its progress.
-	cancelStride = 10 * Width
-	// stopPause keeps a cancel to 32 of the account's 40 StopTask calls a second.
-	// A throttled one would leave its task running until the sweep.
-	stopPause = Width * time.Second / 32
-)
+// cancelStride is how many members a cancel reaches between notes of its progress.
+const cancelStride = 10 * Width
 
 // updateArray counts the members of a member's array. That may open more of the
 // array, or end it.
@@ -39,15 +34,10 @@ func (e *Engine) writeMembers(ctx context.Context, parent *store.Record) ([]run.
 	if array.Written == array.Opened || !e.HasTime(ctx, 0) {
 		return nil, nil, nil
 	}
-	queue, err := e.JoinQueueOf(ctx, e.member(parent, &run.Run{}, array.Written), parent.Plan)
-	if err != nil {
-		return nil, nil, err
-	}
 	members, err := e.eachMember(array.Written, array.Opened, func(position int) (job, error) { return e.writeMember(ctx, parent, position) })
 	if err != nil {
 		return nil, members, err
 	}
-	e.Log.Fault(parent.Run.ID, e.WakeQueue(ctx, queue))
 	effects, err := e.saveProgress(ctx, parent, run.ArrayProgress{Written: array.Opened})
 	return effects, members, err
 }
@@ -64,7 +54,7 @@ func (e *Engine) writeMember(ctx context.Context, parent *store.Record, position
 	id := run.MemberID(parent.Run.ID, parent.Plan.IndexAt(position))
 	for existing := store.Blank(id); existing.Run.Nonce != parent.Run.Nonce; {
 		member := existing.Replace(e.member(parent, existing.Run, position), parent.Plan)
-		written, err := e.saveMember(ctx, member, run.EnqueueBehindOthers)
+		written, err := e.saveMember(ctx, member, run.Enqueue{Wait: run.WaitBehindOthers})
 		if !errors.Is(err, store.ErrChanged) {
 			return written, err
 		}
@@ -82,7 +72,7 @@ func (e *Engine) cancelMembers(ctx context.Context, parent *store.Record) ([]job
 	if parent.Run.Ending == nil || array.Written < array.Opened || array.CancelledUpTo == array.Opened {
 		return nil, nil
 	}
-	if !e.HasTime(ctx, 2*cancelStride/Width*stopPause) { // these, and the last round's
+	if !e.HasTime(ctx, 3*time.Second) {
 		return nil, e.Wake(ctx, wake.Wake{Run: parent.Key}, 0)
 	}
 	upTo := min(array.CancelledUpTo+cancelStride, array.Opened)

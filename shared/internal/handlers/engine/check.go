@@ -15,7 +15,7 @@ import (
 // Check brings runs level with ECS, applies their deadlines and acts on them.
 // A run that cannot be checked stays due.
 func (e *Engine) Check(ctx context.Context, records []*store.Record) error {
-	pauses, err := e.Store.Pauses(ctx)
+	controls, err := e.Store.Controls(ctx)
 	if err != nil {
 		return err
 	}
@@ -39,7 +39,7 @@ func (e *Engine) Check(ctx context.Context, records []*store.Record) error {
 			if known == nil && len(record.Run.Tasks()) > 0 {
 				return nil // reported above
 			}
-			return e.check(ctx, record, known, pauses)
+			return e.check(ctx, record, known, controls.Pauses)
 		}))
 	}))...)
 }
@@ -53,15 +53,15 @@ func (e *Engine) check(ctx context.Context, record *store.Record, known map[stri
 			check.Missing = append(check.Missing, arn)
 		}
 	}
-	if record.Run.Queue != "" {
-		line, err := e.Store.WaitQueue(ctx, record.Run.Queue)
-		if err == nil && !line.Occupied() {
-			err = e.joinQueue(ctx, record.Run, record.Plan)
+	if wanted := record.Run.WaitQueue(record.Plan, 0); record.Run.Queue != "" {
+		queue, err := e.Store.Queue(ctx, wanted)
+		if err == nil && !queue.Occupied() && wanted.ID == record.Run.Queue {
+			_, err = e.Rejoin(ctx, record.Key, wanted.ID)
 		}
 		if err != nil {
 			return err
 		}
-		check.QueueMessage = line.Message
+		check.Wait = queue.Wait
 	}
 	// The search goes first: a run that it settles may also be past a deadline.
 	searchErr := e.search(ctx, record)

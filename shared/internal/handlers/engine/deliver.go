@@ -24,6 +24,9 @@ import (
 // fails to take, keeps its record due.
 const answerPatience = 30 * time.Minute
 
+// fullCall is the most events that PutEvents takes.
+const fullCall = 10
+
 var errAnswerRefused = errors.New("the answer to Step Functions was refused")
 
 // deliver tells EventBridge and Step Functions of a final status. The record
@@ -36,7 +39,8 @@ func (e *Engine) deliver(ctx context.Context, record *store.Record) ([]run.Effec
 	delivered := run.Delivered{Nonce: r.Nonce}
 	var failures []error
 	if r.Unpublished {
-		err := e.publish(ctx, record)
+		e.Flush(ctx) // so that the final status comes last
+		err := e.publish(ctx, e.eventOf(record))
 		delivered.Published, failures = err == nil, append(failures, err)
 	}
 	for _, token := range r.TaskTokens {
@@ -53,19 +57,47 @@ func (e *Engine) deliver(ctx context.Context, record *store.Record) ([]run.Effec
 	return effects, errors.Join(append(failures, err)...)
 }
 
-func (e *Engine) publish(ctx context.Context, record *store.Record) error {
-	out, err := e.bus.PutEvents(ctx, &eventbridge.PutEventsInput{Entries: []eventtypes.PutEventsRequestEntry{{
+func (e *Engine) eventOf(record *store.Record) eventtypes.PutEventsRequestEntry {
+	return eventtypes.PutEventsRequestEntry{
 		EventBusName: &e.Stack.EventBus, Source: aws.String("ecsq"), DetailType: aws.String("Run State Change"),
 		Detail: encode(record.Run.Report(e.Stack.Name, record.Plan)),
-	}}})
-	if err == nil && out.FailedEntryCount > 0 {
-		err = errors.New("EventBridge did not take the entry")
-		for _, entry := range out.Entries {
-			err = fmt.Errorf("%w: %s: %s", err, aws.ToString(entry.ErrorCode), aws.ToString(entry.ErrorMessage))
-		}
 	}
+}
+
+// announce queues the event of a status that is not final. Such an event may be
+// lost, so it can wait for others to share its call.
+func (e *Engine) announce(ctx context.Context, record *store.Record) {
+	const largeEvent = 16 << 10 // so that a call stays well within its 1 MB
+	event := e.eventOf(record)
+	e.mu.Lock()
+	e.outbox = append(e.outbox, event)
+	full := len(e.outbox) >= fullCall || len(*event.Detail) > largeEvent
+	e.mu.Unlock()
+	if full {
+		e.Flush(ctx)
+	}
+}
+
+// Flush publishes the events that are waiting. Call it before an invocation ends.
+func (e *Engine) Flush(ctx context.Context) {
+	e.mu.Lock()
+	events := e.outbox
+	e.outbox = nil
+	e.mu.Unlock()
+	for batch := range slices.Chunk(events, fullCall) {
+		e.Log.Fault("", e.publish(ctx, batch...))
+	}
+}
+
+func (e *Engine) publish(ctx context.Context, events ...eventtypes.PutEventsRequestEntry) error {
+	out, err := e.bus.PutEvents(ctx, &eventbridge.PutEventsInput{Entries: events})
 	if err != nil {
-		return fmt.Errorf("publishing the status: %w", err)
+		return fmt.Errorf("publishing a status: %w", err)
+	}
+	for _, entry := range out.Entries {
+		if entry.ErrorCode != nil {
+			return fmt.Errorf("publishing a status: EventBridge did not take it: %s: %s", *entry.ErrorCode, aws.ToString(entry.ErrorMessage))
+		}
 	}
 	return nil
 }

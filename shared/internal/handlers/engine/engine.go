@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/eventbridge"
+	eventtypes "github.com/aws/aws-sdk-go-v2/service/eventbridge/types"
 	"github.com/aws/aws-sdk-go-v2/service/sfn"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
@@ -43,6 +44,8 @@ type Engine struct {
 
 	mu       sync.Mutex
 	lastJoin join
+	// outbox has the events that wait to be published together.
+	outbox []eventtypes.PutEventsRequestEntry
 }
 
 // New reads the function's settings and builds its clients.
@@ -80,7 +83,7 @@ func (e *Engine) Parallel(n, width int, work func(i int) error) error {
 	return errors.Join(failures...)
 }
 
-// ErrPanic is a panic that Contain caught.
+// ErrPanic is a panic that Recover caught.
 var ErrPanic = errors.New("panic")
 
 // Recover turns a panic into an error, so that one bad message or record does

@@ -54,7 +54,7 @@ func (f fixture) apply(record *store.Record, input run.Input) *store.Record {
 
 func TestAWriterThatLosesDecidesAgainOnWhatTheWinnerWrote(t *testing.T) {
 	f := newFixture(t)
-	winner := f.apply(f.unsaved("n"), run.EnqueueBehindOthers)
+	winner := f.apply(f.unsaved("n"), run.Enqueue{Wait: run.WaitBehindOthers})
 	loser := *winner
 	f.apply(winner, run.Cancel{})
 	f.apply(&loser, run.Claim{Slots: []int{0}, Holder: "h", Until: f.Now().Add(time.Minute)})
@@ -65,8 +65,8 @@ func TestAWriterThatLosesDecidesAgainOnWhatTheWinnerWrote(t *testing.T) {
 
 func TestANewRunNeverOverwritesOneThatTookItsID(t *testing.T) {
 	f := newFixture(t)
-	f.apply(f.unsaved("first"), run.EnqueueBehindOthers)
-	if err := f.Apply(t.Context(), f.unsaved("second"), run.EnqueueBehindOthers); !errors.Is(err, store.ErrChanged) {
+	f.apply(f.unsaved("first"), run.Enqueue{Wait: run.WaitBehindOthers})
+	if err := f.Apply(t.Context(), f.unsaved("second"), run.Enqueue{Wait: run.WaitBehindOthers}); !errors.Is(err, store.ErrChanged) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -79,7 +79,7 @@ func TestOnlyAFinalStatusMustBePublished(t *testing.T) {
 		}
 		return fault
 	}
-	record := f.apply(f.apply(f.unsaved("n"), run.EnqueueBehindOthers), run.Cancel{})
+	record := f.apply(f.apply(f.unsaved("n"), run.Enqueue{Wait: run.WaitBehindOthers}), run.Cancel{})
 	if err := f.Finish(t.Context(), record); err == nil || !record.Run.NeedsCleanup() {
 		t.Errorf("an unpublished end gave %v and %+v", err, record.Run)
 	}

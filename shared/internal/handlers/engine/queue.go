@@ -9,6 +9,7 @@ import (
 	"ecsq/shared/internal/aws/store"
 	"ecsq/shared/internal/aws/wake"
 	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/core/sched"
 )
 
 // Wake sends a wake on the queue that is kept clear for them.
@@ -16,89 +17,100 @@ func (e *Engine) Wake(ctx context.Context, w wake.Wake, delay time.Duration) err
 	return wake.Send(ctx, e.SQS, e.Stack.WakeQueueURL, w, delay)
 }
 
-// join is the latest time this process told the store that a line is in use.
+// join is this process's latest call of Join, for a queue that others were in.
 type join struct {
-	line run.QueueID
-	at   run.Instant
+	queue run.QueueID
+	head  run.QueueEntry
+	at    run.Instant
 }
 
-// joinQueue marks a run's line as in use, at most once a second in a burst.
-func (e *Engine) joinQueue(ctx context.Context, r *run.Run, plan *run.Plan) error {
-	now := e.Now()
+// joinQueue makes a queue known before a run is stored in it. It returns a wake
+// if the run could change what the scheduler last decided: not behind its like.
+func (e *Engine) joinQueue(ctx context.Context, r *run.Run, plan *run.Plan) ([]run.Effect, error) {
+	now, entry := e.Now(), r.QueueEntry(plan)
 	e.mu.Lock()
 	last := e.lastJoin
 	e.mu.Unlock()
-	if last.line == r.Queue && now.Since(last.at) < time.Second {
-		return nil
+	if last.queue == r.Queue && last.head.Compare(entry) < 0 && now.Since(last.at) < time.Second {
+		return nil, nil // in a burst, once a second will do
 	}
-	var task run.Option
-	if _, wanted := r.CapacityQueue(plan, now); wanted != nil {
-		task = *wanted
+	wanted := r.WaitQueue(plan, 0)
+	queue, err := e.Store.Join(ctx, wanted, entry, true)
+	if err != nil {
+		return nil, err
 	}
-	if err := e.Store.Join(ctx, r.Queue, task.Size, task.Fargate); err != nil {
-		return err
+	if queue.Joins > 1 {
+		e.mu.Lock()
+		e.lastJoin = join{r.Queue, queue.Head, now}
+		e.mu.Unlock()
 	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.lastJoin = join{line: r.Queue, at: now}
-	return nil
+	// A short timeout may let it use an instance that is held against the rest.
+	if queue.Head == entry || queue.HasTimeouts && queue.Wait.Cause == run.CauseReserved {
+		return []run.Effect{run.WakePool{Pool: wanted.Pool()}}, nil
+	}
+	return nil, nil
 }
 
-// JoinQueueOf marks the line that a run wants as in use, ahead of runs that are
-// about to join it side by side and would each do so.
-func (e *Engine) JoinQueueOf(ctx context.Context, r *run.Run, plan *run.Plan) (run.QueueID, error) {
-	joining := *r
-	if joining.Queue, _ = r.CapacityQueue(plan, e.Now()); joining.Queue == "" {
-		return "", nil
+// Rejoin makes the queue of a stored run known again, which only a late write or
+// an update from format 1 calls for. The run first moves to the queue that it
+// belongs in today; stayed is false if that is another, or none.
+func (e *Engine) Rejoin(ctx context.Context, key run.Key, id run.QueueID) (stayed bool, err error) {
+	record, err := e.Store.Load(ctx, key)
+	if err != nil || record.Run.Queue != id {
+		return false, err
 	}
-	return joining.Queue, e.joinQueue(ctx, &joining, plan)
+	if err := e.Apply(ctx, record, run.Enqueue{}); err != nil || record.Run.Queue != id {
+		return false, err
+	}
+	queue := record.Run.WaitQueue(record.Plan, 0)
+	// Just ahead of it, since the index may list it by a key of format 1.
+	entry := record.Run.QueueEntry(record.Plan)
+	entry.SortKey = entry.Order()
+	if _, err := e.Store.Join(ctx, queue, entry, false); err != nil {
+		return false, err
+	}
+	return true, e.Wake(ctx, wake.Wake{Pool: queue.Pool()}, 0)
 }
 
-// WakeQueue makes sure that someone will launch from a line that runs have joined.
-// A line that is resting or leased has someone already.
-func (e *Engine) WakeQueue(ctx context.Context, id run.QueueID) error {
-	line, err := e.Store.WaitQueue(ctx, id)
-	if err != nil || !line.Occupied() || !line.Ready(e.Now()) {
-		return err
-	}
-	return e.Wake(ctx, wake.Wake{Queue: id}, 0)
-}
-
-// WakeScope sends a wake for a cluster or a gate, if any run waits for it.
-func (e *Engine) WakeScope(ctx context.Context, w wake.Wake) error {
-	lines, err := e.Store.WaitQueues(ctx, w.Scope)
-	if err != nil || !slices.ContainsFunc(lines, func(line *store.WaitQueue) bool { return Concerns(w, line) }) {
-		return err
-	}
-	return e.Wake(ctx, w, 0)
-}
-
-// Concerns reports whether a line in a wake's scope could use what came free.
-func Concerns(w wake.Wake, line *store.WaitQueue) bool {
-	if _, atGate := line.ID.Semaphore(); atGate {
-		return line.Occupied()
-	}
-	// A Fargate line that ECS has not turned away is waiting only for its pace.
-	return line.Occupied() && line.Fargate == w.Fargate && (!line.Fargate || line.MissedAt != 0)
-}
-
-func (e *Engine) semaphoreReleased(ctx context.Context, gate run.Semaphore) error {
-	err := e.WakeScope(ctx, wake.Wake{Scope: gate.ID()})
-	if gate.Kind == run.LimitSemaphore {
-		err = errors.Join(err, e.Store.DropSemaphore(ctx, gate))
-	}
-	return err
-}
-
-// noteLateMiss warns the runs behind one whose task stopped for want of room.
-func (e *Engine) noteLateMiss(ctx context.Context, r *run.Run, plan *run.Plan, cause string) error {
+// holdBackQueue keeps the runs behind one whose task stopped for a shortage from
+// each making such a task.
+func (e *Engine) holdBackQueue(ctx context.Context, record *store.Record, why run.Wait) error {
 	const afterItsPause = time.Hour
-	line, task := r.CapacityQueue(plan, e.Now().Add(afterItsPause))
-	if line == "" {
+	queue := record.Run.WaitQueue(record.Plan, e.Now().Add(afterItsPause))
+	if queue == nil {
 		return nil
 	}
-	if err := e.Store.Join(ctx, line, task.Size, task.Fargate); err != nil {
+	return e.Store.SetLateMiss(ctx, queue, sched.LateMiss(why, e.Now()))
+}
+
+func (e *Engine) semaphoreReleased(ctx context.Context, semaphore run.Semaphore) error {
+	state, err := e.Store.Semaphore(ctx, semaphore)
+	if err != nil {
 		return err
 	}
-	return e.Store.NoteLateMiss(ctx, line, cause)
+	if state.Runs == 0 {
+		err = e.Store.DropSemaphore(ctx, semaphore)
+	}
+	return errors.Join(err, Each(e, state.Waiters, func(pool run.PoolID) error { return e.Wake(ctx, wake.Wake{Pool: pool}, 0) }))
+}
+
+// CountInShares counts against their shares' caps the runs that started before those were set.
+func (e *Engine) CountInShares(ctx context.Context, entries []store.Unfinished, shares run.Shares) error {
+	uncounted := slices.DeleteFunc(slices.Clone(entries), func(entry store.Unfinished) bool {
+		return !entry.Gauge.HasTasks() || entry.Gauge.Counted || !shares[entry.Gauge.ShareName()].Capped()
+	})
+	return Each(e, uncounted, func(entry store.Unfinished) error {
+		record, err := e.Store.Load(ctx, entry.Key)
+		if err != nil {
+			return err
+		}
+		return e.Apply(ctx, record, run.CountInShare{})
+	})
+}
+
+// WithTasks returns the entries of the runs that have tasks, and of some others.
+func (e *Engine) WithTasks(ctx context.Context) ([]store.Unfinished, error) {
+	const most = 20_000
+	entries, _, err := e.Store.DueBy(ctx, e.Now().Add(run.LastRecheck+time.Minute), most)
+	return entries, err
 }

@@ -5,16 +5,41 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"ecsq/shared/internal/aws/ecsapi"
 	"ecsq/shared/internal/aws/store"
 	"ecsq/shared/internal/core/run"
 )
 
+// RunTask and StopTask share one of ECS's buckets, which holds 100 calls and
+// refills at 40 a second. Stops take what launches cannot, and most of the burst.
+const (
+	bucketRate = 40
+	stopBurst  = 80
+	// InstanceLaunchRate is how many launches a second a LaunchRateShare of 100 allows.
+	InstanceLaunchRate = 30
+)
+
+// reserveStops returns when so many tasks may be stopped.
+func (e *Engine) reserveStops(ctx context.Context, n int) run.Instant {
+	interval := time.Duration(float64(time.Second) / (bucketRate - InstanceLaunchRate*e.Stack.LaunchRateShare/100))
+	at, err := e.Store.Reserve(ctx, "stops", time.Duration(n)*interval)
+	if e.Log.Fault("", err); err != nil {
+		return 0 // a throttle costs less than a task left running
+	}
+	return at.Add(-stopBurst * interval)
+}
+
 func (e *Engine) stopTasks(ctx context.Context, record *store.Record) ([]run.Effect, error) {
 	tasks := record.Run.ToStop()
-	if len(tasks) == 0 {
+	if len(tasks) == 0 || record.Run.StopAt > e.Now() {
 		return nil, nil
+	}
+	if record.Run.StopAt == 0 {
+		if at := e.reserveStops(ctx, len(tasks)); at > e.Now() {
+			return e.save(ctx, record, run.DeferStop{Until: at})
+		}
 	}
 	reason := "exchanged for another task"
 	if ending := record.Run.Ending; ending != nil {
@@ -33,9 +58,6 @@ func (e *Engine) stopTasks(ctx context.Context, record *store.Record) ([]run.Eff
 		}
 	}
 	effects, saveErr := e.save(ctx, record, stopping)
-	if record.Run.Member != nil { // an array's cancel has many more to stop
-		err = errors.Join(err, e.Clock.Sleep(ctx, stopPause))
-	}
 	return effects, errors.Join(err, saveErr)
 }
 

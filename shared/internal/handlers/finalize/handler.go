@@ -1,5 +1,5 @@
 // Package finalize is the Finalizer function. ECS's events settle runs and wake
-// lines, and a sweep every minute covers for whatever they miss.
+// pools, and a sweep every minute covers for whatever they miss.
 package finalize
 
 import (
@@ -16,6 +16,7 @@ import (
 	"ecsq/shared/internal/aws/telemetry"
 	"ecsq/shared/internal/aws/wake"
 	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/core/sched"
 	"ecsq/shared/internal/handlers/engine"
 )
 
@@ -31,6 +32,7 @@ func New(p platform.Platform) (lambda.Handler, error) {
 }
 
 func (f finalizer) handle(ctx context.Context, event events.EventBridgeEvent) error {
+	defer f.Flush(ctx)
 	switch event.DetailType {
 	case "ECS Task State Change":
 		return f.taskChanged(ctx, event.Detail)
@@ -48,10 +50,8 @@ func (f finalizer) taskChanged(ctx context.Context, detail []byte) error {
 		return err
 	}
 	task, ours := state.Observation(f.Stack.Name)
-	// The wake goes first: the slot is idle until it arrives. A task that found
-	// no room frees none.
-	if state.LastStatus == "STOPPED" && state.Cluster() != "" && (task.Stop == nil || task.Stop.Cause != run.NeverPlaced) {
-		f.Log.Fault("", f.WakeScope(ctx, wake.Wake{Scope: state.Cluster(), Room: state.Size(), Fargate: state.Fargate()}))
+	if freesQuotaOrAddress(&state, task) { // this goes first: the room is idle until it is done
+		f.Log.Fault("", f.wakeIf(ctx, wake.Wake{Pool: run.PoolOf(state.Cluster(), state.Fargate()), Stops: 1}, func(s sched.PoolState) bool { return s.WakeOnStop }))
 	}
 	if !ours {
 		return nil
@@ -67,22 +67,30 @@ func (f finalizer) taskChanged(ctx context.Context, detail []byte) error {
 	return nil
 }
 
-// instanceChanged wakes a cluster's lines once for each instance that joins it.
-// What frees room on an older instance is a task's stop, which has its own event.
+// freesQuotaOrAddress reports whether a task has stopped that held something
+// which no instance's event shows. One that found no room frees none.
+func freesQuotaOrAddress(state *ecsapi.TaskState, task run.Task) bool {
+	return task.Stop != nil && task.Stop.Cause != run.NeverPlaced && state.Cluster() != "" && (state.Fargate() || task.Address != "")
+}
+
+// instanceChanged hears of every instance that joins, and of every start and
+// stop on one, whoever's task it is. Most are worth no more than one read.
 func (f finalizer) instanceChanged(ctx context.Context, detail []byte) error {
 	instance, err := ecsapi.ParseInstanceEvent(detail)
-	if err != nil || instance.Cluster() == "" || !instance.Newcomer(f.Clock.Now()) {
+	if err != nil || instance.Cluster() == "" {
 		return err
 	}
-	seen, err := f.Store.Count(ctx, instance.ARN, 0)
-	if err != nil || seen > 0 {
+	return f.wakeIf(ctx, wake.Wake{Pool: run.PoolOf(instance.Cluster(), false), Freed: true}, func(s sched.PoolState) bool {
+		return s.Wants(instance.Room(), f.Now())
+	})
+}
+
+func (f finalizer) wakeIf(ctx context.Context, w wake.Wake, wanted func(sched.PoolState) bool) error {
+	state, err := f.Store.PoolState(ctx, w.Pool)
+	if err != nil || !wanted(state) {
 		return err
 	}
-	if err := f.WakeScope(ctx, wake.Wake{Scope: instance.Cluster(), Room: instance.Room()}); err != nil {
-		return err // Lambda tries the event again, and finds the instance unseen
-	}
-	_, err = f.Store.Count(ctx, instance.ARN, 1)
-	return err
+	return f.Wake(ctx, w, 0)
 }
 
 // deleteCluster deletes the cluster of an ended run. The run is final and its

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// gaugeLimit bounds what a sweep reads, so its gauges stop rising there.
-	gaugeLimit = 20_000
+	// readLimit bounds the runs that a sweep reads. Those due soonest come first.
+	readLimit = 20_000
 	// stuckAfter is how long a cluster may be overdue before it counts as stuck.
 	stuckAfter = 3 * time.Minute
 	// slowStop is far longer than ECS takes to stop a task.
@@ -29,23 +29,21 @@ const (
 // sweep does whatever is due, so that nothing depends on an event or a wake
 // arriving. It reports no error: the next sweep is a better retry than Lambda's.
 func (f finalizer) sweep(ctx context.Context) error {
-	census := telemetry.Gauges{WaitingIn: map[string]int{}}
-	if f.Stack.DefaultCluster != "" {
-		census.WaitingIn[f.Stack.DefaultCluster] = 0
-	}
 	f.Log.Fault("", f.sendHeartbeat(ctx))
-	f.Log.Fault("", f.sweepQueues(ctx))
+	f.Log.Fault("", f.adoptFormat1Queues(ctx))
+	pools, poolErr := f.sweepPools(ctx)
+	f.Log.Fault("", poolErr)
 
-	entries, readErr := f.Store.Unfinished(ctx, gaugeLimit)
+	entries, cut, readErr := f.Store.DueBy(ctx, store.Ever, readLimit)
+	if readErr == nil {
+		f.Log.Fault("", f.reportGauges(ctx, entries, cut, pools))
+		f.Log.Fault("", f.countInShares(ctx, entries))
+	}
 	var due []run.Key
 	for _, entry := range entries {
-		census.Add(entry.Gauge, f.Now())
 		if entry.DueAt <= f.Now() {
 			due = append(due, entry.Key)
 		}
-	}
-	if readErr == nil {
-		f.Log.Gauges(census)
 	}
 
 	checked, stuck := 0, 0
@@ -94,33 +92,16 @@ func (f finalizer) sweepRuns(ctx context.Context, keys []run.Key) []*store.Recor
 	return records
 }
 
-// sweepQueues wakes every line that has runs, and drops unused ones.
-func (f finalizer) sweepQueues(ctx context.Context) error {
-	lines, err := f.Store.WaitQueues(ctx, "")
+// countInShares makes up for a lost wake after a share got its first cap.
+func (f finalizer) countInShares(ctx context.Context, entries []store.Unfinished) error {
+	if !slices.ContainsFunc(entries, func(entry store.Unfinished) bool { return entry.Gauge.HasTasks() && !entry.Gauge.Counted }) {
+		return nil
+	}
+	controls, err := f.Store.Controls(ctx)
 	if err != nil {
 		return err
 	}
-	return engine.Each(f.Engine, lines, func(line *store.WaitQueue) error {
-		head, err := f.Store.QueueEntries(ctx, line.ID, store.QueueEntry{}, 1)
-		switch now := f.Now(); {
-		case err != nil:
-			return err
-		case len(head) == 0 && line.Stale(now):
-			return f.Store.DropQueue(ctx, line)
-		case len(head) == 0 && line.Occupied() && !line.IndexMayLag(now):
-			return f.Store.NoteEmpty(ctx, line)
-		case len(head) == 0:
-			return nil
-		case !line.Occupied(): // it was found empty while the index lagged
-			if err := f.Store.Join(ctx, line.ID, line.Size, line.Fargate); err != nil {
-				return err
-			}
-		}
-		if line.Message != "" {
-			f.Log.QueueWaits(line.ID, line.Message)
-		}
-		return f.wakeTwice(ctx, wake.Wake{Queue: line.ID})
-	})
+	return f.CountInShares(ctx, entries, controls.Shares)
 }
 
 // sendHeartbeat gives the request queue's alarms and the doctor something to go

@@ -50,6 +50,14 @@ Parameters:
     MinValue: 1
     MaxValue: 100
     Description: Percentage of the account's ECS launch rate that this stack may take.
+  ReserveAfterSeconds:
+    Type: Number
+    Default: 600
+    MinValue: 0
+    MaxValue: 1209600
+    Description: >-
+      How long the first run in order waits before an instance is kept free of new runs for it. With 0,
+      ecsq holds nothing and never adds to a request's placement.
   IntakeConcurrency:
     Type: Number
     Default: 100
@@ -105,6 +113,7 @@ Globals:
         ECSQ_PASSABLE_ROLES: !Ref PassableRoles
         ECSQ_ALLOW_HOST_ACCESS: !Ref AllowHostAccess
         ECSQ_LAUNCH_RATE_SHARE: !Ref LaunchRateShare
+        ECSQ_RESERVE_AFTER_SECONDS: !Ref ReserveAfterSeconds
 
 Resources:
   # ---- Queues ----
@@ -181,6 +190,7 @@ Resources:
                 aws:SourceArn:
                   - !GetAtt FinalizerTaskStopped.Arn
                   - !GetAtt FinalizerTaskStarted.Arn
+                  - !GetAtt FinalizerTaskPlaced.Arn
                   - !GetAtt FinalizerInstanceChanged.Arn
 
   # ---- State ----
@@ -283,7 +293,19 @@ Resources:
               source: [aws.ecs]
               detail-type: [ECS Task State Change]
               detail:
-                lastStatus: [PENDING, RUNNING]
+                lastStatus: [RUNNING]
+                startedBy: [{prefix: ecsq/}]
+            DeadLetterConfig: {Arn: !GetAtt FailedEventQueue.Arn}
+        TaskPlaced: # RunTask's reply shows any other task placed already
+          Type: EventBridgeRule
+          Properties:
+            Pattern:
+              source: [aws.ecs]
+              detail-type: [ECS Task State Change]
+              detail:
+                lastStatus: [PENDING]
+                launchType: [{anything-but: [FARGATE]}]
+                capacityProviderName: [{exists: true}]
                 startedBy: [{prefix: ecsq/}]
             DeadLetterConfig: {Arn: !GetAtt FailedEventQueue.Arn}
         InstanceChanged:
@@ -380,6 +402,12 @@ Resources:
               - Effect: Allow # to tell Managed Instances, and when launchType bypasses managed scaling
                 Action: ecs:DescribeCapacityProviders
                 Resource: !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:capacity-provider/*
+              - Effect: Allow
+                Action: ecs:ListContainerInstances
+                Resource: !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:cluster/*
+              - Effect: Allow
+                Action: ecs:DescribeContainerInstances
+                Resource: !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:container-instance/*
               - Effect: Allow # takes no resource
                 Action: ecs:DescribeTaskDefinition
                 Resource: "*"

@@ -71,23 +71,22 @@ func waitQueueIndex(t *table) {
 	}
 	low, older, newer, high := join("low", -3, queue), join("older", 0, queue), join("newer", 0, queue), join("high", 20, queue)
 	join("elsewhere", 99, "batch/large")
-	behind := func(last store.QueueEntry, n int, want ...*store.Record) store.QueueEntry {
+	firstAre := func(n int, want ...*store.Record) {
 		t.Helper()
-		found, err := t.store.QueueEntries(t.ctx, queue, last, n)
+		found, err := t.store.QueueEntries(t.ctx, queue, n)
 		t.ok(err)
-		var entries []store.QueueEntry
+		var entries []run.QueueEntry
 		for _, record := range want {
-			last = store.QueueEntry{Key: record.Key, SortKey: record.Run.SortKey(record.Plan)}
-			entries = append(entries, last)
+			entries = append(entries, record.Run.QueueEntry(record.Plan))
 		}
 		t.equal("the wait queue", found, entries)
-		return last
 	}
-	second := behind(store.QueueEntry{}, 2, high, older)
-	behind(behind(second, 5, newer, low), 5)
-
-	// A cursor still works after the run that it points at has been launched.
+	firstAre(2, high, older)
+	for before, want := range map[run.SortKey]int{"": 4, newer.Run.QueueEntry(newer.Plan).Order(): 2} {
+		count, err := t.store.CountEntries(t.ctx, queue, before)
+		t.ok(err)
+		t.equal("the runs before "+string(before), count, want)
+	}
 	t.ok(t.save(older, func(r *run.Run) { r.Queue = "" }))
-	behind(second, 1, newer)
-	behind(store.QueueEntry{}, 5, high, newer, low)
+	firstAre(5, high, newer, low)
 }

@@ -120,7 +120,7 @@ func hiddenMessageReturns(q *queues) {
 }
 
 func delayedWake(q *queues) {
-	sent, sentAt := wake.Wake{Scope: "batch", Room: run.Size{CPU: 1024}}, q.Now()
+	sent, sentAt := wake.Wake{Pool: run.PoolOf("batch", false), Freed: true}, q.Now()
 	q.ok(wake.Send(q.Context(), q.SQS, *q.url(service.OutputWakeQueue), sent, 1500*time.Millisecond))
 	arrived, _ := wake.Parse(*q.receiveOne(service.OutputWakeQueue).Body)
 	q.equal("the wake", arrived, sent)

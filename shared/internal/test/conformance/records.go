@@ -136,7 +136,7 @@ func nameHasOneHolder(t *table) {
 	name := plan.Semaphore(run.NameSemaphore)
 	holder := t.add("a", plan)
 	t.full(t.save(t.arrive(store.Blank("b"), plan)), name)
-	t.semaphoreIs(name, store.SemaphoreState{Held: 1, LastHolder: "a"})
+	t.semaphoreIs(name, store.SemaphoreState{Held: run.Held{Runs: 1}, LastHolder: "a"})
 	t.equal("the status of the refused run", t.load("b").Run.Status, run.Status(""))
 
 	t.ok(t.save(holder, becoming(run.Succeeded)))
@@ -152,7 +152,7 @@ func limitCountsItsHolders(t *table) {
 	roomier := t.add("d", gatedPlan("", 3), slot) // each run goes by its own max
 
 	t.ok(t.store.DropSemaphore(t.ctx, limit))
-	t.semaphoreIs(limit, store.SemaphoreState{Held: 3, LastHolder: "d"})
+	t.semaphoreIs(limit, store.SemaphoreState{Held: run.Held{Runs: 3}, LastHolder: "d"})
 	t.ok(errors.Join(t.save(a, holding()), t.save(roomier, holding()), t.save(c, slot), t.save(b, holding()), t.save(c, holding())))
 	t.semaphoreIs(limit, store.SemaphoreState{LastHolder: "c"})
 	t.ok(t.store.DropSemaphore(t.ctx, limit))
@@ -180,7 +180,7 @@ func membersKeepTheTally(t *table) {
 	parent := t.add("a", plan, func(r *run.Run) { r.Array = &run.Array{Opened: plan.Count} })
 	for index := range plan.Count {
 		t.add(run.MemberID("a", index), plan, func(r *run.Run) {
-			r.Nonce, r.Array, r.Member = parent.Run.Nonce, nil, &run.Member{Index: index}
+			r.Nonce, r.Array, r.Member, r.Slots = parent.Run.Nonce, nil, &run.Member{Index: index}, make([]run.Slot, 1)
 		})
 	}
 	t.equal("the tally of waiting members", t.load("a").Tally, run.Tally{})

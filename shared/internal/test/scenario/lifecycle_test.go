@@ -38,6 +38,7 @@ func TestARunIsPublishedAndLoggedAtEachStep(t *testing.T) {
 	want := run.Report{
 		ID: "a", Stack: "ecsq", Status: run.Succeeded, Message: "Exited with code 0.", ExitCode: new(0), Attempt: 1,
 		Cluster: "batch", StartedBy: "nightly", Tags: map[string]string{"team": "ml"},
+		Share: "default", TaskDefinition: "job:1", Size: run.Size{CPU: 1024, Memory: 2048},
 		Tasks:   []run.TaskReport{{ARN: task.ARN, Status: "STOPPED", ExitCode: new(0)}},
 		Version: final.Version, SubmittedAt: final.SubmittedAt, StartedAt: task.StartedAt, FinishedAt: final.FinishedAt,
 	}
@@ -74,9 +75,13 @@ func TestAMissKeepsItsMessageAndSparesItsBatch(t *testing.T) {
 		t.Fatalf("after %d calls the queue holds %+v, want only the miss, hidden", len(*tokens), kept)
 	}
 	s.Pass(4 * time.Second)
-	if kept = s.SQS.Messages(s.Stack.Outputs["QueueUrl"]); kept[0].Receives != 2 || len(*tokens) != 3 {
-		t.Errorf("%d receives and %d calls, want SQS to bring it back for a second try within 5 s", kept[0].Receives, len(*tokens))
+	if kept = s.SQS.Messages(s.Stack.Outputs["QueueUrl"]); kept[0].Receives != 2 || len(*tokens) != 2 {
+		t.Errorf("%d receives and %d calls, want SQS to bring it back within 5 s, and no RunTask while there is no room", kept[0].Receives, len(*tokens))
 	}
+	// With no event to tell of the instance, the message's next return finds it.
+	s.Events.Deliveries = func(string, []byte) []time.Duration { return nil }
+	s.AddSlots("batch", 1)
+	s.reaches("full", "SUCCEEDED", 20*time.Second)
 }
 
 func TestARunWaitsThreeDaysWithoutBeingDeadLettered(t *testing.T) {

@@ -115,7 +115,9 @@ func TestALimitHoldsThroughRetriesAndBlocksNoOther(t *testing.T) {
 	s.AddSlots("batch", 10)
 	limited := s.sendMany("db", 12, sleeps(20), `"limit":{"key":"db","max":3}`)
 	s.Pass(5 * time.Second)
-	s.is(limited[11], "WAITING Limit", `"db"`)
+	if held := s.shown(limited...); held["WAITING Limit"] != 9 {
+		t.Fatalf("the statuses are %v, want 9 that wait for the limit", held)
+	}
 	s.allSucceedOnce(s.sendMany("free", 5), 8*time.Second)
 	s.allSucceedOnce(limited, 90*time.Second)
 	if peak := s.peak(limited); peak != 3 {
@@ -178,9 +180,11 @@ func TestABurstKeepsToItsShareOfTheLaunchRate(t *testing.T) {
 }
 
 // editPauses begins or ends a pause of the cluster "batch".
-func (s *stack) editPauses(edit func(run.Pauses, string, run.Instant) run.Pauses) {
+func (s *stack) editPauses(edit func(run.Pauses, run.Scope, run.Instant) run.Pauses) {
 	s.t.Helper()
-	_, err := s.Store.EditPauses(s.t.Context(), func(pauses run.Pauses) run.Pauses { return edit(pauses, "batch", run.At(s.Clock.Now())) })
+	_, err := s.Store.EditPauses(s.t.Context(), func(pauses run.Pauses) run.Pauses {
+		return edit(pauses, run.Scope{Cluster: "batch"}, run.At(s.Clock.Now()))
+	})
 	s.must(err)
 }
 

@@ -113,6 +113,7 @@ func TestAReplyThatSaysNothingKnownGetsAFewTries(t *testing.T) {
 	} {
 		t.Run(text, func(t *testing.T) {
 			s := newStack(t)
+			s.AddSlots("batch", 1)
 			s.fail("RunTask", always, reply)
 			tokens := s.tokens()
 			s.send(job("a"))

@@ -164,7 +164,7 @@ func TestARunThatCannotAssembleGivesItsTasksBackUntilMaxWait(t *testing.T) {
 	s.send(dask("large", 7, onBatch, `"maxWait":"30m"`))
 	s.Pass(time.Minute)
 	s.send(job("small"))
-	s.reaches("large", "WAITING NoCapacity", 3*time.Minute, "Gave its tasks back", "RESOURCE")
+	s.reaches("large", "WAITING NoCapacity", 3*time.Minute, "Gave its tasks back", "no instance has 1024 CPU units")
 	s.allSucceedOnce([]string{"small"}, 20*time.Second)
 	s.reaches("large", "FAILED WaitTimeout", 30*time.Minute)
 	s.isClean()

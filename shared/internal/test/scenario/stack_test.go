@@ -11,6 +11,7 @@ import (
 	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/local/localecs"
 	"ecsq/shared/internal/local/sandbox"
+	"ecsq/shared/internal/service"
 )
 
 // stack is a sandbox with the cluster "batch", which has no instances yet, the
@@ -92,6 +93,26 @@ func (s *stack) report(id string) run.Report {
 	record, err := s.Store.LoadID(s.t.Context(), id)
 	s.must(err)
 	return record.Run.Report(s.Stack.Name, record.Plan)
+}
+
+// operator returns what the command line works through.
+func (s *stack) operator() *service.Service {
+	s.t.Helper()
+	operator, err := service.Open(s.t.Context(), s.Platform(), s.Stack.Name)
+	s.must(err)
+	return operator
+}
+
+// shown counts runs by their status, reason and cause as `ecsq status` shows them.
+func (s *stack) shown(ids ...string) map[string]int {
+	s.t.Helper()
+	reports, _, err := s.operator().Statuses(s.t.Context(), ids)
+	s.must(err)
+	counts := map[string]int{}
+	for _, report := range reports {
+		counts[strings.TrimSpace(state(report)+" "+string(report.Cause))]++
+	}
+	return counts
 }
 
 func state(r run.Report) string { return strings.TrimSpace(string(r.Status) + " " + string(r.Reason)) }

@@ -35,6 +35,7 @@ func keeps(t *testing.T, what string, value any, stored []byte) {
 	t.Helper()
 	got, want := decode[any](t, encode(t, value)), decode[any](t, stored)
 	dropAddedKeys(got, want)
+	delete(want.(map[string]any), "aside") // which semaphore a run waits for now follows from its plan
 	equal(t, what, got, want)
 }
 

@@ -1,0 +1,75 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"ecsq/shared/internal/core/run"
+)
+
+// The pauses and the shares are an item each, under one key for one read.
+const (
+	controlsPK = "pauses"
+	pausesSK   = "pauses"
+	sharesSK   = "shares"
+)
+
+// Controls are what operators have set.
+type Controls struct {
+	Pauses run.Pauses
+	Shares run.Shares
+	// revs has the number of times that each item was written.
+	revs map[string]int
+}
+
+// Controls returns the stack's present and recent pauses, and its shares.
+func (s *Store) Controls(ctx context.Context) (Controls, error) {
+	c := Controls{Shares: run.Shares{}, revs: map[string]int{}}
+	var unreadable error
+	err := s.query(ctx, itemsUnder(controlsPK), func(i item) bool {
+		switch c.revs[i.text("sk")] = i.int("rev"); i.text("sk") {
+		case pausesSK:
+			unreadable = json.Unmarshal([]byte(i.text("spans")), &c.Pauses)
+		case sharesSK:
+			unreadable = json.Unmarshal([]byte(i.text("shares")), &c.Shares)
+		}
+		return unreadable == nil
+	})
+	if err = errors.Join(err, unreadable); err != nil {
+		return c, fmt.Errorf("reading the pauses and shares: %w", err)
+	}
+	return c, nil
+}
+
+// EditPauses replaces the pauses with what edit makes of them, and returns that.
+func (s *Store) EditPauses(ctx context.Context, edit func(run.Pauses) run.Pauses) (run.Pauses, error) {
+	return editControl(ctx, s, pausesSK, "spans", func(c Controls) run.Pauses { return edit(c.Pauses) })
+}
+
+// EditShares lets edit change the shares, and returns them.
+func (s *Store) EditShares(ctx context.Context, edit func(run.Shares)) (run.Shares, error) {
+	return editControl(ctx, s, sharesSK, "shares", func(c Controls) run.Shares {
+		edit(c.Shares)
+		return c.Shares
+	})
+}
+
+func editControl[T any](ctx context.Context, s *Store, sk, attribute string, edit func(Controls) T) (edited T, err error) {
+	for {
+		controls, err := s.Controls(ctx)
+		if err != nil {
+			return edited, err
+		}
+		edited = edit(controls)
+		_, err = s.update(ctx, change{
+			key: keyOf(controlsPK, sk), update: "SET #value = :value, rev = :next", condition: "attribute_not_exists(rev) OR rev = :rev",
+			names:  map[string]string{"#value": attribute},
+			values: item{":value": jsonText(edited), ":rev": number(controls.revs[sk]), ":next": number(controls.revs[sk] + 1)},
+		})
+		if !errors.Is(err, ErrChanged) {
+			return edited, err
+		}
+	}
+}

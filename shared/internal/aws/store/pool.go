@@ -1,0 +1,122 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/core/sched"
+)
+
+// A pool's item and those of its queues share a key, so one query reads them all.
+const (
+	poolPrefix = "pool#"
+	poolSK     = "pool"
+	// poolLife is how long a pool's item outlasts the scheduler's last look at it.
+	poolLife = 7 * 24 * time.Hour
+)
+
+// Pool is what is known about the runs that compete for the same capacity. Like
+// a Queue, it has only hints.
+type Pool struct {
+	ID    run.PoolID
+	State sched.PoolState
+	// Marks counts the changes reported while the pool was leased, and Stops the
+	// stops of tasks among all that were reported.
+	Marks, Stops int
+	Queues       []*Queue
+}
+
+// Queue returns one of the pool's queues; one without an item is not Occupied.
+func (p *Pool) Queue(id run.QueueID) *Queue {
+	if at := slices.IndexFunc(p.Queues, func(q *Queue) bool { return q.ID == id }); at >= 0 {
+		return p.Queues[at]
+	}
+	return &Queue{}
+}
+
+// Occupied reports whether any run waits in the pool.
+func (p *Pool) Occupied() bool { return slices.ContainsFunc(p.Queues, (*Queue).Occupied) }
+
+func poolKey(id run.PoolID) item { return keyOf(poolPrefix+string(id), poolSK) }
+
+// Pool returns a pool with its queues, as it is now.
+func (s *Store) Pool(ctx context.Context, id run.PoolID) (*Pool, error) {
+	pool := &Pool{ID: id}
+	return pool, s.query(ctx, itemsUnder(poolPrefix+string(id)), func(i item) bool {
+		if i.text("sk") == poolSK {
+			pool.Marks, pool.Stops = i.int("marks"), i.int("stops")
+			i.hint("poolState", &pool.State)
+		} else {
+			pool.Queues = append(pool.Queues, decodeQueue(i))
+		}
+		return true
+	})
+}
+
+// PoolState returns just a pool's state, which may be a moment old. Every event
+// of a cluster reads it, and this way costs half.
+func (s *Store) PoolState(ctx context.Context, id run.PoolID) (state sched.PoolState, err error) {
+	out, err := s.db.GetItem(ctx, &dynamodb.GetItemInput{TableName: s.table, Key: poolKey(id)})
+	if err != nil {
+		return state, fmt.Errorf("reading pool %s: %w", id, err)
+	}
+	item(out.Item).hint("poolState", &state)
+	return state, nil
+}
+
+// Pools returns the pools that have queues. The index may lag.
+func (s *Store) Pools(ctx context.Context) (ids []run.PoolID, err error) {
+	err = s.query(ctx, inQueue(allQueues), func(i item) bool {
+		ids = append(ids, run.PoolID(strings.TrimPrefix(i.text("pk"), poolPrefix)))
+		return true
+	})
+	return slices.Compact(ids), err // they come sorted
+}
+
+// LeasePool reports a change of a pool, in which so many tasks stopped. Either
+// the caller gets the pool until a time, or its present holder will see a mark.
+func (s *Store) LeasePool(ctx context.Context, id run.PoolID, holder string, until run.Instant, stops int) (leased bool, err error) {
+	const tries = 3 // each further one takes another holder's coming or going
+	for range tries {
+		_, err = s.update(ctx, change{
+			key: poolKey(id), update: "SET holder = :holder, leaseUntil = :until, expires = :expires ADD stops :stops, marks :none",
+			condition: "attribute_not_exists(leaseUntil) OR leaseUntil <= :now OR holder = :holder",
+			values: item{
+				":holder": text(holder), ":until": number(until), ":now": number(s.now()), ":expires": expiry(s.now().Add(poolLife)),
+				":stops": number(stops), ":none": number(0),
+			},
+		})
+		if !errors.Is(err, ErrChanged) {
+			return err == nil, err
+		}
+		_, err = s.update(ctx, change{
+			key: poolKey(id), update: "ADD stops :stops, marks :one", condition: "leaseUntil > :now",
+			values: item{":now": number(s.now()), ":stops": number(stops), ":one": number(1)},
+		})
+		if !errors.Is(err, ErrChanged) {
+			break
+		}
+	}
+	return false, err
+}
+
+// ReleasePool stores a leased pool's state and gives the pool back. Unless it is
+// forced to, it returns ErrChanged if the pool has been marked since it was read.
+func (s *Store) ReleasePool(ctx context.Context, pool *Pool, holder string, force bool) error {
+	c := change{
+		key: poolKey(pool.ID), update: "SET poolState = :state REMOVE leaseUntil", condition: "holder = :holder",
+		values: item{":state": jsonText(pool.State), ":holder": text(holder)},
+	}
+	if !force {
+		c.condition, c.values[":marks"] = c.condition+" AND marks = :marks", number(pool.Marks)
+	}
+	_, err := s.update(ctx, c)
+	return err
+}

@@ -1,0 +1,46 @@
+package run
+
+import "cmp"
+
+// DefaultShare has the runs that name no share.
+const DefaultShare = "default"
+
+// Share is what an operator has set for a share. It is stored. A cap of zero is none.
+type Share struct {
+	Weight     int `json:"weight,omitempty"`
+	MaxRunning int `json:"maxRunning,omitempty"`
+	MaxCPU     int `json:"maxCpu,omitempty"`
+	MaxMemory  int `json:"maxMemory,omitempty"`
+	MaxGPU     int `json:"maxGpu,omitempty"`
+}
+
+// Shares are the shares that have been set, by name.
+type Shares map[string]Share
+
+// Of returns a share's settings, whether or not it has been set.
+func (s Shares) Of(name string) Share {
+	share := s[name]
+	share.Weight = cmp.Or(share.Weight, 1)
+	return share
+}
+
+// Capped reports whether the share has any cap.
+func (s Share) Capped() bool { return s != Share{Weight: s.Weight} }
+
+// Semaphore returns the semaphore in which a run of a size counts against the share's caps.
+func (s Share) Semaphore(name string, size Size) Semaphore {
+	return Semaphore{Kind: ShareSemaphore, Key: name, Max: s.MaxRunning, Size: size, MaxSize: Size{CPU: s.MaxCPU, Memory: s.MaxMemory, GPU: s.MaxGPU}}
+}
+
+// CountInShare counts a run that started before its share had a cap.
+type CountInShare struct{}
+
+func (CountInShare) apply(m *machine) {
+	if m.anyLive() && m.Counted == nil {
+		m.countIn(Share{})
+	}
+}
+
+func (m *machine) countIn(share Share) {
+	m.Counted = new(share.Semaphore(m.plan.ShareName(), m.plan.runSize(m.Fallbacks)))
+}

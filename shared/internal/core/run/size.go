@@ -1,0 +1,43 @@
+package run
+
+import "fmt"
+
+// Size is an amount of a cluster's room: CPU units, MiB and GPUs.
+type Size struct {
+	CPU    int `json:"cpu,omitempty"`
+	Memory int `json:"memory,omitempty"`
+	GPU    int `json:"gpu,omitempty"`
+}
+
+// Covers reports whether a task of the other size fits in this much room.
+func (s Size) Covers(other Size) bool {
+	return s.CPU >= other.CPU && s.Memory >= other.Memory && s.GPU >= other.GPU
+}
+
+// Plus returns s with another size added n times.
+func (s Size) Plus(other Size, n int) Size {
+	return Size{CPU: s.CPU + n*other.CPU, Memory: s.Memory + n*other.Memory, GPU: s.GPU + n*other.GPU}
+}
+
+// Spell spells the size out for a message.
+func (s Size) Spell() string {
+	if s.GPU > 0 {
+		return fmt.Sprintf("%d CPU units and %d MiB with %d GPU", s.CPU, s.Memory, s.GPU)
+	}
+	return fmt.Sprintf("%d CPU units and %d MiB", s.CPU, s.Memory)
+}
+
+// Fits returns how many tasks of a size fit in this much room. A size that
+// names no amount fits once.
+func (s Size) Fits(size Size) int {
+	fits := -1
+	for _, pair := range [][2]int{{s.CPU, size.CPU}, {s.Memory, size.Memory}, {s.GPU, size.GPU}} {
+		if have, need := pair[0], pair[1]; need > 0 && (fits < 0 || have/need < fits) {
+			fits = max(have/need, 0)
+		}
+	}
+	if fits < 0 {
+		return 1
+	}
+	return fits
+}

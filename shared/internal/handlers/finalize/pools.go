@@ -1,0 +1,128 @@
+package finalize
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/aws/wake"
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/handlers/engine"
+)
+
+const (
+	// A pool with runs gets a wake if it has had no pass for quietPool. If it has
+	// had none for stalledPool, the wake queue may be failing, so both queues get one.
+	quietPool   = 30 * time.Second
+	stalledPool = 90 * time.Second
+	// spotChecks is how many of a pool's queues a sweep holds against the index,
+	// besides those that have just emptied or are about to be dropped.
+	spotChecks = 2
+	// maxWaitsLogged is how many different reasons to wait are logged for a pool.
+	maxWaitsLogged = 5
+)
+
+// sweepPools looks after every pool that has queues, and returns them.
+func (f finalizer) sweepPools(ctx context.Context) ([]*store.Pool, error) {
+	ids, err := f.Store.Pools(ctx)
+	pools := make([]*store.Pool, len(ids))
+	err = errors.Join(err, f.Parallel(len(ids), engine.Width, func(i int) error {
+		pool, err := f.Store.Pool(ctx, ids[i])
+		if err != nil {
+			return err
+		}
+		pools[i] = pool
+		return f.sweepPool(ctx, pool)
+	}))
+	return slices.DeleteFunc(pools, func(pool *store.Pool) bool { return pool == nil }), err
+}
+
+func (f finalizer) sweepPool(ctx context.Context, pool *store.Pool) error {
+	var logged []string
+	for _, queue := range pool.Queues {
+		if message := queue.Wait.Message; message != "" && len(logged) < maxWaitsLogged && !slices.Contains(logged, message) {
+			logged = append(logged, message)
+			f.Log.QueueWaits(pool.ID.Cluster(), message)
+		}
+	}
+	var err error
+	switch quiet := f.Now().Since(pool.State.PassedAt); {
+	case !pool.Occupied():
+	case quiet > stalledPool:
+		err = f.wakeTwice(ctx, wake.Wake{Pool: pool.ID})
+	case quiet > quietPool:
+		err = f.Wake(ctx, wake.Wake{Pool: pool.ID}, 0)
+	}
+	checked := toCheck(pool.Queues, f.Random.Perm(len(pool.Queues)), f.Now())
+	return errors.Join(err, engine.Each(f.Engine, checked, func(queue *store.Queue) error { return f.checkQueue(ctx, queue) }))
+}
+
+// toCheck picks the queues whose items may be wrong about them. A run's write can
+// land after its queue was found empty, and a cancel does not tell its queue.
+func toCheck(queues []*store.Queue, shuffled []int, now run.Instant) (picked []*store.Queue) {
+	spot := 0
+	for _, at := range shuffled {
+		queue := queues[at]
+		switch emptyFor := now.Since(queue.EmptyAt); {
+		case queue.IndexMayLag(now):
+		case queue.Unused(now), !queue.Occupied() && emptyFor > time.Minute/2 && emptyFor <= 3*time.Minute/2:
+			picked = append(picked, queue)
+		case queue.Occupied() && spot < spotChecks:
+			picked, spot = append(picked, queue), spot+1
+		}
+	}
+	return picked
+}
+
+func (f finalizer) checkQueue(ctx context.Context, queue *store.Queue) error {
+	first, err := f.Store.QueueEntries(ctx, queue.ID, 2)
+	switch {
+	case err != nil:
+		return err
+	case len(first) == 0 && queue.Unused(f.Now()):
+		return f.Store.DropQueue(ctx, queue)
+	case len(first) == 0 && queue.Occupied():
+		if err := f.Store.SetEmpty(ctx, queue); !errors.Is(err, store.ErrChanged) {
+			return err
+		}
+	case len(first) == 0:
+	case !queue.Occupied(), first[0].Compare(queue.Head) < 0, queue.Joins == 1 && !slices.Equal(first, []run.QueueEntry{queue.Head}):
+		_, err = f.Rejoin(ctx, first[0].Key, queue.ID)
+	}
+	return err
+}
+
+// adoptFormat1Queues hands the runs that waited when the stack was updated to
+// their pools. A queue that still suits its runs is taken over whole, and the
+// runs of any other are moved one by one.
+func (f finalizer) adoptFormat1Queues(ctx context.Context) error {
+	const page, timeForTheRest = 100, 20 * time.Second
+	ids, err := f.Store.Format1Queues(ctx)
+	return errors.Join(err, engine.Each(f.Engine, ids, func(id run.QueueID) error {
+		for f.HasTime(ctx, timeForTheRest) {
+			entries, err := f.Store.QueueEntries(ctx, id, page)
+			if err != nil {
+				return err
+			}
+			var adopted atomic.Bool
+			err = engine.Each(f.Engine, entries, func(entry run.QueueEntry) error {
+				if adopted.Load() {
+					return nil
+				}
+				stayed, err := f.Rejoin(ctx, entry.Key, id)
+				adopted.CompareAndSwap(false, stayed)
+				return err
+			})
+			if err != nil {
+				return err
+			}
+			if adopted.Load() || len(entries) < page {
+				return f.Store.DropFormat1Queue(ctx, id)
+			}
+		}
+		return nil
+	}))
+}

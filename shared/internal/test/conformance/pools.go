@@ -1,0 +1,101 @@
+package conformance
+
+import (
+	"errors"
+	"time"
+
+	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/core/sched"
+)
+
+func queueOf(cluster, shape string) *run.Queue {
+	return &run.Queue{ID: run.QueueID(cluster + "/" + shape), Cluster: cluster, Share: "etl", Size: run.Size{CPU: 256, Memory: 512, GPU: 1}}
+}
+
+func (t *table) join(q *run.Queue, priority int) (*store.Queue, run.QueueEntry) {
+	t.Helper()
+	t.pass(time.Second)
+	entry := run.QueueEntry{SortKey: run.NewSortKey(priority, t.now(), 0, t.now(), 0, 1), Key: run.KeyOf("a")}
+	_, err := t.store.Join(t.ctx, q, entry, true)
+	t.ok(err)
+	return t.waitQueue(q), entry
+}
+
+func (t *table) waitQueue(q *run.Queue) *store.Queue {
+	t.Helper()
+	queue, err := t.store.Queue(t.ctx, q)
+	t.ok(err)
+	return queue
+}
+
+func (t *table) pool(id run.PoolID) *store.Pool {
+	t.Helper()
+	pool, err := t.store.Pool(t.ctx, id)
+	t.ok(err)
+	return pool
+}
+
+func (t *table) poolsAre(want ...run.PoolID) {
+	t.Helper()
+	ids, err := t.store.Pools(t.ctx)
+	t.ok(err)
+	t.equal("the pools", ids, want)
+}
+
+func poolsListTheirQueues(t *table) {
+	small, miss := queueOf("batch", "small"), &sched.Miss{Wait: run.WaitForRateLimit, Count: 2}
+	t.ok(errors.Join(t.store.SetMiss(t.ctx, small, miss), t.store.SetWait(t.ctx, small, run.WaitForResume)))
+	t.poolsAre() // neither made an item
+
+	t.join(queueOf("batch2", "small"), 0)
+	large, _ := t.join(queueOf("batch", "large"), 0)
+	t.join(small, 0)
+	_, urgent := t.join(small, 5)
+	t.join(small, 0)
+	t.ok(errors.Join(t.store.SetMiss(t.ctx, small, miss), t.store.SetWait(t.ctx, small, run.WaitForResume)))
+	want := &store.Queue{Queue: *small, Head: urgent, Joins: 3, JoinedAt: t.now(), Wait: run.WaitForResume, Miss: miss}
+	t.equal("the pool's queues", t.pool(small.Pool()).Queues, []*store.Queue{large, want})
+	t.poolsAre(small.Pool(), run.PoolOf("batch2", false))
+}
+
+func poolIsLeasedOrMarked(t *table) {
+	id := run.PoolOf("batch", false)
+	lease := func(holder string, want bool) {
+		t.Helper()
+		leased, err := t.store.LeasePool(t.ctx, id, holder, t.now().Add(time.Minute), 1)
+		t.ok(err)
+		t.equal("whether "+holder+" got the lease", leased, want)
+	}
+	lease("a", true)
+	stale := t.pool(id)
+	lease("b", false)
+	t.fails(t.store.ReleasePool(t.ctx, stale, "a", false), store.ErrChanged)
+
+	marked := t.pool(id)
+	t.equal("the marks and stops", []int{marked.Marks, marked.Stops}, []int{1, 2})
+	marked.State.WakeOnStop = true
+	t.ok(t.store.ReleasePool(t.ctx, marked, "a", false))
+	t.equal("the released pool", t.pool(id), marked)
+
+	lease("b", true)
+	t.pass(time.Minute)
+	lease("c", true)
+	t.fails(t.store.ReleasePool(t.ctx, marked, "b", true), store.ErrChanged)
+}
+
+func waitQueueIsEmptyOnlyIfNobodyJoined(t *table) {
+	small := queueOf("batch", "small")
+	stale, _ := t.join(small, 0)
+	current, second := t.join(small, 0)
+	t.fails(t.store.SetEmpty(t.ctx, stale), store.ErrChanged)
+	t.ok(errors.Join(t.store.SetHead(t.ctx, stale, second), t.store.DropQueue(t.ctx, stale)))
+	t.equal("the wait queue that a run joined meanwhile", t.waitQueue(small), current)
+
+	t.ok(t.store.SetHead(t.ctx, current, second))
+	t.equal("its head", t.waitQueue(small).Head, second)
+	t.ok(t.store.SetEmpty(t.ctx, current))
+	t.equal("the empty wait queue", t.waitQueue(small), &store.Queue{Queue: *small, JoinedAt: t.now(), EmptyAt: t.now()})
+	t.ok(t.store.DropQueue(t.ctx, current))
+	t.poolsAre()
+}
