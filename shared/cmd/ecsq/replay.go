@@ -22,7 +22,7 @@ import (
 
 func (a *app) replayCommand() *cobra.Command {
 	var local localserver.Options
-	var parameters []string
+	var parameters, weights []string
 	var plot string
 	command := &cobra.Command{
 		Use:   "replay FILE.csv",
@@ -39,6 +39,9 @@ cpu (1024 to a vCPU) and memory (MiB), and optionally gpu, priority, share and t
 				Instance: localecs.Resources{CPU: int(local.CPU), Memory: int(local.Memory), GPU: int(local.GPUs)},
 			}
 			if options.Parameters, err = pairs("--parameter", parameters); err != nil {
+				return err
+			}
+			if options.Weights, err = parseWeights(weights); err != nil {
 				return err
 			}
 			if err := checkPlotFile(plot); err != nil {
@@ -69,8 +72,22 @@ cpu (1024 to a vCPU) and memory (MiB), and optionally gpu, priority, share and t
 	flags := command.Flags()
 	flags.SortFlags = false
 	instanceFlags(flags, &local, &parameters)
+	flags.StringArrayVar(&weights, "weight", nil, "a share's weight, as `SHARE=N`; repeatable")
 	flags.StringVar(&plot, "plot", "", "draw the room in use and the runs waiting in `FILE.svg`")
 	return command
+}
+
+func parseWeights(given []string) (map[string]int, error) {
+	texts, err := pairs("--weight", given)
+	weights := map[string]int{}
+	for share, text := range texts {
+		weight, err := strconv.ParseUint(text, 10, 16)
+		if err != nil || weight == 0 {
+			return nil, service.Usagef("--weight: that of %q must be a whole number from 1 to %d", share, math.MaxUint16)
+		}
+		weights[share] = int(weight)
+	}
+	return weights, err
 }
 
 // checkPlotFile finds a slip before the replay has taken its time, or the plot has replaced the workload.

@@ -42,6 +42,7 @@ var rows = []row{
 	{"idle", "Runs at once on an idle stack with room for all", idleRow(10, 10, 20, 50, 100, 150, 200)},
 	{"others", "Fargate, beside 10 sizes that fit nowhere and others' tasks", othersRow(400, time.Minute, 5, 50)},
 	{"whole", "A whole-instance run of high priority behind 300 small ones", wholeRow(300)},
+	{"shares", "Two busy shares with weights 3 and 1, on 20 slots", sharesRow(20, 30*time.Minute)},
 	{"urgent", "Managed scaling at its maximum of 10 slots: a run of high priority behind 280", urgentRow(280, 5)},
 	{"order", "The same: 700 runs of 2.5–7.5 min", orderRow(700)},
 	{"blocked", "The same: 50 small runs behind 600 too large", blockedRow(50, 600)},

@@ -30,6 +30,7 @@ func TestRowsGiveTheirFiguresAtSmallSizes(t *testing.T) {
 		"idle":    {idleRow(2, 10), 1},
 		"others":  {othersRow(10, 4*time.Second, 5), 2},
 		"whole":   {wholeRow(40), 1},
+		"shares":  {sharesRow(4, 3*time.Minute), 2},
 		"urgent":  {urgentRow(30, 1), 1},
 		"order":   {orderRow(20), 2},
 		"blocked": {blockedRow(10, 5), 1},

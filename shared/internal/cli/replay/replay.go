@@ -3,6 +3,8 @@ package replay
 import (
 	"cmp"
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"ecsq/shared/internal/core/run"
@@ -18,6 +20,7 @@ type Options struct {
 	Instance       localecs.Resources
 	ManagedScaling bool
 	Parameters     map[string]string
+	Weights        map[string]int
 }
 
 // Capacity returns the room of all instances together.
@@ -30,11 +33,19 @@ func Replay(ctx context.Context, runs []Run, options Options, onEnd func()) (Res
 	if room := options.Capacity(); room.CPU == 0 || room.Memory == 0 {
 		return Result{}, service.Usagef("a replay needs --instances, --instance-cpu and --instance-memory above 0")
 	}
+	for _, share := range slices.Sorted(maps.Keys(options.Weights)) {
+		if !slices.ContainsFunc(runs, func(r Run) bool { return cmp.Or(r.Share, run.DefaultShare) == share }) {
+			return Result{}, service.Usagef("--weight: no run has the share %q", share)
+		}
+	}
 	world := localaws.New(localaws.Options{Seed: 1, DiscardFunctionLogs: true})
 	defer world.Close()
 	box, err := sandbox.Deploy(world, "ecsq", options.Parameters)
 	if err != nil {
 		return Result{}, service.Usagef("--parameter: %w", err)
+	}
+	if err := SetWeights(ctx, box, options.Weights); err != nil {
+		return Result{}, err
 	}
 	box.AddLag()
 	box.Events.DiscardPublished = true
@@ -51,4 +62,14 @@ func Replay(ctx context.Context, runs []Run, options Options, onEnd func()) (Res
 		}
 	}
 	return result, err
+}
+
+// SetWeights gives shares their weights, as `ecsq share set` would.
+func SetWeights(ctx context.Context, box *sandbox.Sandbox, weights map[string]int) error {
+	_, err := box.Store.EditShares(ctx, func(shares run.Shares) {
+		for name, weight := range weights {
+			shares[name] = run.Share{Weight: weight}
+		}
+	})
+	return err
 }

@@ -49,6 +49,20 @@ func TestRunsHoldTheirRoomInTurn(t *testing.T) {
 	}
 }
 
+func TestTheHeavierShareWaitsLess(t *testing.T) {
+	runs := slices.Repeat([]Run{{Share: "a", Holds: time.Minute, Size: slot}, {Share: "b", Holds: time.Minute, Size: slot}}, 20)
+	for i, heavy := range []string{"a", "b"} {
+		result, err := Replay(t.Context(), runs, Options{Instances: 4, Instance: slot, Weights: map[string]int{heavy: 3}}, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		shares := ByShare(result.Outcomes)
+		if less, more := Summarise(shares[i].Outcomes).MeanWait, Summarise(shares[1-i].Outcomes).MeanWait; less > more*4/5 {
+			t.Errorf("%s waited %v, and the other %v", heavy, less, more)
+		}
+	}
+}
+
 func TestAnInterruptEndsAReplay(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	runs := []Run{{Holds: time.Second, Size: slot}, {Arrives: time.Hour, Size: slot}}

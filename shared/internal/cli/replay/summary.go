@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/local/localecs"
 )
 
@@ -85,7 +86,7 @@ type Share struct {
 func ByShare(outcomes []Outcome) []Share {
 	byName := map[string][]Outcome{}
 	for _, o := range outcomes {
-		name := cmp.Or(o.Share, "default")
+		name := cmp.Or(o.Share, run.DefaultShare)
 		byName[name] = append(byName[name], o)
 	}
 	var shares []Share
