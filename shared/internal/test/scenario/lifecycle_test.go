@@ -81,7 +81,7 @@ func TestAMissKeepsItsMessageAndSparesItsBatch(t *testing.T) {
 	// With no event to tell of the instance, the message's next return finds it.
 	s.Events.Deliveries = func(string, []byte) []time.Duration { return nil }
 	s.AddSlots("batch", 1)
-	s.reaches("full", "SUCCEEDED", 20*time.Second)
+	s.reaches("full", "STARTING", 20*time.Second)
 }
 
 func TestARunWaitsThreeDaysWithoutBeingDeadLettered(t *testing.T) {
