@@ -54,7 +54,8 @@ type local struct {
 	guard map[string]string
 }
 
-func startLocal(t *testing.T, flags ...string) *local {
+// newShell returns an environment with the tools, and as yet no AWS.
+func newShell(t *testing.T) *local {
 	t.Helper()
 	home := t.TempDir()
 	site, err := filepath.Abs("testdata/loopback")
@@ -65,19 +66,24 @@ func startLocal(t *testing.T, flags ...string) *local {
 		env: []string{"PATH=" + strings.Join(path, ":"), "HOME=" + home, "TMPDIR=" + home, "AWS_EC2_METADATA_DISABLED=true", "AWS_PAGER="},
 	}
 	l.export(l.guard)
+	t.Cleanup(func() {
+		if refused, err := os.ReadFile(l.guard["REFUSED_HOSTS"]); err == nil {
+			t.Errorf("Python tried to leave loopback:\n%s", refused)
+		}
+	})
+	return l
+}
 
+func startLocal(t *testing.T, flags ...string) *local {
+	t.Helper()
+	l := newShell(t)
 	server := exec.CommandContext(t.Context(), filepath.Join(binaries, "ecsq"), append([]string{"local", "--exec", "--json", "--listen", "127.0.0.1:0"}, flags...)...)
 	server.Env, server.Stderr, server.WaitDelay = l.env, os.Stderr, 15*time.Second
 	server.Cancel = func() error { return server.Process.Signal(syscall.SIGTERM) }
 	stdout, err := server.StdoutPipe()
 	must(t, err)
 	must(t, server.Start())
-	t.Cleanup(func() {
-		_ = server.Wait() // it reports the signal that ended it
-		if refused, err := os.ReadFile(l.guard["REFUSED_HOSTS"]); err == nil {
-			t.Errorf("Python tried to leave loopback:\n%s", refused)
-		}
-	})
+	t.Cleanup(func() { _ = server.Wait() }) // it reports the signal that ended it
 	var announced struct {
 		QueueURL string
 		Env      map[string]string
@@ -103,12 +109,17 @@ func (l *local) try(limit time.Duration, args ...string) (stdout, merged string,
 	var out, errs bytes.Buffer
 	command := exec.CommandContext(ctx, "env", args...) // env searches the PATH in l.env
 	command.Env, command.Stdout, command.Stderr, command.WaitDelay = l.env, &out, &errs, 5*time.Second
-	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
+	inOwnGroup(command)
 	if err := command.Run(); command.ProcessState == nil {
 		l.t.Fatal(err)
 	}
 	return out.String(), out.String() + errs.String(), command.ProcessState.ExitCode()
+}
+
+// inOwnGroup has a command's children killed with it when its context ends.
+func inOwnGroup(command *exec.Cmd) {
+	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
 }
 
 // run returns the standard output of a program that must succeed.

@@ -12,11 +12,8 @@ import (
 func TestPrefectFansOutOverTwentySlots(t *testing.T) {
 	tool(t, "flows", "prefect")
 	l := startLocal(t, "--cluster", "batch", "--instance-cpu", "20480", "--instance-memory", "40960")
-	l.export(map[string]string{
-		"PREFECT_SERVER_EPHEMERAL_ENABLED": "true", "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180",
-		"PREFECT_SERVER_UI_ENABLED": "false", "PREFECT_SERVER_ANALYTICS_ENABLED": "false", "DO_NOT_TRACK": "1",
-		"PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false", "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
-	})
+	l.export(quietPrefect)
+	l.export(map[string]string{"PREFECT_SERVER_EPHEMERAL_ENABLED": "true", "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180"})
 	began := time.Now()
 	_, output, code := l.try(8*time.Minute, "python", filepath.Join(recipes, "prefect_flow.py"))
 	took := time.Since(began)
