@@ -186,3 +186,17 @@ func TestTagsOutliveTheProxy(t *testing.T) {
 	}
 	equal(t, "the tags", pairs, []string{"b2", "c3", "b2", "c3"})
 }
+
+func TestAClusterThatARunWaitsForIsNotDeleted(t *testing.T) {
+	r, cluster := newRig(t, 0), aws.String("other")
+	_, err := r.ecs.CreateCluster(r.ctx, &ecs.CreateClusterInput{ClusterName: cluster})
+	r.Must(err)
+	arn := r.start(with(job("true"), func(in *ecs.RunTaskInput) { in.Cluster = cluster }))
+	r.Pass(time.Minute)
+	_, err = r.ecs.DeleteCluster(r.ctx, &ecs.DeleteClusterInput{Cluster: cluster})
+	equal(t, "the refusal", codeOf(err), "ClusterContainsTasksException")
+	_, err = r.ecs.StopTask(r.ctx, &ecs.StopTaskInput{Cluster: cluster, Task: &arn})
+	r.Must(err)
+	_, err = r.ecs.DeleteCluster(r.ctx, &ecs.DeleteClusterInput{Cluster: cluster})
+	r.Must(err)
+}

@@ -182,3 +182,17 @@ func (p *Proxy) waitingByCluster(ctx context.Context) (map[string]int, error) {
 	}
 	return waiting, nil
 }
+
+// deleteCluster refuses while a stand-in waits for the cluster, as ECS does for a task of its own.
+func (p *Proxy) deleteCluster(ctx context.Context, c call, in struct{ Cluster string }) (any, error) {
+	entries, err := p.standInsOf(ctx, clusterOrDefault(in.Cluster), false)
+	if err != nil {
+		return nil, err
+	}
+	if live, err := p.pageOf(ctx, entries, running, 1); err != nil {
+		return nil, err
+	} else if len(live.ARNs) > 0 {
+		return nil, refuse("ClusterContainsTasksException", "The Cluster cannot be deleted while Tasks are active, such as %s.", live.ARNs[0])
+	}
+	return p.changeAccount(ctx, c)
+}

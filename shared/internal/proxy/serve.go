@@ -53,7 +53,7 @@ var operations = map[string]operation{
 	ecsAPI + ".RegisterTaskDefinition":   decoded((*Proxy).registerDefinition),
 	ecsAPI + ".DeregisterTaskDefinition": (*Proxy).changeAccount,
 	ecsAPI + ".CreateCluster":            (*Proxy).changeAccount,
-	ecsAPI + ".DeleteCluster":            (*Proxy).changeAccount,
+	ecsAPI + ".DeleteCluster":            decoded((*Proxy).deleteCluster),
 	logsAPI + ".GetLogEvents":            decoded((*Proxy).getLogEvents),
 	logsAPI + ".FilterLogEvents":         decoded((*Proxy).searchLogs),
 	logsAPI + ".DescribeLogStreams":      decoded((*Proxy).searchLogs),

@@ -11,30 +11,66 @@ import (
 	"strings"
 
 	"github.com/BurntSushi/toml"
+	"github.com/joho/godotenv"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
-// profile is the part of a Prefect profile that says where the API is.
-type profile struct {
+// variables say where the API is, as the environment, .env and a profile spell that.
+type variables struct {
 	URL        string `toml:"PREFECT_API_URL"`
 	APIKey     string `toml:"PREFECT_API_KEY"`
 	AuthString string `toml:"PREFECT_API_AUTH_STRING"`
 }
 
-// Configured returns a client of the API that a command would use, by its environment
-// and then its profile. It returns nil if neither names one.
+// project is the same in prefect.toml, and under tool.prefect in pyproject.toml.
+type project struct {
+	API struct {
+		URL        string `toml:"url"`
+		APIKey     string `toml:"key"`
+		AuthString string `toml:"auth_string"`
+	}
+}
+
+func variablesOf(getenv func(string) string) variables {
+	return variables{getenv("PREFECT_API_URL"), getenv("PREFECT_API_KEY"), getenv("PREFECT_API_AUTH_STRING")}
+}
+
+// Configured returns a client of the API that a command would use in the working
+// directory, or nil if no setting names one. A file that can't be read is passed
+// over, so there may be both a client and an error.
 func Configured(getenv func(string) string, command []string) (*Client, error) {
-	stored, err := readProfile(getenv, cmp.Or(profileFlag(command), getenv("PREFECT_PROFILE")))
-	address := cmp.Or(getenv("PREFECT_API_URL"), stored.URL)
-	if address == "" {
+	var (
+		dotenv    map[string]string
+		own       project
+		pyproject struct{ Tool struct{ Prefect project } }
+		profiles  struct {
+			Active   string
+			Profiles map[string]variables
+		}
+	)
+	err := errors.Join(
+		readFile(".env", &dotenv, func(text []byte, _ any) (err error) { dotenv, err = godotenv.UnmarshalBytes(text); return err }),
+		readFile("prefect.toml", &own, toml.Unmarshal),
+		readFile("pyproject.toml", &pyproject, toml.Unmarshal),
+		readFile(profilesPath(getenv), &profiles, toml.Unmarshal),
+	)
+	var found variables
+	for _, source := range []variables{ // in Prefect's own order
+		variablesOf(getenv), variablesOf(func(name string) string { return dotenv[name] }),
+		variables(own.API), variables(pyproject.Tool.Prefect.API),
+		profiles.Profiles[cmp.Or(profileFlag(command), getenv("PREFECT_PROFILE"), profiles.Active)],
+	} {
+		found = variables{cmp.Or(found.URL, source.URL), cmp.Or(found.APIKey, source.APIKey), cmp.Or(found.AuthString, source.AuthString)}
+	}
+	if found.URL == "" {
 		return nil, err
 	}
-	api, invalid := url.Parse(address)
+	api, invalid := url.Parse(found.URL)
 	if invalid != nil || api.Host == "" || api.Scheme != "http" && api.Scheme != "https" {
 		return nil, errors.New("PREFECT_API_URL is not an http or https URL")
 	}
-	return &Client{api, cmp.Or(getenv("PREFECT_API_KEY"), stored.APIKey), cmp.Or(getenv("PREFECT_API_AUTH_STRING"), stored.AuthString)}, err
+	return &Client{api, found.APIKey, found.AuthString}, err
 }
 
 // profileFlag returns NAME from "prefect --profile NAME worker start".
@@ -53,26 +89,27 @@ func profileFlag(command []string) string {
 	return ""
 }
 
-// readProfile returns the named profile, or else the active one.
-func readProfile(getenv func(string) string, name string) (profile, error) {
+func profilesPath(getenv func(string) string) string {
 	path := cmp.Or(getenv("PREFECT_PROFILES_PATH"), filepath.Join(cmp.Or(getenv("PREFECT_HOME"), "~/.prefect"), "profiles.toml"))
 	if rest, inHome := strings.CutPrefix(path, "~"); inHome {
-		path = filepath.Join(cmp.Or(getenv("HOME"), getenv("USERPROFILE")), rest)
+		return filepath.Join(cmp.Or(getenv("HOME"), getenv("USERPROFILE")), rest)
 	}
-	file, err := os.Open(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return profile{}, nil
-	} else if err != nil {
-		return profile{}, err
+	return path
+}
+
+// readFile decodes a file, if it is there. Most commands are not Prefect, so what
+// is no regular file, or never mentions Prefect, is nobody's mistake.
+func readFile(path string, into any, decode func([]byte, any) error) error {
+	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) || err == nil && !info.Mode().IsRegular() {
+		return nil // .env is often a virtual environment, or a pipe that only the command may read
 	}
-	defer file.Close()
-	var profiles struct {
-		Active   string
-		Profiles map[string]profile
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return err
 	}
-	_, err = toml.NewDecoder(transform.NewReader(file, unicode.BOMOverride(transform.Nop))).Decode(&profiles)
-	if err != nil { // its text may quote a key
-		return profile{}, fmt.Errorf("%s is not a file of Prefect profiles in TOML", path)
+	text, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), text) // it replaces what it can't decode
+	if decode(text, into) != nil && strings.Contains(strings.ToLower(filepath.Base(path)+string(text)), "prefect") {
+		return fmt.Errorf("%s has a syntax error", path) // the decoder's words may quote a key
 	}
-	return profiles.Profiles[cmp.Or(name, profiles.Active)], nil
+	return nil
 }
