@@ -25,12 +25,12 @@ func read(t *testing.T, name string) string {
 	return string(content)
 }
 
-// The other tests run the files, so this one makes them hold for the page.
+// The other tests run the files, so this one makes them hold for the pages.
 func TestEachBlockIsFromTheFileLastLinked(t *testing.T) {
 	linkOrBlock := regexp.MustCompile("(?s)\\]\\(recipes/([^)]+)\\)|```(\\w*)\n(.*?)```")
 	indentation := regexp.MustCompile(`(?m)^[ \t]+`)
 	file, shown := "", map[string]bool{}
-	for _, match := range linkOrBlock.FindAllStringSubmatch(read(t, "../recipes.md"), -1) {
+	for _, match := range linkOrBlock.FindAllStringSubmatch(read(t, "../recipes.md")+read(t, "../launchers.md"), -1) {
 		switch link, language, block := match[1], match[2], match[3]; {
 		case link != "":
 			file = link
@@ -43,7 +43,7 @@ func TestEachBlockIsFromTheFileLastLinked(t *testing.T) {
 	}
 	must(t, fs.WalkDir(os.DirFS(recipes), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() && !shown[name] && filepath.Ext(name) != ".pyc" {
-			t.Errorf("the page shows nothing of %s", name)
+			t.Errorf("the pages show nothing of %s", name)
 		}
 		return err
 	}))
