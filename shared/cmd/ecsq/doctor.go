@@ -12,18 +12,24 @@ import (
 )
 
 func (a *app) doctorCommand() *cobra.Command {
-	return &cobra.Command{
+	var runs []string
+	command := &cobra.Command{
 		Use:   "doctor [FILE...]",
 		Short: "Check the stack, and requests against the account, launching nothing",
-		Long: `Checks the stack: its parameters, sweep, heartbeat, pauses, dead letters, subnets and cluster.
+		Long: `Checks the stack: its parameters, sweep, heartbeat, pauses, dead letters, network and cluster.
 For each request in the files it also checks that the stack allows it and that its tasks have
-somewhere to run.
+somewhere to run. For a --run it says why that waits or has failed, and what to do about it.
 It exits 1 if a check failed. A check that the credentials do not permit is skipped.`,
-		RunE: func(command *cobra.Command, files []string) error { return a.doctor(command.Context(), files) },
+		Example: `  ecsq doctor job.yaml
+  ecsq doctor --run nightly-42`,
+		Args: func(command *cobra.Command, _ []string) error { return runIDs(command, runs) },
+		RunE: func(command *cobra.Command, files []string) error { return a.doctor(command.Context(), files, runs) },
 	}
+	command.Flags().StringArrayVar(&runs, "run", nil, "also check the run with this `ID`; repeatable")
+	return command
 }
 
-func (a *app) doctor(ctx context.Context, files []string) error {
+func (a *app) doctor(ctx context.Context, files, runs []string) error {
 	entries, err := requestfile.Entries(files)
 	if err != nil {
 		return err
@@ -32,11 +38,18 @@ func (a *app) doctor(ctx context.Context, files []string) error {
 		return err
 	}
 	d := doctor.New(a.service)
-	failed := a.printChecks("", d.CheckStack(ctx))
+	failed := a.printChecks(checked{}, d.CheckStack(ctx))
 	for _, e := range entries {
 		if e.Request != nil && ctx.Err() == nil {
-			failed = a.printChecks(e.Where, d.CheckRequest(ctx, e.Request)) || failed
+			failed = a.printChecks(checked{Request: e.Where}, d.CheckRequest(ctx, e.Request)) || failed
 		}
+	}
+	for _, id := range runs {
+		checks, err := d.CheckRun(ctx, id)
+		if err != nil {
+			return err
+		}
+		failed = a.printChecks(checked{Run: id}, checks) || failed
 	}
 	if failed && ctx.Err() == nil {
 		return exitFailed
@@ -44,16 +57,21 @@ func (a *app) doctor(ctx context.Context, files []string) error {
 	return ctx.Err()
 }
 
-// printChecks prints the checks of a request, or of the stack if where is "".
-func (a *app) printChecks(where string, checks []doctor.Check) (failed bool) {
+// checked is a request's place in its file, or a run's id, or with neither the stack.
+type checked struct {
+	Request string `json:"request,omitempty"`
+	Run     string `json:"run,omitempty"`
+}
+
+func (a *app) printChecks(of checked, checks []doctor.Check) (failed bool) {
 	colours := map[doctor.Result]term.Colour{doctor.Passed: term.Green, doctor.Failed: term.Red, doctor.Skipped: term.Yellow}
 	var rows [][]term.Cell
 	for _, check := range checks {
 		if a.json {
 			a.out.JSON(struct {
-				Request string `json:"request,omitempty"`
+				checked
 				doctor.Check
-			}{where, check})
+			}{of, check})
 			continue
 		}
 		rows = append(rows, []term.Cell{{Text: string(check.Result), Colour: colours[check.Result]}, {Text: check.Name}, {Text: check.Detail}})
@@ -61,7 +79,7 @@ func (a *app) printChecks(where string, checks []doctor.Check) (failed bool) {
 			rows = append(rows, term.Cells("", "", "", "fix: "+check.Fix))
 		}
 	}
-	if where != "" && !a.json {
+	if where := of.Request + of.Run; where != "" && !a.json {
 		a.out.Linef("")
 		a.out.Linef("%s:", where)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"ecsq/shared/internal/core/request"
+	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/service"
 )
 
@@ -28,6 +29,24 @@ func refuseEmptyFlags(command *cobra.Command) (err error) {
 		}
 	})
 	return err
+}
+
+// addScopeFlags adds --cluster and --share, with a help text that has a %s for those words.
+func addScopeFlags(flags *pflag.FlagSet, scope *run.Scope, help string) {
+	flags.StringVar(&scope.Cluster, "cluster", "", fmt.Sprintf(help, "ECS cluster"))
+	flags.StringVar(&scope.Share, "share", "", fmt.Sprintf(help, "share"))
+}
+
+// checkScope also turns a cluster's ARN into its name.
+func checkScope(scope *run.Scope) error {
+	if err := request.CheckCluster(scope.Cluster); err != nil && scope.Cluster != "" {
+		return service.Usagef("--cluster %w", err)
+	}
+	if err := request.CheckShare(scope.Share); err != nil && scope.Share != "" {
+		return service.Usagef("--share %w", err)
+	}
+	scope.Cluster = request.ClusterName(scope.Cluster)
+	return nil
 }
 
 // durationFlag takes durations as requests spell them.

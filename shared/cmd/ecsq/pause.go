@@ -2,26 +2,26 @@ package main
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"ecsq/shared/internal/core/request"
 	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/service"
 )
 
 func (a *app) pauseCommand() *cobra.Command {
-	return a.withClusterFlag(a.pause, &cobra.Command{
+	return a.withScopeFlags(a.pause, &cobra.Command{
 		Use:   "pause",
-		Short: "Stop launching, for the stack or one cluster",
+		Short: "Stop launching, for the stack, a cluster or a share",
 		Long: `Stops launching. Requests are still accepted, running tasks go on, and so do cancels and
 teardown. Time spent paused does not count against maxWait.`,
 	})
 }
 
-func (a *app) pause(ctx context.Context, cluster string) error {
-	pauses, err := a.service.Pause(ctx, run.Scope{Cluster: cluster})
+func (a *app) pause(ctx context.Context, scope run.Scope) error {
+	pauses, err := a.service.Pause(ctx, scope)
 	if err != nil {
 		return err
 	}
@@ -33,28 +33,29 @@ func (a *app) pause(ctx context.Context, cluster string) error {
 	return nil
 }
 
-// withClusterFlag completes a command that changes the pause of a cluster, or of the stack.
-func (a *app) withClusterFlag(change func(ctx context.Context, cluster string) error, command *cobra.Command) *cobra.Command {
-	cluster := command.Flags().String("cluster", "", "only this ECS cluster")
+// withScopeFlags completes a command that changes the pause of the stack, or of a part of it.
+func (a *app) withScopeFlags(change func(context.Context, run.Scope) error, command *cobra.Command) *cobra.Command {
+	var scope run.Scope
+	addScopeFlags(command.Flags(), &scope, "only this %s")
 	command.Args, command.ValidArgsFunction = cobra.NoArgs, cobra.NoFileCompletions
 	command.RunE = a.connected(func(ctx context.Context, _ []string) error {
-		if err := request.CheckCluster(*cluster); err != nil && *cluster != "" {
-			return service.Usagef("--cluster %w", err)
+		if err := checkScope(&scope); err != nil {
+			return err
 		}
-		return change(ctx, request.ClusterName(*cluster))
+		return change(ctx, scope)
 	})
 	return command
 }
 
 type pauseJSON struct {
-	Cluster string    `json:"cluster,omitempty"`
-	Since   time.Time `json:"since"`
+	run.Scope
+	Since time.Time `json:"since"`
 }
 
 func pausesJSON(pauses run.Pauses) []pauseJSON {
 	all := []pauseJSON{}
 	for _, p := range pauses {
-		all = append(all, pauseJSON{Cluster: p.Cluster, Since: p.From.Time()})
+		all = append(all, pauseJSON{Scope: p.Scope, Since: p.From.Time()})
 	}
 	return all
 }
@@ -69,15 +70,15 @@ func (a *app) printPauses(pauses run.Pauses) {
 }
 
 func (a *app) resumeCommand() *cobra.Command {
-	return a.withClusterFlag(a.resume, &cobra.Command{
+	return a.withScopeFlags(a.resume, &cobra.Command{
 		Use:   "resume",
 		Short: "Launch again",
-		Long:  "Ends one cluster's pause, or without --cluster every pause, and says which it ended.",
+		Long:  "Ends every pause, or those within a --cluster or --share, and says which it ended.",
 	})
 }
 
-func (a *app) resume(ctx context.Context, cluster string) error {
-	ended, left, err := a.service.Resume(ctx, run.Scope{Cluster: cluster})
+func (a *app) resume(ctx context.Context, scope run.Scope) error {
+	ended, left, err := a.service.Resume(ctx, scope)
 	if err != nil {
 		return err
 	}
@@ -88,8 +89,9 @@ func (a *app) resume(ctx context.Context, cluster string) error {
 	for _, p := range ended {
 		a.out.Linef("Ended the pause of %s, which began %s.", service.Paused(p), formatTime(p.From.Time(), time.Now()))
 	}
-	if len(ended) == 0 && cluster != "" {
-		a.out.Linef("Cluster %s had no pause of its own to end.", cluster)
+	if len(ended) == 0 && scope != (run.Scope{}) {
+		named := service.Paused(run.Pause{Scope: scope})
+		a.out.Linef("%s had no pause of its own to end.", strings.ToUpper(named[:1])+named[1:])
 	} else if len(ended) == 0 {
 		a.out.Linef("There was no pause to end.")
 	}

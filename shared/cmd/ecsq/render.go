@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -54,6 +55,8 @@ func details(r run.Report, now time.Time) [][]term.Cell {
 	add("Status", formatStatus(r))
 	rows[len(rows)-1][1].Colour = statusColours[r.Status]
 	add("Message", r.Message)
+	add("Cause", string(r.Cause))
+	add("Position", formatPosition(r.Position))
 	add("Waiting since", formatTime(r.WaitingSince, now))
 	add("Next try", nextTry(r, now))
 	add("Exit code", formatExit(r.ExitCode))
@@ -65,6 +68,12 @@ func details(r run.Report, now time.Time) [][]term.Cell {
 	}
 	add("Name", r.Name)
 	add("Cluster", r.Cluster)
+	add("Share", r.Share)
+	if r.Priority != 0 {
+		add("Priority", strconv.Itoa(r.Priority))
+	}
+	add("Size", formatRoom(r.Size))
+	add("Definition", r.TaskDefinition)
 	add("Address", r.Address)
 	add("Started by", r.StartedBy)
 	add("Retry of", r.RetryOf)
@@ -99,7 +108,7 @@ func nextTry(r run.Report, now time.Time) string {
 	case r.Reason == run.Paused:
 		return "after `ecsq resume`"
 	case r.Reason == run.AtLimit:
-		return "when a run with the same limit key ends"
+		return "when a run of the same limit or share ends"
 	case r.NextTryAt.After(now) && r.Reason == run.Retry:
 		return formatTime(r.NextTryAt, now)
 	case r.NextTryAt.After(now):
@@ -113,6 +122,38 @@ func formatStatus(r run.Report) string {
 		return string(r.Status)
 	}
 	return fmt.Sprintf("%s (%s)", r.Status, r.Reason)
+}
+
+func formatPosition(ahead *int) string {
+	switch {
+	case ahead == nil:
+		return ""
+	case *ahead == 0:
+		return "no run goes before it"
+	}
+	return fmt.Sprintf("behind about %s", countOf(*ahead, "run"))
+}
+
+// formatKibi writes CPU units as vCPU, or MiB as GB.
+func formatKibi(amount int) string {
+	return strconv.FormatFloat(math.Round(float64(amount)/1024*100)/100, 'f', -1, 64)
+}
+
+// formatRoom is in the units that a request takes too, and exact.
+func formatRoom(size run.Size) string {
+	var parts []string
+	add := func(amount int, small, large string) {
+		if amount%256 != 0 {
+			parts = append(parts, fmt.Sprint(amount, " ", small))
+		} else if amount > 0 {
+			parts = append(parts, formatKibi(amount)+" "+large)
+		}
+	}
+	add(size.CPU, "CPU units", "vCPU")
+	if add(size.Memory, "MiB", "GB"); size.GPU > 0 {
+		parts = append(parts, countOf(size.GPU, "GPU"))
+	}
+	return strings.Join(parts, ", ")
 }
 
 // formatChange is a run's status in one line.

@@ -27,6 +27,7 @@ func (s *selectors) addTo(command *cobra.Command) {
 	flags.StringSliceVar(&s.reasons, "reason", nil, "select runs that wait or failed for one of these reasons")
 	flags.StringVar(&s.since, "since", "", "select runs sent since then: 90m, 2d, 2027-01-04 or an RFC 3339 time")
 	flags.StringArrayVar(&s.tags, "tag", nil, "select runs with this `KEY=VALUE` tag; repeat to require several")
+	addScopeFlags(flags, &s.Scope, "select the runs of this %s")
 	flags.StringVar(&s.Array, "array", "", "select among the members of the array with this `ID`")
 	flags.BoolVar(&s.Members, "members", false, "select among the members of arrays too")
 	flags.BoolVar(&s.requireMatch, "require-match", false, "exit 1 if the selectors pick no run")
@@ -37,7 +38,7 @@ func (s *selectors) addTo(command *cobra.Command) {
 }
 
 func (s *selectors) given() bool {
-	return len(s.statuses)+len(s.reasons)+len(s.tags) > 0 || s.since != "" || s.Array != ""
+	return len(s.statuses)+len(s.reasons)+len(s.tags) > 0 || s.since != "" || s.Array != "" || s.Scope != run.Scope{}
 }
 
 // valid parses the flags. It is the cobra.PositionalArgs of a command that takes only selectors.
@@ -51,6 +52,9 @@ func (s *selectors) valid(command *cobra.Command, args []string) (err error) {
 	if s.Tags, err = pairs("--tag", s.tags); err != nil {
 		return err
 	}
+	if err := checkScope(&s.Scope); err != nil {
+		return err
+	}
 	since, err := parseSince(s.since, time.Now())
 	if err != nil {
 		return err
@@ -62,7 +66,7 @@ func (s *selectors) valid(command *cobra.Command, args []string) (err error) {
 // orIDs is the cobra.PositionalArgs of a command that takes ids or selectors.
 func (s *selectors) orIDs(command *cobra.Command, ids []string) error {
 	if s.given() == (len(ids) > 0) {
-		return service.Usagef("give either run ids or selectors: --status, --reason, --since, --tag, --array")
+		return service.Usagef("give either run ids or selectors: --status, --reason, --since, --tag, --cluster, --share, --array")
 	}
 	if s.Members && len(ids) > 0 {
 		return service.Usagef("--members goes with selectors; for the members of one array, use --array ID")

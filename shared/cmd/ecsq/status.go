@@ -36,6 +36,9 @@ func (a *app) statusCommand() *cobra.Command {
 				return a.printRequests(ctx, ids, showEnv)
 			}
 			reports, unknown, err := a.service.Statuses(ctx, ids)
+			if err == nil {
+				err = a.service.AddPositions(ctx, reports)
+			}
 			for i, report := range reports {
 				if a.json {
 					a.out.JSON(report)

@@ -24,6 +24,7 @@ type Selector struct {
 	Reasons  []run.Reason
 	Since    run.Instant
 	Tags     map[string]string
+	run.Scope
 	// Array picks among the members of this array alone.
 	Array string
 	// Members picks among the members of every array, as well as among the runs.
@@ -41,6 +42,7 @@ func (s Selector) Matches(report run.Report) bool {
 	}
 	return (len(s.Statuses) == 0 || slices.Contains(s.Statuses, report.Status)) &&
 		(len(s.Reasons) == 0 || slices.Contains(s.Reasons, report.Reason)) &&
+		s.Covers(run.Scope{Cluster: report.Cluster, Share: report.Share}) &&
 		run.At(report.SubmittedAt) >= s.Since && (!s.Live || !report.Status.Final())
 }
 
@@ -63,8 +65,8 @@ type pageFunc func([]*store.Record) (more bool, err error)
 // Select calls each with the selected runs until it says stop: newest first, with
 // members after their array, by index. It reads indexes, which may lag by a moment.
 func (s *Service) Select(ctx context.Context, selector Selector, each func(run.Report) (more bool)) error {
-	// Members have their array's tags and time, so an array that fails on those needs no reads.
-	shared := Selector{Tags: selector.Tags, Since: selector.Since, Live: selector.onlyLive()}
+	// Members have their array's tags, share and time, so an array that fails on those needs no reads.
+	shared := Selector{Tags: selector.Tags, Scope: run.Scope{Share: selector.Share}, Since: selector.Since, Live: selector.onlyLive()}
 	more := true
 	var visit pageFunc
 	visit = func(records []*store.Record) (bool, error) {

@@ -17,11 +17,18 @@ func NoRun(id string) error {
 
 // Status returns a run's present status, or ErrNoRun.
 func (s *Service) Status(ctx context.Context, id string) (run.Report, error) {
+	report, _, err := s.StatusAndPlan(ctx, id)
+	return report, err
+}
+
+// StatusAndPlan is Status that also returns how the run is launched.
+func (s *Service) StatusAndPlan(ctx context.Context, id string) (run.Report, *run.Plan, error) {
 	record, err := s.find(ctx, id)
 	if err != nil {
-		return run.Report{}, err
+		return run.Report{}, nil, err
 	}
-	return s.report(ctx, record)
+	report, err := s.report(ctx, record)
+	return report, record.Plan, err
 }
 
 // Statuses returns the status of each id that has a run, and the ids that have none.

@@ -73,7 +73,8 @@ func explainWait(report *run.Report, queue *store.Queue, first, paused bool, now
 			why = run.WaitBehindOthers
 		}
 	case report.Version == 0: // a member that is not written yet waits for its array
-		why, why.Cause = own, why.Cause
+		own.Cause = why.Cause
+		why = own
 	case own.Reason == why.Reason && own.Cause == why.Cause && own.Reason != run.InLine:
 		why = own // it may have ECS's words
 	case !first:
@@ -89,6 +90,21 @@ func explainWait(report *run.Report, queue *store.Queue, first, paused bool, now
 		next = 0
 	}
 	report.NextTryAt = next.Time()
+}
+
+// AddPositions gives the first few waiting runs their Position.
+func (s *Service) AddPositions(ctx context.Context, reports []run.Report) error {
+	const most = 20 // each can take the reading of a whole pool
+	var waiting []*run.Report
+	for i := range reports {
+		if reports[i].Status == run.Waiting && reports[i].Counts == nil && len(waiting) < most {
+			waiting = append(waiting, &reports[i])
+		}
+	}
+	return s.each(len(waiting), func(i int) (err error) {
+		waiting[i].Position, err = s.Position(ctx, waiting[i].ID)
+		return err
+	})
 }
 
 // Position returns about how many runs of its pool go before a run, or nil if it

@@ -76,7 +76,7 @@ func New(s *service.Service) *Doctor {
 
 // CheckStack checks what every run depends on.
 func (d *Doctor) CheckStack(ctx context.Context) []Check {
-	checks := []Check{d.checkDeployment(), d.checkParameters(), d.checkSweep(ctx), d.checkHeartbeat(ctx), d.checkPauses(ctx), d.checkDeadLetters(ctx)}
+	checks := []Check{d.checkDeployment(), d.checkParameters(), d.checkSweep(ctx), d.checkHeartbeat(ctx), d.checkPauses(ctx), d.checkDeadLetters(ctx), d.checkInterfaces(ctx)}
 	if len(d.settings.Subnets) == 0 {
 		checks = append(checks, found(Skipped, "subnets", "the stack has none, so Fargate and other awsvpc requests must name their own").
 			fix("set the stack's Subnets parameter"))

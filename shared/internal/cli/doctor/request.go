@@ -37,7 +37,10 @@ func (d *Doctor) CheckRequest(ctx context.Context, req *request.Request) []Check
 	if err != nil {
 		return []Check{callFailed(name, "ecs:DescribeTaskDefinition, ecs:DescribeClusters and ecs:DescribeCapacityProviders", err)}
 	}
-	checks := []Check{found(Passed, name, "the stack allows its cluster, roles and definition")}
+	return append([]Check{found(Passed, name, "the stack allows its cluster, roles and definition")}, d.checkOptions(ctx, planned)...)
+}
+
+func (d *Doctor) checkOptions(ctx context.Context, planned *run.Plan) (checks []Check) {
 	for _, role := range planned.Roles {
 		for i := range role.Options {
 			for _, check := range d.checkOption(ctx, &role.Options[i]) {

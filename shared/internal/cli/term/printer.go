@@ -70,6 +70,7 @@ func (p *Printer) encode(value any, indent string) {
 type Cell struct {
 	Text   string
 	Colour Colour
+	right  bool
 }
 
 // Cells returns a row in one colour.
@@ -79,6 +80,16 @@ func Cells(colour Colour, texts ...string) []Cell {
 		row[i] = Cell{Text: text, Colour: colour}
 	}
 	return row
+}
+
+// AlignRight marks the columns from one position up to, not at, another as numbers.
+func AlignRight(rows [][]Cell, from, to int) [][]Cell {
+	for _, row := range rows {
+		for column := from; column < min(to, len(row)); column++ {
+			row[column].right = true
+		}
+	}
+	return rows
 }
 
 // Table prints rows in columns, aligned by the width that their text takes.
@@ -96,8 +107,11 @@ func (p *Printer) Table(rows [][]Cell) {
 		var line strings.Builder
 		for column, cell := range row {
 			text := cell.safe()
-			line.WriteString(p.paint(cell.Colour, text))
-			line.WriteString(strings.Repeat(" ", widths[column]-uniseg.StringWidth(text)+2))
+			before, after := "", strings.Repeat(" ", widths[column]-uniseg.StringWidth(text))
+			if cell.right {
+				before, after = after, before
+			}
+			line.WriteString(before + p.paint(cell.Colour, text) + after + "  ")
 		}
 		p.write(strings.TrimRight(line.String(), " ") + "\n")
 	}

@@ -126,6 +126,19 @@ func (u unit) read(text string, asText bool) (any, error) {
 	return int(amount), nil
 }
 
+// ParseTotalCPU reads the CPU of many tasks together, spelt as in a request.
+func ParseTotalCPU(text string) (int, error) { return cpuUnit.total(text) }
+
+// ParseTotalMemory is ParseTotalCPU for memory.
+func ParseTotalMemory(text string) (int, error) { return memoryUnit.total(text) }
+
+func (u unit) total(text string) (int, error) {
+	u.most = math.MaxInt32
+	value, err := u.read(text, false)
+	amount, _ := value.(int)
+	return amount, err
+}
+
 // of returns an amount that ECS holds as text, or 0 if there is none.
 func (u unit) of(text *string) int {
 	if text == nil {

@@ -3,6 +3,8 @@ package localdynamo
 import (
 	"cmp"
 	"slices"
+	"strings"
+	"unicode"
 
 	"ecsq/shared/internal/local/wire"
 )
@@ -40,10 +42,12 @@ type queryInput struct {
 	bindings
 	TableName, IndexName, Select string
 	KeyConditionExpression       *string
-	ExclusiveStartKey            attributes
-	ScanIndexForward             *bool
-	Limit                        *int
-	ConsistentRead               bool
+	// ProjectionExpression may name one attribute.
+	ProjectionExpression string
+	ExclusiveStartKey    attributes
+	ScanIndexForward     *bool
+	Limit                *int
+	ConsistentRead       bool
 }
 
 type queryOutput struct {
@@ -65,6 +69,9 @@ func (s *Service) query(in queryInput) (queryOutput, error) {
 	case "COUNT":
 	default:
 		return out, wire.Unsupported("Select %q", in.Select)
+	}
+	if strings.ContainsFunc(in.ProjectionExpression, func(r rune) bool { return !unicode.IsLetter(r) }) {
+		return out, wire.Unsupported("the ProjectionExpression %q", in.ProjectionExpression)
 	}
 	t, err := s.table(in.TableName)
 	if err != nil {
@@ -91,7 +98,11 @@ func (s *Service) query(in queryInput) (queryOutput, error) {
 	}
 	rows.walk(keys, cursor, in.ScanIndexForward == nil || *in.ScanIndexForward, func(r *row) bool {
 		if out.Count++; out.Items != nil {
-			out.Items = append(out.Items, v.project(r.item))
+			item := v.project(r.item)
+			if in.ProjectionExpression != "" {
+				item = item.pick([]string{in.ProjectionExpression})
+			}
+			out.Items = append(out.Items, item)
 		}
 		bytes += r.size
 		// A full page has a cursor even when nothing follows it.

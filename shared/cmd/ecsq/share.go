@@ -1,0 +1,187 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"ecsq/shared/internal/cli/term"
+	"ecsq/shared/internal/core/request"
+	"ecsq/shared/internal/core/run"
+)
+
+// shareFlags each set one of a share's settings. "none" stands for its default.
+var shareFlags = []struct {
+	name, help string
+	field      func(*run.Share) *int
+	parse      func(string) (int, error)
+}{
+	{"weight", "its part of a busy pool, against the other shares' weights; 1 unless set", func(s *run.Share) *int { return &s.Weight }, wholeUpTo(math.MaxUint16)},
+	{"max-running", "most runs at once", func(s *run.Share) *int { return &s.MaxRunning }, wholeUpTo(1_000_000)},
+	{"max-cpu", `most CPU units at once, or "64 vCPU"`, func(s *run.Share) *int { return &s.MaxCPU }, request.ParseTotalCPU},
+	{"max-memory", `most MiB at once, or "256 GB"`, func(s *run.Share) *int { return &s.MaxMemory }, request.ParseTotalMemory},
+	{"max-gpu", "most GPUs at once", func(s *run.Share) *int { return &s.MaxGPU }, wholeUpTo(1_000_000)},
+}
+
+func wholeUpTo(most int) func(string) (int, error) {
+	return func(text string) (int, error) {
+		n, err := strconv.Atoi(text)
+		if err != nil || n < 0 || n > most {
+			return 0, fmt.Errorf("must be a whole number from 1 to %d", most)
+		}
+		return n, nil
+	}
+}
+
+func (a *app) shareCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "share",
+		Short: "Set the weights and caps of shares",
+		Long: `A run is counted to the share that its "share" key names, or to "default". A share needs no
+setting up: it has the weight 1 and no cap until it is set.`,
+		Args: cobra.NoArgs, RunE: showHelp,
+	}
+	command.AddCommand(a.shareSetCommand(), &cobra.Command{
+		Use: "list", Aliases: []string{"ls"}, Short: "List the shares that are set or in use, with what they use",
+		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions, RunE: a.connected(a.listShares),
+	}, &cobra.Command{
+		Use: "unset NAME", Short: "Give a share the weight 1 and no cap again",
+		Args: oneShare, ValidArgsFunction: cobra.NoFileCompletions, RunE: a.connected(a.unsetShare),
+	})
+	return command
+}
+
+func oneShare(_ *cobra.Command, args []string) error {
+	if len(args) != 1 {
+		return errors.New("give the name of one share")
+	}
+	if err := request.CheckShare(args[0]); err != nil {
+		return fmt.Errorf("the name %q %w", args[0], err)
+	}
+	return nil
+}
+
+func (a *app) shareSetCommand() *cobra.Command {
+	amounts := map[int]int{} // by position in shareFlags
+	command := &cobra.Command{
+		Use:   "set NAME",
+		Short: "Change a share's weight or caps, at once",
+		Long: `Changes the settings that are given, and keeps the others; "none" removes a cap.
+Caps count the share's runs in all clusters. A lower cap stops nothing that runs already.`,
+		Example: `  ecsq share set ml --weight 3 --max-gpu 16
+  ecsq share set ml --max-gpu none`,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		Args: cobra.MatchAll(oneShare, func(command *cobra.Command, _ []string) (err error) {
+			for i, f := range shareFlags {
+				if flag := command.Flag(f.name); flag.Changed {
+					if amounts[i], err = shareAmount(flag.Value.String(), f.parse); err != nil {
+						return fmt.Errorf("--%s %w", f.name, err)
+					}
+				}
+			}
+			if len(amounts) == 0 {
+				return errors.New("give --weight or a cap, such as --max-running")
+			}
+			return nil
+		}),
+		RunE: a.connected(func(ctx context.Context, args []string) error {
+			share, err := a.service.SetShare(ctx, args[0], func(share *run.Share) {
+				for i, amount := range amounts {
+					*shareFlags[i].field(share) = amount
+				}
+			})
+			if err == nil {
+				a.printShare(args[0], share)
+			}
+			return err
+		}),
+	}
+	command.Flags().SortFlags = false
+	for _, f := range shareFlags {
+		command.Flags().String(f.name, "", f.help)
+	}
+	return command
+}
+
+// shareAmount refuses 0, which is stored for no cap but reads as the tightest one.
+func shareAmount(text string, parse func(string) (int, error)) (int, error) {
+	if text = strings.TrimSpace(text); strings.EqualFold(text, "none") {
+		return 0, nil
+	}
+	amount, err := parse(text)
+	if err == nil && amount == 0 {
+		err = errors.New(`can't be 0; "none" removes it, and ` + "`ecsq pause --share` stops a share")
+	}
+	return amount, err
+}
+
+func (a *app) unsetShare(ctx context.Context, args []string) error {
+	wasSet, err := a.service.UnsetShare(ctx, args[0])
+	if err != nil {
+		return err
+	}
+	if !wasSet {
+		a.notes.Linef("Share %s had no settings; `ecsq share list` shows those that have.", args[0])
+	}
+	a.printShare(args[0], run.Shares{}.Of(args[0]))
+	return nil
+}
+
+func (a *app) printShare(name string, share run.Share) {
+	if a.json {
+		a.out.JSON(struct {
+			Name string `json:"share"`
+			run.Share
+		}{name, share})
+		return
+	}
+	var caps []string
+	add := func(limit int, text string) {
+		if limit > 0 {
+			caps = append(caps, text)
+		}
+	}
+	add(share.MaxRunning, countOf(share.MaxRunning, "run"))
+	add(share.MaxCPU, formatKibi(share.MaxCPU)+" vCPU")
+	add(share.MaxMemory, formatKibi(share.MaxMemory)+" GB")
+	add(share.MaxGPU, countOf(share.MaxGPU, "GPU"))
+	if caps == nil {
+		a.out.Linef("Share %s has the weight %d and no cap.", name, share.Weight)
+	} else {
+		a.out.Linef("Share %s has the weight %d, and at most %s at once.", name, share.Weight, strings.Join(caps, ", "))
+	}
+}
+
+func (a *app) listShares(ctx context.Context, _ []string) error {
+	shares, err := a.service.Shares(ctx)
+	if err != nil {
+		return err
+	}
+	against := func(used, limit int, format func(int) string) string {
+		if limit == 0 {
+			return format(used)
+		}
+		return format(used) + " of " + format(limit)
+	}
+	rows := [][]term.Cell{term.Cells(term.Bold, "SHARE", "WEIGHT", "WAITING", "RUNNING", "vCPU", "GB", "GPU")}
+	for _, s := range shares {
+		rows = append(rows, term.Cells("", s.Name, strconv.Itoa(s.Weight), strconv.Itoa(s.Waiting), against(s.Running, s.MaxRunning, strconv.Itoa),
+			against(s.CPU, s.MaxCPU, formatKibi), against(s.Memory, s.MaxMemory, formatKibi), against(s.GPU, s.MaxGPU, strconv.Itoa)))
+	}
+	switch {
+	case a.json:
+		for _, share := range shares {
+			a.out.JSON(share)
+		}
+	case len(shares) == 0:
+		a.notes.Linef("No share is set or in use. Each has the weight 1 and no cap.")
+	default:
+		a.out.Table(term.AlignRight(rows, 1, 7))
+	}
+	return nil
+}

@@ -1,0 +1,128 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/core/request"
+	"ecsq/shared/internal/core/run"
+)
+
+const (
+	trunkingFix = "turn on the account's awsvpcTrunking setting, which gives new instances of most types many more interfaces"
+	// maxPoolsChecked bounds the reads of a stack with very many clusters.
+	maxPoolsChecked = 100
+)
+
+// What to do about a run that waits, or has failed, for something that time will not cure.
+var (
+	causeFixes = map[run.Cause]string{
+		run.CauseTooLarge:    "cancel it and `ecsq retry` it with less --cpu or --memory, or add a larger instance",
+		run.CauseNoInstances: "add an instance, or see why the cluster's instances have not joined",
+		run.CauseConstraint:  "compare its placement constraints, host ports and subnets with the instances' attributes and zones",
+		run.CauseQuota:       "raise the quota in Service Quotas",
+		run.CauseNetwork:     "add a subnet with free addresses",
+	}
+	reasonFixes = map[run.Reason]string{
+		run.Paused:         "`ecsq resume`",
+		run.InvalidRequest: "correct the request, which `ecsq dead-letters list --bodies` has, and send it again",
+		run.LaunchRefused:  "correct what ECS refused, then `ecsq retry`",
+		run.NameInUse:      "`ecsq retry` once the run that has the name has ended",
+		run.WaitTimeout:    "add capacity, or send it with a longer maxWait or a fallback",
+		run.StartFailed:    "check its image, secrets and execution role, and that its subnets can reach them",
+		run.LaunchTimeout:  "send it with a longer launchTimeout, or a smaller image",
+		run.Timeout:        "send it with a longer timeout",
+		run.ExitCode:       "`ecsq logs` has its output",
+		run.OutOfMemory:    "`ecsq retry` with more --memory",
+		run.Interrupted:    "`ecsq retry`; with retries in the request, ecsq does that itself",
+		run.Lost:           "look in `ecsq logs` for whether it did its work, before any `ecsq retry`",
+	}
+)
+
+// CheckRun says why a run waits or has failed, and what to do about it. Unless it
+// has got its room, it also checks that its tasks, as they were planned, have somewhere to run.
+func (d *Doctor) CheckRun(ctx context.Context, id string) ([]Check, error) {
+	report, planned, err := d.StatusAndPlan(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	reports := []run.Report{report}
+	if err := d.AddPositions(ctx, reports); err != nil {
+		return nil, err
+	}
+	checks := []Check{judgeRun(reports[0], planned)}
+	if report.Status == run.Waiting || report.Status == run.Failed && report.StartedAt.IsZero() {
+		checks = append(checks, d.checkOptions(ctx, planned)...)
+	}
+	return checks, nil
+}
+
+func judgeRun(report run.Report, planned *run.Plan) Check {
+	check := found(Passed, "run", "%s is %s", report.ID, report.Status)
+	if report.Reason != "" {
+		check.Detail += fmt.Sprintf(" (%s)", report.Reason)
+	}
+	if report.Position != nil {
+		check.Detail += fmt.Sprintf(", with about %d ahead of it", *report.Position)
+	}
+	if report.Message != "" {
+		check.Detail += ": " + report.Message
+	}
+	switch {
+	case report.Status == run.Failed && report.Counts != nil && report.Reason == "":
+		check.Fix = "`ecsq list --array ID --status FAILED` shows the members, and `ecsq retry` sends them again"
+	case report.Status == run.Failed:
+		check.Fix = cmp.Or(reasonFixes[report.Reason], "`ecsq retry`")
+	case report.Status != run.Waiting:
+	case lacksInterfaces(run.Wait{Cause: report.Cause, Message: report.Message}):
+		check.Fix = interfacesFix(planned)
+	default:
+		check.Fix = cmp.Or(causeFixes[report.Cause], reasonFixes[report.Reason])
+	}
+	if check.Fix != "" {
+		check.Result = Failed
+	}
+	return check
+}
+
+// lacksInterfaces goes by ECS's own word, since a subnet with no address has the same cause.
+func lacksInterfaces(why run.Wait) bool {
+	return why.Cause == run.CauseNetwork && strings.Contains(why.Message, "RESOURCE:ENI")
+}
+
+func interfacesFix(planned *run.Plan) string {
+	if message, err := request.Parse(planned.Request); err == nil && message.Request.Roles[0].Options[0].Image != "" {
+		return `the short form uses awsvpc, which takes an interface a task; send it with "networkMode": "bridge", or ` + trunkingFix
+	}
+	return `give the task definition the networkMode bridge, or ` + trunkingFix
+}
+
+// checkInterfaces finds runs that wait beside free room, which nothing in ECS's console explains.
+func (d *Doctor) checkInterfaces(ctx context.Context) Check {
+	const name, actions = "interfaces", "dynamodb:Query on the table"
+	ids, err := d.Store.Pools(ctx)
+	if err != nil {
+		return callFailed(name, actions, err)
+	}
+	ids = slices.DeleteFunc(ids, func(id run.PoolID) bool { return id != run.PoolOf(id.Cluster(), false) })
+	for _, id := range ids[:min(len(ids), maxPoolsChecked)] {
+		pool, err := d.Store.Pool(ctx, id)
+		if err != nil {
+			return callFailed(name, actions, err)
+		}
+		at := slices.IndexFunc(pool.Queues, func(q *store.Queue) bool { return q.Occupied() && lacksInterfaces(q.Wait) })
+		if at < 0 {
+			continue
+		}
+		first, err := d.Store.Load(ctx, pool.Queues[at].Head.Key)
+		if err != nil {
+			return callFailed(name, actions, err)
+		}
+		return found(Failed, name, "runs wait in cluster %s because its instances have no free network interface", id.Cluster()).fix("%s", interfacesFix(first.Plan))
+	}
+	return found(Passed, name, "no run waits for a network interface")
+}

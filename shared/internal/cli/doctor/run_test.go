@@ -1,0 +1,52 @@
+package doctor
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"ecsq/shared/internal/local/localecs"
+	"ecsq/shared/internal/service"
+	"ecsq/shared/internal/service/servicetest"
+)
+
+func TestRuns(t *testing.T) {
+	r := servicetest.New(t, nil)
+	r.ECS.Join("few", localecs.Instance{Size: localecs.Resources{CPU: 8192, Memory: 16384}, Interfaces: 1})
+	r.AddSlots("small", 1)
+	const short, job = `"image": "a", "cluster": "few", "launchType": "EC2", "command": ["sleep", "600"]}`, `"taskDefinition": "job", "cluster": "small", "command": ["sleep", "600"]`
+	r.Submit(`{"id": "runs", `+short, `{"id": "fills", `+job+`}`, `{"id": "fails", "image": "a", "command": ["false"]}`)
+	r.Pass(10 * time.Second)
+	r.Submit(`{"id": "interface", `+short, `{"id": "next", `+job+`, "priority": 1}`, `{"id": "later", `+job+`}`, `{"id": "giant", `+job+`, "cpu": 4096, "priority": -1}`)
+	r.Pass(time.Minute)
+
+	for id, want := range map[string]struct {
+		words  string
+		failed []string
+	}{
+		"runs":      {words: "is RUNNING"},
+		"later":     {words: "about 1 ahead"},
+		"giant":     {"with less --cpu", []string{"failed run: giant is WAITING (NoCapacity)", "failed capacity"}},
+		"interface": {`"networkMode": "bridge", or turn on the account's awsvpcTrunking`, []string{"failed run"}},
+		"fails":     {"`ecsq logs`", []string{"failed run: fails is FAILED (ExitCode)"}},
+	} {
+		t.Run(id, func(t *testing.T) {
+			checks, err := New(r.Service).CheckRun(t.Context(), id)
+			r.Must(err)
+			if expect(t, checks, want.failed...); !strings.Contains(checks[0].Detail+checks[0].Fix, want.words) {
+				t.Errorf("%+v lacks %s", checks[0], want.words)
+			}
+		})
+	}
+	if _, err := New(r.Service).CheckRun(t.Context(), "nobody"); !errors.Is(err, service.ErrNoRun) {
+		t.Errorf("an unknown run: %v", err)
+	}
+
+	checks := New(r.Service).CheckStack(t.Context())
+	check := checks[slices.IndexFunc(checks, func(c Check) bool { return c.Name == "interfaces" })]
+	if check.Result != Failed || !strings.Contains(check.Detail, "cluster few") || !strings.Contains(check.Fix, "the short form") {
+		t.Errorf("the stack's check is %+v", check)
+	}
+}

@@ -1,0 +1,250 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"ecsq/shared/internal/aws/ecsapi"
+	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/core/plan"
+	"ecsq/shared/internal/core/run"
+)
+
+// An overview explains the waits and describes the instances of only so many
+// clusters and pools, which bounds its reads however many there are.
+const (
+	detailedClusters = 10
+	detailedPools    = 30
+)
+
+// Load sums up some unfinished runs. An array counts as its members.
+type Load struct {
+	Running int `json:"running"`
+	Waiting int `json:"waiting"`
+	// Size is the room of those that run.
+	run.Size
+	// WaitingSince is that of the run that has waited longest.
+	WaitingSince time.Time `json:"waitingSince,omitzero"`
+
+	// onInstances is the part of Size that is not on Fargate.
+	onInstances run.Size
+	// Of the waiting runs, unplaced have a task that ECS holds, and unqueued want no room yet.
+	unplaced, unqueued int
+}
+
+func loadOf(g run.Gauge) Load {
+	load := Load{Running: g.Active, Waiting: g.Waiting, Size: run.Size{}.Plus(g.Size, g.Active), WaitingSince: g.Since.Time()}
+	switch {
+	case g.Active > 0 && !g.Fargate:
+		load.onInstances = load.Size
+	case g.Unplaced != "":
+		load.unplaced = g.Waiting
+	case g.Since != 0 && !g.Queued && !g.HasTasks():
+		load.unqueued = g.Waiting
+	}
+	return load
+}
+
+func (l Load) plus(other Load) Load {
+	l.Running, l.Waiting, l.unplaced, l.unqueued = l.Running+other.Running, l.Waiting+other.Waiting, l.unplaced+other.unplaced, l.unqueued+other.unqueued
+	l.Size, l.onInstances = l.Plus(other.Size, 1), l.onInstances.Plus(other.onInstances, 1)
+	if since := other.WaitingSince; l.WaitingSince.IsZero() || !since.IsZero() && since.Before(l.WaitingSince) {
+		l.WaitingSince = since
+	}
+	return l
+}
+
+// busierFirst orders loads by what waits, then by what runs.
+func busierFirst(a, b Load) int { return cmp.Or(b.Waiting-a.Waiting, b.Running-a.Running) }
+
+// loads returns the load of each share in each cluster, and how many entries it read.
+func (s *Service) loads(ctx context.Context) (loads map[run.Scope]Load, entries int, err error) {
+	loads = map[run.Scope]Load{}
+	err = s.Store.Gauges(ctx, func(g run.Gauge) {
+		if entries++; g.Waiting+g.Active > 0 {
+			scope := run.Scope{Cluster: g.Cluster, Share: g.ShareName()}
+			loads[scope] = loads[scope].plus(loadOf(g))
+		}
+	})
+	return loads, entries, err
+}
+
+// Overview is what runs and waits now.
+type Overview struct {
+	Load
+	// Clusters have unfinished runs, and the busiest is first.
+	Clusters []*ClusterLoad
+	// Entries is how many index entries were read, which is what an overview costs.
+	Entries int
+	// Undescribed is why some clusters lack their Instances. The rest holds without them.
+	Undescribed error
+}
+
+// ClusterLoad is one cluster of an Overview. Runs' own clusters are one, with no name.
+type ClusterLoad struct {
+	Name string `json:"cluster"`
+	Load
+	Shares []*ShareLoad `json:"shares"`
+	// Instances is nil if the cluster has none, or they were not described.
+	Instances *Instances `json:"instances,omitempty"`
+}
+
+// ShareLoad is one share of a ClusterLoad.
+type ShareLoad struct {
+	Name   string `json:"share"`
+	Weight int    `json:"weight"`
+	Load
+	// Waits has each reason and cause once, in the words of the first run that waits for it.
+	Waits []run.Wait `json:"waits,omitempty"`
+}
+
+// Instances is the room of a cluster's instances.
+type Instances struct {
+	Count int      `json:"count"`
+	Total run.Size `json:"total"`
+	Free  run.Size `json:"free"`
+	// Others is taken by tasks that are not the stack's.
+	Others run.Size `json:"others"`
+}
+
+// Overview returns the load of every cluster, or of one. Its reads grow with
+// neither the number of sizes that wait nor the number of clusters.
+func (s *Service) Overview(ctx context.Context, cluster string) (Overview, error) {
+	controls, err := s.Store.Controls(ctx)
+	if err != nil {
+		return Overview{}, err
+	}
+	loads, entries, err := s.loads(ctx)
+	if err != nil {
+		return Overview{}, err
+	}
+	maps.DeleteFunc(loads, func(scope run.Scope, _ Load) bool { return cluster != "" && scope.Cluster != cluster })
+	overview := arrange(loads, controls.Shares)
+	overview.Entries = entries
+	detailed := overview.Clusters[:min(len(overview.Clusters), detailedClusters)]
+	queues, err := s.waitQueues(ctx, detailed)
+	if err != nil {
+		return Overview{}, err
+	}
+	for _, c := range overview.Clusters {
+		for _, share := range c.Shares {
+			scope := run.Scope{Cluster: c.Name, Share: share.Name}
+			share.Waits = waitsOf(share.Load, queues[scope], controls.Pauses.Stops(scope))
+		}
+	}
+	overview.Undescribed = s.each(len(detailed), func(i int) error { return s.describeInstances(ctx, detailed[i]) })
+	return overview, nil
+}
+
+func arrange(loads map[run.Scope]Load, settings run.Shares) (overview Overview) {
+	clusters := map[string]*ClusterLoad{}
+	for scope, load := range loads {
+		c := cmp.Or(clusters[scope.Cluster], &ClusterLoad{Name: scope.Cluster})
+		c.Shares = append(c.Shares, &ShareLoad{Name: scope.Share, Weight: settings.Of(scope.Share).Weight, Load: load})
+		clusters[c.Name], c.Load, overview.Load = c, c.plus(load), overview.plus(load)
+	}
+	overview.Clusters = slices.SortedFunc(maps.Values(clusters), func(a, b *ClusterLoad) int {
+		return cmp.Or(busierFirst(a.Load, b.Load), cmp.Compare(a.Name, b.Name))
+	})
+	for _, c := range overview.Clusters {
+		slices.SortFunc(c.Shares, func(a, b *ShareLoad) int {
+			return cmp.Or(b.GPU-a.GPU, b.CPU-a.CPU, b.Waiting-a.Waiting, cmp.Compare(a.Name, b.Name))
+		})
+	}
+	return overview
+}
+
+// waitQueues returns the occupied queues of some clusters, in the order of their first runs.
+func (s *Service) waitQueues(ctx context.Context, clusters []*ClusterLoad) (map[run.Scope][]*store.Queue, error) {
+	nameOf := func(id run.PoolID) string {
+		if strings.HasPrefix(id.Cluster(), plan.OwnClusterPrefix) {
+			return ""
+		}
+		return id.Cluster()
+	}
+	rank := func(id run.PoolID) int {
+		return slices.IndexFunc(clusters, func(c *ClusterLoad) bool { return c.Waiting > 0 && c.Name == nameOf(id) })
+	}
+	ids, err := s.Store.Pools(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ids = slices.DeleteFunc(ids, func(id run.PoolID) bool { return rank(id) < 0 })
+	// Runs' own clusters go last, since they could use up the reads.
+	slices.SortStableFunc(ids, func(a, b run.PoolID) int { return cmp.Compare(nameOf(b), nameOf(a)) })
+	pools, err := gather(s, min(len(ids), detailedPools), func(i int) (*store.Pool, error) { return s.Store.Pool(ctx, ids[i]) })
+	if err != nil {
+		return nil, err
+	}
+	queues := map[run.Scope][]*store.Queue{}
+	for _, pool := range pools {
+		for _, queue := range pool.Queues {
+			if scope := (run.Scope{Cluster: nameOf(pool.ID), Share: queue.Share}); queue.Occupied() {
+				queues[scope] = append(queues[scope], queue)
+			}
+		}
+	}
+	for _, list := range queues {
+		slices.SortFunc(list, func(a, b *store.Queue) int { return a.Head.Compare(b.Head) })
+	}
+	return queues, nil
+}
+
+// The waits of runs that are in no wait queue.
+var (
+	waitInECS    = run.Wait{Reason: run.NoCapacity, Message: "ECS holds the task until its capacity provider has room"}
+	waitForRetry = run.Wait{Reason: run.Retry, Message: "In the pause before another try"}
+)
+
+func waitsOf(load Load, queues []*store.Queue, paused bool) (waits []run.Wait) {
+	add := func(why run.Wait) {
+		if !slices.ContainsFunc(waits, func(w run.Wait) bool { return w.Reason == why.Reason && w.Cause == why.Cause }) {
+			waits = append(waits, why)
+		}
+	}
+	if load.Waiting == 0 {
+		return nil
+	}
+	if paused {
+		return []run.Wait{run.WaitForResume}
+	}
+	for _, queue := range queues {
+		if why := queue.Wait; why.Reason == "" || why.Reason == run.Paused {
+			add(run.WaitBehindOthers)
+		} else {
+			add(why)
+		}
+	}
+	if load.unplaced > 0 {
+		add(waitInECS)
+	}
+	if load.unqueued > 0 {
+		add(waitForRetry)
+	}
+	return waits
+}
+
+func (s *Service) describeInstances(ctx context.Context, c *ClusterLoad) error {
+	if c.Name == "" {
+		return nil
+	}
+	instances, err := ecsapi.New(s.AWS, s.Stack.Name).Instances(ctx, c.Name)
+	if err != nil && ecsapi.Classify(err).Cause != run.CauseClusterNotFound {
+		return err
+	}
+	if len(instances) == 0 {
+		return nil
+	}
+	c.Instances = &Instances{Count: len(instances)}
+	for _, instance := range instances {
+		c.Instances.Total, c.Instances.Free = c.Instances.Total.Plus(instance.Registered, 1), c.Instances.Free.Plus(instance.Free, 1)
+	}
+	// ECS and the index are read at different moments.
+	others := c.Instances.Total.Plus(c.Instances.Free, -1).Plus(c.onInstances, -1)
+	c.Instances.Others = run.Size{CPU: max(others.CPU, 0), Memory: max(others.Memory, 0), GPU: max(others.GPU, 0)}
+	return nil
+}
