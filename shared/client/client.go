@@ -129,7 +129,9 @@ func publicReceipt(r service.Receipt) Receipt {
 
 func parse(body []byte) (*request.Request, error) {
 	message, err := request.Parse(body)
-	if err == nil && message.Request == nil {
+	if err == nil && message.Renew != "" {
+		err = errors.New("renew: use Client.Renew for this")
+	} else if err == nil && message.Request == nil {
 		err = errors.New("cancel: use Client.Cancel for this")
 	}
 	return message.Request, err
@@ -171,6 +173,13 @@ func (c *Client) wait(ctx context.Context, receipt Receipt, until run.Status) (S
 // harmless to repeat, and for a run that has ended.
 func (c *Client) Cancel(ctx context.Context, id string) error {
 	return public(c.service.Cancel(ctx, id))
+}
+
+// Renew renews a lease for every run whose "lease" has the key, also those not sent
+// yet. Call it at least three times in the lease's span, for as long as the runs
+// are wanted; an error is then only a reason to call it again soon.
+func (c *Client) Renew(ctx context.Context, key string) error {
+	return public(c.service.Renew(ctx, key))
 }
 
 func public(err error) error {

@@ -55,6 +55,10 @@ func TestSubmitWaitAndCancel(t *testing.T) {
 	must(t, err)
 	receipts, err := c.SubmitAll(ctx, [][]byte{[]byte(`{"image": "a"}`), []byte(`{"id": "stuck", "image": "a", "launchType": "EC2"}`)})
 	must(t, err)
+	must(t, c.Renew(ctx, "laptop-7"))
+	if err := c.Renew(ctx, " "); !errors.Is(err, client.ErrInvalid) {
+		t.Errorf("renewing a blank key: %v", err)
+	}
 	status, err := c.Wait(ctx, receipts[0])
 	must(t, err)
 	if status.ID != receipts[0].ID || status.Status != client.Failed || !status.Final() || *status.ExitCode != 3 {

@@ -25,12 +25,14 @@ const proxyGCPercent = 30
 
 // proxyFlags are the flags that wrap and proxy share.
 type proxyFlags struct {
-	listen string
-	set    []string
+	listen       string
+	set          []string
+	cancelOnExit bool
 }
 
 func (f *proxyFlags) addTo(command *cobra.Command) {
 	command.Flags().StringArrayVar(&f.set, "set", nil, "one of ecsq's keys for every run, as `KEY=VALUE`; repeatable")
+	command.Flags().BoolVar(&f.cancelOnExit, "cancel-on-exit", false, "cancel the runs when this process ends, however it does")
 }
 
 func (a *app) wrapCommand() *cobra.Command {
@@ -41,7 +43,8 @@ func (a *app) wrapCommand() *cobra.Command {
 		Long: `Serves ECS's API on loopback, points the command at it, passes signals on and exits with the
 command's code. RunTask then waits for room instead of failing.`,
 		Example: `  ecsq wrap -- prefect worker start --pool ecs
-  ecsq wrap --set maxWait=6h --set retries=2 -- airflow scheduler`,
+  ecsq wrap --set maxWait=6h --set retries=2 -- airflow scheduler
+  ecsq wrap --cancel-on-exit -- python dask_script.py`,
 		Args: atLeastOne("a command to run, as in: ecsq wrap -- prefect worker start --pool ecs"),
 		RunE: func(command *cobra.Command, args []string) error {
 			if _, err := exec.LookPath(args[0]); err != nil {
@@ -109,8 +112,11 @@ func (a *app) startProxy(ctx context.Context, flags proxyFlags, wrapped []string
 		return nil, err
 	}
 	options := proxy.Options{
-		Secret: os.Getenv(proxy.SecretVariable), Keys: keys,
+		Secret: os.Getenv(proxy.SecretVariable), Keys: keys, CancelOnExit: flags.cancelOnExit,
 		Notice: func(format string, args ...any) { a.notes.Linef("ecsq: "+format, args...) },
+	}
+	if options.CancelOnExit {
+		options.Keys = options.Keys.WithLease()
 	}
 	if err := options.Keys.Check(); err != nil {
 		return nil, service.Usagef("--set: %w", err)

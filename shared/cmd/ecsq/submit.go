@@ -97,6 +97,10 @@ A file holds JSON, a JSON array, JSON Lines or YAML; "-" is standard input.
 				show = a.out.JSON
 			}
 			return requestfile.Each(files, func(e requestfile.Entry) {
+				if e.Renew != "" {
+					show(map[string]string{"renew": e.Renew})
+					return
+				}
 				if e.Request == nil {
 					show(map[string]string{"cancel": e.Cancel})
 					return

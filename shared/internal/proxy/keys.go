@@ -14,7 +14,7 @@ const keyTagPrefix = "ecsq."
 
 // settable are the keys that leave a request one run of the task that its caller described.
 var settable = []string{
-	"fallback", "launchTimeout", "limit", "mainContainer", "maxWait", "name",
+	"fallback", "launchTimeout", "lease", "limit", "mainContainer", "maxWait", "name",
 	"priority", "retries", "retryOn", "share", "startRetries", "timeout",
 }
 
@@ -23,12 +23,17 @@ type Keys map[string]string
 
 // Check returns a *request.Refusal if no run could have the keys.
 func (k Keys) Check() error {
+	_, err := k.request()
+	return err
+}
+
+// request returns a request that has only the keys.
+func (k Keys) request() (*request.Request, error) {
 	body := object{}.with(map[string]any{"taskDefinition": "any"})
 	if err := k.addTo(body); err != nil {
-		return err
+		return nil, err
 	}
-	_, err := parse(body)
-	return err
+	return parse(body)
 }
 
 // and returns the keys, with those that tags give in their place.

@@ -45,6 +45,8 @@ type Options struct {
 	Secret string
 	// Keys are given to every run.
 	Keys Keys
+	// CancelOnExit has a Server renew the lease in Keys, and cancel its runs when it closes.
+	CancelOnExit bool
 	// Prefect, if set, is told of the flow runs that end badly.
 	Prefect *prefect.Client
 	// Notice is told what goes wrong. It is never given any of a call's body but names.

@@ -126,6 +126,9 @@ func (p *Proxy) readLaunch(text []byte) (*launch, error) {
 		},
 		Fingerprint: asked.Fingerprint(), Count: count, Tags: asked.Tags,
 	}
+	if lease := l.request.Lease; lease != nil {
+		l.standIn.Lease = lease.Key
+	}
 	return l, nil
 }
 

@@ -111,13 +111,16 @@ func TestABadRequestGetsTheExceptionOfECS(t *testing.T) {
 
 func TestTagsOutrankSet(t *testing.T) {
 	r := newRig(t, 0)
-	r.restart(proxy.Options{Keys: proxy.Keys{"priority": "3", "maxWait": "6h", "limit.key": "db", "limit.max": "2"}})
+	r.restart(proxy.Options{Keys: proxy.Keys{"priority": "3", "share": "etl", "maxWait": "6h", "limit.key": "db", "limit.max": "2"}})
 	arn := r.start(job("true", "ecsq.priority", "7", "ecsq.limit.max", "4", "ecsq.retries", "1", "ecsq.retryOn", "3 Timeout"))
 	r.Pass(time.Minute)
 	record, err := r.Store.LoadID(r.ctx, path.Base(arn))
 	r.Must(err)
 	p := record.Plan
 	equal(t, "the keys", []any{p.Priority, p.MaxWait, p.Limit.Key, p.Limit.Max, p.RetryOn}, []any{7, 6 * time.Hour, "db", 4, []string{"3", "Timeout"}})
+	tagged := r.start(job("true", "ecsq.share", "ml"))
+	r.Pass(time.Minute)
+	equal(t, "the shares", []string{r.Status(path.Base(arn)).Share, r.Status(path.Base(tagged)).Share}, []string{"etl", "ml"})
 }
 
 func TestRegisteringWaitsItsTurn(t *testing.T) {

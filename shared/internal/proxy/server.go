@@ -18,8 +18,8 @@ import (
 // SecretVariable is the environment variable with a secret to use in place of a random one.
 const SecretVariable = "ECSQ_PROXY_SECRET"
 
-// drainTime is how long the calls in progress get when the proxy stops.
-const drainTime = 5 * time.Second
+// When the proxy stops, the calls in progress get drainTime, and its cancels cancelTime.
+const drainTime, cancelTime = 5 * time.Second, 20 * time.Second
 
 var validSecret = regexp.MustCompile(`^[A-Za-z0-9_-]{16,256}$`)
 
@@ -71,6 +71,9 @@ func Start(ctx context.Context, s *service.Service, address string, options Opti
 	// A signal is the wrapped command's to act on, and it may need ECS to shut down.
 	ctx, server.stop = context.WithCancel(context.WithoutCancel(ctx))
 	server.background.Go(func() { p.Watch(ctx) })
+	if options.CancelOnExit {
+		server.background.Go(func() { p.KeepLease(ctx) })
+	}
 	server.background.Go(func() {
 		if err := server.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			p.Notice("the proxy has stopped serving: %v", err)
@@ -88,5 +91,10 @@ func (s *Server) Close() error {
 	}
 	s.stop()
 	s.background.Wait()
-	return nil
+	if !s.proxy.CancelOnExit {
+		return nil
+	}
+	ctx, cancel = context.WithTimeout(context.Background(), cancelTime)
+	defer cancel()
+	return s.proxy.EndLease(ctx)
 }

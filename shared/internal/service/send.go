@@ -94,17 +94,26 @@ func (s *Service) sendBatch(ctx context.Context, queueURL string, bodies, ids []
 // Cancel asks that runs be cancelled. It returns a *request.Refusal, and sends
 // nothing, if one of the ids could be no run's.
 func (s *Service) Cancel(ctx context.Context, ids ...string) error {
-	bodies := make([]string, len(ids))
-	for i, id := range ids {
-		body, _ := json.Marshal(map[string]string{"cancel": id})
+	return s.sendTwice(ctx, "cancel", ids...)
+}
+
+// Renew renews a lease for every run that names its key. It returns a
+// *request.Refusal if the key could be no lease's.
+func (s *Service) Renew(ctx context.Context, key string) error { return s.sendTwice(ctx, "renew", key) }
+
+// sendTwice sends a message of one key for each value.
+func (s *Service) sendTwice(ctx context.Context, key string, values ...string) error {
+	bodies := make([]string, len(values))
+	for i, value := range values {
+		body, _ := json.Marshal(map[string]string{key: value})
 		if _, err := request.Parse(body); err != nil {
 			return err
 		}
 		bodies[i] = sendable.Replace(string(body))
 	}
-	// A cancel goes to both SQS queues. The wake queue is short, so that copy acts at
-	// once. But an early cancel is remembered for only 15 minutes, so the other copy
-	// follows the run's own request through the request queue, however long that takes.
+	// The wake queue is short, so that copy acts at once. But an early cancel is
+	// remembered for only 15 minutes, so the other copy follows the run's own request
+	// through the request queue. That is also the queue whose health leases go by.
 	_, aheadErr := s.Send(ctx, OutputWakeQueue, bodies, nil)
 	_, err := s.Send(ctx, OutputQueue, bodies, nil)
 	return errors.Join(aheadErr, err)

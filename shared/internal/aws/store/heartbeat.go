@@ -1,7 +1,9 @@
 package store
 
 import (
+	"cmp"
 	"context"
+	"errors"
 
 	"ecsq/shared/internal/core/run"
 )
@@ -14,6 +16,14 @@ type Heartbeat struct {
 	SentAt run.Instant
 	// TakenUpTo is when the newest that has reached the submitter was sent.
 	TakenUpTo run.Instant
+	// SteadySince is when the queue last recovered from a heartbeat that was late or
+	// missing, or from a renewal that could not be stored.
+	SteadySince run.Instant
+}
+
+// Steady returns the latest span in which the queue is known to have kept up.
+func (h Heartbeat) Steady() run.Steady {
+	return run.Steady{Since: cmp.Or(h.SteadySince, h.TakenUpTo), Until: h.TakenUpTo}
 }
 
 func heartbeatKey() item { return keyOf("heartbeat", "heartbeat") }
@@ -21,7 +31,7 @@ func heartbeatKey() item { return keyOf("heartbeat", "heartbeat") }
 // Heartbeat returns the stack's heartbeat, which is zero before the first sweep.
 func (s *Store) Heartbeat(ctx context.Context) (Heartbeat, error) {
 	i, err := s.get(ctx, heartbeatKey())
-	return Heartbeat{Sent: i.int("beats"), SentAt: i.instant("sentAt"), TakenUpTo: i.instant("takenUpTo")}, err
+	return Heartbeat{Sent: i.int("beats"), SentAt: i.instant("sentAt"), TakenUpTo: i.instant("takenUpTo"), SteadySince: i.instant("steadySince")}, err
 }
 
 // NoteHeartbeatSent records that a sweep has just sent one.
@@ -34,9 +44,26 @@ func (s *Store) NoteHeartbeatSent(ctx context.Context) error {
 
 // NoteHeartbeatTaken records that one has reached the submitter. They come in any order.
 func (s *Store) NoteHeartbeatTaken(ctx context.Context, sentAt run.Instant) error {
+	steadySince := s.now()
+	if s.now().Since(sentAt) <= run.PromptDelivery {
+		_, err := s.update(ctx, change{
+			key: heartbeatKey(), update: "SET takenUpTo = :at", condition: "attribute_exists(steadySince) AND takenUpTo >= :previous AND takenUpTo <= :at",
+			values: item{":at": number(sentAt), ":previous": number(sentAt.Add(-run.HeartbeatGap))},
+		})
+		if !errors.Is(err, ErrChanged) {
+			return err
+		}
+		steadySince = sentAt
+	}
 	_, err := s.update(ctx, change{
-		key: heartbeatKey(), update: "SET takenUpTo = :at", condition: "attribute_not_exists(takenUpTo) OR takenUpTo < :at",
-		values: item{":at": number(sentAt)},
+		key: heartbeatKey(), update: "SET takenUpTo = :at, steadySince = :since", condition: "attribute_not_exists(takenUpTo) OR takenUpTo < :at",
+		values: item{":at": number(sentAt), ":since": number(steadySince)},
 	})
 	return ignoreChanged(err)
+}
+
+// NoteUnsteady records that a message is held up, although heartbeats may not be.
+func (s *Store) NoteUnsteady(ctx context.Context) error {
+	_, err := s.update(ctx, change{key: heartbeatKey(), update: "SET steadySince = :now", values: item{":now": number(s.now())}})
+	return err
 }

@@ -44,6 +44,8 @@ type StandInEntry struct {
 	CreatedAt  run.Instant `json:"createdAt"`
 	// FlowRun is the id of the Prefect flow run that the task is tagged with.
 	FlowRun string `json:"flowRun,omitempty"`
+	// Lease is the key of the run's lease.
+	Lease string `json:"lease,omitempty"`
 	// StopRequestedAt is when StopTask was first called.
 	StopRequestedAt run.Instant `json:"stopRequestedAt,omitempty"`
 }

@@ -74,7 +74,7 @@ func readFile(name string, visit func(Document) bool) error {
 	return Read(name, file, visit)
 }
 
-// Requests reads files that may hold no cancel.
+// Requests reads files that may hold only requests.
 func Requests(files []string) ([]*request.Request, error) {
 	entries, err := Entries(files)
 	if err != nil {
@@ -82,6 +82,9 @@ func Requests(files []string) ([]*request.Request, error) {
 	}
 	requests := make([]*request.Request, len(entries))
 	for i, e := range entries {
+		if e.Renew != "" {
+			return nil, service.Usagef("%s: this is a renewal, not a request; send it to the queue as it is", e.Where)
+		}
 		if requests[i] = e.Request; e.Request == nil {
 			return nil, service.Usagef("%s: this is a cancel; send it with `ecsq cancel`", e.Where)
 		}

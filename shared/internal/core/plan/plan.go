@@ -57,6 +57,9 @@ func Bare(req *request.Request) *run.Plan {
 	if req.Share != run.DefaultShare {
 		plan.Share = req.Share
 	}
+	if req.Lease != nil {
+		plan.Lease = run.Lease{Key: req.Lease.Key, For: req.Lease.For}
+	}
 	if req.Limit != nil {
 		plan.Limit = &run.Limit{Key: req.Limit.Key, Max: req.Limit.Max}
 	}

@@ -63,6 +63,9 @@ func (p *parser) assemble(top object, envelopeID string) *Request {
 	if limit := get[object](top, "limit"); limit != nil {
 		r.Limit = &Limit{Key: get[string](limit, "key"), Max: get[int](limit, "max")}
 	}
+	if lease := get[object](top, "lease"); lease != nil {
+		r.Lease = &Lease{Key: get[string](lease, "key"), For: get[span](lease, "for").duration()}
+	}
 	p.readCount(r)
 	p.readFallbacks(r)
 	p.readRoles(r)

@@ -285,6 +285,10 @@ var model = sync.OnceValue(func() shapes {
 		"key": text(checkLabel),
 		"max": exactInteger(1, 1_000_000),
 	}, "key", "max")
+	lease := new(shape).with("Lease", map[string]*shape{
+		"key": text(checkLabel),
+		"for": {kind: durationKind, min: 60, max: int(14 * day / time.Second), keepZero: true},
+	}, "key", "for")
 	return shapes{task: task, request: task.with("Request", map[string]*shape{
 		"$schema":       nil,
 		"cancel":        nil, // Parse has dealt with one that is not empty.
@@ -299,6 +303,8 @@ var model = sync.OnceValue(func() shapes {
 		"share":         text(CheckShare),
 		"priority":      integer(-1_000_000, 1_000_000),
 		"limit":         limit,
+		"lease":         lease,
+		"renew":         nil, // as "cancel"
 		"maxWait":       duration(14*day, false),
 		"launchTimeout": duration(14*day, false),
 		"timeout":       duration(365*day, true),

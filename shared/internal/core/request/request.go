@@ -33,9 +33,10 @@ const (
 	DefaultCPU           = 256
 )
 
-// Message is what a queue message asks for: to cancel a run, or to start one.
+// Message is what a queue message asks for: to cancel a run, to renew a lease, or to start a run.
 type Message struct {
 	Cancel  string
+	Renew   string
 	Request *Request
 }
 
@@ -53,6 +54,7 @@ type Request struct {
 	// Share is empty if the request names none, or the default one.
 	Share string
 	Limit *Limit
+	Lease *Lease
 
 	// Count is the number of an array's members, and 0 for any other run.
 	Count int
@@ -83,6 +85,12 @@ type Limit struct {
 	Max int
 }
 
+// Lease cancels a run once its key has gone without renewal for a span.
+type Lease struct {
+	Key string
+	For time.Duration
+}
+
 // Role is a group of identical tasks.
 type Role struct {
 	Name       string
@@ -98,8 +106,10 @@ func Parse(body []byte) (Message, error) {
 	var message Message
 	switch {
 	case p.failed():
-	case isCancel(root):
-		message.Cancel = p.cancel(root)
+	case asks(root, "cancel"):
+		message.Cancel = p.soleKey(root, "cancel", runReference, "the id of a run")
+	case asks(root, "renew"):
+		message.Renew = p.soleKey(root, "renew", text(checkLabel), "the key of a lease")
 	case root.member("containerdefinitions").given() && !root.member("taskdefinition").given():
 		p.add("", `this is a task definition, not a request; put it in "taskDefinition": {"taskDefinition": {...}}`)
 	default:
@@ -114,26 +124,28 @@ func Parse(body []byte) (Message, error) {
 	return message, nil
 }
 
-// isCancel takes an empty "cancel" beside other keys for an unused field.
-func isCancel(root *node) bool {
-	id := root.member("cancel")
-	return id.given() || (id != nil && len(root.members) == 1)
+// asks reports whether a message has a key such as "cancel". It takes an empty one
+// beside other keys for an unused field.
+func asks(root *node, key string) bool {
+	value := root.member(key)
+	return value.given() || (value != nil && len(root.members) == 1)
 }
 
-func (p *parser) cancel(root *node) string {
-	if !root.member("cancel").given() {
-		p.add("cancel", "must be the id of a run")
+// soleKey returns the text of a key that allows no other beside it.
+func (p *parser) soleKey(root *node, key string, s *shape, meaning string) string {
+	if !root.member(key).given() {
+		p.add(key, "must be %s", meaning)
 	}
 	for _, m := range root.members {
-		if key := fold(m.key); key != "cancel" && key != "$schema" && m.value.given() {
-			p.add(childPath("", m.key), `a message with "cancel" takes no other key`)
+		if other := fold(m.key); other != key && other != "$schema" && m.value.given() {
+			p.add(childPath("", m.key), "a message with %q takes no other key", key)
 		}
 	}
-	if root.occurrences("cancel") > 1 {
-		p.add("cancel", "duplicate key")
+	if root.occurrences(key) > 1 {
+		p.add(key, "duplicate key")
 	}
-	id, _ := p.normalise(root.member("cancel"), runReference, "cancel").(string)
-	return id
+	value, _ := p.normalise(root.member(key), s, key).(string)
+	return value
 }
 
 // Canonical returns the normalised request, without its id and task token, as

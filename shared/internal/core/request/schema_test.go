@@ -38,6 +38,7 @@ var descriptions = map[string]string{
 	"image":            "The short form, instead of taskDefinition: ecsq writes the definition.",
 	"indexes":          "Instead of count: the members that the array has, such as \"3,10-20\".",
 	"launchTimeout":    "The longest time from placement to RUNNING. Default: 15m.",
+	"lease":            "Cancels the run once this key has gone without renewal for so long.",
 	"limit":            "Start only while fewer than max runs with this key hold a slot.",
 	"mainContainer":    "The container whose exit code decides.",
 	"maxWait":          "The longest time WAITING, per attempt. Default: 24h.",
@@ -65,6 +66,7 @@ var textRules = map[string]object{
 	"Request.id":          idRule,
 	"Request.clientToken": idRule,
 	"Request.name":        {"minLength": 1, "maxLength": MaxIDLength},
+	"Lease.key":           {"minLength": 1, "maxLength": MaxIDLength},
 	"Limit.key":           {"minLength": 1, "maxLength": MaxIDLength},
 	"Role.name":           {"pattern": "^[A-Za-z0-9_-]{1,64}$"},
 	"Tag.key":             {"minLength": 1, "maxLength": 128, "not": object{"pattern": "^(aws|ecsq):"}},
@@ -127,7 +129,7 @@ func (w schemaWriter) define(s *shape) {
 	properties := object{}
 	for _, f := range s.fields {
 		if f.shape == nil {
-			if f.name != "cancel" {
+			if f.name != "cancel" && f.name != "renew" {
 				properties[f.name] = object{"description": "Accepted and dropped."}
 			}
 			continue
@@ -155,14 +157,13 @@ func (w schemaWriter) define(s *shape) {
 
 func generateSchema(t *testing.T) []byte {
 	t.Helper()
-	w := schemaWriter{object{"Cancel": object{
-		"type":                 "object",
-		"additionalProperties": false,
-		"properties": object{
+	sole := func(key, description string) object {
+		return object{"type": "object", "additionalProperties": false, "properties": object{
 			"$schema": object{"type": "string"},
-			"cancel":  object{"type": "string", "minLength": 1, "description": "The id of the run to cancel."},
-		},
-	}}}
+			key:       object{"type": "string", "minLength": 1, "description": description},
+		}}
+	}
+	w := schemaWriter{object{"Cancel": sole("cancel", "The id of the run to cancel."), "Renew": sole("renew", "The key of the lease to renew.")}}
 	var text bytes.Buffer
 	if err := json.Indent(&text, encode(object{
 		"$schema":     "http://json-schema.org/draft-07/schema#",
@@ -171,7 +172,7 @@ func generateSchema(t *testing.T) []byte {
 		"description": "The clean form of a message for ecsq's queue. ecsq accepts more spellings, and checks more: see requests.md.",
 		"if":          object{"required": []string{"cancel"}},
 		"then":        object{"$ref": "#/definitions/Cancel"},
-		"else":        w.of(model().request),
+		"else":        object{"if": object{"required": []string{"renew"}}, "then": object{"$ref": "#/definitions/Renew"}, "else": w.of(model().request)},
 		"definitions": w.definitions,
 	}), "", "  "); err != nil {
 		t.Fatal(err)
@@ -234,13 +235,14 @@ func TestSchemaAcceptsWhatParseWrites(t *testing.T) {
 
 func TestSchemaAndParseRefuseAlike(t *testing.T) {
 	validate := validator(t)
-	bodies := []string{`{}`, `[]`, `{"cancel": ""}`, `{"taskDefinition": {"containerDefinitions": [{"name": "c"}]}}`}
+	bodies := []string{`{}`, `[]`, `{"cancel": ""}`, `{"renew": ""}`, `{"taskDefinition": {"containerDefinitions": [{"name": "c"}]}}`}
 	for _, fields := range []string{
 		`"cancel": "a"`, `"retrys": 1`, `"taskDefinition": "d"`, `"launchType": "SPOT"`, `"count": 100001`, `"priority": 1.5`,
 		`"launchType": "EC2", "capacityProviderStrategy": [{"capacityProvider": "p"}]`, `"count": 2, "indexes": [1]`,
 		`"id": "a#1"`, `"maxWait": "soon"`, `"maxWait": 9999999`, `"cpu": 2`, `"memory": "4 TB"`, `"command": "ls"`, `"env": {"A": {"b": 1}}`,
 		`"limit": {"key": "k"}`, `"retryOn": ["NoCapacity"]`, `"retryOn": [0]`, `"tags": [{"key": "ecsq:run"}]`, `"indexes": "1..3"`,
 		`"roles": [{"count": 1}]`, `"roles": [{"name": "a b"}]`, `"roles": [{"name": "l", "maxWait": 5}]`, `"fallback": [{"cpu": 512}]`,
+		`"renew": "k"`, `"lease": {"key": "k"}`, `"lease": {"for": 60}`, `"lease": {"key": "k", "for": 59}`, `"lease": "k"`,
 		`"overrides": {"ephemeralStorage": {"sizeInGiB": 20}}`,
 	} {
 		bodies = append(bodies, `{"image": "a", `+fields+`}`)

@@ -42,7 +42,7 @@ func readSpan(text string, s *shape) (any, error) {
 		return nil, errDuration
 	case seconds == 0 && !s.keepZero:
 		return nil, nil
-	case seconds <= 0 || seconds > float64(s.max):
+	case math.Ceil(seconds) < float64(s.min) || seconds > float64(s.max):
 		return nil, fmt.Errorf("must be from %v to %v", span(s.min), span(s.max))
 	}
 	return span(math.Ceil(seconds)), nil

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -83,16 +84,19 @@ func (f Refuse) apply(m *machine) {
 var cancelled = Ending{Status: Cancelled, Message: "Cancelled on request."}
 
 // Cancel ends a run, or the run that arrives under its id soon after.
-type Cancel struct{}
+type Cancel struct {
+	// Message says why, if nobody asked.
+	Message string
+}
 
-func (Cancel) apply(m *machine) {
+func (c Cancel) apply(m *machine) {
 	switch {
 	case m.Kind() == KindNone:
 		m.CancelUntil = m.now.Add(cancelMemory)
 		m.note(Note{Event: CancelRemembered})
 	case m.Status.Final():
 	case m.Ending == nil || m.Ending.Status == Waiting || m.mayRetry(m.Ending):
-		m.Ending = &cancelled
+		m.Ending = &Ending{Status: Cancelled, Message: cmp.Or(c.Message, cancelled.Message)}
 	case m.Ending.Status != Cancelled:
 		m.LastAttempt = true // the verdict may yet change to one that is retried
 	}

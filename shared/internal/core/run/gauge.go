@@ -18,6 +18,8 @@ type Gauge struct {
 	Share   string `json:"s,omitempty"`
 	// Queued is set while the run is in a wait queue.
 	Queued bool `json:"q,omitempty"`
+	// Lease is set while it may cancel the run.
+	Lease Lease `json:"l,omitzero"`
 
 	// The rest is set for a run with tasks. Size is that of all of them.
 	Size    Size `json:"z,omitzero"`
@@ -44,7 +46,7 @@ func (r *Run) Gauge(p *Plan) Gauge {
 	if !r.Live() && !justEnded {
 		return Gauge{}
 	}
-	g := Gauge{Share: p.Share, Queued: r.Queue != "" && !r.anyLive()}
+	g := Gauge{Share: p.Share, Queued: r.Queue != "" && !r.anyLive(), Lease: r.lease(p)}
 	if r.Cluster == nil {
 		g.Cluster = r.ClusterName(p)
 	}

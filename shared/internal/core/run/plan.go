@@ -21,6 +21,7 @@ type Plan struct {
 	// Share is empty for DefaultShare.
 	Share string `json:"share,omitempty"`
 	Limit *Limit `json:"limit,omitempty"`
+	Lease Lease  `json:"lease,omitzero"`
 
 	// Count is the number of an array's members, and 0 for any other run.
 	Count int `json:"count,omitempty"`

@@ -30,6 +30,9 @@ func (v *invocation) prepareRequest(ctx context.Context, m *message) func() erro
 	if refusal, refused := errors.AsType[*request.Refusal](err); refused {
 		return func() error { return v.refuse(ctx, m, refusal.ID, refusal.TaskToken, refusal.Error()) }
 	}
+	if parsed.Renew != "" {
+		return func() error { return v.renew(ctx, m, parsed.Renew) }
+	}
 	if parsed.Request == nil {
 		return func() error { return v.cancel(ctx, parsed.Cancel) }
 	}

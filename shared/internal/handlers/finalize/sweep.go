@@ -29,6 +29,7 @@ const (
 // sweep does whatever is due, so that nothing depends on an event or a wake
 // arriving. It reports no error: the next sweep is a better retry than Lambda's.
 func (f finalizer) sweep(ctx context.Context) error {
+	began := f.Now()
 	f.Log.Fault("", f.sendHeartbeat(ctx))
 	f.Log.Fault("", f.adoptFormat1Queues(ctx))
 	pools, poolErr := f.sweepPools(ctx)
@@ -59,6 +60,7 @@ func (f finalizer) sweep(ctx context.Context) error {
 			}
 		}
 	}
+	f.Log.Fault("", f.expireLeases(ctx, entries, began))
 	if f.Log.Fault("", readErr); readErr == nil {
 		f.Log.Swept(checked, stuck)
 	}

@@ -93,6 +93,25 @@ func TestALauncherThatIsNotWrappedLosesJobs(t *testing.T) {
 	}
 }
 
+func TestALaunchersRunsEndWhenItIsKilled(t *testing.T) {
+	t.Parallel()
+	l := roomForFour(t)
+	l.run("aws", "ecs", "register-task-definition", "--family", "worker", "--container-definitions",
+		`[{"name": "app", "image": "dask", "cpu": 1024, "memory": 512, "command": ["sleep", "600"]}]`)
+	script := `aws ecs run-task --task-definition worker --count 5 --query 'tasks[].taskArn' --output text; kill -KILL $$`
+	arns, output, code := l.try(time.Minute, "ecsq", "--local", "wrap", "--cancel-on-exit", "--", "sh", "-c", script)
+	if code != 137 {
+		t.Fatalf("wrap exited with %d:\n%s", code, output)
+	}
+	wait := []string{"ecsq", "wait", "--json"}
+	for arn := range strings.FieldsSeq(arns) {
+		wait = append(wait, filepath.Base(arn))
+	}
+	if statuses, output, _ := l.try(time.Minute, wait...); strings.Count(statuses, "Cancelled on request") != 5 {
+		t.Errorf("of 5 runs:\n%s", output)
+	}
+}
+
 // startPrefect returns the API of a new Prefect server, once that answers.
 func startPrefect(t *testing.T) string {
 	t.Helper()
