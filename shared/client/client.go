@@ -85,6 +85,23 @@ func (c *Client) Submit(ctx context.Context, request []byte) (Receipt, error) {
 	return receipts[0], err
 }
 
+// SubmitItems is Submit for an array with a member for each item, which it gets as
+// ECSQ_ITEM. Unlike the key "items", it takes a list too long for one message.
+func (c *Client) SubmitItems(ctx context.Context, body []byte, items []string) (Receipt, error) {
+	parsed, err := parse(body)
+	if err == nil {
+		parsed, err = parsed.WithItems(items)
+	}
+	if err != nil {
+		return Receipt{}, fmt.Errorf("%w: %s", ErrInvalid, err.Error())
+	}
+	sent, err := c.service.Submit(ctx, []*request.Request{parsed}, nil)
+	if len(sent) == 0 {
+		return Receipt{}, public(err)
+	}
+	return publicReceipt(sent[0]), err
+}
+
 // SubmitAll is Submit for many requests, in batches, with a receipt for each.
 // After ErrInvalid or ErrIDTaken nothing has been sent. If sending fails
 // part-way the receipts come with the error, and those with neither MessageID

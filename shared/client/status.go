@@ -35,6 +35,8 @@ type Status struct {
 	ExitCode *int   `json:"exitCode,omitempty"`
 	Attempt  int    `json:"attempt"`
 	Name     string `json:"name,omitempty"`
+	// Item is that of a member of an array with items.
+	Item string `json:"item,omitempty"`
 	// Address is the private address of the task, or of a multi-role run's leader.
 	Address   string `json:"address,omitempty"`
 	Cluster   string `json:"cluster,omitempty"`
@@ -89,7 +91,7 @@ type Counts struct {
 func statusOf(r run.Report) Status {
 	status := Status{
 		ID: r.ID, Stack: r.Stack, Version: r.Version, Status: string(r.Status), Reason: string(r.Reason), Cause: string(r.Cause), Message: r.Message,
-		ExitCode: r.ExitCode, Attempt: r.Attempt, Name: r.Name, Address: r.Address, Cluster: r.Cluster,
+		ExitCode: r.ExitCode, Attempt: r.Attempt, Name: r.Name, Item: r.Item, Address: r.Address, Cluster: r.Cluster,
 		StartedBy: r.StartedBy, RetryOf: r.RetryOf, RetriedBy: slices.Clone(r.RetriedBy), Tags: maps.Clone(r.Tags), Counts: (*Counts)(r.Counts),
 		Priority: r.Priority, Share: r.Share, TaskDefinition: r.TaskDefinition, CPU: r.CPU, Memory: r.Memory, GPU: r.GPU, Position: r.Position,
 		SubmittedAt: r.SubmittedAt, WaitingSince: r.WaitingSince, NextTryAt: r.NextTryAt, StartedAt: r.StartedAt, FinishedAt: r.FinishedAt,

@@ -28,6 +28,10 @@ func (a *app) printRuns(reports []run.Report) {
 		return
 	}
 	rows := [][]term.Cell{term.Cells(term.Bold, "ID", "STATUS", "REASON", "EXIT", "AGE", "CLUSTER", "MESSAGE")}
+	items := slices.ContainsFunc(reports, func(r run.Report) bool { return r.Item != "" })
+	if items {
+		rows[0] = slices.Insert(rows[0], 1, term.Cells(term.Bold, "ITEM")...)
+	}
 	for _, r := range reports {
 		message := r.Message
 		if r.Counts != nil && !r.Status.Final() {
@@ -36,6 +40,9 @@ func (a *app) printRuns(reports []run.Report) {
 		row := term.Cells("", r.ID, string(r.Status), cmp.Or(string(r.Reason), "-"), cmp.Or(formatExit(r.ExitCode), "-"),
 			formatSpan(time.Since(r.SubmittedAt)), cmp.Or(r.Cluster, "-"), message)
 		row[1].Colour = statusColours[r.Status]
+		if items {
+			row = slices.Insert(row, 1, term.Cell{Text: cmp.Or(r.Item, "-")})
+		}
 		rows = append(rows, row)
 	}
 	if len(reports) > 0 {
@@ -66,6 +73,7 @@ func details(r run.Report, now time.Time) [][]term.Cell {
 	if r.Attempt > 1 {
 		add("Attempt", strconv.Itoa(r.Attempt))
 	}
+	add("Item", r.Item)
 	add("Name", r.Name)
 	add("Cluster", r.Cluster)
 	add("Share", r.Share)

@@ -15,6 +15,7 @@ import (
 
 func (a *app) submitCommand() *cobra.Command {
 	var wait bool
+	var items string
 	command := &cobra.Command{
 		Use:   "submit FILE...",
 		Short: "Send requests, and print their ids",
@@ -23,10 +24,17 @@ or its id belongs to a different request, none is sent.
 
 A file holds JSON, a JSON array, JSON Lines or YAML; "-" is standard input.`,
 		Example: `  ecsq submit job.yaml --wait
+  ecsq submit convert.yaml --items files.txt
   echo '{"image": "alpine", "command": ["date"]}' | ecsq submit -`,
 		Args: atLeastOne("a file of requests, or - for standard input"),
 		RunE: func(command *cobra.Command, files []string) error {
+			if items == "-" && slices.Contains(files, "-") {
+				return service.Usagef("standard input can give the requests or --items, not both")
+			}
 			requests, err := requestfile.Requests(files)
+			if err == nil && items != "" {
+				err = requestfile.WithItems(requests, items)
+			}
 			if err != nil {
 				return err
 			}
@@ -36,6 +44,7 @@ A file holds JSON, a JSON array, JSON Lines or YAML; "-" is standard input.`,
 			return a.sendAndReport(command.Context(), requests, wait)
 		},
 	}
+	command.Flags().StringVar(&items, "items", "", "run an array with a member for each line of `FILE`, which it gets as ECSQ_ITEM")
 	command.Flags().BoolVarP(&wait, "wait", "w", false, "wait for the runs to end, and exit 1 unless all succeed")
 	return command
 }

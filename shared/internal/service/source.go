@@ -131,5 +131,8 @@ func (s *Service) Request(ctx context.Context, id string) (*request.Request, err
 	if array, _, isMember := run.SplitMemberID(id); isMember {
 		message.Request.ID = array
 	}
-	return message.Request, nil
+	if pages := record.Plan.ItemPages; len(pages) == 1 { // with more, the request could not be sent again
+		message.Request.Items, err = s.Store.Items(ctx, pages[0])
+	}
+	return message.Request, err
 }

@@ -46,7 +46,7 @@ func (s *Service) Submit(ctx context.Context, requests []*request.Request, progr
 	if err != nil {
 		return nil, err
 	}
-	var bodies []string
+	var pages, bodies []string
 	var positions []int
 	for i, req := range requests {
 		if receipts[i].Repeat && req.TaskToken == "" { // a repeat with a task token is sent, so that Step Functions gets its answer
@@ -54,7 +54,11 @@ func (s *Service) Submit(ctx context.Context, requests []*request.Request, progr
 		}
 		named := *req
 		named.ID = receipts[i].ID
-		body := sendable.Replace(string(named.JSON()))
+		ahead, own := named.Messages()
+		for _, page := range ahead {
+			pages = append(pages, sendable.Replace(string(page)))
+		}
+		body := sendable.Replace(string(own))
 		if len(body) > request.MaxBodyBytes {
 			return nil, &request.Refusal{Problems: []request.Problem{{Text: fmt.Sprintf(
 				"request %d takes %d bytes once normalised, and the limit is %d; register its task definition and name it", i+1, len(body), request.MaxBodyBytes)}}}
@@ -63,6 +67,9 @@ func (s *Service) Submit(ctx context.Context, requests []*request.Request, progr
 	}
 	if progress != nil {
 		progress(len(requests) - len(bodies))
+	}
+	if _, err := s.Send(ctx, OutputQueue, pages, nil); err != nil {
+		return receipts, err
 	}
 	ids, err := s.Send(ctx, OutputQueue, bodies, progress)
 	for i, position := range positions {

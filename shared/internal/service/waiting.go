@@ -24,6 +24,11 @@ func (s *Service) reports(ctx context.Context, records []*store.Record) ([]run.R
 	for i, record := range records {
 		r := record.Run
 		reports[i] = r.Report(s.Stack.Name, record.Plan)
+		if r.Member != nil && r.Version == 0 { // it is not written yet
+			if reports[i].Item, err = s.Store.Item(ctx, record.Plan, r.Member.Index); err != nil {
+				return nil, err
+			}
+		}
 		if r.Array != nil && !r.Status.Final() {
 			reports[i].Counts = r.Counts(record.Plan, record.Tally)
 		}

@@ -81,6 +81,11 @@ func (s *Store) keepPlan(ctx context.Context, record *Record, next *run.Run) err
 		return nil
 	}
 	expires := s.now().Add(planLife)
+	if !record.Unsaved() { // a new plan's items have just been stored
+		if err := s.KeepItems(ctx, record.Plan.ItemPages); err != nil && !errors.Is(err, ErrNoItems) {
+			return err
+		}
+	}
 	i := keyOf(string(record.Key), planPrefix+next.Nonce)
 	i["format"], i["expires"] = number(Format), expiry(expires)
 	var err error
@@ -132,16 +137,23 @@ func decodePlan(i item) (*run.Plan, error) {
 	if i == nil {
 		return nil, errors.New("not in the table")
 	}
-	body := []byte(i.text("body"))
-	if packed, ok := i["body"].(*types.AttributeValueMemberB); ok {
-		reader, err := gzip.NewReader(bytes.NewReader(packed.Value))
-		if err != nil {
-			return nil, err
-		}
-		if body, err = io.ReadAll(reader); err != nil {
-			return nil, err
-		}
+	body, err := i.body()
+	if err != nil {
+		return nil, err
 	}
 	plan := &run.Plan{}
 	return plan, json.Unmarshal(body, plan)
+}
+
+// body returns an attribute that is stored as text, or compressed.
+func (i item) body() ([]byte, error) {
+	packed, ok := i["body"].(*types.AttributeValueMemberB)
+	if !ok {
+		return []byte(i.text("body")), nil
+	}
+	reader, err := gzip.NewReader(bytes.NewReader(packed.Value))
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(reader)
 }

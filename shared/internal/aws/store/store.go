@@ -40,6 +40,7 @@ type Store struct {
 	random *rand.Rand
 	// arrayPlan is the plan last read for an array's member; plans never change.
 	arrayPlan atomic.Pointer[sharedPlan]
+	lastPage  atomic.Pointer[loadedPage]
 }
 
 // New returns the store in a table.

@@ -42,6 +42,8 @@ func Each(names []string, visit func(Entry)) error {
 			for _, problem := range refusal.Problems {
 				faults = append(faults, fmt.Errorf("%s: %s", document.Where, problem))
 			}
+		} else if message.ItemPage != nil {
+			faults = append(faults, fmt.Errorf(`%s: itemPage: only ecsq sends these; give "items", or use --items`, document.Where))
 		} else {
 			visit(Entry{Message: message, Where: document.Where})
 		}

@@ -35,6 +35,7 @@ type Launch struct {
 	Role, Option, Attempt int
 	// Index is the task's place in its array or role, if it has one.
 	Index         *int
+	Item          string
 	LeaderAddress string
 	// Steering, if set, is a memberOf expression to hold besides the request's own.
 	Steering string
@@ -98,6 +99,9 @@ func (l Launch) variables(p *run.Plan) request.Variables {
 	v := request.Variables{request.EnvRunID: l.RunID, request.EnvAttempt: strconv.Itoa(l.Attempt)}
 	if l.Index != nil {
 		v[request.EnvIndex] = strconv.Itoa(*l.Index)
+	}
+	if l.Item != "" {
+		v[request.EnvItem] = l.Item
 	}
 	if p.MultiRole {
 		v[request.EnvRole] = p.Roles[l.Role].Name

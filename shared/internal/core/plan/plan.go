@@ -45,6 +45,7 @@ func Bare(req *request.Request) *run.Plan {
 		Priority:      req.Priority,
 		Count:         req.Count,
 		Indexes:       req.Indexes,
+		ItemPages:     req.ItemPages,
 		MaxWait:       req.MaxWait,
 		LaunchTimeout: req.LaunchTimeout,
 		Timeout:       req.Timeout,

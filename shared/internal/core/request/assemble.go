@@ -81,6 +81,9 @@ func (p *parser) readCount(r *Request) {
 	if count > 1 {
 		r.Count = count
 	}
+	if items := p.readItems(r); items > 0 {
+		key, r.Count = "items", items
+	}
 	if r.Indexes != nil {
 		if count > 0 {
 			p.add("indexes", `excludes "count"; give one of them`)

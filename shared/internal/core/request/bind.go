@@ -186,7 +186,9 @@ func (t *Task) largestEntries(overrides *types.TaskOverride) string {
 	fields := wireValue(reflect.ValueOf(overrides)).(object)
 	for _, container := range objects(fields, "containerOverrides") {
 		for _, variable := range objects(container, "environment") {
-			if name := get[string](variable, "name"); t.longest[name] == "" {
+			if name := get[string](variable, "name"); name == EnvItem && t.longest[name] != "" {
+				count("the longest item", variable)
+			} else if t.longest[name] == "" {
 				count("the variable "+strconv.Quote(shorten(name, maxShownRunes)), variable)
 			}
 		}

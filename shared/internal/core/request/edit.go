@@ -52,7 +52,11 @@ func (r *Request) With(changes Fields) (*Request, error) {
 			fields["memory"] = had
 		}
 	}
-	return Fields(fields).Request()
+	if r.Items != nil {
+		delete(fields, "itemPages")
+	}
+	message, err := (&parser{items: r.Items}).parse(encode(fields))
+	return message.Request, err
 }
 
 // checkNotShadowed refuses a change to what runs, or to its size, that a role or
@@ -136,6 +140,6 @@ func (r *Request) HideEnvironment() (body json.RawMessage, hidden int) {
 		}
 		return value
 	}
-	shown := Request{ID: r.ID, normal: hide(r.normal, "").(object)}
+	shown := Request{ID: r.ID, Items: r.Items, normal: hide(r.normal, "").(object)}
 	return shown.JSON(), hidden
 }

@@ -29,6 +29,7 @@ const (
 	definitionKind
 	indexesKind
 	retryOnKind
+	itemsKind
 )
 
 // shape says what a value may be and how it is normalised.
@@ -300,6 +301,8 @@ var model = sync.OnceValue(func() shapes {
 		"retryOf":       runReference,
 		"count":         integer(1, MaxCount),
 		"indexes":       {kind: indexesKind},
+		"items":         {kind: itemsKind},
+		"itemPages":     {kind: listKind, item: text(checkItemPage), max: maxPages},
 		"share":         text(CheckShare),
 		"priority":      integer(-1_000_000, 1_000_000),
 		"limit":         limit,

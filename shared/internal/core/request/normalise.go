@@ -9,7 +9,7 @@ import (
 )
 
 // A normalised value is an object, a []any, a string, a choice, an int, a bool,
-// a span or a ranges. It is nil if it is unset or at fault.
+// a span, a ranges or a []string of items. It is nil if it is unset or at fault.
 type (
 	object = map[string]any
 	// choice is an enum's value. It has a type of its own because the AWS CLI's
@@ -18,6 +18,9 @@ type (
 )
 
 func (p *parser) normalise(n *node, s *shape, path string) any {
+	if s.kind == itemsKind && (n.given() || n.kind == arrayNode) {
+		return p.itemList(n, path)
+	}
 	if !n.given() {
 		return nil
 	}

@@ -19,6 +19,7 @@ const (
 	EnvRunID         = "ECSQ_RUN_ID"
 	EnvAttempt       = "ECSQ_ATTEMPT"
 	EnvIndex         = "ECSQ_INDEX"
+	EnvItem          = "ECSQ_ITEM"
 	EnvRole          = "ECSQ_ROLE"
 	EnvLeaderAddress = "ECSQ_LEADER_ADDRESS"
 )
@@ -33,8 +34,9 @@ const (
 type Variables map[string]string
 
 // substituted lists the variables that replace ${NAME}. The run's id is not
-// among them: it is free text, and would become code in a shell line.
-var substituted = []string{EnvIndex, EnvRole, EnvLeaderAddress}
+// among them: it is free text, and would become code in a shell line. The item
+// comes last, so that nothing is replaced within it.
+var substituted = []string{EnvIndex, EnvRole, EnvLeaderAddress, EnvItem}
 
 func longestVariables(r *Request, role int, roleName string) Variables {
 	// An id takes more room than its length where JSON has to escape it.
@@ -45,6 +47,9 @@ func longestVariables(r *Request, role int, roleName string) Variables {
 	}
 	if r.Count > 0 || r.MultiRole {
 		v[EnvIndex] = longestIndex
+	}
+	if r.ItemPages != nil {
+		v[EnvItem] = r.longestItem()
 	}
 	if r.MultiRole {
 		v[EnvRole] = roleName
@@ -117,6 +122,9 @@ func (t *Task) fold(definition *ecs.RegisterTaskDefinitionInput, main []string) 
 				t.liftTemplates(container, overrideFor(&overrides, name))
 			}
 		}
+	}
+	if t.longest[EnvItem] != "" {
+		leaveItemToShell(&overrides, definition.ContainerDefinitions)
 	}
 	// An override that holds only a name changes nothing.
 	overrides.ContainerOverrides = slices.DeleteFunc(overrides.ContainerOverrides, func(c types.ContainerOverride) bool {

@@ -80,6 +80,8 @@ func draw(t *rapid.T, s *shape) any {
 		return rapid.Bool().Draw(t, "boolean")
 	case integerKind, durationKind:
 		return rapid.IntRange(s.min, s.max).Draw(t, "number")
+	case itemsKind:
+		return rapid.SliceOfN(word, 1, 3).Draw(t, "items")
 	case cpuKind, memoryKind, indexesKind, retryOnKind:
 		return rapid.SampledFrom([]int{256, 512, 1024, 2048}).Draw(t, "amount")
 	}

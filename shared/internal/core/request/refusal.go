@@ -72,6 +72,8 @@ func (ps *Problems) full() bool { return len(*ps) >= maxProblems }
 
 // parser holds what has been found wrong with one message.
 type parser struct {
+	// items, if set, stand for the body's.
+	items    []string
 	problems Problems
 	// faults counts problems, including those that were not recorded.
 	faults int

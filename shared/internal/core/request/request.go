@@ -9,8 +9,9 @@ package request
 import (
 	"crypto/sha256"
 	"encoding/base64"
-	"maps"
 	"time"
+
+	"ecsq/shared/internal/core/run"
 )
 
 // The limits of a request.
@@ -38,6 +39,8 @@ type Message struct {
 	Cancel  string
 	Renew   string
 	Request *Request
+	// ItemPage is part of a list that is too long for its request's message.
+	ItemPage []string
 }
 
 // Request is a valid request with its defaults filled in. Only Parse makes one.
@@ -60,6 +63,9 @@ type Request struct {
 	Count int
 	// Indexes, if set, are the array's Count indexes, in rising order.
 	Indexes []int
+	// ItemPages hold an item for each index. Items are those, if they came with the request.
+	ItemPages []run.ItemPage
+	Items     []string
 
 	MaxWait       time.Duration
 	LaunchTimeout time.Duration
@@ -100,8 +106,9 @@ type Role struct {
 }
 
 // Parse reads a message body. Its error is always a *Refusal.
-func Parse(body []byte) (Message, error) {
-	var p parser
+func Parse(body []byte) (Message, error) { return new(parser).parse(body) }
+
+func (p *parser) parse(body []byte) (Message, error) {
 	root, envelopeID := p.open(body)
 	var message Message
 	switch {
@@ -110,10 +117,15 @@ func Parse(body []byte) (Message, error) {
 		message.Cancel = p.soleKey(root, "cancel", runReference, "the id of a run")
 	case asks(root, "renew"):
 		message.Renew = p.soleKey(root, "renew", text(checkLabel), "the key of a lease")
+	case root.member("itempage") != nil && len(root.members) == 1:
+		message.ItemPage, _ = p.itemList(root.member("itempage"), "itemPage").([]string)
 	case root.member("containerdefinitions").given() && !root.member("taskdefinition").given():
 		p.add("", `this is a task definition, not a request; put it in "taskDefinition": {"taskDefinition": {...}}`)
 	default:
 		normal, _ := p.normalise(root, model().request, "").(object)
+		if p.items != nil && normal != nil {
+			normal["items"] = p.items
+		}
 		message.Request = p.assemble(normal, envelopeID)
 	}
 	if p.failed() {
@@ -152,9 +164,9 @@ func (p *parser) soleKey(root *node, key string, s *shape, meaning string) strin
 // compact JSON with sorted keys. Two requests mean the same if these are equal.
 func (r *Request) Canonical() []byte { return r.canonical }
 
-// JSON returns Canonical with the id and task token: the body to send.
+// JSON returns Canonical with the id, the task token and the items.
 func (r *Request) JSON() []byte {
-	whole := maps.Clone(r.normal)
+	whole := r.withItems()
 	if r.ID != "" {
 		whole["id"] = r.ID
 	}

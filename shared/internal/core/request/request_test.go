@@ -159,7 +159,7 @@ func TestCancel(t *testing.T) {
 		`{"Cancel": "a#3", "id": null, "$schema": "x"}`: "a#3",
 		`{"detail-type": "x", "detail": {"cancel": 7}}`: "7",
 	} {
-		if got, err := Parse([]byte(body)); err != nil || got != (Message{Cancel: want}) {
+		if got, err := Parse([]byte(body)); err != nil || got.Cancel != want || got.Request != nil {
 			t.Errorf("%s: got %+v, %v; want to cancel %q", body, got, err, want)
 		}
 	}

@@ -37,6 +37,8 @@ var descriptions = map[string]string{
 	"id":               "The idempotency key: the same id and request again changes nothing.",
 	"image":            "The short form, instead of taskDefinition: ecsq writes the definition.",
 	"indexes":          "Instead of count: the members that the array has, such as \"3,10-20\".",
+	"items":            "Instead of count: one member for each text, which it gets as ECSQ_ITEM.",
+	"itemPages":        "Written by ecsq in place of a long list of items.",
 	"launchTimeout":    "The longest time from placement to RUNNING. Default: 15m.",
 	"lease":            "Cancels the run once this key has gone without renewal for so long.",
 	"limit":            "Start only while fewer than max runs with this key hold a slot.",
@@ -119,6 +121,8 @@ func (w schemaWriter) of(s *shape) object {
 	case indexesKind:
 		return anyOf(matching(`^[0-9]+(-[0-9]+)?(,[0-9]+(-[0-9]+)?)*$`),
 			object{"type": "array", "items": between(0, MaxCount-1), "uniqueItems": true})
+	case itemsKind:
+		return object{"type": "array", "minItems": 1, "maxItems": MaxCount, "items": object{"type": "string", "minLength": 1, "maxLength": MaxItemBytes}}
 	case retryOnKind:
 		return anyOf(object{"enum": retryReasons}, object{"type": "integer", "not": object{"const": 0}})
 	}
@@ -147,7 +151,7 @@ func (w schemaWriter) define(s *shape) {
 	}
 	has := func(keys ...string) object { return object{"required": keys} }
 	if s.get("launchType") != nil {
-		definition["not"] = anyOf(has("image", "taskDefinition"), has("launchType", "capacityProviderStrategy"), has("count", "indexes"))
+		definition["not"] = anyOf(has("image", "taskDefinition"), has("launchType", "capacityProviderStrategy"), has("count", "indexes"), has("count", "items"))
 	}
 	if s == model().request {
 		definition["anyOf"] = []any{has("image"), has("taskDefinition"), has("roles")}
@@ -243,6 +247,7 @@ func TestSchemaAndParseRefuseAlike(t *testing.T) {
 		`"limit": {"key": "k"}`, `"retryOn": ["NoCapacity"]`, `"retryOn": [0]`, `"tags": [{"key": "ecsq:run"}]`, `"indexes": "1..3"`,
 		`"roles": [{"count": 1}]`, `"roles": [{"name": "a b"}]`, `"roles": [{"name": "l", "maxWait": 5}]`, `"fallback": [{"cpu": 512}]`,
 		`"renew": "k"`, `"lease": {"key": "k"}`, `"lease": {"for": 60}`, `"lease": {"key": "k", "for": 59}`, `"lease": "k"`,
+		`"items": []`, `"items": ["a", ""]`, `"items": "a"`, `"items": [{"a": 1}]`, `"items": ["a"], "count": 2`,
 		`"overrides": {"ephemeralStorage": {"sizeInGiB": 20}}`,
 	} {
 		bodies = append(bodies, `{"image": "a", `+fields+`}`)

@@ -111,6 +111,9 @@ func optional(text string) *string {
 // checkTask finds what is wrong with a task whatever the account holds.
 func (p *parser) checkTask(t *Task) {
 	p.checkPlacement(t)
+	if _, isSet := t.Env[EnvItem]; isSet && t.longest[EnvItem] != "" {
+		p.add(t.Path("env."+EnvItem), `with "items", ecsq sets it itself; use another name`)
+	}
 	if len(t.Tags) > MaxTags {
 		p.add(t.Path("tags"), "has %d tags; the limit is %d, since ecsq adds 3", len(t.Tags), MaxTags)
 	}

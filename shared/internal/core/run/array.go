@@ -28,7 +28,8 @@ type Array struct {
 
 // Member ties a run to its array, whose nonce and plan it shares.
 type Member struct {
-	Index int `json:"index"`
+	Index int    `json:"index"`
+	Item  string `json:"item,omitempty"`
 }
 
 // Tally counts an array's members that have left the line.

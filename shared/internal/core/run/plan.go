@@ -28,6 +28,8 @@ type Plan struct {
 	// Indexes, if set, are the Count indexes that the array has in place of
 	// 0 to Count-1, in rising order.
 	Indexes []int `json:"indexes,omitempty"`
+	// ItemPages hold an item for each index, from 0, if the array has items.
+	ItemPages []ItemPage `json:"itemPages,omitempty"`
 
 	MaxWait       time.Duration `json:"maxWait,omitempty"`
 	LaunchTimeout time.Duration `json:"launchTimeout,omitempty"`

@@ -19,6 +19,7 @@ type Report struct {
 	ExitCode  *int              `json:"exitCode,omitempty"`
 	Attempt   int               `json:"attempt"`
 	Name      string            `json:"name,omitempty"`
+	Item      string            `json:"item,omitempty"`
 	Address   string            `json:"address,omitempty"`
 	Cluster   string            `json:"cluster,omitempty"`
 	StartedBy string            `json:"startedBy,omitempty"`
@@ -68,6 +69,9 @@ func (r *Run) Report(stack string, p *Plan) Report {
 		ExitCode: r.ExitCode, Attempt: r.Attempt.Number, Address: r.Address, Cluster: r.ClusterName(p),
 		Name: p.Name, StartedBy: p.StartedBy, RetryOf: p.RetryOf, RetriedBy: r.RetriedBy, Tags: p.Tags,
 		SubmittedAt: r.SubmittedAt.Time(), StartedAt: r.StartedAt.Time(), FinishedAt: r.FinishedAt.Time(),
+	}
+	if r.Member != nil {
+		report.Item = r.Member.Item
 	}
 	if len(p.Roles) > 0 {
 		option := r.leaderOption(p)

@@ -33,6 +33,9 @@ func (v *invocation) prepareRequest(ctx context.Context, m *message) func() erro
 	if parsed.Renew != "" {
 		return func() error { return v.renew(ctx, m, parsed.Renew) }
 	}
+	if parsed.ItemPage != nil {
+		return func() error { return v.Store.PutItems(ctx, parsed.ItemPage) }
+	}
 	if parsed.Request == nil {
 		return func() error { return v.cancel(ctx, parsed.Cancel) }
 	}
@@ -97,6 +100,9 @@ func (v *invocation) admit(ctx context.Context, existing *store.Record, a arriva
 			return a.planErr
 		}
 		a.plan, refusal = plan.Bare(a.request), &run.Refuse{Reason: run.LaunchRefused, Message: verdict.Message}
+	}
+	if stored, err := v.storeItems(ctx, a); !stored {
+		return err
 	}
 	if err := v.noteRetry(ctx, a); err != nil {
 		return err

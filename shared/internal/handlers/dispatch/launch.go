@@ -157,7 +157,7 @@ func (d *Invocation) launchOf(record *store.Record, slot int) plan.Launch {
 		launch.TaskDefinition = fmt.Sprintf("%s:%d", option.Family, intent.Revision)
 	}
 	if r.Member != nil {
-		launch.Index = &r.Member.Index
+		launch.Index, launch.Item = &r.Member.Index, r.Member.Item
 	} else if record.Plan.MultiRole {
 		launch.Index = &index
 	}

@@ -34,7 +34,15 @@ func (e *Engine) writeMembers(ctx context.Context, parent *store.Record) ([]run.
 	if array.Written == array.Opened || !e.HasTime(ctx, 0) {
 		return nil, nil, nil
 	}
-	members, err := e.eachMember(array.Written, array.Opened, func(position int) (job, error) { return e.writeMember(ctx, parent, position) })
+	opened := make([]run.Member, array.Opened-array.Written)
+	for i := range opened {
+		index := parent.Plan.IndexAt(array.Written + i)
+		item, err := e.Store.Item(ctx, parent.Plan, index)
+		if opened[i] = (run.Member{Index: index, Item: item}); err != nil {
+			return nil, nil, err
+		}
+	}
+	members, err := e.eachMember(0, len(opened), func(i int) (job, error) { return e.writeMember(ctx, parent, opened[i]) })
 	if err != nil {
 		return nil, members, err
 	}
@@ -42,18 +50,17 @@ func (e *Engine) writeMembers(ctx context.Context, parent *store.Record) ([]run.
 	return effects, members, err
 }
 
-func (e *Engine) member(parent *store.Record, replaced *run.Run, position int) *run.Run {
-	index := parent.Plan.IndexAt(position)
+func (e *Engine) member(parent *store.Record, replaced *run.Run, member run.Member) *run.Run {
 	return run.Accept(replaced, parent.Plan, run.Arrival{
-		Stack: e.Stack.Name, ID: run.MemberID(parent.Run.ID, index), Member: &run.Member{Index: index},
+		Stack: e.Stack.Name, ID: run.MemberID(parent.Run.ID, member.Index), Member: &member,
 		Nonce: parent.Run.Nonce, SentAt: parent.Run.SubmittedAt,
 	}, e.Now())
 }
 
-func (e *Engine) writeMember(ctx context.Context, parent *store.Record, position int) (job, error) {
-	id := run.MemberID(parent.Run.ID, parent.Plan.IndexAt(position))
+func (e *Engine) writeMember(ctx context.Context, parent *store.Record, opened run.Member) (job, error) {
+	id := run.MemberID(parent.Run.ID, opened.Index)
 	for existing := store.Blank(id); existing.Run.Nonce != parent.Run.Nonce; {
-		member := existing.Replace(e.member(parent, existing.Run, position), parent.Plan)
+		member := existing.Replace(e.member(parent, existing.Run, opened), parent.Plan)
 		written, err := e.saveMember(ctx, member, run.Enqueue{Wait: run.WaitBehindOthers})
 		if !errors.Is(err, store.ErrChanged) {
 			return written, err

@@ -1,0 +1,83 @@
+package requestfile
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"ecsq/shared/internal/core/request"
+	"ecsq/shared/internal/service"
+)
+
+// WithItems makes arrays over the lines of a file, in which "-" is standard input:
+// of a lone request, or of those among several that name ECSQ_ITEM.
+func WithItems(requests []*request.Request, name string) error {
+	file := os.Stdin
+	if name != "-" {
+		var err error
+		if file, err = os.Open(name); err != nil {
+			return service.Usagef("--items: %w", err)
+		}
+		defer file.Close()
+	}
+	items, err := readItems(file)
+	if err != nil {
+		return service.Usagef("--items %s: %w", name, err)
+	}
+	used := false
+	for i, req := range requests {
+		if len(requests) == 1 || req.UsesItem() && req.ItemPages == nil {
+			if requests[i], err = req.WithItems(items); err != nil {
+				return fmt.Errorf("request %d with --items: %w", i+1, err)
+			}
+			used = true
+		}
+	}
+	if !used {
+		return service.Usagef("--items goes to the requests that name %s and have no items, and none of the %d does", request.EnvItem, len(requests))
+	}
+	return nil
+}
+
+// readItems returns a file's lines as they are written, less the blank ones.
+func readItems(file io.Reader) (items []string, err error) {
+	lines, size := bufio.NewScanner(newTextReader(file)), 0
+	lines.Split(scanLine)
+	number := 1
+	for ; lines.Scan(); number++ {
+		// Files that were joined have a byte-order mark on later lines too.
+		item := strings.TrimPrefix(lines.Text(), "\ufeff")
+		if strings.TrimSpace(item) == "" {
+			continue
+		}
+		if err := request.CheckItem(item); err != nil {
+			return nil, fmt.Errorf("line %d %w", number, err)
+		}
+		if items, size = append(items, item), size+len(item); len(items) > request.MaxCount || size > request.MaxItemsBytes {
+			return nil, fmt.Errorf("line %d is past an array's limit of %d items and %d MiB; split the file", number, request.MaxCount, request.MaxItemsBytes>>20)
+		}
+	}
+	switch err := lines.Err(); {
+	case errors.Is(err, bufio.ErrTooLong):
+		return nil, fmt.Errorf("line %d has more than %d bytes; give one item a line", number, request.MaxItemBytes)
+	case errors.Is(err, errFileTooLarge):
+		return nil, fmt.Errorf("the file is past an array's limit of %d MiB; split it", request.MaxItemsBytes>>20)
+	case err != nil:
+		return nil, err
+	case items == nil:
+		return nil, errors.New("the file has no item, so there is nothing to run")
+	}
+	return items, nil
+}
+
+// scanLine is bufio.ScanLines that also ends a line at a lone carriage return.
+func scanLine(data []byte, atEOF bool) (advance int, line []byte, err error) {
+	if end := bytes.IndexAny(data, "\r\n"); end >= 0 && end+1 < len(data) && data[end] == '\r' && data[end+1] != '\n' {
+		return end + 1, data[:end], nil
+	}
+	return bufio.ScanLines(data, atEOF)
+}
