@@ -29,7 +29,7 @@ var callFaults = []string{"death before", "death after", "lost reply", "stall be
 // The other faults.
 var otherFaults = []string{
 	"lost event", "doubled event", "late event", "lost wake", "doubled message", "late message", "lost delete",
-	"failed entry", "index lag", "missing task", "refused delete",
+	"failed entry", "index lag", "missing task", "stale instance", "refused delete",
 }
 
 func (s *simulation) planFaults() {
@@ -61,7 +61,7 @@ func (s *simulation) planFaults() {
 		s.Clock.After(s.upTo(faultTime), func() { s.ECS.SetAddresses(sandbox.Subnet, 100) })
 	}
 	if s.chance(0.25) {
-		s.Clock.After(s.upTo(faultTime/2), func() { s.Clock.Go(s.retireRevision) })
+		s.later(s.upTo(faultTime/2), s.retireRevision)
 	}
 }
 
@@ -84,6 +84,7 @@ func (s *simulation) hookFaults() {
 	s.Dynamo.TransactionWindow = pick(s, 0, 10*time.Millisecond, 100*time.Millisecond)
 	s.Dynamo.IndexLag = func() time.Duration { return s.lag("index lag", pick(s, time.Second, 20*time.Second)) }
 	s.ECS.MissingFor = func() time.Duration { return s.lag("missing task", 4*time.Minute) }
+	s.ECS.InstancesStaleBy = func() time.Duration { return s.lag("stale instance", pick(s, 2*time.Second, 2*time.Minute)) }
 	s.ECS.RefuseDelete = func(string) *wire.Error {
 		if s.injects("refused delete", 1) {
 			return wire.Errorf("UpdateInProgressException", "The specified cluster is in a busy state.")
@@ -164,15 +165,6 @@ func (s *simulation) reclaimTask() {
 	if live := s.liveTasks(); len(live) > 0 {
 		s.Seen["Spot interruption"]++
 		s.ECS.Interrupt(pick(s, live...).ARN)
-	}
-}
-
-func (s *simulation) loseHost() {
-	if len(s.instances) > 0 {
-		s.Seen["host loss"]++
-		s.ECS.TerminateInstance(s.instances[0])
-		s.instances, s.slots = s.instances[1:], s.slots-instanceSlots
-		s.Clock.After(s.upTo(faultTime/2), s.addInstance)
 	}
 }
 

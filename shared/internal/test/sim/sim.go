@@ -6,6 +6,7 @@ package sim
 import (
 	"fmt"
 	"io"
+	"maps"
 	"math/rand/v2"
 	"time"
 
@@ -51,8 +52,7 @@ type simulation struct {
 	trace  io.Writer
 
 	jobs      []*job
-	instances []string
-	slots     int
+	instances []instance
 	faults    faultPlan
 	watch     watch
 	Result
@@ -60,7 +60,9 @@ type simulation struct {
 
 // Play runs one simulation.
 func Play(options Options) Result {
-	box, err := sandbox.New(localaws.Options{Seed: options.Seed, DiscardFunctionLogs: options.Trace == nil}, Parameters)
+	parameters := maps.Clone(Parameters)
+	parameters["ReserveAfterSeconds"] = []string{"0", "20", "20", "600"}[options.Seed%4]
+	box, err := sandbox.New(localaws.Options{Seed: options.Seed, DiscardFunctionLogs: options.Trace == nil}, parameters)
 	if err != nil {
 		return Result{Violations: []string{err.Error()}}
 	}
@@ -72,6 +74,7 @@ func Play(options Options) Result {
 	}
 	s.start = s.Clock.Now()
 	s.drawJobs()
+	s.planCluster()
 	s.startWatching()
 	s.planFaults()
 	if options.Prepare != nil {
@@ -82,7 +85,7 @@ func Play(options Options) Result {
 	s.tracef("the faults stop")
 	for end := s.Clock.Now().Add(settleTime); !s.quiet() && s.Clock.Now().Before(end); {
 		s.Pass(30 * time.Second)
-		s.checkIdleSlots()
+		s.checkIdleRoom()
 	}
 	s.checkEnd()
 	return s.Result

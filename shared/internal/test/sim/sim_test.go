@@ -58,7 +58,7 @@ func TestPromises(t *testing.T) {
 
 	// A simulation in which nothing goes wrong, or nothing runs, proves nothing.
 	expected := slices.Concat(callFaults, otherFaults, []string{
-		"Spot interruption", "host loss", "full subnet", "stuck task", "retired revision",
+		"Spot interruption", "host loss", "drained instance", "someone else's task", "paused share", "full subnet", "stuck task", "retired revision",
 		"SUCCEEDED", "CANCELLED", "FAILED ExitCode", "FAILED NameInUse", "FAILED Timeout", "FAILED WaitTimeout",
 	})
 	for _, what := range expected {

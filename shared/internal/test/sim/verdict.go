@@ -25,8 +25,10 @@ func (s *simulation) checkEnd() {
 	for _, left := range s.Leftovers() {
 		s.violate(leaked, "%s", left)
 	}
-	if s.ECS.Tasks()[0].LastStatus != "RUNNING" {
-		s.violate(notOurs, "someone else's task was stopped")
+	for _, task := range s.ECS.Tasks() {
+		if task.StartedBy == someoneElse && task.StopCode == "UserInitiated" {
+			s.violate(notOurs, "someone else's task was stopped")
+		}
 	}
 	for _, cluster := range []string{"batch", "default", "scaling", "theirs"} {
 		if !slices.Contains(s.ECS.ActiveClusters(), cluster) {
@@ -153,7 +155,7 @@ func (s *simulation) failedFor(j *job, report run.Report, last *localecs.Task) b
 	case run.OutOfMemory:
 		return exitedWith(last, 137)
 	case run.Interrupted:
-		return started && !exited && (last.StopCode != "UserInitiated" || j.fallsBack || last.StartedAt.Sub(last.PlacedAt) >= launchTimeout)
+		return started && !exited && (last.StopCode != "UserInitiated" || j.mayBeWithdrawn || last.StartedAt.Sub(last.PlacedAt) >= launchTimeout)
 	case run.StartFailed: // never for a shortage
 		return last.ARN != "" && !started && !strings.Contains(report.Message, "InsufficientFreeAddresses")
 	case run.Timeout:

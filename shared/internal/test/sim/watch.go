@@ -21,14 +21,14 @@ const (
 	misreported = "misreported"
 	leaked      = "leaked"
 	notOurs     = "touched what is not ours"
-	idled       = "idle slot"
+	idled       = "idle room"
 )
 
 // watch is what the checks remember during a simulation.
 type watch struct {
 	known     map[*localecs.Task]bool
 	published map[string][]run.Report
-	// idleSince is when a slot was first seen free while a run waited for it.
+	// idleSince is when room was first seen free while a run waited for it.
 	idleSince map[string]time.Time
 }
 
@@ -90,7 +90,7 @@ func (s *simulation) liveTasks() []*localecs.Task {
 	})
 }
 
-// checkNewTask checks that a new task doubles no other, and breaks no name or limit.
+// checkNewTask checks that a new task doubles no other, and breaks no name, limit or cap.
 func (s *simulation) checkNewTask(j *job, task *localecs.Task) {
 	id := task.Env["ECSQ_RUN_ID"]
 	s.Seen["tasks"]++
@@ -102,6 +102,9 @@ func (s *simulation) checkNewTask(j *job, task *localecs.Task) {
 		}
 		if j.name != "" && otherJob != j && otherJob.name == j.name {
 			s.violate(doubled, "%s and %s both run under one name", id, otherID)
+		}
+		if j.share == cappedShare && otherJob.share == cappedShare && otherID != id {
+			s.violate(doubled, "%s and %s both run in a share with a cap of one", id, otherID)
 		}
 		if otherJob.limit > 0 {
 			limitHolders[otherID] = true
@@ -142,35 +145,36 @@ func (s *simulation) checkEvent(event localevents.Event) {
 	s.watch.published[report.ID] = append(s.watch.published[report.ID], report)
 }
 
-// checkIdleSlots looks, once the faults have stopped, for a slot that stays free
+// checkIdleRoom looks, once the faults have stopped, for room that stays free
 // while a run that fits waits. A hidden message or a missing task may take this
 // long to come right.
-func (s *simulation) checkIdleSlots() {
+func (s *simulation) checkIdleRoom() {
 	const maxIdle = 8 * time.Minute
-	used := 0
-	for _, task := range s.liveTasks() {
-		if task.Cluster == "batch" {
-			used++
-		}
-	}
 	idleSince := map[string]time.Time{}
 	for _, j := range s.jobs {
-		for _, id := range j.runIDs() {
-			if !j.simple || used >= s.slots || !s.waits(id) {
-				continue
-			}
+		if fits := s.instancesWithRoom(j.slots); !j.simple || fits == 0 || fits == 1 && s.mayHoldAgainst(j) {
+			continue
+		}
+		for _, id := range slices.DeleteFunc(j.runIDs(), func(id string) bool { return !s.waits(id) }) {
 			since, already := s.watch.idleSince[id]
 			if !already {
 				since = s.Clock.Now()
 			}
 			if s.Clock.Now().Sub(since) > maxIdle {
-				s.violate(idled, "%s has waited for %v beside a free slot", id, maxIdle)
+				s.violate(idled, "%s has waited for %v beside room for it", id, maxIdle)
 			} else {
 				idleSince[id] = since
 			}
 		}
 	}
 	s.watch.idleSince = idleSince
+}
+
+// mayHoldAgainst reports whether a larger run waits that an instance could be held for.
+func (s *simulation) mayHoldAgainst(small *job) bool {
+	return slices.ContainsFunc(s.jobs, func(j *job) bool {
+		return j.slots > small.slots && j.slots <= largestInstance && slices.ContainsFunc(j.runIDs(), s.waits)
+	})
 }
 
 // waits reports whether a run is WAITING and has had no task for a while.

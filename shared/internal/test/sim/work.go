@@ -1,17 +1,14 @@
 package sim
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/ecs"
-
 	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/local/localecs"
+	"ecsq/shared/internal/local/sandbox"
 )
 
 // job is one request of a simulation, and what the checks need to know about it.
@@ -20,14 +17,15 @@ type job struct {
 	invalid  bool
 	// members is the count of an array, and workers of a multi-role run.
 	members, workers int
-	// simple is a one-slot task for "batch" that nothing but room holds up.
+	// slots is the size of a task for "batch", which is simple if nothing but room holds it up.
+	slots  int
 	simple bool
-	// fallsBack is set if its task may be exchanged for another.
-	fallsBack bool
+	// mayBeWithdrawn is set if its unplaced task may be exchanged for another.
+	mayBeWithdrawn bool
 	// endless code runs until it is stopped.
 	endless bool
 
-	name             string
+	name, share      string
 	limit, retries   int
 	maxWait, timeout time.Duration
 	taskToken        string
@@ -47,39 +45,13 @@ func (j *job) runIDs() []string {
 	return ids
 }
 
-// setUp makes the clusters, and things of someone else's that must survive.
-func (s *simulation) setUp() error {
-	for _, cluster := range []localecs.Cluster{{Name: "batch"}, {Name: "default"}, {Name: "scaling", ManagedScaling: true}, {Name: "theirs"}} {
-		s.ECS.AddCluster(cluster)
-	}
-	s.AddSlots("default", 1)
-	s.ECS.FargateQuota = pick(s, 0, 0, 5)
-	s.ECS.StopDelay = pick(s, time.Second, 30*time.Second)
-	s.ECS.Script = s.drawBehaviour
-	for range 2 {
-		s.Clock.After(pick(s, 0, s.upTo(faultTime)), s.addInstance)
-	}
-	s.Clock.After(s.upTo(faultTime), func() { s.AddSlots("scaling", 4) })
-	if err := s.AddDefinition("job", 0); err != nil {
-		return err
-	}
-	_, err := ecs.NewFromConfig(s.Config()).RunTask(context.Background(),
-		&ecs.RunTaskInput{Cluster: aws.String("default"), TaskDefinition: aws.String("job"), StartedBy: aws.String("ecsq/someone-else")})
-	return err
-}
-
 const (
-	instanceSlots = 2
 	startRetries  = 1
 	launchTimeout = 3 * time.Minute
 )
 
-func (s *simulation) addInstance() {
-	s.instances, s.slots = append(s.instances, s.AddSlots("batch", instanceSlots)), s.slots+instanceSlots
-}
-
 func (s *simulation) drawJobs() {
-	for i := range 3 + s.random.IntN(4) {
+	for i := range 3 + s.random.IntN(6) {
 		j := s.drawJob(fmt.Sprint("job-", i))
 		s.jobs = append(s.jobs, j)
 		at := pick(s, 0, s.upTo(busyTime))
@@ -101,26 +73,28 @@ func (s *simulation) drawJob(id string) *job {
 	request := object{"id": id, "maxWait": j.maxWait.Seconds(), "launchTimeout": launchTimeout.Seconds(), "startRetries": startRetries, "priority": s.random.IntN(2)}
 	shortForm := object{"image": "example/app", "cpu": 1024, "memory": 2048}
 	var placement object
-	switch kind := s.random.IntN(10); {
-	case kind < 4:
-		placement, j.simple = object{"cluster": "batch", "taskDefinition": "job"}, true
-	case kind < 5:
-		placement = object{"cluster": "scaling", "taskDefinition": "job"}
+	switch kind := s.random.IntN(12); {
 	case kind < 6:
-		placement, j.fallsBack = shortForm, true
-		placement["cluster"], placement["fallback"] = "scaling", []object{{"after": "1m", "launchType": "FARGATE"}}
+		j.slots, j.simple = pick(s, 1, 1, 1, 1, 2, 2, 3, largestInstance, largestInstance+1), true
+		s.Seen[fmt.Sprint("runs of ", j.slots, " slots")]++
+		placement = object{"cluster": "batch", "taskDefinition": "job", "cpu": j.slots * sandbox.Slot.CPU}
+	case kind < 7:
+		placement, j.mayBeWithdrawn = object{"cluster": "scaling", "taskDefinition": "job"}, true
 	case kind < 8:
+		placement, j.mayBeWithdrawn = shortForm, true
+		placement["cluster"], placement["fallback"] = "scaling", []object{{"after": "1m", "launchType": "FARGATE"}}
+	case kind < 10:
 		placement = shortForm
 	default:
 		j.workers, placement = 1+s.random.IntN(2), shortForm
 		placement["roles"] = []object{{"name": "leader"}, {"name": "worker", "count": j.workers, "min": 1 + s.random.IntN(j.workers)}}
 		if s.chance(0.5) {
-			placement["cluster"], placement["launchType"] = "batch", "EC2"
+			j.slots, placement["cluster"], placement["launchType"] = 1, "batch", "EC2"
 		}
 	}
 	maps.Copy(request, placement)
 	if j.workers == 0 && s.chance(0.2) {
-		j.members = 2 + s.random.IntN(3)
+		j.members = pick(s, 2, 2, 3, 4, 9)
 		request["count"] = j.members
 	}
 	s.addPolicies(j, request)
@@ -137,6 +111,9 @@ func (s *simulation) addPolicies(j *job, request map[string]any) {
 	if s.chance(0.3) {
 		j.limit, j.simple = pick(s, 1, 1, 2), false
 		request["limit"] = map[string]any{"key": "db", "max": j.limit}
+	}
+	if j.share = pick(s, "", "", "", "light", "heavy", cappedShare); j.share != "" {
+		request["share"], j.simple = j.share, j.simple && j.share != cappedShare
 	}
 	if s.chance(0.3) {
 		j.retries, request["retries"] = 1, 1
@@ -166,12 +143,12 @@ func (s *simulation) cancelAt(at time.Duration, j *job, id string) {
 	s.sendAt(at, fmt.Sprintf(`{"cancel":%q}`, id))
 }
 
-// drawBehaviour decides what a task behaviour.
+// drawBehaviour decides what a task does.
 func (s *simulation) drawBehaviour(task *localecs.Task) localecs.Behaviour {
 	behaviour := localecs.Behaviour{StartAfter: pick(s, 0, time.Second, s.upTo(30*time.Second)), RunFor: pick(s, 0, s.upTo(time.Minute))}
 	j := s.jobOf(task)
 	if j == nil {
-		return localecs.Behaviour{Forever: true}
+		return localecs.Behaviour{Forever: task.Cluster == "default", RunFor: s.upTo(faultTime)}
 	}
 	switch roll := s.random.IntN(100); {
 	case roll < 6:
