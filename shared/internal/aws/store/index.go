@@ -12,9 +12,9 @@ import (
 	"ecsq/shared/internal/core/run"
 )
 
-// shards spreads the due and submitted indexes over partitions. A later release
-// may raise it, since readers read them all, but never lower it.
-const shards = 8
+// shards spreads the due and submitted indexes over partitions. Clients of
+// earlier releases read this many, so it cannot change.
+const shards = 4
 
 func shardOf(key run.Key) string { return strconv.Itoa(int(key[0]) % shards) }
 

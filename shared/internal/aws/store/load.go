@@ -27,8 +27,6 @@ type Record struct {
 
 	// stored is the state in the table, or nil if it has none.
 	stored *run.Run
-	// shard is the one that the state was first stored under, if it has been.
-	shard string
 	// planExpires is zero while the plan is not stored.
 	planExpires run.Instant
 }
@@ -98,7 +96,7 @@ func (s *Store) assemble(ctx context.Context, record *Record, items map[string]i
 	if expires := state.expiry(); expires != 0 && expires <= s.now() {
 		*r = run.Run{ID: r.ID, Version: r.Version}
 	}
-	record.stored, record.shard = r, state.text("shard")
+	record.stored = r
 	if !r.TakesID() {
 		return nil
 	}

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -55,7 +54,7 @@ func stateItem(record *Record, r *run.Run) (item, error) {
 	i := keyOf(string(record.Key), stateSK)
 	i["format"], i["rev"], i["state"] = number(Format), number(r.Version), text(string(state))
 	if r.Status != "" {
-		i["shard"], i["submittedAt"] = text(cmp.Or(record.shard, shardOf(record.Key))), number(r.SubmittedAt)
+		i["shard"], i["submittedAt"] = text(shardOf(record.Key)), number(r.SubmittedAt)
 	}
 	if r.DueAt != 0 {
 		i["dueAt"], i["census"] = number(r.DueAt), jsonText(r.Gauge(record.Plan.For(r)))

@@ -29,6 +29,7 @@ func (c Check) apply(m *machine) {
 		return
 	}
 	Observe{Tasks: c.Tasks}.apply(m)
+	m.missedNews = len(m.notes) > 0 || m.Status != Running
 	m.noteMissing(c.Missing)
 	if m.Ending != nil {
 		return
@@ -45,6 +46,9 @@ func (c Check) apply(m *machine) {
 		m.applyDeadlines(c)
 	}
 }
+
+// MindsPauses reports whether a Check of the run goes by the pauses.
+func (r *Run) MindsPauses() bool { return r.Live() && (r.Status != Running || len(r.Slots) > 1) }
 
 // pausedUntil returns for how much of the attempt's wait launching was paused.
 func (m *machine) pausedUntil(pauses Pauses, until Instant) time.Duration {

@@ -53,11 +53,12 @@ type machine struct {
 	plan *Plan
 	now  Instant
 
-	// checked is set when ECS was just asked about every task.
-	checked bool
-	notes   []Note
-	effects []Effect
-	strays  []string
+	// checked is set when ECS was just asked about every task, and missedNews if
+	// it knew of a change that no event had brought.
+	checked, missedNews bool
+	notes               []Note
+	effects             []Effect
+	strays              []string
 }
 
 // advance draws the conclusions that hold whatever the input was.

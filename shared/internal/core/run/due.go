@@ -52,6 +52,8 @@ func (m *machine) recheckAt() Instant {
 		return m.now.Add(firstRecheck) // it is about to be published
 	case m.Status.Final(), m.Ending != nil, m.Kind() == KindArray, missing, len(m.ToStop()) > 0, m.checked && m.Unsettled():
 		return m.now.Add(time.Second) // every sweep
+	case m.checked && m.Status == Running && !m.missedNews && m.now.Since(m.lastIntent()) >= firstRecheck:
+		return m.now.Add(LastRecheck) // its events have been arriving
 	case m.anyLive():
 		return m.now.Add(min(max(m.now.Since(m.lastIntent()), firstRecheck), LastRecheck))
 	}

@@ -1,44 +1,37 @@
 package admit
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"strconv"
 	"time"
-
-	"ecsq/shared/internal/core/run"
 )
 
 const (
-	// A queue is one partition of an index, which takes 1,000 writes a second.
-	// What comes faster than burstRate is spread over queueShards more.
-	burstRate   = 600
-	queueShards = 16
-	burstTime   = 10 * time.Second
+	// A wait queue is one partition of an index, which takes 1,000 writes a second,
+	// and the other indexes have four each. So the stack stores shardRate requests a
+	// second in each of four shards of their queues, and the rest wait in SQS.
+	shardRate   = 700
+	queueShards = 4
 	// describeRate is half of ECS's bucket for DescribeTaskDefinition.
 	describeRate = 10
 )
 
-// burst is a process's part in a burst of requests.
-type burst struct {
-	shard int
-	until run.Instant
-}
-
-// shardFor returns the shard for a batch's runs, which is 0 but in a burst.
-func (v *invocation) shardFor(ctx context.Context, b *burst) int {
+// paceIntake waits until the stack may store the batch's requests, and returns
+// their queue shard, which is 0 but in a burst.
+func (v *invocation) paceIntake(ctx context.Context) (shard int) {
 	const halfABatch = 5 // Lambda fills its batches when requests come fast
-	if v.requests >= halfABatch && b.until <= v.Now() {
+	for v.requests >= halfABatch && v.HasTime(ctx, time.Second) {
 		before, err := v.countThisSecond(ctx, "intake", v.requests)
-		if err != nil || before >= burstRate { // the counter is throttled only in a burst
-			b.shard, b.until = cmp.Or(b.shard, 1+v.Random.IntN(queueShards)), v.Now().Add(burstTime)
+		if v.Log.Fault("", err); err != nil || before < queueShards*shardRate {
+			return max(before, 0) / shardRate
+		}
+		nextSecond := time.Second - time.Duration(v.Clock.Now().Nanosecond())
+		if v.Clock.Sleep(ctx, nextSecond) != nil {
+			break
 		}
 	}
-	if b.until <= v.Now() {
-		return 0
-	}
-	return b.shard
+	return 0
 }
 
 // paceDescribes waits until the stack may describe another definition. Meanwhile

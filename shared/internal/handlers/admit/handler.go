@@ -1,6 +1,7 @@
 // Package admit is the Submitter function. It checks and stores the requests
-// that arrive on SQS, and hands them to package dispatch to be launched. A run that finds no room keeps its
-// message, hidden for a growing time, and SQS brings it back for another try.
+// that arrive on SQS, and hands them to package dispatch to be launched. A run that
+// finds no room keeps its message, hidden for a growing time, and SQS brings it
+// back for another try.
 package admit
 
 import (
@@ -41,10 +42,10 @@ func New(p platform.Platform) (lambda.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	dispatcher, burst := dispatch.New(e), &burst{}
+	dispatcher := dispatch.New(e)
 	return lambda.NewHandler(func(ctx context.Context, batch events.SQSEvent) (events.SQSEventResponse, error) {
 		defer e.Flush(ctx)
-		return (&invocation{Invocation: dispatcher.Begin(ctx)}).handle(ctx, batch, burst), nil
+		return (&invocation{Invocation: dispatcher.Begin(ctx)}).handle(ctx, batch), nil
 	}), nil
 }
 
@@ -78,7 +79,7 @@ func (m *message) keep(missed bool, random *rand.Rand) {
 	}
 }
 
-func (v *invocation) handle(ctx context.Context, batch events.SQSEvent, burst *burst) events.SQSEventResponse {
+func (v *invocation) handle(ctx context.Context, batch events.SQSEvent) events.SQSEventResponse {
 	messages, jobs := make([]*message, len(batch.Records)), make([]func() error, len(batch.Records))
 	for i := range batch.Records {
 		if messages[i] = v.open(&batch.Records[i]); messages[i].wake == nil {
@@ -86,7 +87,7 @@ func (v *invocation) handle(ctx context.Context, batch events.SQSEvent, burst *b
 		}
 	}
 	mergeWakes(messages)
-	v.queueShard = v.shardFor(ctx, burst)
+	v.queueShard = v.paceIntake(ctx)
 	for i := range messages {
 		if err := engine.Recover(func() error { jobs[i] = v.prepare(ctx, messages[i]); return nil }); err != nil {
 			jobs[i] = func() error { return err }

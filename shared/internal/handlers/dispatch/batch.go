@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -113,40 +112,11 @@ func (p *pass) fill(ctx context.Context, s *snapshot, o *order) error {
 		if p.Stack.ReserveAfter > 0 && record.Run.Slots[slot].Backoff.RetryableErrors == 0 {
 			instances = steerTo(o.launches[i], record.Plan.Option(slot, record.Run.Fallbacks).Placement())
 		}
-		claim.Steering = append(claim.Steering, memberOf(instances))
-		for _, instance := range instances {
-			o.tried = append(o.tried, instance.ID)
-		}
+		claim.Steering, o.tried = append(claim.Steering, memberOf(instances)), append(o.tried, idsOf(instances)...)
 	}
 	o.result, err = p.launch(ctx, record, claim, o.permits)
 	if o.gone = err == nil && o.result.miss == nil && o.result.launched == 0 && record.Run.Queue != queue.ID; o.result.launched > 0 {
 		o.active = &sched.Active{Key: record.Key, Gauge: record.Run.Gauge(record.Plan)}
 	}
 	return telemetry.WithRunID(record.Run.ID, err)
-}
-
-// steerTo returns the instances that ECS may choose from, or none to leave it free.
-func steerTo(launch sched.Launch, own run.Placement) []sched.Instance {
-	// An expression has 2,000 characters, and a task ten constraints with its definition's.
-	const mostInstances, mostOwnConstraints = 60, 8
-	switch {
-	case launch.Queue.Capacity != sched.Fixed, len(launch.Instances) == 0, len(own.Constraints) > mostOwnConstraints:
-		return nil
-	case len(own.Constraints)+len(own.Strategy) == 0 && !launch.Queue.Miss.Matters():
-		return launch.Instances[:1]
-	case launch.Restricted: // ECS knows which of them suit the task, and we don't
-		return launch.Instances[:min(len(launch.Instances), mostInstances)]
-	}
-	return nil
-}
-
-func memberOf(instances []sched.Instance) string {
-	if len(instances) == 0 {
-		return ""
-	}
-	ids := make([]string, len(instances))
-	for i, instance := range instances {
-		ids[i] = "'" + instance.EC2ID + "'"
-	}
-	return "ec2InstanceId in [" + strings.Join(ids, ", ") + "]"
 }

@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -13,29 +14,31 @@ import (
 // Preload reads what a new run's first try goes by. A batch is preloaded one
 // message at a time, so that it reads each pool once.
 func (d *Invocation) Preload(ctx context.Context, p *run.Plan) {
+	d.runs++
 	if option := p.Option(0, 0); p.Count == 0 && option.Cluster != "" {
 		_, _, _ = d.conditions(ctx, run.PoolOf(option.Cluster, option.Fargate)) // the first try reports an error
 	}
 }
 
+// conditions returns a pool, and the controls too if nobody waits in it.
 func (d *Invocation) conditions(ctx context.Context, id run.PoolID) (controls *store.Controls, pool *store.Pool, err error) {
 	d.mu.Lock()
 	controls, pool = d.controls, d.pools[id]
 	d.mu.Unlock()
-	if controls == nil {
-		read, err := d.Store.Controls(ctx)
-		if controls = &read; err != nil {
-			return nil, nil, err
-		}
-	}
 	if pool == nil {
 		if pool, err = d.Store.Pool(ctx, id); err != nil {
 			return nil, nil, err
 		}
 	}
+	if controls == nil && !pool.Occupied() {
+		read, err := d.Store.Controls(ctx)
+		if controls = &read; err != nil {
+			return nil, nil, err
+		}
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.controls, d.pools[id] = controls, pool
+	d.controls, d.pools[id] = cmp.Or(controls, d.controls), pool
 	return controls, pool, nil
 }
 
@@ -43,12 +46,14 @@ func (d *Invocation) conditions(ctx context.Context, id run.PoolID) (controls *s
 // as is known. With the zero Wait, the scheduler will say.
 func mustQueue(queue *run.Queue, entry run.QueueEntry, controls *store.Controls, pool *store.Pool) (why run.Wait, must bool) {
 	switch known := pool.Queue(queue.ID); {
-	case controls.Pauses.Stops(run.Scope{Cluster: queue.Cluster, Share: queue.Share}):
-		return run.WaitForResume, true
 	case known.Occupied() && known.Head.Compare(entry) < 0:
 		return known.Wait.Behind(), true
+	case pool.Occupied():
+		return known.Wait, true
+	case controls.Pauses.Stops(run.Scope{Cluster: queue.Cluster, Share: queue.Share}):
+		return run.WaitForResume, true
 	default:
-		return known.Wait, pool.Occupied() || known.Miss.Matters() || controls.Shares[queue.Share].Capped()
+		return known.Wait, known.Miss.Matters() || controls.Shares[queue.Share].Capped()
 	}
 }
 
@@ -74,14 +79,28 @@ func (d *Invocation) firstTry(ctx context.Context, record *store.Record, queue *
 	if target.Capacity == sched.Scaling {
 		return enqueue(run.Wait{})
 	}
+	var instances []sched.Instance
+	if target.Capacity == sched.Fixed && d.Stack.ReserveAfter > 0 && pool.State.Packs(d.Now()) {
+		if d.runs > 1 { // side by side, they would all choose the same instance
+			return enqueue(run.Wait{})
+		}
+		instances = d.tightestFit(ctx, target, record)
+	}
 	if err := d.awaitPermit(ctx, permits[0]); err != nil {
 		return launchResult{}, err
 	}
-	result, err := d.launch(ctx, record, run.Claim{Slots: []int{0}}, permits)
+	result, err := d.launch(ctx, record, run.Claim{Slots: []int{0}, Steering: []string{memberOf(instances)}}, permits)
 	if err == nil && result.miss != nil {
-		d.Log.Fault(record.Run.ID, d.noteMisses(ctx, queue.Cluster, 1, []queueMiss{{queue: target, why: *result.miss}}))
+		d.Log.Fault(record.Run.ID, d.noteMisses(ctx, queue.Cluster, 1, []queueMiss{{target, *result.miss, idsOf(instances)}}))
 	}
 	return result, err
+}
+
+// tightestFit returns the instance that a pass would give a run, if there is one.
+func (d *Invocation) tightestFit(ctx context.Context, queue *sched.Queue, record *store.Record) []sched.Instance {
+	instances, err := d.ECS.Instances(ctx, queue.Cluster)
+	d.Log.Fault(record.Run.ID, err) // then ECS chooses
+	return steerTo(sched.Launch{Queue: queue, Instances: sched.Fits(queue, instances)}, record.Plan.Option(0, 0).Placement())
 }
 
 // capacityOf returns a queue as the scheduler sees it, with no runs yet.

@@ -46,7 +46,7 @@ func (p *pass) updateQueues(ctx context.Context, s *snapshot, decision sched.Dec
 		if len(runs) > 0 && wasted && runs[0] != stored.Head && !stored.IndexMayLag(s.Now) {
 			err = p.Store.SetHead(ctx, stored, runs[0])
 		}
-		if why, waits := decision.Waits[q.ID]; waits && why != stored.Wait {
+		if why, waits := decision.Waits[q.ID]; waits && why != stored.Wait && !stillHeld(stored.Wait, why, decision) {
 			err = errors.Join(err, p.explain(ctx, stored, runs, why))
 		}
 		return err
@@ -62,6 +62,12 @@ func (p *pass) updateQueues(ctx context.Context, s *snapshot, decision sched.Dec
 func isNews(before, now run.Wait) bool {
 	lacksRoom := func(w run.Wait) bool { return w.Cause == run.CauseFull || w.Cause == run.CauseReserved }
 	return (before.Reason != now.Reason || before.Cause != now.Cause) && (!lacksRoom(before) || !lacksRoom(now))
+}
+
+// stillHeld reports whether a queue that a hold kept waiting is best left to say
+// so, although the held instance has filled up.
+func stillHeld(before, now run.Wait, decision sched.Decision) bool {
+	return before.Cause == run.CauseReserved && now.Cause == run.CauseFull && decision.Memory.Hold != nil
 }
 
 // explain stores why a queue waits, and tells its first run. The others get it

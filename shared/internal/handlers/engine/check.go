@@ -15,9 +15,12 @@ import (
 // Check brings runs level with ECS, applies their deadlines and acts on them.
 // A run that cannot be checked stays due.
 func (e *Engine) Check(ctx context.Context, records []*store.Record) error {
-	controls, err := e.Store.Controls(ctx)
-	if err != nil {
-		return err
+	var controls store.Controls
+	var err error
+	if slices.ContainsFunc(records, func(record *store.Record) bool { return record.Run.MindsPauses() }) {
+		if controls, err = e.Store.Controls(ctx); err != nil {
+			return err
+		}
 	}
 	tasksIn := map[string][]string{}
 	for _, record := range records {

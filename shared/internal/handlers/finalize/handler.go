@@ -20,7 +20,11 @@ import (
 	"ecsq/shared/internal/handlers/engine"
 )
 
-type finalizer struct{ *engine.Engine }
+type finalizer struct {
+	*engine.Engine
+	// sweeps counts those of this process.
+	sweeps *int
+}
 
 // New returns the function's handler.
 func New(p platform.Platform) (lambda.Handler, error) {
@@ -28,7 +32,7 @@ func New(p platform.Platform) (lambda.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	return lambda.NewHandler(finalizer{e}.handle), nil
+	return lambda.NewHandler(finalizer{e, new(0)}.handle), nil
 }
 
 func (f finalizer) handle(ctx context.Context, event events.EventBridgeEvent) error {

@@ -20,7 +20,7 @@ const (
 	stalledPool = 90 * time.Second
 	// spotChecks is how many of a pool's queues a sweep holds against the index,
 	// besides those that have just emptied or are about to be dropped.
-	spotChecks = 2
+	spotChecks = 1
 	// maxWaitsLogged is how many different reasons to wait are logged for a pool.
 	maxWaitsLogged = 5
 )

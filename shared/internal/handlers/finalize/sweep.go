@@ -31,13 +31,20 @@ const (
 func (f finalizer) sweep(ctx context.Context) error {
 	began := f.Now()
 	f.Log.Fault("", f.sendHeartbeat(ctx))
-	f.Log.Fault("", f.adoptFormat1Queues(ctx))
+	// An update starts new processes, and the old code's last writes land soon after.
+	*f.sweeps++
+	rareChores := *f.sweeps <= 3 || *f.sweeps%10 == 0
+	if rareChores {
+		f.Log.Fault("", f.adoptFormat1Queues(ctx))
+	}
 	pools, poolErr := f.sweepPools(ctx)
 	f.Log.Fault("", poolErr)
 
 	entries, cut, readErr := f.Store.DueBy(ctx, store.Ever, readLimit)
 	if readErr == nil {
 		f.Log.Fault("", f.reportGauges(ctx, entries, cut, pools))
+	}
+	if rareChores {
 		f.Log.Fault("", f.countInShares(ctx, entries))
 	}
 	var due []run.Key
