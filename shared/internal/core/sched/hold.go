@@ -73,6 +73,9 @@ func (c *cycle) resume(q *cursor) bool {
 // holdFor picks the instance that is closest to having room for the queue's next run.
 func (c *cycle) holdFor(q *cursor, large []*Instance) {
 	entry, known := q.entry()
+	if !known && len(q.Runs) > 0 { // the entry is of a run that has just been launched
+		c.read(q)
+	}
 	hold := &holding{Hold: Hold{Run: entry, Share: q.Share, Since: c.Now}, queue: q, known: known}
 	if last := c.Memory.Hold; last != nil && last.Run == entry {
 		hold.inForce, hold.Tried = true, last.Tried
