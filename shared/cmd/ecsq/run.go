@@ -23,6 +23,7 @@ type keyFlag struct{ flag, key, help string }
 var runFlags = []keyFlag{
 	{"cpu", "cpu", `CPU units, or "2 vCPU"`},
 	{"memory", "memory", `MiB, or "4 GB"`},
+	{"max-memory", "maxMemory", "double the memory after OutOfMemory, up to this"},
 	{"gpu", "gpu", "number of GPUs"},
 	{"cluster", "cluster", "ECS cluster"},
 	{"launch-type", "launchType", "FARGATE, EC2 or EXTERNAL"},

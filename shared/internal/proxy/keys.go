@@ -14,7 +14,7 @@ const keyTagPrefix = "ecsq."
 
 // settable are the keys that leave a request one run of the task that its caller described.
 var settable = []string{
-	"fallback", "launchTimeout", "lease", "limit", "mainContainer", "maxWait", "name",
+	"fallback", "launchTimeout", "lease", "limit", "mainContainer", "maxMemory", "maxWait", "name",
 	"priority", "retries", "retryOn", "share", "startRetries", "timeout",
 }
 

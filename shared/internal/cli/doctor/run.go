@@ -37,7 +37,7 @@ var (
 		run.LaunchTimeout:  "send it with a longer launchTimeout, or a smaller image",
 		run.Timeout:        "send it with a longer timeout",
 		run.ExitCode:       "`ecsq logs` has its output",
-		run.OutOfMemory:    "`ecsq retry` with more --memory",
+		run.OutOfMemory:    "`ecsq retry` with more --memory, or with --max-memory",
 		run.Interrupted:    "`ecsq retry`; with retries in the request, ecsq does that itself",
 		run.Lost:           "look in `ecsq logs` for whether it did its work, before any `ecsq retry`",
 	}

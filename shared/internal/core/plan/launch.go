@@ -65,7 +65,11 @@ func RunTask(p *run.Plan, l Launch) (*ecs.RunTaskInput, error) {
 			types.PlacementConstraint{Type: types.PlacementConstraintTypeMemberOf, Expression: &l.Steering})
 	}
 	input.Tags = l.tags(p, input.Tags)
-	input.Overrides = l.variables(p).Apply(*cmp.Or(input.Overrides, &types.TaskOverride{}), option.Main)
+	overrides := *cmp.Or(input.Overrides, &types.TaskOverride{})
+	if option.Step > 0 {
+		overrides = request.AtStep(overrides, option.MemorySteps[option.Step])
+	}
+	input.Overrides = l.variables(p).Apply(overrides, option.Main)
 	return input, nil
 }
 

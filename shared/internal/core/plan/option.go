@@ -77,7 +77,7 @@ func (b *builder) option(ctx context.Context, task *request.Task, leader bool) (
 	})
 	option := run.Option{
 		Cluster:    d.cluster,
-		Size:       run.Size{CPU: binding.CPU, Memory: binding.Memory, GPU: binding.GPU},
+		Size:       binding.Size(),
 		Fargate:    d.fargate,
 		LaunchType: string(d.input.LaunchType),
 		Main:       binding.Main,
@@ -89,6 +89,10 @@ func (b *builder) option(ctx context.Context, task *request.Task, leader bool) (
 		}
 	}
 	option.Shape = shapeOf(d, option.Size)
+	for _, step := range binding.MemorySteps {
+		step.Shape = shapeOf(d, step.Size)
+		option.MemorySteps = append(option.MemorySteps, step)
+	}
 	if !d.named() {
 		option.Family = familyOf(d.definition)
 		d.definition.Family = &option.Family

@@ -13,6 +13,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ecs"
 	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
+
+	"ecsq/shared/internal/core/run"
 )
 
 // MaxOverridesLength is ECS's limit on a task's overrides, as JSON.
@@ -26,7 +28,11 @@ type Binding struct {
 	Overrides types.TaskOverride
 	// CPU, Memory and GPU are the room that the task takes.
 	CPU, Memory, GPU int
+	MemorySteps      []run.MemoryStep
 }
+
+// Size returns the room that the task takes.
+func (b *Binding) Size() run.Size { return run.Size{CPU: b.CPU, Memory: b.Memory, GPU: b.GPU} }
 
 // Bind fits a task to its definition, and adds what does not fit to problems.
 func (t *Task) Bind(definition *ecs.RegisterTaskDefinitionInput, fargate bool, problems *Problems) Binding {
@@ -54,6 +60,7 @@ func (t *Task) Bind(definition *ecs.RegisterTaskDefinitionInput, fargate bool, p
 	}
 	b.Overrides = t.fold(definition, b.Main)
 	b.measure(definition)
+	b.MemorySteps = t.memorySteps(definition, b, fargate)
 	t.checkLength(b, problems)
 	if fargate {
 		t.checkFargate(definition, b, problems)
@@ -164,6 +171,9 @@ func gpusIn(requirements []types.ResourceRequirement) (count int) {
 }
 
 func (t *Task) checkLength(b Binding, problems *Problems) {
+	if steps := b.MemorySteps; steps != nil {
+		b.Overrides = AtStep(b.Overrides, steps[len(steps)-1])
+	}
 	overrides := t.longest.Apply(b.Overrides, b.Main)
 	length := utf8.RuneCount(Wire(overrides))
 	if length <= MaxOverridesLength {
@@ -219,9 +229,12 @@ func (t *Task) checkFargate(definition *ecs.RegisterTaskDefinitionInput, b Bindi
 	} else if mode := definition.NetworkMode; mode != types.NetworkModeAwsvpc && (mode != "" || t.TaskDefinition != nil) {
 		problems.Add(t.Path("taskDefinition"), "has the network mode %s, and Fargate needs awsvpc", cmp.Or(mode, types.NetworkModeBridge))
 	}
-	windows := definition.RuntimePlatform != nil && strings.HasPrefix(string(definition.RuntimePlatform.OperatingSystemFamily), "WINDOWS")
 	cpu, memory := cmp.Or(b.Overrides.Cpu, definition.Cpu), cmp.Or(b.Overrides.Memory, definition.Memory)
-	t.checkFargateSize(cpuUnit.of(cpu), memoryUnit.of(memory), windows, problems)
+	t.checkFargateSize(cpuUnit.of(cpu), memoryUnit.of(memory), isWindows(definition), problems)
+}
+
+func isWindows(definition *ecs.RegisterTaskDefinitionInput) bool {
+	return definition.RuntimePlatform != nil && strings.HasPrefix(string(definition.RuntimePlatform.OperatingSystemFamily), "WINDOWS")
 }
 
 func (t *Task) checkFargateFeatures(b Binding, problems *Problems) {

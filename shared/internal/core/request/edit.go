@@ -52,6 +52,10 @@ func (r *Request) With(changes Fields) (*Request, error) {
 			fields["memory"] = had
 		}
 	}
+	// More memory than the old bound replaces that too.
+	if layer["maxMemory"] == nil && get[int](layer, "memory") > get[int](fields, "maxMemory") {
+		delete(fields, "maxMemory")
+	}
 	if r.Items != nil {
 		delete(fields, "itemPages")
 	}
@@ -62,7 +66,7 @@ func (r *Request) With(changes Fields) (*Request, error) {
 // checkNotShadowed refuses a change to what runs, or to its size, that a role or
 // fallback would silently undo.
 func (p *parser) checkNotShadowed(changes, inner object, path string) {
-	for _, key := range []string{"image", "taskDefinition", "command", "cpu", "memory", "gpu"} {
+	for _, key := range []string{"image", "taskDefinition", "command", "cpu", "memory", "maxMemory", "gpu"} {
 		if inner[key] != nil && (changes[key] != nil || changes[displaces[key]] != nil) {
 			p.add(join(path, key), "would win over the new value; change it in the request itself")
 		}

@@ -45,6 +45,21 @@ func leastMemory(cpu int) int {
 	return 2 * cpu
 }
 
+// fargateSizeFor returns Fargate's smallest size with at least so much CPU and
+// memory, or else its largest.
+func fargateSizeFor(cpu, memory int, windows bool) (units, mebibytes int) {
+	for _, row := range fargateSizes {
+		if row.cpu < cpu || windows && !row.windows {
+			continue
+		}
+		at, _ := slices.BinarySearch(row.memory, memory)
+		if units, mebibytes = row.cpu, row.memory[min(at, len(row.memory)-1)]; mebibytes >= memory {
+			break
+		}
+	}
+	return units, mebibytes
+}
+
 // CheckFargateSize returns nil if Fargate has tasks of so many CPU units and
 // MiB, and otherwise an error that names the nearest sizes that it has.
 func CheckFargateSize(cpu, memory int, windows bool) error {

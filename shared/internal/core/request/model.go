@@ -267,6 +267,7 @@ var model = sync.OnceValue(func() shapes {
 		"secrets":          pairs(shapeOf(reflect.TypeFor[types.Secret]()), "name", "valueFrom", true),
 		"cpu":              {kind: cpuKind},
 		"memory":           {kind: memoryKind},
+		"maxMemory":        {kind: memoryKind},
 		"gpu":              exactInteger(0, 64),
 		"taskRoleArn":      anyText,
 		"executionRoleArn": anyText,

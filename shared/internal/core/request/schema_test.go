@@ -43,6 +43,7 @@ var descriptions = map[string]string{
 	"lease":            "Cancels the run once this key has gone without renewal for so long.",
 	"limit":            "Start only while fewer than max runs with this key hold a slot.",
 	"mainContainer":    "The container whose exit code decides.",
+	"maxMemory":        "After OutOfMemory, the next attempt has twice the memory, up to this. Such attempts use no retries.",
 	"maxWait":          "The longest time WAITING, per attempt. Default: 24h.",
 	"memory":           "The task's memory: MiB, or text such as \"4 GB\".",
 	"min":              "The fewest tasks with which the role can work. Default: its count.",

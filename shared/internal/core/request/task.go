@@ -30,6 +30,7 @@ type Task struct {
 	Env              map[string]string
 	Secrets          map[string]string
 	CPU, Memory, GPU int
+	MaxMemory        int
 	TaskRoleArn      string
 	ExecutionRoleArn string
 	MainContainer    string
@@ -111,6 +112,7 @@ func optional(text string) *string {
 // checkTask finds what is wrong with a task whatever the account holds.
 func (p *parser) checkTask(t *Task) {
 	p.checkPlacement(t)
+	p.checkMaxMemory(t)
 	if _, isSet := t.Env[EnvItem]; isSet && t.longest[EnvItem] != "" {
 		p.add(t.Path("env."+EnvItem), `with "items", ecsq sets it itself; use another name`)
 	}

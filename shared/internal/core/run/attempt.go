@@ -49,4 +49,6 @@ type Ending struct {
 	Reason   Reason `json:"reason,omitempty"`
 	Message  string `json:"message,omitempty"`
 	ExitCode *int   `json:"exitCode,omitempty"`
+	// Slot is the one whose task's stop gave the verdict, or else the leader.
+	Slot int `json:"slot,omitempty"`
 }

@@ -143,9 +143,13 @@ func (m *machine) conclude() {
 		m.note(Note{Event: GaveBack, Message: m.Message})
 	case m.mayRetry(verdict):
 		failed := m.Attempt.Number
+		pause, words := Backoff(failed-m.Raises, maxRetryPause), "failed: "+uncapitalise(verdict.Message)
+		if m.raiseMemory(verdict) {
+			pause, words = Backoff(1, maxRetryPause), "ran out of memory, so the next has more"
+		}
 		m.Attempt = Attempt{Number: failed + 1, WaitClock: WaitClock{WaitingSince: m.now}, Slots: make([]Slot, len(m.Slots))}
-		m.pause(0, Backoff(failed, maxRetryPause))
-		m.wait(Retry, "Attempt "+strconv.Itoa(failed)+" failed: "+uncapitalise(verdict.Message))
+		m.pause(0, pause)
+		m.wait(Retry, "Attempt "+strconv.Itoa(failed)+" "+words)
 		m.note(Note{Event: Retrying, Message: m.Message})
 	default:
 		m.Status, m.Reason, m.Message, m.ExitCode = verdict.Status, verdict.Reason, verdict.Message, verdict.ExitCode
@@ -157,7 +161,13 @@ func (m *machine) conclude() {
 }
 
 func (m *machine) mayRetry(verdict *Ending) bool {
-	if verdict.Status != Failed || m.LastAttempt || m.Attempt.Number > m.plan.Retries || m.Kind() != KindTasks {
+	if verdict.Status != Failed || m.LastAttempt || m.Kind() != KindTasks {
+		return false
+	}
+	if _, limit := m.outgrown(verdict); limit > 0 {
+		return true
+	}
+	if m.Attempt.Number-m.Raises > m.plan.Retries {
 		return false
 	}
 	if len(m.plan.RetryOn) > 0 {

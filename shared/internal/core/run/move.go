@@ -17,9 +17,10 @@ type Move struct {
 	To   Option `json:"to"`
 }
 
-// For returns the plan as a run follows it, which is p unless the run has moved.
+// For returns the plan as a run follows it, which is p unless the run has moved
+// or been given more memory.
 func (p *Plan) For(r *Run) *Plan {
-	if len(r.Moves) == 0 {
+	if len(r.Moves) == 0 && r.Raises == 0 {
 		return p
 	}
 	moved := *p
@@ -28,6 +29,13 @@ func (p *Plan) For(r *Run) *Plan {
 		role := &moved.Roles[move.Role]
 		role.Options = slices.Clone(role.Options)
 		role.Options[move.Option] = move.To
+	}
+	for i, tooSmall := range r.TooSmall {
+		role := &moved.Roles[i]
+		role.Options = slices.Clone(role.Options)
+		for j, option := range role.Options {
+			role.Options[j] = option.after(tooSmall)
+		}
 	}
 	return &moved
 }

@@ -189,7 +189,7 @@ func (m *machine) stopped(task Task, stuck Ending) {
 	if !ran && stop.Cause == Exited {
 		verdict = failure(StartFailed, "The task could not start: "+stop.failedContainers(option, ""))
 	}
-	slot.Task.ExitCode = verdict.ExitCode
+	slot.Task.ExitCode, verdict.Slot = verdict.ExitCode, i
 
 	switch {
 	case m.Ending != nil:

@@ -70,6 +70,10 @@ type Option struct {
 	// size included. Runs with one cluster and shape wait in one queue.
 	Shape string `json:"shape"`
 	Size  Size   `json:"size"`
+	// MemorySteps, under maxMemory, begin with the size that was asked for. Step
+	// is the one that Shape and Size are of, which only Plan.For raises.
+	MemorySteps []MemoryStep `json:"memorySteps,omitempty"`
+	Step        int          `json:"step,omitempty"`
 	// Fargate is set when the task is known to launch on Fargate.
 	Fargate bool `json:"fargate,omitempty"`
 	// LaunchType is set when the request bypasses capacity providers.

@@ -80,6 +80,9 @@ func (r *Run) Report(stack string, p *Plan) Report {
 	if len(r.Moves) > 0 {
 		report.Message = strings.TrimSpace(report.Message + " " + r.Moves[len(r.Moves)-1].explain())
 	}
+	if r.Raises > 0 {
+		report.Message = strings.TrimSpace(report.Message + r.explainGrowth(p))
+	}
 	if r.Status == Waiting {
 		report.WaitingSince = r.WaitingSince.Time()
 		if len(r.Slots) > 0 {

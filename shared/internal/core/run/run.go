@@ -44,6 +44,7 @@ type Launching struct {
 	Launches int `json:"launches,omitempty"`
 	// Moves are the options whose task definition was deregistered.
 	Moves []Move `json:"moves,omitempty"`
+	Growth
 	// Queue is where the run waits while it wants a launch.
 	Queue QueueID `json:"line,omitempty"`
 	// QueueShard is set for a run that came in a burst too fast for one partition.
@@ -126,7 +127,7 @@ func (r *Run) anyLive() bool {
 	return slices.ContainsFunc(r.Slots, func(s Slot) bool { return s.live() })
 }
 
-// clone copies all that a decision may change. Exit codes and an Ending are
+// clone copies all that a decision may change. Exit codes, an Ending and TooSmall are
 // replaced, never changed.
 func (r *Run) clone() *Run {
 	c := *r

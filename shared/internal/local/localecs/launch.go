@@ -54,6 +54,8 @@ type launch struct {
 	containers []container
 	main       *container
 	need       Resources
+	// taskMemory is zero if only the containers have limits.
+	taskMemory int
 }
 
 func (s *Service) newLaunch(in runInput) (*launch, error) {
@@ -122,7 +124,7 @@ func (l *launch) applyOverrides() error {
 	}
 	l.main = mainContainer(l.containers, overrides.ContainerOverrides)
 	size, err := parseSize(cmp.Or(overrides.CPU, l.definition.CPU), cmp.Or(overrides.Memory, l.definition.Memory))
-	l.need = reservation(size, l.containers)
+	l.need, l.taskMemory = reservation(size, l.containers), size.Memory
 	return cmp.Or(err, overrides.EphemeralStorage.check())
 }
 

@@ -45,7 +45,7 @@ type ContainerExit struct {
 type Runner interface {
 	// Start launches a program, or says why it cannot. It calls exited once,
 	// later and on the scheduler. stop asks the program to end and does not block.
-	Start(program Program, exited func(exitCode int)) (stop func(), err error)
+	Start(program Program, exited func(exitCode int, outOfMemory bool)) (stop func(), err error)
 }
 
 // Program is the main container of a task, as a Runner needs it.
@@ -53,6 +53,8 @@ type Program struct {
 	// Args is the entry point followed by the command.
 	Args []string
 	Env  map[string]string
+	// Memory is its hard limit in MiB, or zero.
+	Memory int
 	// LogGroup and LogStream are empty unless the container uses awslogs.
 	LogGroup, LogStream string
 }

@@ -150,8 +150,10 @@ func (s *Service) unlessStopping(t *task, delay time.Duration, step func()) {
 func (s *Service) start(t *task, behaviour Behaviour) {
 	if s.Runner != nil {
 		var err error
-		t.stopProgram, err = s.Runner.Start(t.launch.main.program(lastPart(t.ARN)), func(exitCode int) {
-			s.finish(t, t.exited(exitCode, ""))
+		program := t.launch.main.program(lastPart(t.ARN))
+		program.Memory = cmp.Or(t.launch.main.Memory, t.launch.taskMemory)
+		t.stopProgram, err = s.Runner.Start(program, func(exitCode int, outOfMemory bool) {
+			s.finish(t, t.scriptedEnd(Behaviour{ExitCode: exitCode, OutOfMemory: outOfMemory}))
 		})
 		if err != nil {
 			behaviour.StartError = "CannotStartContainerError: " + err.Error()

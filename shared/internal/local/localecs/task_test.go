@@ -144,12 +144,12 @@ func TestDefaultScript(t *testing.T) {
 
 type fakeRunner struct {
 	program localecs.Program
-	exited  func(int)
+	exited  func(int, bool)
 	stopped bool
 	err     error
 }
 
-func (f *fakeRunner) Start(program localecs.Program, exited func(int)) (func(), error) {
+func (f *fakeRunner) Start(program localecs.Program, exited func(int, bool)) (func(), error) {
 	f.program, f.exited = program, exited
 	return func() { f.stopped = true }, f.err
 }
@@ -160,13 +160,13 @@ func TestARunnerDecidesWhenATaskEnds(t *testing.T) {
 	task := r.run(onFargate())
 	r.pass(time.Hour)
 	r.want(runner.program, localecs.Program{
-		Args: []string{"sleep", "60"}, Env: task.Env, LogGroup: "logs", LogStream: "p/app/" + path.Base(task.ARN),
+		Args: []string{"sleep", "60"}, Env: task.Env, Memory: task.Resources.Memory, LogGroup: "logs", LogStream: "p/app/" + path.Base(task.ARN),
 	})
 	r.wantPart(r.transcript, "127.0.0.1")
 	r.must(r.stop(task))
 	r.pass(time.Minute)
 	r.want([]any{runner.stopped, task.LastStatus}, []any{true, "RUNNING"})
-	runner.exited(7)
+	runner.exited(7, false)
 	r.want(task.ExitCode, new(7))
 
 	runner.err = errors.New("no such program")

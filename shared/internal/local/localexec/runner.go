@@ -41,6 +41,7 @@ type Runner struct {
 	cancel   context.CancelFunc
 	clock    *vtime.Scheduler
 	writeLog func(group, stream, line string)
+	memory   memoryWatch
 
 	// starting keeps Close from missing a process that is being started.
 	starting sync.Mutex
@@ -56,7 +57,7 @@ func New(ctx context.Context, clock *vtime.Scheduler, writeLog func(group, strea
 
 // Start runs a program, without a shell, in a process group of its own. Its
 // exit is reported after its last line of output.
-func (r *Runner) Start(program localecs.Program, exited func(exitCode int)) (stop func(), err error) {
+func (r *Runner) Start(program localecs.Program, exited func(exitCode int, outOfMemory bool)) (stop func(), err error) {
 	r.starting.Lock()
 	defer r.starting.Unlock()
 	if r.ctx.Err() != nil {
@@ -72,11 +73,11 @@ func (r *Runner) Start(program localecs.Program, exited func(exitCode int)) (sto
 		defer output.Close()
 		var copying sync.WaitGroup
 		copying.Go(func() { r.copyLines(program, output) })
-		r.supervise(wanted, cmd)
+		outOfMemory := r.supervise(wanted, cmd, program.Memory)
 		cutOff := time.AfterFunc(drainTime, func() { output.Close() })
 		defer cutOff.Stop()
 		copying.Wait()
-		r.onScheduler(func() { exited(exitCode(cmd.ProcessState)) })
+		r.onScheduler(func() { exited(exitCode(cmd.ProcessState), outOfMemory) })
 	})
 	return stop, nil
 }
@@ -122,7 +123,9 @@ func environment(own map[string]string) []string {
 }
 
 // supervise returns once the process has exited and the rest of its group is killed.
-func (r *Runner) supervise(wanted context.Context, cmd *exec.Cmd) {
+func (r *Runner) supervise(wanted context.Context, cmd *exec.Cmd, mebibytes int) (outOfMemory bool) {
+	overLimit, unwatch := r.memory.watch(cmd.Process.Pid, mebibytes)
+	defer unwatch()
 	done := make(chan struct{})
 	go func() {
 		_ = cmd.Wait() // ProcessState has the outcome
@@ -130,6 +133,8 @@ func (r *Runner) supervise(wanted context.Context, cmd *exec.Cmd) {
 	}()
 	select {
 	case <-done:
+	case <-overLimit:
+		outOfMemory = true
 	case <-wanted.Done():
 		terminateGroup(cmd.Process)
 		select {
@@ -140,6 +145,7 @@ func (r *Runner) supervise(wanted context.Context, cmd *exec.Cmd) {
 	killGroup(cmd.Process)
 	_ = cmd.Process.Kill() // in case it has left its group
 	<-done
+	return outOfMemory
 }
 
 func (r *Runner) copyLines(program localecs.Program, output io.Reader) {

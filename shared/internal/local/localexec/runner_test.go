@@ -44,7 +44,7 @@ func setup(t *testing.T) *rig {
 func (r *rig) shell(script string, env map[string]string) (stop func()) {
 	r.t.Helper()
 	program := localecs.Program{Args: []string{"sh", "-c", script}, Env: env, LogGroup: "group", LogStream: "stream"}
-	stop, err := r.Start(program, func(code int) { r.exits <- code })
+	stop, err := r.Start(program, func(code int, _ bool) { r.exits <- code })
 	if err != nil {
 		r.t.Fatal(err)
 	}
