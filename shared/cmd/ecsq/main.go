@@ -76,7 +76,7 @@ Exit codes: 0 done, 1 a run failed or AWS did, 2 bad usage or request.`,
 	cobra.EnableCommandSorting = false
 	group("Send:", a.validateCommand(), a.submitCommand(), a.runCommand(), a.retryCommand(), a.cancelCommand())
 	group("For any ECS client:", a.wrapCommand(), a.proxyCommand())
-	group("Follow:", a.statusCommand(), a.listCommand(), a.waitCommand(), a.logsCommand())
+	group("Follow:", a.statusCommand(), a.listCommand(), a.waitCommand(), a.logsCommand(), a.topCommand(), a.usageCommand())
 	group("Operate:", a.doctorCommand(), a.pauseCommand(), a.resumeCommand(), a.shareCommand(), a.deadLettersCommand())
 	group("Without an AWS account:", a.demoCommand(), a.localCommand(), a.replayCommand())
 	// Left alone, cobra answers an unknown shell with its help and exit code 0.

@@ -47,7 +47,7 @@ cpu (1024 to a vCPU) and memory (MiB), and optionally gpu, priority, share and t
 			if err := checkPlotFile(plot); err != nil {
 				return err
 			}
-			runs, err := readWorkload(args[0])
+			runs, err := a.readWorkload(args[0])
 			if err != nil {
 				return service.Usagef("%w", err)
 			}
@@ -101,7 +101,7 @@ func checkPlotFile(name string) error {
 	return nil
 }
 
-func readWorkload(name string) (runs []replay.Run, err error) {
+func (a *app) readWorkload(name string) (runs []replay.Run, err error) {
 	file := io.NopCloser(os.Stdin)
 	if name == "-" {
 		name = "standard input"
@@ -109,8 +109,12 @@ func readWorkload(name string) (runs []replay.Run, err error) {
 		return nil, err
 	}
 	defer file.Close()
-	if runs, err = replay.Read(file); err != nil {
+	runs, unstarted, err := replay.Read(file)
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	if unstarted > 0 {
+		a.notes.Linef("Leaving out %s that never started; a time in holds includes one.", countOf(unstarted, "run"))
 	}
 	return runs, nil
 }

@@ -90,6 +90,7 @@ func (a *app) printRequests(ctx context.Context, ids []string, showEnv bool) (fa
 func (a *app) listCommand() *cobra.Command {
 	var s selectors
 	var limit uint
+	var csv bool
 	command := &cobra.Command{
 		Use:     "list [SELECTORS]",
 		Aliases: []string{"ls"},
@@ -97,12 +98,27 @@ func (a *app) listCommand() *cobra.Command {
 		Long:    "Lists runs, newest first. An array is one line; --array lists its members, and\n--members those of every array.",
 		Example: `  ecsq list --status WAITING
   ecsq list --status FAILED --since 12h --tag team=ml
-  ecsq list --array render --status FAILED --limit 0 --json`,
-		Args: s.valid,
-		RunE: a.connected(func(ctx context.Context, _ []string) error { return a.list(ctx, &s, limit) }),
+  ecsq list --array render --status FAILED --limit 0 --json
+  ecsq list --cluster gpu --since 7d --csv > week.csv`,
+		Args: func(command *cobra.Command, args []string) error {
+			if csv && a.json {
+				return errors.New("give either --csv or --json")
+			}
+			if csv && !command.Flags().Changed("limit") {
+				limit = 0
+			}
+			return s.valid(command, args)
+		},
+		RunE: a.connected(func(ctx context.Context, _ []string) error {
+			if csv {
+				return a.listCSV(ctx, &s, limit)
+			}
+			return a.list(ctx, &s, limit)
+		}),
 	}
 	s.addTo(command)
 	command.Flags().UintVarP(&limit, "limit", "n", 50, "most runs to list; 0 lists all")
+	command.Flags().BoolVar(&csv, "csv", false, "print all of them for a spreadsheet or for replay, with arrays as their members")
 	return command
 }
 
@@ -121,10 +137,22 @@ func (a *app) list(ctx context.Context, s *selectors, limit uint) error {
 		return a.out.Err() == nil
 	})
 	a.printRuns(table)
-	if err == nil && matched == 0 {
-		err = a.noMatch(s)
-	} else if limit > 0 && matched > limit {
-		a.notes.Linef("More than %d runs match; --limit 0 lists them all.", limit)
+	if err != nil {
+		return err
 	}
-	return err
+	cut := limit > 0 && matched > limit
+	if cut {
+		matched = limit
+	}
+	return a.noteListed(s, int(matched), cut)
+}
+
+func (a *app) noteListed(s *selectors, listed int, cut bool) error {
+	if listed == 0 {
+		return a.noMatch(s)
+	}
+	if cut {
+		a.notes.Linef("More than %d runs match; --limit 0 lists them all.", listed)
+	}
+	return nil
 }

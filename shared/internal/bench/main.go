@@ -19,7 +19,7 @@ type bench struct {
 	seed  uint64
 	plain bool
 	trace string
-	// shrink divides the sizes of the two largest rows.
+	// shrink divides the sizes of the largest rows.
 	shrink uint
 	missed int
 }
@@ -53,6 +53,7 @@ var rows = []row{
 	{"burst", "20,000 runs from 100 producers", burstRow(20_000, 1)},
 	{"clusters", "The same, to 500 clusters", burstRow(20_000, 500)},
 	{"proxy", "The proxy, with up to 20,000 stand-ins", proxyRow(2000, 20_000, 24*time.Hour)},
+	{"top", "ecsq top with 100,000 waiting", topRow(100_000)},
 	{"cost", "Cost", (*bench).cost},
 	{"binary", "Function binaries", (*bench).binaries},
 	{"messages", "20,000 and 200,000 messages", messagesRow(20_000, 200_000)},
@@ -70,7 +71,7 @@ func main() {
 	flag.Uint64Var(&b.seed, "seed", 1, "seed of the work and of the embedded AWS")
 	flag.BoolVar(&b.plain, "plain", true, "measure the plain policies too, which takes most of a backlog row's time")
 	flag.StringVar(&b.trace, "trace", "", "CSV `file` for the row trace, as ecsq replay reads it")
-	flag.UintVar(&b.shrink, "shrink", 1, "divide the sizes of the rows messages and arrays by this `number`, up to 1000")
+	flag.UintVar(&b.shrink, "shrink", 1, "divide the sizes of the rows messages, arrays and top by this `number`, up to 1000")
 	flag.Parse()
 
 	chosen, err := choose(*names)

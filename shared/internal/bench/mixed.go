@@ -43,7 +43,7 @@ func (b *bench) traceRow() error {
 		return err
 	}
 	defer file.Close()
-	runs, err := replay.Read(file)
+	runs, _, err := replay.Read(file)
 	if err != nil {
 		return fmt.Errorf("%s: %w", b.trace, err)
 	}

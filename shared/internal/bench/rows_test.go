@@ -40,6 +40,7 @@ func TestRowsGiveTheirFiguresAtSmallSizes(t *testing.T) {
 		"family":  {familyRow(30), 2},
 		"burst":   {burstRow(30, 3), 3},
 		"proxy":   {func(b *bench) error { return errors.Join(b.proxyPolling(3), b.proxyGrowth(2*time.Minute)) }, 4},
+		"top":     {topRow(30), 2},
 		"meter":   {messagesRow(10, 20), 8},
 	} {
 		t.Run(name, func(t *testing.T) {

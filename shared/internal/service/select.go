@@ -65,6 +65,10 @@ type pageFunc func([]*store.Record) (more bool, err error)
 // Select calls each with the selected runs until it says stop: newest first, with
 // members after their array, by index. It reads indexes, which may lag by a moment.
 func (s *Service) Select(ctx context.Context, selector Selector, each func(run.Report) (more bool)) error {
+	return s.selectRecords(ctx, selector, func(_ *store.Record, report run.Report) bool { return each(report) })
+}
+
+func (s *Service) selectRecords(ctx context.Context, selector Selector, each func(*store.Record, run.Report) (more bool)) error {
 	// Members have their array's tags, share and time, so an array that fails on those needs no reads.
 	shared := Selector{Tags: selector.Tags, Scope: run.Scope{Share: selector.Share}, Since: selector.Since, Live: selector.onlyLive()}
 	more := true
@@ -73,7 +77,7 @@ func (s *Service) Select(ctx context.Context, selector Selector, each func(run.R
 		reports, err := s.reports(ctx, records)
 		for i := 0; i < len(reports) && more && err == nil; i++ {
 			if selector.Matches(reports[i]) {
-				more = each(reports[i])
+				more = each(records[i], reports[i])
 			}
 			if more && selector.Members && records[i].Run.Array != nil && shared.Matches(reports[i]) {
 				err = s.members(ctx, records[i], visit)

@@ -23,15 +23,23 @@ const (
 	maxAmount = 1 << 25
 )
 
-// Read returns the runs of a CSV file, in the file's order.
-func Read(file io.Reader) ([]Run, error) {
+// Read returns the runs of a CSV file, in the file's order. unstarted is how many
+// it left out because they never got room, so that their time is unknown.
+func Read(file io.Reader) (runs []Run, unstarted int, err error) {
 	s, err := readSheet(file)
-	if err != nil {
-		return nil, err
+	switch {
+	case err != nil:
+		return nil, 0, err
+	case len(s.rows) == 0 && s.unstarted > 0:
+		return nil, 0, errors.New("none of the runs has started, so none has a time in holds")
+	case len(s.rows) == 0:
+		return nil, 0, errors.New("there is no run below the header")
 	}
-	if len(s.rows) == 0 {
-		return nil, errors.New("there is no run below the header")
-	}
+	runs, err = s.checkedRuns()
+	return runs, s.unstarted, err
+}
+
+func (s *sheet) checkedRuns() ([]Run, error) {
 	runs, err := s.runs()
 	if err != nil {
 		return nil, err

@@ -39,7 +39,7 @@ func TestEverySpellingGivesTheSameRuns(t *testing.T) {
 		"durations":            with("3600", "1h", "7200", "2h"),
 		"short row":            with(",,,\n", ""),
 	} {
-		got, err := Read(strings.NewReader(text))
+		got, _, err := Read(strings.NewReader(text))
 		if diff := cmp.Diff(want, got); err != nil || diff != "" {
 			t.Errorf("%s: %v\n%s", name, err, diff)
 		}
@@ -72,7 +72,7 @@ func TestABadFileIsRefusedWithThePlaceAndTheFix(t *testing.T) {
 		"priority," + header + "2e6,a,0,1,1,6\n": `column 1 (priority): "2e6" must be a whole number from -1000000 to 1000000`,
 		"share," + header + "a b,a,0,1,1,6\n":    `column 1 (share): "a b"`,
 	} {
-		if _, err := Read(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, _, err := Read(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
 		}
 	}
@@ -88,7 +88,19 @@ func TestTheLimits(t *testing.T) {
 		"line 2 is longer than 1 MiB":            strings.NewReader(header + strings.Repeat(",", maxLineBytes+1)),
 		fmt.Sprint("at most ", maxRuns, " runs"): strings.NewReader(header + strings.Repeat("a,0,1,1,1\n", maxRuns+1)),
 	} {
-		if _, err := Read(file); err == nil || !strings.Contains(err.Error(), want) {
+		if _, _, err := Read(file); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestRunsThatNeverStartedAreLeftOut(t *testing.T) {
+	const listed = "id,arrives,holds,cpu,memory,status\nwaits,0,,1,6,WAITING\nrefused,1,,0,0,failed\n"
+	if runs, unstarted, err := Read(strings.NewReader(listed + "ran,2,5,1,6,FAILED\n")); err != nil || len(runs) != 1 || runs[0].ID != "ran" || unstarted != 2 {
+		t.Errorf("got %v and %d left out, %v", runs, unstarted, err)
+	}
+	for more, want := range map[string]string{"": "none of the runs has started", "ran,2,,1,6,SUCCEEDED\n": "line 4, column 3 (holds)"} {
+		if _, _, err := Read(strings.NewReader(listed + more)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

@@ -11,6 +11,8 @@ import (
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"ecsq/shared/internal/core/run"
 )
 
 const (
@@ -32,6 +34,8 @@ type sheet struct {
 	// header has a name, in lower case, for each column of the file.
 	header []string
 	rows   []row
+	// unstarted counts the rows that were left out as runs that never got room.
+	unstarted int
 }
 
 // A row has a cell for each of columns.
@@ -136,10 +140,19 @@ func (s *sheet) readRows(text string, headerLine int) error {
 		if strings.Join(r.cells, "") == "" {
 			continue
 		}
+		// `ecsq list --csv` has no time for such a run. Its status tells it from a cell that was forgotten.
+		if at := slices.Index(s.header, "status"); r.cell("holds") == "" && at >= 0 && at < len(record) && mayNotHaveStarted(record[at]) {
+			s.unstarted++
+			continue
+		}
 		if s.rows = append(s.rows, r); len(s.rows) > maxRuns {
 			return fmt.Errorf("line %d: a replay takes at most %d runs; replay a part of the file", r.line, maxRuns)
 		}
 	}
+}
+
+func mayNotHaveStarted(status string) bool {
+	return slices.Contains([]run.Status{run.Waiting, run.Starting, run.Stopping, run.Failed, run.Cancelled}, run.Status(strings.ToUpper(clean(status))))
 }
 
 // clean drops spaces, and the apostrophe that keeps a spreadsheet from reading a cell as a formula.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"strings"
 
@@ -30,7 +31,9 @@ type Printer struct {
 	Animated, Coloured bool
 
 	out io.Writer
-	err error
+	// width is that of the Screen which out is for.
+	width int
+	err   error
 }
 
 // New returns a printer that neither colours nor animates unless out is a terminal.
@@ -93,7 +96,13 @@ func AlignRight(rows [][]Cell, from, to int) [][]Cell {
 }
 
 // Table prints rows in columns, aligned by the width that their text takes.
-func (p *Printer) Table(rows [][]Cell) {
+func (p *Printer) Table(rows [][]Cell) { p.table(rows, math.MaxInt) }
+
+// FittedTable is Table within the terminal's width. The last column, whose text must
+// be ASCII, is cut short. Any other that does not fit is left out, with those after it.
+func (p *Printer) FittedTable(rows [][]Cell) { p.table(rows, cmp.Or(p.Width(), math.MaxInt)) }
+
+func (p *Printer) table(rows [][]Cell, fit int) {
 	var widths []int
 	for _, row := range rows {
 		for column, cell := range row {
@@ -105,8 +114,16 @@ func (p *Printer) Table(rows [][]Cell) {
 	}
 	for _, row := range rows {
 		var line strings.Builder
+		room := fit
 		for column, cell := range row {
-			text := cell.safe()
+			text, last := cell.safe(), column == len(widths)-1
+			if room < 1 || !last && widths[column] > room {
+				break
+			}
+			if last && len(text) > room {
+				text = text[:room-1] + "…"
+			}
+			room -= widths[column] + 2
 			before, after := "", strings.Repeat(" ", widths[column]-uniseg.StringWidth(text))
 			if cell.right {
 				before, after = after, before

@@ -10,12 +10,15 @@ import (
 // behind. It is safe for concurrent use.
 type Progress struct{ bar *progressbar.ProgressBar }
 
+// Unknown is the total of steps that can't be counted beforehand.
+const Unknown = -1
+
 // Progress starts a bar for so many steps. Print nothing else until its Clear.
 func (p *Printer) Progress(label string, total int) Progress {
 	return Progress{progressbar.NewOptions(total,
 		progressbar.OptionSetWriter(p.out), progressbar.OptionSetDescription(Text(label)), progressbar.OptionSetWidth(20),
 		progressbar.OptionShowCount(), progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(true),
-		progressbar.OptionThrottle(50*time.Millisecond), progressbar.OptionClearOnFinish(), progressbar.OptionSetVisibility(p.Animated && total > 0),
+		progressbar.OptionThrottle(50*time.Millisecond), progressbar.OptionClearOnFinish(), progressbar.OptionSetVisibility(p.Animated && total != 0),
 	)}
 }
 

@@ -65,3 +65,31 @@ func TestProgressShowsOnlyOnATerminal(t *testing.T) {
 		}
 	}
 }
+
+func TestCSVHasNoFormula(t *testing.T) {
+	for text, want := range map[string]string{
+		"plain": "plain", "-5": "-5", "-0.25": "-0.25", "a=b": "a=b", `say "a", b`: `"say ""a"", b"`,
+		"=1+1": "'=1+1", "+1": "'+1", "-1+1": "'-1+1", "@SUM(A1)": "'@SUM(A1)", " =1": "' =1", "＝1": "'＝1",
+		"\t=1": `\t=1`, "a\r\n=1": `a\x0d\x0a=1`, "a;=1": "a;'=1", "'a": "''a",
+	} {
+		p, out := piped()
+		if p.CSV([]string{text, "next"}); out.String() != want+",next\n" {
+			t.Errorf("%q is written as %q, want %q", text, out, want)
+		}
+	}
+}
+
+func TestAScreenKeepsWithinItsWidth(t *testing.T) {
+	for width, want := range map[int]string{
+		0:  "name  12345  Full, Limit\nWhy: no room is free\n",
+		19: "name  12345  Full,…\nWhy: no room is\n  free\n",
+		10: "name\nWhy: no\n  room is\n  free\n",
+	} {
+		p, out := piped()
+		p.width = width
+		p.FittedTable([][]Cell{Cells("", "name", "12345", "Full, Limit")})
+		if p.Paragraph(Cell{Text: "Why:"}, "no room is free"); out.String() != want {
+			t.Errorf("at %d columns:\n%swant:\n%s", width, out, want)
+		}
+	}
+}

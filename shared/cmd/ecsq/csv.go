@@ -1,0 +1,73 @@
+package main
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"ecsq/shared/internal/cli/term"
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/service"
+)
+
+// csvHeader starts with the columns that `ecsq replay` reads.
+var csvHeader = []string{
+	"id", "arrives", "holds", "cpu", "memory", "gpu", "priority", "share", "timeout",
+	"status", "reason", "exitCode", "attempt", "waited", "cluster", "name", "submittedAt", "startedAt", "finishedAt", "tags", "message",
+}
+
+type csvRun struct {
+	run.Report
+	spent service.Spent
+}
+
+// listCSV holds the rows back until the oldest run is known, since times count from it.
+func (a *app) listCSV(ctx context.Context, s *selectors, limit uint) error {
+	var runs []csvRun
+	progress, cut := a.notes.Progress("reading runs", term.Unknown), false
+	err := a.service.SelectSpent(ctx, s.Selector, func(report run.Report, spent service.Spent) bool {
+		if cut = limit > 0 && uint(len(runs)) == limit; !cut {
+			runs = append(runs, csvRun{report, spent})
+		}
+		progress.Add(1)
+		return !cut
+	})
+	if progress.Clear(); err != nil {
+		return err
+	}
+	slices.SortStableFunc(runs, func(a, b csvRun) int { return a.SubmittedAt.Compare(b.SubmittedAt) })
+	a.out.CSV(csvHeader)
+	for _, r := range runs {
+		a.out.CSV(r.row(runs[0].SubmittedAt))
+	}
+	s.Members = true
+	return a.noteListed(s, len(runs), cut)
+}
+
+func (r csvRun) row(zero time.Time) []string {
+	// Three decimals could be read as thousands, once a spreadsheet has saved them its own way.
+	seconds := func(d time.Duration) string { return strconv.FormatFloat(d.Seconds(), 'f', 2, 64) }
+	moment := func(at time.Time) string { return unlessZero(at.IsZero(), at.UTC().Format(time.DateTime)) }
+	var tags []string
+	for _, key := range slices.Sorted(maps.Keys(r.Tags)) {
+		tags = append(tags, key+"="+r.Tags[key])
+	}
+	size, timeout := r.spent.Size, r.spent.Timeout
+	return []string{
+		r.ID, seconds(r.SubmittedAt.Sub(zero)), unlessZero(!r.spent.Placed, seconds(r.spent.Held)),
+		strconv.Itoa(size.CPU), strconv.Itoa(size.Memory), strconv.Itoa(size.GPU), strconv.Itoa(r.Priority), r.Share,
+		unlessZero(timeout == 0, strconv.Itoa(int(timeout.Seconds()))),
+		string(r.Status), string(r.Reason), formatExit(r.ExitCode), strconv.Itoa(r.Attempt), seconds(r.spent.Waited), r.Cluster, r.Name,
+		moment(r.SubmittedAt), moment(r.StartedAt), moment(r.FinishedAt), strings.Join(tags, ", "), r.Message,
+	}
+}
+
+func unlessZero(zero bool, text string) string {
+	if zero {
+		return ""
+	}
+	return text
+}

@@ -1,0 +1,158 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"ecsq/shared/internal/cli/term"
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/service"
+)
+
+// pausePerEntry slows the refresh of a deep backlog, every entry of which is read and billed.
+const pausePerEntry = 100 * time.Microsecond
+
+func (a *app) topCommand() *cobra.Command {
+	var scope run.Scope
+	var once bool
+	interval := durationFlag(2 * time.Second)
+	command := &cobra.Command{
+		Use:   "top",
+		Short: "Show who has each cluster's room, and why runs wait",
+		Long: `Shows for each cluster and share what runs, the room that it takes, what waits, for how long and why.
+On a terminal the screen is refreshed until q or Ctrl-C. In a pipe or with --json, it is printed once.`,
+		Args: cobra.MatchAll(cobra.NoArgs, func(*cobra.Command, []string) error { return checkScope(&scope) }), ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: a.connected(func(ctx context.Context, _ []string) error {
+			overview, err := a.service.Overview(ctx, scope.Cluster)
+			switch {
+			case err != nil:
+				return err
+			case a.json:
+				for _, cluster := range overview.Clusters {
+					a.out.JSON(cluster)
+				}
+			case once || !a.out.Animated:
+				drawTop(a.out, a.service.Stack.Name, overview, time.Now())
+			default:
+				a.liveTop(ctx, scope.Cluster, overview, max(time.Duration(interval), time.Second))
+			}
+			return nil
+		}),
+	}
+	flags := command.Flags()
+	flags.StringVar(&scope.Cluster, "cluster", "", "only this ECS cluster")
+	flags.Var(&interval, "interval", "pause between refreshes, and a second more for each 10,000 unfinished runs")
+	flags.BoolVar(&once, "once", false, "print once, also on a terminal")
+	return command
+}
+
+// liveTop keeps the last picture through a refresh that fails.
+func (a *app) liveTop(ctx context.Context, cluster string, overview service.Overview, interval time.Duration) {
+	ctx, quit := context.WithCancel(ctx)
+	defer quit()
+	screen := a.out.Screen(os.Stdin, quit)
+	defer screen.Close()
+	var failure error
+	for readAt, triedAt := time.Now(), time.Now(); a.out.Err() == nil; {
+		screen.Draw(func(p *term.Printer) {
+			if failure != nil {
+				p.Paragraph(term.Cell{Text: "Not up to date:", Colour: term.Red}, failure.Error())
+			}
+			drawTop(p, a.service.Stack.Name, overview, readAt)
+		})
+		// Drawing more often than reading follows a change of the window's size.
+		if a.service.Clock.Sleep(ctx, time.Second/2) != nil {
+			return
+		}
+		if time.Since(triedAt) >= interval+time.Duration(overview.Entries)*pausePerEntry {
+			fresh, err := a.service.Overview(ctx, cluster)
+			if failure, triedAt = err, time.Now(); err == nil {
+				overview, readAt = fresh, triedAt
+			}
+		}
+	}
+}
+
+func drawTop(p *term.Printer, stack string, overview service.Overview, now time.Time) {
+	p.Paragraph(term.Cell{Text: stack, Colour: term.Bold}, fmt.Sprintf("at %s: %d running, %d waiting", now.Format("15:04:05 MST"), overview.Running, overview.Waiting))
+	if len(overview.Clusters) == 0 {
+		return
+	}
+	p.Linef("")
+	rows := [][]term.Cell{term.Cells(term.Bold, "CLUSTER, SHARE", "RUNNING", "vCPU", "GB", "GPU", "WAITING", "LONGEST", "WHY")}
+	for _, cluster := range overview.Clusters {
+		rows = append(rows, clusterRows(cluster, now)...)
+	}
+	// The numbers take about 50 columns, and the reasons are given in full below.
+	for _, row := range rows {
+		if p.Width() > 0 {
+			row[0].Text = shorten(row[0].Text, max(p.Width()-60, 20))
+		}
+	}
+	p.FittedTable(term.AlignRight(rows, 1, 7))
+	for _, cluster := range overview.Clusters {
+		if slices.ContainsFunc(cluster.Shares, func(s *service.ShareLoad) bool { return s.Waits != nil }) {
+			p.Linef("")
+		}
+		for _, share := range cluster.Shares {
+			for _, why := range share.Waits {
+				p.Paragraph(term.Cell{Text: fmt.Sprintf("%s, %s:", clusterLabel(cluster), share.Name), Colour: term.Yellow}, strings.TrimSuffix(why.Message, ".")+".")
+			}
+		}
+	}
+	if overview.Undescribed != nil {
+		p.Linef("")
+		p.Paragraph(term.Cell{Text: "Instances are left out:", Colour: term.Faint}, overview.Undescribed.Error())
+	}
+}
+
+func clusterLabel(cluster *service.ClusterLoad) string { return cmp.Or(cluster.Name, "(own clusters)") }
+
+func clusterRows(cluster *service.ClusterLoad, now time.Time) [][]term.Cell {
+	room := func(colour term.Colour, name, running string, size run.Size) []term.Cell {
+		return term.Cells(colour, name, running, formatKibi(size.CPU), formatKibi(size.Memory), strconv.Itoa(size.GPU))
+	}
+	row := func(colour term.Colour, name string, load service.Load) []term.Cell {
+		longest := "-"
+		if !load.WaitingSince.IsZero() {
+			longest = formatSpan(now.Sub(load.WaitingSince))
+		}
+		return append(room(colour, name, strconv.Itoa(load.Running), load.Size), term.Cells(colour, strconv.Itoa(load.Waiting), longest)...)
+	}
+	rows := [][]term.Cell{row(term.Bold, clusterLabel(cluster), cluster.Load)}
+	for _, share := range cluster.Shares {
+		name := "  " + share.Name
+		if share.Weight != 1 {
+			name += fmt.Sprintf(" ×%d", share.Weight)
+		}
+		var reasons []string
+		for _, why := range share.Waits {
+			reasons = append(reasons, cmp.Or(string(why.Cause), string(why.Reason)))
+		}
+		rows = append(rows, append(row("", name, share.Load), term.Cell{Text: strings.Join(reasons, ", "), Colour: term.Yellow}))
+	}
+	if instances := cluster.Instances; instances != nil {
+		if instances.Others != (run.Size{}) {
+			rows = append(rows, room(term.Faint, "  (other tasks)", "", instances.Others))
+		}
+		rows = append(rows, append(room(term.Green, "  (free)", "", instances.Free), term.Cells(term.Faint, "", "", "on "+countOf(instances.Count, "instance"))...))
+	}
+	return rows
+}
+
+// shorten takes out the middle of a name, since names often differ only at their ends.
+func shorten(name string, most int) string {
+	runes := []rune(name)
+	if len(runes) <= most {
+		return name
+	}
+	return string(runes[:most/2]) + "…" + string(runes[len(runes)-(most-1)/2:])
+}

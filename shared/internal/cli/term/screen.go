@@ -1,0 +1,89 @@
+package term
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/rivo/uniseg"
+	"golang.org/x/term"
+)
+
+// Screen is a terminal's whole window, drawn again and again.
+type Screen struct {
+	printer *Printer
+	restore func()
+}
+
+// Screen takes over the window of an Animated printer until Close. If keys is a
+// terminal, q and Ctrl-C there call quit.
+func (p *Printer) Screen(keys *os.File, quit func()) *Screen {
+	s := &Screen{printer: p, restore: func() {}}
+	if before, err := term.MakeRaw(int(keys.Fd())); err == nil {
+		s.restore = func() { _ = term.Restore(int(keys.Fd()), before) } // nothing more can be done
+		go func() {
+			defer quit()
+			for key := make([]byte, 64); ; {
+				if n, err := keys.Read(key); err != nil || bytes.ContainsAny(key[:n], "qQ\x03") {
+					return
+				}
+			}
+		}()
+	}
+	p.write("\x1b[?1049h\x1b[?25l\x1b[?7l") // the alternate screen, with no cursor and no wrapping
+	return s
+}
+
+// Close gives the window back as it was.
+func (s *Screen) Close() {
+	s.printer.write("\x1b[?7h\x1b[?25h\x1b[?1049l")
+	s.restore()
+}
+
+// Draw replaces the window's content with what draw prints, as far as it fits.
+func (s *Screen) Draw(draw func(*Printer)) {
+	var page strings.Builder
+	width, height := s.printer.size()
+	inner := &Printer{Coloured: s.printer.Coloured, out: &page, width: width}
+	draw(inner)
+	lines := strings.Split(strings.TrimSuffix(page.String(), "\n"), "\n")
+	if height > 1 && len(lines) > height {
+		lines = append(lines[:height-1], inner.paint(Faint, fmt.Sprintf("… and %d more lines", len(lines)-height+1)))
+	}
+	// Each line is cleared before it is written: afterwards, that would take a full line's last character.
+	s.printer.write("\x1b[H\x1b[K" + strings.Join(lines, "\r\n\x1b[K"))
+	if len(lines) < height {
+		s.printer.write("\r\n\x1b[J")
+	}
+}
+
+// size is zero unless the printer writes to a terminal.
+func (p *Printer) size() (width, height int) {
+	if file, isFile := p.out.(*os.File); isFile {
+		width, height, _ = term.GetSize(int(file.Fd()))
+	}
+	return width, height
+}
+
+// Width returns the columns of the terminal, or 0 if lines may be of any length.
+func (p *Printer) Width() int {
+	width, _ := p.size()
+	return max(width, p.width)
+}
+
+// Paragraph prints a heading and a text after it, broken into lines that fit the terminal.
+func (p *Printer) Paragraph(heading Cell, text string) {
+	const indent = "  "
+	width := p.Width()
+	line, used := p.paint(heading.Colour, heading.safe()), uniseg.StringWidth(heading.safe())
+	for word := range strings.FieldsSeq(Text(text)) {
+		if used += 1 + uniseg.StringWidth(word); width > 0 && used > width {
+			p.write(line + "\n")
+			line, used = indent+word, len(indent)+uniseg.StringWidth(word)
+		} else {
+			line += " " + word
+		}
+	}
+	p.write(line + "\n")
+}

@@ -1,0 +1,145 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/core/plan"
+	"ecsq/shared/internal/core/run"
+)
+
+// Spent is the time and the room that a run has taken so far.
+type Spent struct {
+	// Waited is the latest attempt's time until it got room, or ended without any.
+	Waited time.Duration
+	// Placed is set if that attempt got room, which it Held for so long.
+	Placed bool
+	Held   time.Duration
+	// Size is that of all its tasks, and Timeout the request's.
+	Size    run.Size
+	Timeout time.Duration
+	Hours   RoomHours
+}
+
+// RoomHours is room multiplied by the time for which it was held.
+type RoomHours struct {
+	VCPU float64 `json:"vcpuHours"`
+	GB   float64 `json:"gbHours"`
+	GPU  float64 `json:"gpuHours"`
+}
+
+func (h RoomHours) plus(other RoomHours) RoomHours {
+	return RoomHours{h.VCPU + other.VCPU, h.GB + other.GB, h.GPU + other.GPU}
+}
+
+func hoursOf(size run.Size, held time.Duration) RoomHours {
+	return RoomHours{float64(size.CPU) / 1024 * held.Hours(), float64(size.Memory) / 1024 * held.Hours(), float64(size.GPU) * held.Hours()}
+}
+
+func spentBy(r *run.Run, p *run.Plan, now run.Instant) Spent {
+	end, spent := cmp.Or(r.FinishedAt, now), Spent{Timeout: p.Timeout}
+	gotRoom := end
+	for _, role := range p.Roles {
+		spent.Size = spent.Size.Plus(role.Options[r.Fallbacks].Size, role.Count)
+	}
+	for i, slot := range r.Slots {
+		if slot.Task == nil {
+			continue
+		}
+		// A short task may be first heard of when it has stopped.
+		if from := cmp.Or(slot.Task.PlacedAt, r.StartedAt); from != 0 {
+			spent.Placed, gotRoom = true, min(gotRoom, from)
+			spent.Hours = spent.Hours.plus(hoursOf(p.Option(i, slot.Intent.Option).Size, max(end.Since(from), 0)))
+		}
+	}
+	spent.Held = end.Since(gotRoom)
+	if since := cmp.Or(r.WaitingSince, r.SubmittedAt); gotRoom != 0 {
+		spent.Waited = max(gotRoom.Since(since), 0)
+	}
+	return spent
+}
+
+// SelectSpent is Select for what runs have taken. An array's members stand in its place.
+func (s *Service) SelectSpent(ctx context.Context, selector Selector, each func(run.Report, Spent) (more bool)) error {
+	selector.Members = true
+	return s.selectRecords(ctx, selector, func(record *store.Record, report run.Report) bool {
+		now := s.Now()
+		if report.Status.Final() { // a member that was never written may have no time of its end
+			now = record.Run.SubmittedAt
+		}
+		return record.Run.Array != nil || each(report, spentBy(record.Run, record.Plan, now))
+	})
+}
+
+// Usage sums up a group of runs.
+type Usage struct {
+	// Group is empty for the runs that have no share, cluster or tag to go by.
+	Group      string `json:"group"`
+	Runs       int    `json:"runs"`
+	Succeeded  int    `json:"succeeded"`
+	Failed     int    `json:"failed"`
+	Cancelled  int    `json:"cancelled"`
+	Unfinished int    `json:"unfinished"`
+	// The waits are in seconds.
+	MeanWait    float64 `json:"meanWait"`
+	LongestWait float64 `json:"longestWait"`
+	RoomHours
+}
+
+func (u *Usage) add(status run.Status, spent Spent) {
+	switch u.Runs++; status {
+	case run.Succeeded:
+		u.Succeeded++
+	case run.Failed:
+		u.Failed++
+	case run.Cancelled:
+		u.Cancelled++
+	default:
+		u.Unfinished++
+	}
+	u.MeanWait += (spent.Waited.Seconds() - u.MeanWait) / float64(u.Runs)
+	u.LongestWait, u.RoomHours = max(u.LongestWait, spent.Waited.Seconds()), u.plus(spent.Hours)
+}
+
+// Grouping returns the group of a run.
+type Grouping func(run.Report) string
+
+// ParseGrouping reads "share", "cluster" or "tag:KEY".
+func ParseGrouping(text string) (Grouping, error) {
+	switch kind, key, hasKey := strings.Cut(text, ":"); {
+	case strings.EqualFold(text, "share"):
+		return func(r run.Report) string { return r.Share }, nil
+	case strings.EqualFold(text, "cluster"):
+		return func(r run.Report) string {
+			if strings.HasPrefix(r.Cluster, plan.OwnClusterPrefix) {
+				return plan.OwnClusterPrefix + "*"
+			}
+			return r.Cluster
+		}, nil
+	case strings.EqualFold(kind, "tag") && hasKey && key != "":
+		return func(r run.Report) string { return r.Tags[key] }, nil
+	}
+	return nil, Usagef("--by: %q is not share, cluster or tag:KEY", text)
+}
+
+// Usage returns that of each group of the selected runs, the largest first, and
+// that of all. It reads every run, and tells progress of each.
+func (s *Service) Usage(ctx context.Context, selector Selector, by Grouping, progress func(n int)) (groups []*Usage, all Usage, err error) {
+	named := map[string]*Usage{}
+	err = s.SelectSpent(ctx, selector, func(report run.Report, spent Spent) bool {
+		name := by(report)
+		named[name] = cmp.Or(named[name], &Usage{Group: name})
+		named[name].add(report.Status, spent)
+		all.add(report.Status, spent)
+		progress(1)
+		return true
+	})
+	return slices.SortedFunc(maps.Values(named), func(a, b *Usage) int {
+		return cmp.Or(cmp.Compare(b.GPU, a.GPU), cmp.Compare(b.VCPU, a.VCPU), cmp.Compare(a.Group, b.Group))
+	}), all, err
+}
