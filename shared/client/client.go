@@ -148,6 +148,8 @@ func parse(body []byte) (*request.Request, error) {
 	message, err := request.Parse(body)
 	if err == nil && message.Renew != "" {
 		err = errors.New("renew: use Client.Renew for this")
+	} else if err == nil && message.Update != nil {
+		err = errors.New("update: use Client.Update for this")
 	} else if err == nil && message.Request == nil {
 		err = errors.New("cancel: use Client.Cancel for this")
 	}

@@ -57,7 +57,9 @@ type Status struct {
 	Position *int `json:"position,omitempty"`
 	// Counts is set for an array.
 	Counts *Counts `json:"counts,omitempty"`
-	Tasks  []Task  `json:"tasks,omitempty"`
+	// Roles has the count of each role, once an update has set any.
+	Roles map[string]int `json:"roles,omitempty"`
+	Tasks []Task         `json:"tasks,omitempty"`
 
 	SubmittedAt  time.Time `json:"submittedAt,omitzero"`
 	WaitingSince time.Time `json:"waitingSince,omitzero"`
@@ -94,6 +96,7 @@ func statusOf(r run.Report) Status {
 		ExitCode: r.ExitCode, Attempt: r.Attempt, Name: r.Name, Item: r.Item, Address: r.Address, Cluster: r.Cluster,
 		StartedBy: r.StartedBy, RetryOf: r.RetryOf, RetriedBy: slices.Clone(r.RetriedBy), Tags: maps.Clone(r.Tags), Counts: (*Counts)(r.Counts),
 		Priority: r.Priority, Share: r.Share, TaskDefinition: r.TaskDefinition, CPU: r.CPU, Memory: r.Memory, GPU: r.GPU, Position: r.Position,
+		Roles:       maps.Clone(r.Roles),
 		SubmittedAt: r.SubmittedAt, WaitingSince: r.WaitingSince, NextTryAt: r.NextTryAt, StartedAt: r.StartedAt, FinishedAt: r.FinishedAt,
 	}
 	for _, task := range r.Tasks {

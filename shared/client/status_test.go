@@ -19,7 +19,10 @@ func fill(value reflect.Value, next *int) {
 	case reflect.Int, reflect.Int64:
 		value.SetInt(int64(*next))
 	case reflect.Map:
-		value.Set(reflect.ValueOf(map[string]string{"k": "v"}))
+		entry := reflect.New(value.Type().Elem()).Elem()
+		fill(entry, next)
+		value.Set(reflect.MakeMap(value.Type()))
+		value.SetMapIndex(reflect.ValueOf("k"), entry)
 	case reflect.Pointer:
 		value.Set(reflect.New(value.Type().Elem()))
 		fill(value.Elem(), next)

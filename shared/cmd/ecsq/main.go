@@ -74,7 +74,7 @@ Exit codes: 0 done, 1 a run failed or AWS did, 2 bad usage or request.`,
 		}
 	}
 	cobra.EnableCommandSorting = false
-	group("Send:", a.validateCommand(), a.submitCommand(), a.runCommand(), a.retryCommand(), a.cancelCommand())
+	group("Send:", a.validateCommand(), a.submitCommand(), a.runCommand(), a.retryCommand(), a.updateCommand(), a.cancelCommand())
 	group("For any ECS client:", a.wrapCommand(), a.proxyCommand())
 	group("Follow:", a.statusCommand(), a.listCommand(), a.waitCommand(), a.logsCommand(), a.topCommand(), a.usageCommand())
 	group("Operate:", a.doctorCommand(), a.pauseCommand(), a.resumeCommand(), a.shareCommand(), a.deadLettersCommand())

@@ -80,6 +80,9 @@ func details(r run.Report, now time.Time) [][]term.Cell {
 	if r.Priority != 0 {
 		add("Priority", strconv.Itoa(r.Priority))
 	}
+	for _, name := range slices.Sorted(maps.Keys(r.Roles)) {
+		add("Role", name+"="+strconv.Itoa(r.Roles[name]))
+	}
 	add("Size", formatRoom(r.Size))
 	add("Definition", r.TaskDefinition)
 	add("Address", r.Address)

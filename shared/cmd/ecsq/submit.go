@@ -106,6 +106,10 @@ A file holds JSON, a JSON array, JSON Lines or YAML; "-" is standard input.
 				show = a.out.JSON
 			}
 			return requestfile.Each(files, func(e requestfile.Entry) {
+				if e.Update != nil {
+					show(e.Update)
+					return
+				}
 				if e.Renew != "" {
 					show(map[string]string{"renew": e.Renew})
 					return

@@ -39,7 +39,7 @@ func (r *logReader) streamsOf(ctx context.Context, source *logSource, slot int) 
 		return nil
 	}
 	label, names := source.label, option.Main
-	if role, index := plan.Locate(slot); plan.Roles[role].Count > 1 {
+	if role, index := plan.Locate(slot); plan.Roles[role].Count > 1 || index > 0 {
 		label = plan.Roles[role].Name + "/" + strconv.Itoa(index)
 	} else if plan.MultiRole {
 		label = plan.Roles[role].Name

@@ -94,18 +94,24 @@ func (s *Service) sendBatch(ctx context.Context, queueURL string, bodies, ids []
 // Cancel asks that runs be cancelled. It returns a *request.Refusal, and sends
 // nothing, if one of the ids could be no run's.
 func (s *Service) Cancel(ctx context.Context, ids ...string) error {
-	return s.sendTwice(ctx, "cancel", ids...)
+	messages := make([]any, len(ids))
+	for i, id := range ids {
+		messages[i] = map[string]string{"cancel": id}
+	}
+	return s.sendTwice(ctx, messages...)
 }
 
 // Renew renews a lease for every run that names its key. It returns a
 // *request.Refusal if the key could be no lease's.
-func (s *Service) Renew(ctx context.Context, key string) error { return s.sendTwice(ctx, "renew", key) }
+func (s *Service) Renew(ctx context.Context, key string) error {
+	return s.sendTwice(ctx, map[string]string{"renew": key})
+}
 
-// sendTwice sends a message of one key for each value.
-func (s *Service) sendTwice(ctx context.Context, key string, values ...string) error {
-	bodies := make([]string, len(values))
-	for i, value := range values {
-		body, _ := json.Marshal(map[string]string{key: value})
+// sendTwice checks messages that are no requests, and sends them on both queues.
+func (s *Service) sendTwice(ctx context.Context, messages ...any) error {
+	bodies := make([]string, len(messages))
+	for i, message := range messages {
+		body, _ := json.Marshal(message)
 		if _, err := request.Parse(body); err != nil {
 			return err
 		}

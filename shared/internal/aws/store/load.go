@@ -38,7 +38,7 @@ func Blank(id string) *Record {
 
 // Replace returns an unsaved record that takes the place of this one.
 func (r *Record) Replace(next *run.Run, plan *run.Plan) *Record {
-	return &Record{Key: r.Key, Run: next, Plan: plan, stored: r.stored}
+	return &Record{Key: r.Key, Run: next, Plan: plan.For(next), stored: r.stored}
 }
 
 // Unsaved reports whether the record's run has yet to be written.

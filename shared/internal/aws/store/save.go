@@ -60,7 +60,7 @@ func stateItem(record *Record, r *run.Run) (item, error) {
 		i["dueAt"], i["census"] = number(r.DueAt), jsonText(r.Gauge(record.Plan.For(r)))
 	}
 	if r.Queue != "" {
-		i["line"], i["place"] = text(string(r.Queue)), text(string(r.QueueEntry(record.Plan).SortKey))
+		i["line"], i["place"] = text(string(r.Queue)), text(string(r.QueueEntry(record.Plan.For(r)).SortKey))
 	}
 	if expires := r.ExpiresAt(); expires != 0 {
 		i["expires"] = expiry(expires)
@@ -89,7 +89,10 @@ func (s *Store) transactionWrites(record *Record, next *run.Run) (taken []run.Se
 	before := record.Stored()
 	taken = next.SemaphoresNotIn(before, record.Plan)
 	for _, semaphore := range taken {
-		writes = append(writes, s.acquire(semaphore, next.ID))
+		writes = append(writes, s.acquire(semaphore, next.ID, 1))
+	}
+	if growth, resized := next.CountedSince(before); resized {
+		taken, writes = append(taken, growth), append(writes, s.acquire(growth, next.ID, 0))
 	}
 	for _, semaphore := range before.SemaphoresNotIn(next, record.Plan) {
 		writes = append(writes, s.release(semaphore))

@@ -77,17 +77,19 @@ func (s *Store) counts(semaphore run.Semaphore, sign int) *types.Update {
 	}
 }
 
-func (s *Store) acquire(semaphore run.Semaphore, id string) types.TransactWriteItem {
+// acquire adds one holder, or with none changes what a holder takes.
+func (s *Store) acquire(semaphore run.Semaphore, id string, holders int) types.TransactWriteItem {
 	update := s.counts(semaphore, 1)
+	update.ExpressionAttributeValues[":held"] = number(holders)
 	*update.UpdateExpression, update.ExpressionAttributeValues[":id"] = "SET holder = :id "+*update.UpdateExpression, text(id)
 	var conditions []string
 	within := func(name string, amount, bound int) {
-		if bound > 0 {
+		if bound > 0 && (amount > 0 || holders > 0) {
 			conditions = append(conditions, "(attribute_not_exists("+name+") OR "+name+" <= :"+name+"Left)")
 			update.ExpressionAttributeValues[":"+name+"Left"] = number(bound - amount)
 		}
 	}
-	within("held", 1, semaphore.Max)
+	within("held", holders, semaphore.Max)
 	within("cpu", semaphore.Size.CPU, semaphore.MaxSize.CPU)
 	within("mib", semaphore.Size.Memory, semaphore.MaxSize.Memory)
 	within("gpu", semaphore.Size.GPU, semaphore.MaxSize.GPU)

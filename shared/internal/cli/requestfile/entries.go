@@ -84,6 +84,9 @@ func Requests(files []string) ([]*request.Request, error) {
 	}
 	requests := make([]*request.Request, len(entries))
 	for i, e := range entries {
+		if e.Update != nil {
+			return nil, service.Usagef("%s: this is an update; send it with `ecsq update`", e.Where)
+		}
 		if e.Renew != "" {
 			return nil, service.Usagef("%s: this is a renewal, not a request; send it to the queue as it is", e.Where)
 		}

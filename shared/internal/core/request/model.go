@@ -309,6 +309,7 @@ var model = sync.OnceValue(func() shapes {
 		"limit":         limit,
 		"lease":         lease,
 		"renew":         nil, // as "cancel"
+		"update":        nil, // as "cancel"
 		"maxWait":       duration(14*day, false),
 		"launchTimeout": duration(14*day, false),
 		"timeout":       duration(365*day, true),

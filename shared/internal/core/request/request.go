@@ -9,6 +9,8 @@ package request
 import (
 	"crypto/sha256"
 	"encoding/base64"
+	"slices"
+	"strings"
 	"time"
 
 	"ecsq/shared/internal/core/run"
@@ -21,8 +23,8 @@ const (
 	MaxIDLength  = 256
 	MaxCount     = 100_000
 	MaxTags      = 47
-	MaxRoles     = 20
-	MaxRoleTasks = 100
+	MaxRoles     = run.MaxRoles
+	MaxRoleTasks = run.MaxRoleTasks
 	MaxFallbacks = 4
 )
 
@@ -34,10 +36,11 @@ const (
 	DefaultCPU           = 256
 )
 
-// Message is what a queue message asks for: to cancel a run, to renew a lease, or to start a run.
+// Message is what a queue message asks for: to cancel or update a run, to renew a lease, or to start a run.
 type Message struct {
 	Cancel  string
 	Renew   string
+	Update  *Update
 	Request *Request
 	// ItemPage is part of a list that is too long for its request's message.
 	ItemPage []string
@@ -115,6 +118,8 @@ func (p *parser) parse(body []byte) (Message, error) {
 	case p.failed():
 	case asks(root, "cancel"):
 		message.Cancel = p.soleKey(root, "cancel", runReference, "the id of a run")
+	case asks(root, "update"):
+		message.Update = p.update(root)
 	case asks(root, "renew"):
 		message.Renew = p.soleKey(root, "renew", text(checkLabel), "the key of a lease")
 	case root.member("itempage") != nil && len(root.members) == 1:
@@ -143,18 +148,24 @@ func asks(root *node, key string) bool {
 	return value.given() || (value != nil && len(root.members) == 1)
 }
 
-// soleKey returns the text of a key that allows no other beside it.
-func (p *parser) soleKey(root *node, key string, s *shape, meaning string) string {
+// soleKey returns the text of a key that allows no other beside it, but for those named.
+func (p *parser) soleKey(root *node, key string, s *shape, meaning string, allowed ...string) string {
 	if !root.member(key).given() {
 		p.add(key, "must be %s", meaning)
 	}
 	for _, m := range root.members {
-		if other := fold(m.key); other != key && other != "$schema" && m.value.given() {
+		switch other := fold(m.key); {
+		case other == key || other == "$schema" || !m.value.given() || slices.Contains(allowed, other):
+		case allowed == nil:
 			p.add(childPath("", m.key), "a message with %q takes no other key", key)
+		default:
+			p.add(childPath("", m.key), `a message with %q takes only "%s"`, key, strings.Join(allowed, `" and "`))
 		}
 	}
-	if root.occurrences(key) > 1 {
-		p.add(key, "duplicate key")
+	for _, name := range append(allowed, key) {
+		if root.occurrences(name) > 1 {
+			p.add(name, "duplicate key")
+		}
 	}
 	value, _ := p.normalise(root.member(key), s, key).(string)
 	return value

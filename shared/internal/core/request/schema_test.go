@@ -134,7 +134,7 @@ func (w schemaWriter) define(s *shape) {
 	properties := object{}
 	for _, f := range s.fields {
 		if f.shape == nil {
-			if f.name != "cancel" && f.name != "renew" {
+			if f.name != "cancel" && f.name != "renew" && f.name != "update" {
 				properties[f.name] = object{"description": "Accepted and dropped."}
 			}
 			continue
@@ -169,6 +169,16 @@ func generateSchema(t *testing.T) []byte {
 		}}
 	}
 	w := schemaWriter{object{"Cancel": sole("cancel", "The id of the run to cancel."), "Renew": sole("renew", "The key of the lease to renew.")}}
+	change := sole("update", "The id of the run to change.")
+	maps.Copy(get[object](change, "properties"), object{"priority": w.of(priority), "roles": object{
+		"type": "object", "description": "The new count of each role.", "minProperties": 1, "maxProperties": MaxRoles,
+		"propertyNames": textRules["Role.name"], "additionalProperties": w.of(roleCount),
+	}})
+	change["anyOf"] = []any{object{"required": []string{"priority"}}, object{"required": []string{"roles"}}}
+	w.definitions["Update"] = change
+	when := func(key, definition string, otherwise object) object {
+		return object{"if": object{"required": []string{key}}, "then": object{"$ref": "#/definitions/" + definition}, "else": otherwise}
+	}
 	var text bytes.Buffer
 	if err := json.Indent(&text, encode(object{
 		"$schema":     "http://json-schema.org/draft-07/schema#",
@@ -177,7 +187,7 @@ func generateSchema(t *testing.T) []byte {
 		"description": "The clean form of a message for ecsq's queue. ecsq accepts more spellings, and checks more: see requests.md.",
 		"if":          object{"required": []string{"cancel"}},
 		"then":        object{"$ref": "#/definitions/Cancel"},
-		"else":        object{"if": object{"required": []string{"renew"}}, "then": object{"$ref": "#/definitions/Renew"}, "else": w.of(model().request)},
+		"else":        when("renew", "Renew", when("update", "Update", w.of(model().request))),
 		"definitions": w.definitions,
 	}), "", "  "); err != nil {
 		t.Fatal(err)

@@ -24,6 +24,8 @@ type Arrival struct {
 	// Member is set for a member of an array.
 	Member     *Member
 	QueueShard int
+	// Priority is that of a member's array, if an update has set it.
+	Priority Setting
 }
 
 // Accept returns a new run, not yet decided on, in place of the record that
@@ -43,6 +45,7 @@ func Accept(replaced *Run, plan *Plan, a Arrival, now Instant) *Run {
 			r.Cluster = &OwnCluster{Name: ownClusterName(a.Stack, r.Key(), a.Nonce)}
 		}
 	}
+	r.inherit(replaced.earlyUpdates(), a.Priority, plan)
 	if a.SentAt <= replaced.CancelUntil {
 		r.Ending = &cancelled
 	} else if plan.Name != "" && a.Member == nil && len(plan.Roles) > 0 {

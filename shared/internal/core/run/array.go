@@ -22,6 +22,8 @@ type Array struct {
 	Written int `json:"written,omitempty"`
 	// CancelledUpTo is how many members a cancel has reached, from the last one down.
 	CancelledUpTo int `json:"swept,omitempty"`
+	// Outdated is how many members, from the first, may not have the array's priority yet.
+	Outdated int `json:"outdated,omitempty"`
 	// Tally is as of the parent's last change.
 	Tally Tally `json:"tally,omitzero"`
 }

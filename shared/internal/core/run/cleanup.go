@@ -44,7 +44,7 @@ func (r *Run) ExpiresAt() Instant {
 	switch {
 	case r.Kind() == KindNone:
 		// The request may sit in the queue, or its array take weeks to reach it.
-		return r.CancelUntil.Add(Retention)
+		return max(r.CancelUntil, r.Updates.lastSent()).Add(Retention)
 	case r.DueAt == 0:
 		return r.FinishedAt.Add(Retention)
 	}

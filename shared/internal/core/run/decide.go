@@ -70,6 +70,9 @@ func (m *machine) advance() {
 	if m.Ending == nil && m.Kind() != KindArray {
 		m.assemble()
 	}
+	if m.Updates.Roles != nil {
+		m.shrink()
+	}
 	if m.Ending != nil && !m.anyLive() && m.membersEnded() {
 		m.conclude()
 	}

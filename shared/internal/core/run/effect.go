@@ -56,6 +56,8 @@ type (
 	WriteMembers struct{ effect }
 	// CancelMembers passes an array's cancel on to its members.
 	CancelMembers struct{ effect }
+	// UpdateMembers passes an array's new priority on to its members.
+	UpdateMembers struct{ effect }
 	// Deliver tells EventBridge and Step Functions of a final status.
 	Deliver struct{ effect }
 )
@@ -64,7 +66,7 @@ type (
 // may have left undone, short of launching and of deleting a cluster.
 func (r *Run) Outstanding() []Effect {
 	if r.Kind() == KindArray {
-		return []Effect{CountMembers{}, WriteMembers{}, CancelMembers{}, Deliver{}}
+		return []Effect{CountMembers{}, WriteMembers{}, CancelMembers{}, UpdateMembers{}, Deliver{}}
 	}
 	return []Effect{StopTasks{}, Deliver{}}
 }
@@ -81,6 +83,9 @@ func (m *machine) effectsOfChange(before *Run) []Effect {
 		if semaphore.Kind != NameSemaphore {
 			effects = append(effects, SemaphoreReleased{Semaphore: semaphore})
 		}
+	}
+	if growth, resized := m.CountedSince(before); resized && !growth.Size.Covers(Size{}) {
+		effects = append(effects, SemaphoreReleased{Semaphore: growth})
 	}
 	// The scheduler may hand over another task, once the index shows this one gone.
 	if before.unplacedSlot() >= 0 && m.unplacedSlot() < 0 {

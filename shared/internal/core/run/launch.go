@@ -32,7 +32,7 @@ func (r *Run) Wanted(p *Plan, now Instant) []int {
 	var needed, spare []int
 	for _, role := range r.roles(p)[1:] {
 		covered := role.count(SlotLaunching, SlotUnplaced, SlotStarting, SlotRunning, SlotDone)
-		for slot := role.first; slot < role.first+role.Count; slot++ {
+		for _, slot := range role.numbers[:role.size()] {
 			switch {
 			case !ready(slot):
 			case covered < role.Min:

@@ -49,8 +49,10 @@ func drawPauses(t *rapid.T, now Instant) Pauses {
 
 // drawInput draws every kind of input, the common ones more often.
 func drawInput(t *rapid.T, r *Run, plan *Plan, launches []Launch, now Instant) Input {
-	kind := rapid.IntRange(0, 36).Draw(t, "kind")
+	kind := rapid.IntRange(0, 39).Draw(t, "kind")
 	switch {
+	case kind > 36:
+		return drawUpdate(t)
 	case kind == 36:
 		return rapid.SampledFrom([]Input{Cancel{}, Refuse{Reason: LaunchRefused, Message: "no"}}).Draw(t, "end")
 	case kind >= 32:
@@ -104,6 +106,7 @@ func TestWhateverHappensTheRecordStaysSound(t *testing.T) {
 			if next == nil {
 				continue
 			}
+			plan = plan.For(next)
 			checkStep(t, r, next, plan)
 			if cancelledIn != 0 && (next.Attempt.Number != cancelledIn || next.Launches != r.Launches) {
 				t.Fatalf("a cancelled run went on: %+v", next)
@@ -139,6 +142,17 @@ func checkStep(t *rapid.T, before, after *Run, plan *Plan) {
 		"an open launch keeps its token":  !unsettled || before.Slots[0].Intent.Number == after.Slots[0].Intent.Number,
 		"a slot has the parts of its phase": !slices.ContainsFunc(after.Slots, func(s Slot) bool {
 			return (s.Call != nil) != (s.Phase == SlotLaunching) || s.hasTask() && s.Task == nil || s.Phase == SlotIdle && s.Task != nil
+		}),
+		"a shrunk role keeps its min": !slices.ContainsFunc(after.roles(plan), func(role roleSlots) bool {
+			kept, lost := role.count(SlotDone), 0
+			for _, s := range role.slots {
+				if s.Phase == SlotRunning && !s.Task.StopRequested && s.Task.Surplus {
+					lost++
+				} else if s.Phase == SlotRunning && !s.Task.StopRequested {
+					kept++
+				}
+			}
+			return lost > 0 && kept < role.Min
 		}),
 		"attempts are bounded": after.Attempt.Number <= plan.Retries+1,
 	} {

@@ -17,13 +17,17 @@ type Move struct {
 	To   Option `json:"to"`
 }
 
-// For returns the plan as a run follows it, which is p unless the run has moved
-// or been given more memory.
+// For returns the plan as a run follows it, which is p unless the run has moved,
+// been resized or been given more memory.
 func (p *Plan) For(r *Run) *Plan {
-	if len(r.Moves) == 0 && r.Raises == 0 {
+	resized := r.Updates.Roles != nil && p.MultiRole
+	if len(r.Moves) == 0 && r.Raises == 0 && !resized {
 		return p
 	}
 	moved := *p
+	if resized {
+		moved.Counts, moved.AddedSlots = p.Resized(r.Updates.Roles), r.AddedSlots
+	}
 	moved.Roles = slices.Clone(p.Roles)
 	for _, move := range r.Moves {
 		role := &moved.Roles[move.Role]

@@ -13,6 +13,7 @@ type Event string
 const (
 	Accepted         Event = "accepted"
 	CancelRemembered Event = "cancel remembered"
+	Updated          Event = "updated"
 	Queued           Event = "queued"
 	Launched         Event = "launched"
 	Missed           Event = "missed"

@@ -162,7 +162,7 @@ func (d DeferStop) apply(m *machine) { m.StopAt = d.Until }
 func (r *Run) ToStop() []string {
 	var tasks []string
 	for _, slot := range r.Slots {
-		if slot.hasTask() && !slot.Task.StopRequested && (r.Ending != nil || r.withdrawn(&slot)) {
+		if slot.hasTask() && !slot.Task.StopRequested && (r.Ending != nil || r.withdrawn(&slot) || slot.Task.Surplus) {
 			tasks = append(tasks, slot.Task.ARN)
 		}
 	}
@@ -198,6 +198,8 @@ func (m *machine) stopped(task Task, stuck Ending) {
 		if i == 0 && ran && stop.Cause == Exited && (verdict.Status == Succeeded || m.Ending.Status != Cancelled) {
 			m.Ending = &verdict
 		}
+	case slot.Task.Surplus && (verdict.Status != Succeeded || !ran):
+		slot.vacate()
 	case !ran && stop.Cause == StoppedByUs && slot.Task.Stuck:
 		if m.BelowMinSince != 0 {
 			m.BelowMinSince = m.now // the next task gets a whole launchTimeout too
@@ -257,12 +259,11 @@ func (m *machine) replace(i int, verdict Ending) {
 // its role unable to reach min.
 func (m *machine) giveUpOn(i int, verdict Ending) {
 	m.Slots[i].Phase = SlotFailed
-	index, _ := m.plan.Locate(i)
-	role := m.roles(m.plan)[index]
+	role := m.roles(m.plan)[m.plan.roleOf(i)]
 	if m.plan.MultiRole {
 		verdict.Message = fmt.Sprintf("In role %q, %s", role.Name, uncapitalise(verdict.Message))
 	}
-	if i == 0 || role.Count-role.count(SlotFailed) < role.Min {
+	if i == 0 || len(role.slots)-role.count(SlotFailed) < role.Min {
 		m.end(verdict)
 	}
 }

@@ -45,6 +45,10 @@ type Plan struct {
 	Roles     []Role `json:"roles,omitempty"`
 	// FallbackAfter[i] is the wait after which every role uses Options[i+1].
 	FallbackAfter []time.Duration `json:"fallbackAfter,omitempty"`
+
+	// Counts, by role, and AddedSlots are those of a resized run. For sets them.
+	Counts     []int `json:"-"`
+	AddedSlots []int `json:"-"`
 }
 
 // Limit bounds how many runs with one key hold a slot at once.
@@ -92,18 +96,37 @@ type Option struct {
 
 // Locate returns the role of a slot and the slot's index within that role.
 func (p *Plan) Locate(slot int) (role, index int) {
-	for slot >= p.Roles[role].Count {
+	for ; role < len(p.Roles); role++ {
+		if slot < p.Roles[role].Count {
+			return role, slot
+		}
 		slot -= p.Roles[role].Count
-		role++
 	}
-	return role, slot
+	role = p.AddedSlots[slot]
+	index = p.Roles[role].Count
+	for _, earlier := range p.AddedSlots[:slot] {
+		if earlier == role {
+			index++
+		}
+	}
+	return role, index
+}
+
+func (p *Plan) roleOf(slot int) int {
+	role, _ := p.Locate(slot)
+	return role
+}
+
+// CountOf returns how many tasks a role should have.
+func (p *Plan) CountOf(role int) int {
+	if p.Counts != nil {
+		return p.Counts[role]
+	}
+	return p.Roles[role].Count
 }
 
 // Option returns one way to launch a slot.
-func (p *Plan) Option(slot, option int) *Option {
-	role, _ := p.Locate(slot)
-	return &p.Roles[role].Options[option]
-}
+func (p *Plan) Option(slot, option int) *Option { return &p.Roles[p.roleOf(slot)].Options[option] }
 
 func (p *Plan) slotCount() int {
 	total := 0
@@ -118,8 +141,8 @@ func (p *Plan) ShareName() string { return cmp.Or(p.Share, DefaultShare) }
 
 // runSize returns the room that all of a run's tasks take, with so many fallbacks in force.
 func (p *Plan) runSize(fallbacks int) (total Size) {
-	for _, role := range p.Roles {
-		total = total.Plus(role.Options[fallbacks].Size, role.Count)
+	for i, role := range p.Roles {
+		total = total.Plus(role.Options[fallbacks].Size, p.CountOf(i))
 	}
 	return total
 }

@@ -167,7 +167,7 @@ func (r *Run) QueueEntry(p *Plan) QueueEntry {
 		timeout = 0
 	}
 	tasks := len(r.WantedAlike(p, 0)) // a decision clears every pause that is over
-	return QueueEntry{NewSortKey(p.Priority, r.SubmittedAt, index, r.WaitingSince, timeout, tasks), r.Key()}
+	return QueueEntry{NewSortKey(r.Priority(p), r.SubmittedAt, index, r.WaitingSince, timeout, tasks), r.Key()}
 }
 
 // WantedAlike returns the first of the Wanted slots, and those after it that are of its role.

@@ -32,9 +32,11 @@ type Report struct {
 	TaskDefinition string `json:"taskDefinition,omitempty"`
 	Size
 	// Position is about how many runs of the pool go first. No event has it.
-	Position *int         `json:"position,omitempty"`
-	Counts   *Counts      `json:"counts,omitempty"`
-	Tasks    []TaskReport `json:"tasks,omitempty"`
+	Position *int    `json:"position,omitempty"`
+	Counts   *Counts `json:"counts,omitempty"`
+	// Roles has the count of each role, once an update has set any.
+	Roles map[string]int `json:"roles,omitempty"`
+	Tasks []TaskReport   `json:"tasks,omitempty"`
 
 	SubmittedAt  time.Time `json:"submittedAt,omitzero"`
 	WaitingSince time.Time `json:"waitingSince,omitzero"`
@@ -75,7 +77,13 @@ func (r *Run) Report(stack string, p *Plan) Report {
 	}
 	if len(p.Roles) > 0 {
 		option := r.leaderOption(p)
-		report.Priority, report.Share, report.Size, report.TaskDefinition = p.Priority, p.ShareName(), option.Size, cmp.Or(option.Family, option.TaskDefinition())
+		report.Priority, report.Share, report.Size, report.TaskDefinition = r.Priority(p), p.ShareName(), option.Size, cmp.Or(option.Family, option.TaskDefinition())
+	}
+	if p.Counts != nil {
+		report.Roles = map[string]int{}
+		for i, role := range p.Roles {
+			report.Roles[role.Name] = p.Counts[i]
+		}
 	}
 	if len(r.Moves) > 0 {
 		report.Message = strings.TrimSpace(report.Message + " " + r.Moves[len(r.Moves)-1].explain())

@@ -12,19 +12,38 @@ const giveBackAfter = 3 * time.Minute
 // roleSlots is a role together with its part of a run's slots.
 type roleSlots struct {
 	*Role
-	first int
-	slots []Slot
+	// wanted is its count, as updated. A role that has shrunk has more slots than that.
+	wanted int
+	// slots are in the order of their indexes, and numbers are their places in the run.
+	slots   []Slot
+	numbers []int
 }
 
 func (r *Run) roles(p *Plan) []roleSlots {
 	roles := make([]roleSlots, len(p.Roles))
-	first := 0
-	for i := range p.Roles {
-		role := &p.Roles[i]
-		roles[i] = roleSlots{Role: role, first: first, slots: r.Slots[first : first+role.Count]}
-		first += role.Count
+	for i := range roles {
+		roles[i] = roleSlots{Role: &p.Roles[i], wanted: p.CountOf(i)}
+	}
+	for number, slot := range r.Slots {
+		role := &roles[p.roleOf(number)]
+		role.slots, role.numbers = append(role.slots, slot), append(role.numbers, number)
 	}
 	return roles
+}
+
+// size returns how many of the role's slots should have a task: as many as are
+// wanted, and more if so many of those have failed that min needs them.
+func (r roleSlots) size() int {
+	usable := 0
+	for index, slot := range r.slots {
+		if index >= r.wanted && usable >= r.Min {
+			return index
+		}
+		if slot.Phase != SlotFailed {
+			usable++
+		}
+	}
+	return len(r.slots)
 }
 
 func (r roleSlots) count(phases ...Phase) int {

@@ -34,6 +34,7 @@ type Run struct {
 
 	// CancelUntil makes a request sent before then start out cancelled.
 	CancelUntil Instant `json:"cancelUntil,omitempty"`
+	Updates     Updates `json:"updates,omitzero"`
 	// RetriedBy are the runs that repeat this one, oldest first.
 	RetriedBy []string `json:"retriedBy,omitempty"`
 }
@@ -45,6 +46,8 @@ type Launching struct {
 	// Moves are the options whose task definition was deregistered.
 	Moves []Move `json:"moves,omitempty"`
 	Growth
+	// AddedSlots has the role of each slot that an update added after the plan's.
+	AddedSlots []int `json:"addedSlots,omitempty"`
 	// Queue is where the run waits while it wants a launch.
 	Queue QueueID `json:"line,omitempty"`
 	// QueueShard is set for a run that came in a burst too fast for one partition.

@@ -44,3 +44,14 @@ func (CountInShare) apply(m *machine) {
 func (m *machine) countIn(share Share) {
 	m.Counted = new(share.Semaphore(m.plan.ShareName(), m.plan.runSize(m.Fallbacks)))
 }
+
+// CountedSince returns what a resized run counts against its share beyond what an earlier
+// state of it did. Amounts that have shrunk are negative.
+func (r *Run) CountedSince(before *Run) (growth Semaphore, resized bool) {
+	if r.Counted == nil || before.Counted == nil {
+		return Semaphore{}, false
+	}
+	growth = *r.Counted
+	growth.Size = growth.Size.Plus(before.Counted.Size, -1)
+	return growth, growth.Size != Size{}
+}

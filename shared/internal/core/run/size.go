@@ -41,3 +41,11 @@ func (s Size) Fits(size Size) int {
 	}
 	return fits
 }
+
+func (s Size) atLeast(t Size) Size {
+	return Size{CPU: max(s.CPU, t.CPU), Memory: max(s.Memory, t.Memory), GPU: max(s.GPU, t.GPU)}
+}
+
+func (s Size) atMost(t Size) Size {
+	return Size{CPU: min(s.CPU, t.CPU), Memory: min(s.Memory, t.Memory), GPU: min(s.GPU, t.GPU)}
+}

@@ -66,6 +66,8 @@ type SlotTask struct {
 	Instance string `json:"instance,omitempty"`
 	// Withdrawn is set once the scheduler wants it back before ECS places it.
 	Withdrawn bool `json:"withdrawn,omitempty"`
+	// Surplus is set while its role, having shrunk, can do without it.
+	Surplus bool `json:"surplus,omitempty"`
 	// Stuck is set once the task has been starting for longer than launchTimeout.
 	Stuck bool `json:"stuck,omitempty"`
 	// StopRequested is set once ECS is stopping the task, so nobody asks again.

@@ -30,6 +30,9 @@ func (v *invocation) prepareRequest(ctx context.Context, m *message) func() erro
 	if refusal, refused := errors.AsType[*request.Refusal](err); refused {
 		return func() error { return v.refuse(ctx, m, refusal.ID, refusal.TaskToken, refusal.Error()) }
 	}
+	if parsed.Update != nil {
+		return func() error { return telemetry.WithRunID(parsed.Update.ID, v.update(ctx, m, parsed.Update)) }
+	}
 	if parsed.Renew != "" {
 		return func() error { return v.renew(ctx, m, parsed.Renew) }
 	}

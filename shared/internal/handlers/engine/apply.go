@@ -75,7 +75,7 @@ func (e *Engine) write(ctx context.Context, record *store.Record, decision run.D
 	if next == nil {
 		return decision.Effects, nil
 	}
-	if plan := record.Plan.For(next); next.Queue != "" && (next.Queue != before.Queue || next.QueueEntry(plan) != before.QueueEntry(plan)) {
+	if plan := record.Plan.For(next); next.Queue != "" && (next.Queue != before.Queue || next.QueueEntry(plan) != before.QueueEntry(record.Plan)) {
 		if effects, err = e.joinQueue(ctx, next, plan); err != nil {
 			return nil, err
 		}
@@ -145,6 +145,8 @@ func (e *Engine) perform(ctx context.Context, record *store.Record, effect run.E
 		return e.writeMembers(ctx, record)
 	case run.CancelMembers:
 		others, err = e.cancelMembers(ctx, record)
+	case run.UpdateMembers:
+		others, err = e.updateMembers(ctx, record)
 	case run.Deliver:
 		own, err = e.deliver(ctx, record)
 	default:

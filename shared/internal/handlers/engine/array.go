@@ -53,7 +53,7 @@ func (e *Engine) writeMembers(ctx context.Context, parent *store.Record) ([]run.
 func (e *Engine) member(parent *store.Record, replaced *run.Run, member run.Member) *run.Run {
 	return run.Accept(replaced, parent.Plan, run.Arrival{
 		Stack: e.Stack.Name, ID: run.MemberID(parent.Run.ID, member.Index), Member: &member,
-		Nonce: parent.Run.Nonce, SentAt: parent.Run.SubmittedAt,
+		Nonce: parent.Run.Nonce, SentAt: parent.Run.SubmittedAt, Priority: parent.Run.Updates.Priority,
 	}, e.Now())
 }
 
@@ -83,13 +83,7 @@ func (e *Engine) cancelMembers(ctx context.Context, parent *store.Record) ([]job
 		return nil, e.Wake(ctx, wake.Wake{Run: parent.Key}, 0)
 	}
 	upTo := min(array.CancelledUpTo+cancelStride, array.Opened)
-	members, err := e.eachMember(array.Opened-upTo, array.Opened-array.CancelledUpTo, func(position int) (job, error) {
-		member, err := e.Store.LoadID(ctx, run.MemberID(parent.Run.ID, parent.Plan.IndexAt(position)))
-		if err != nil || member.Run.Nonce != parent.Run.Nonce {
-			return job{}, err
-		}
-		return e.saveMember(ctx, member, run.Cancel{})
-	})
+	members, err := e.tellMembers(ctx, parent, array.Opened-upTo, array.Opened-array.CancelledUpTo, run.Cancel{})
 	if err != nil {
 		return members, err
 	}
@@ -98,6 +92,38 @@ func (e *Engine) cancelMembers(ctx context.Context, parent *store.Record) ([]job
 		return members, err
 	}
 	return append(members, job{parent, append(effects, run.CancelMembers{}, run.Deliver{})}), nil
+}
+
+// updateMembers passes an array's priority on to some more members, in the same way.
+func (e *Engine) updateMembers(ctx context.Context, parent *store.Record) ([]job, error) {
+	array, priority := *parent.Run.Array, parent.Run.Updates.Priority
+	if !parent.Run.Live() || parent.Run.Ending != nil || array.Outdated == 0 || array.Written < array.Outdated {
+		return nil, nil
+	}
+	if !e.HasTime(ctx, 3*time.Second) {
+		return nil, e.Wake(ctx, wake.Wake{Run: parent.Key}, 0)
+	}
+	from := max(array.Outdated-cancelStride, 0)
+	members, err := e.tellMembers(ctx, parent, from, array.Outdated, run.Update{Updates: run.Updates{Priority: priority}})
+	if err != nil {
+		return members, err
+	}
+	effects, err := e.save(ctx, parent, run.PassedOn{Priority: priority, From: from})
+	if err != nil {
+		return members, err
+	}
+	return append(members, job{parent, append(effects, run.UpdateMembers{})}), nil
+}
+
+// tellMembers gives an input to the members in a range of positions.
+func (e *Engine) tellMembers(ctx context.Context, parent *store.Record, from, to int, input run.Input) ([]job, error) {
+	return e.eachMember(from, to, func(position int) (job, error) {
+		member, err := e.Store.LoadID(ctx, run.MemberID(parent.Run.ID, parent.Plan.IndexAt(position)))
+		if err != nil || member.Run.Nonce != parent.Run.Nonce {
+			return job{}, err
+		}
+		return e.saveMember(ctx, member, input)
+	})
 }
 
 func (e *Engine) saveMember(ctx context.Context, member *store.Record, input run.Input) (job, error) {

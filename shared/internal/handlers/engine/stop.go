@@ -41,7 +41,7 @@ func (e *Engine) stopTasks(ctx context.Context, record *store.Record) ([]run.Eff
 			return e.save(ctx, record, run.DeferStop{Until: at})
 		}
 	}
-	reason := "exchanged for another task"
+	reason := "exchanged for another task, or no longer needed"
 	if ending := record.Run.Ending; ending != nil {
 		reason = fmt.Sprintf("the run is %s %s", ending.Status, ending.Reason)
 	}

@@ -1,0 +1,24 @@
+package client
+
+import (
+	"context"
+
+	"ecsq/shared/internal/core/request"
+)
+
+// Update is a change to a run that has been sent. What it leaves out stays as it is.
+type Update struct {
+	// Priority is the new priority of a run, an array or one of its members.
+	Priority *int
+	// Roles has new counts for the roles of a multi-role run, by name. A role
+	// never goes below its min.
+	Roles map[string]int
+}
+
+// Update asks that a run be changed, and does not wait for that. It is harmless to
+// repeat, and for a run that has ended. Of two updates, the one sent later holds.
+// It returns ErrInvalid for a role that the run cannot resize.
+func (c *Client) Update(ctx context.Context, id string, update Update) error {
+	_, err := c.service.Update(ctx, request.Update{ID: id, Priority: update.Priority, Roles: update.Roles})
+	return public(err)
+}

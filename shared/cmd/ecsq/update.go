@@ -1,0 +1,56 @@
+package main
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"ecsq/shared/internal/core/request"
+	"ecsq/shared/internal/service"
+)
+
+func (a *app) updateCommand() *cobra.Command {
+	s := selectors{Selector: service.Selector{Live: true}}
+	var change request.Update
+	var priority int
+	command := &cobra.Command{
+		Use:   "update ID... | SELECTORS",
+		Short: "Change the priority of runs, or resize a role",
+		Long: `Changes runs that have not ended and prints their ids. It is harmless to repeat.
+A role that shrinks loses its highest indexes first, and never goes below its min.`,
+		Example: `  ecsq update tiles --priority 10
+  ecsq update dask-42 --role worker=20`,
+		Args: func(command *cobra.Command, args []string) error {
+			if command.Flags().Changed("priority") {
+				change.Priority = &priority
+			} else if len(change.Roles) == 0 {
+				return errors.New("give --priority or --role")
+			}
+			return s.orIDs(command, args)
+		},
+		RunE: a.connected(func(ctx context.Context, args []string) error {
+			ids, err := a.ids(ctx, args, &s)
+			if err != nil {
+				return err
+			}
+			updates := make([]request.Update, len(ids))
+			for i, id := range ids {
+				updates[i], updates[i].ID = change, id
+			}
+			notes, err := a.service.Update(ctx, updates...)
+			if err != nil {
+				return err
+			}
+			for _, note := range notes {
+				a.notes.Linef("%s", note)
+			}
+			a.printReceipts(service.Receipts(ids))
+			return nil
+		}),
+	}
+	s.addTo(command)
+	command.Flags().IntVar(&priority, "priority", 0, "the new priority; higher goes first")
+	command.Flags().StringToIntVar(&change.Roles, "role", nil, "a role's new count, as `NAME=N`; can be repeated")
+	return command
+}

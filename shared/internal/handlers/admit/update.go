@@ -1,0 +1,36 @@
+package admit
+
+import (
+	"context"
+	"errors"
+
+	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/core/request"
+	"ecsq/shared/internal/core/run"
+)
+
+func (v *invocation) update(ctx context.Context, m *message, u *request.Update) error {
+	record, err := v.Store.LoadID(ctx, u.ID)
+	if err != nil {
+		return err
+	}
+	if record.Run.Live() {
+		if err := u.Check(record.Plan); err != nil {
+			return v.refuse(ctx, m, "", "", err.Error())
+		}
+	}
+	update := run.Update{Updates: u.SentAt(m.sentAt)}
+	if u.Roles != nil {
+		controls, err := v.Store.Controls(ctx)
+		if err != nil {
+			return err
+		}
+		update.Share = controls.Shares[record.Plan.ShareName()]
+	}
+	err = v.Advance(ctx, record, update)
+	if _, capped := errors.AsType[*store.SemaphoreFullError](err); capped {
+		m.backOff(v.Random) // the run grows once its share has room
+		return nil
+	}
+	return err
+}
