@@ -14,41 +14,47 @@ import (
 // reportGauges counts the unfinished runs. If there were too many to read, those
 // left out are in queues, whose lengths DynamoDB can count without sending them.
 func (f finalizer) reportGauges(ctx context.Context, entries []store.Unfinished, cut bool, pools []*store.Pool) error {
-	gauges, now := telemetry.NewGauges(f.Stack.DefaultCluster), f.Now()
-	for _, entry := range entries {
-		// Format 1 did not mark its queued runs, but only those wait with no task.
-		queued := entry.Gauge.Queued || entry.Gauge.Since != 0 && !entry.Gauge.HasTasks() && entry.DueAt.Since(now) > run.LastRecheck
-		if cut && queued {
-			entry.Gauge.Waiting = 0
-		}
-		gauges.Add(entry.Gauge, now)
-	}
 	var queues []*store.Queue
 	for _, pool := range pools {
-		if hold := pool.State.Hold; hold != nil && pool.Occupied() {
-			gauges.Held, gauges.Idle = gauges.Held+1, gauges.Idle.Plus(hold.Idle, 1)
-		}
 		for _, queue := range pool.Queues {
 			if cut && queue.Occupied() && queue.RunSize != nil { // else its runs have tasks, and were read
 				queues = append(queues, queue)
 			}
 		}
 	}
-	lengths := make([]int, len(queues))
+	counted := make([]run.Gauge, len(queues))
 	err := f.Parallel(len(queues), engine.Width, func(i int) (err error) {
-		lengths[i], err = f.Store.CountEntries(ctx, queues[i].ID, "")
+		if counted[i].Share = queues[i].Share; !strings.HasPrefix(queues[i].Cluster, plan.OwnClusterPrefix) {
+			counted[i].Cluster = queues[i].Cluster
+		}
+		counted[i].Waiting, err = f.Store.CountEntries(ctx, queues[i].ID, "")
 		return err
 	})
-	if err != nil {
-		return err
+	if err == nil {
+		f.Log.Gauges(sumGauges(f.Stack.DefaultCluster, entries, counted, pools, f.Now()))
 	}
-	for i, queue := range queues {
-		entry := run.Gauge{Waiting: lengths[i], Share: queue.Share}
-		if !strings.HasPrefix(queue.Cluster, plan.OwnClusterPrefix) {
-			entry.Cluster = queue.Cluster
+	return err
+}
+
+// sumGauges adds up the runs that were read and the queues that were counted, if
+// any. A queued run is then in both, and counts once.
+func sumGauges(defaultCluster string, entries []store.Unfinished, counted []run.Gauge, pools []*store.Pool, now run.Instant) *telemetry.Gauges {
+	gauges := telemetry.NewGauges(defaultCluster)
+	for _, entry := range entries {
+		// Format 1 did not mark its queued runs, but only those wait with no task.
+		queued := entry.Gauge.Queued || entry.Gauge.Since != 0 && !entry.Gauge.HasTasks() && entry.DueAt.Since(now) > run.LastRecheck
+		if len(counted) > 0 && queued {
+			entry.Gauge.Waiting = 0
 		}
-		gauges.Add(entry, now)
+		gauges.Add(entry.Gauge, now)
 	}
-	f.Log.Gauges(gauges)
-	return nil
+	for _, queue := range counted {
+		gauges.Add(queue, now)
+	}
+	for _, pool := range pools {
+		if hold := pool.State.Hold; hold != nil && pool.Occupied() {
+			gauges.Held, gauges.Idle = gauges.Held+1, gauges.Idle.Plus(hold.Idle, 1)
+		}
+	}
+	return gauges
 }

@@ -18,8 +18,7 @@ const (
 	// had none for stalledPool, the wake queue may be failing, so both queues get one.
 	quietPool   = 30 * time.Second
 	stalledPool = 90 * time.Second
-	// spotChecks is how many of a pool's queues a sweep holds against the index,
-	// besides those that have just emptied or are about to be dropped.
+	// spotChecks is how many of a pool's queues a sweep compares with the index at random.
 	spotChecks = 1
 	// maxWaitsLogged is how many different reasons to wait are logged for a pool.
 	maxWaitsLogged = 5
@@ -48,40 +47,62 @@ func (f finalizer) sweepPool(ctx context.Context, pool *store.Pool) error {
 			f.Log.QueueWaits(pool.ID.Cluster(), message)
 		}
 	}
-	var err error
+	checkErr := f.checkQueues(ctx, pool)
 	switch quiet := f.Now().Since(pool.State.PassedAt); {
 	case !pool.Occupied():
 	case quiet > stalledPool:
-		err = f.wakeTwice(ctx, wake.Wake{Pool: pool.ID})
+		return errors.Join(checkErr, f.wakeTwice(ctx, wake.Wake{Pool: pool.ID}))
 	case quiet > quietPool:
-		err = f.Wake(ctx, wake.Wake{Pool: pool.ID}, 0)
+		return errors.Join(checkErr, f.Wake(ctx, wake.Wake{Pool: pool.ID}, 0))
 	}
-	checked := toCheck(pool.Queues, f.Random.Perm(len(pool.Queues)), f.Now())
-	return errors.Join(err, engine.Each(f.Engine, checked, func(queue *store.Queue) error { return f.checkQueue(ctx, queue) }))
+	return checkErr
 }
 
-// toCheck picks the queues whose items may be wrong about them. A run's write can
-// land after its queue was found empty, and a cancel does not tell its queue.
-func toCheck(queues []*store.Queue, shuffled []int, now run.Instant) (picked []*store.Queue) {
-	spot := 0
+// checkQueues compares some queues' items with the index. If one has lost all its
+// runs unnoticed, so may the others have, since a cancel is often of many.
+func (f finalizer) checkQueues(ctx context.Context, pool *store.Pool) error {
+	var abandoned atomic.Bool
+	check := func(queue *store.Queue) error {
+		first, err := f.Store.QueueEntries(ctx, queue.ID, 2)
+		if err != nil {
+			return err
+		}
+		abandoned.CompareAndSwap(false, len(first) == 0 && queue.Occupied())
+		return f.mendQueue(ctx, queue, first)
+	}
+	picked, others := toCheck(pool, f.Random.Perm(len(pool.Queues)), f.Now())
+	if err := engine.Each(f.Engine, picked, check); err != nil || !abandoned.Load() {
+		return err
+	}
+	return engine.Each(f.Engine, others, check)
+}
+
+// toCheck picks the queues whose items are likeliest, or costliest, to be wrong. A
+// run's write can land after its queue was found empty, and a cancel does not tell
+// its queue. others are the rest of those that claim to have runs.
+func toCheck(pool *store.Pool, shuffled []int, now run.Instant) (picked, others []*store.Queue) {
+	spot, hold := 0, pool.State.Hold
 	for _, at := range shuffled {
-		queue := queues[at]
+		queue := pool.Queues[at]
 		switch emptyFor := now.Since(queue.EmptyAt); {
 		case queue.IndexMayLag(now):
 		case queue.Unused(now), !queue.Occupied() && emptyFor > time.Minute/2 && emptyFor <= 3*time.Minute/2:
 			picked = append(picked, queue)
-		case queue.Occupied() && spot < spotChecks:
+		case !queue.Occupied():
+		case hold != nil && hold.Run == queue.Head:
+			picked = append(picked, queue)
+		case spot < spotChecks:
 			picked, spot = append(picked, queue), spot+1
+		default:
+			others = append(others, queue)
 		}
 	}
-	return picked
+	return picked, others
 }
 
-func (f finalizer) checkQueue(ctx context.Context, queue *store.Queue) error {
-	first, err := f.Store.QueueEntries(ctx, queue.ID, 2)
+// mendQueue makes a queue's item agree with its first runs in the index.
+func (f finalizer) mendQueue(ctx context.Context, queue *store.Queue, first []run.QueueEntry) (err error) {
 	switch {
-	case err != nil:
-		return err
 	case len(first) == 0 && queue.Unused(f.Now()):
 		return f.Store.DropQueue(ctx, queue)
 	case len(first) == 0 && queue.Occupied():
