@@ -60,6 +60,8 @@ type Status struct {
 	// Roles has the count of each role, once an update has set any.
 	Roles map[string]int `json:"roles,omitempty"`
 	Tasks []Task         `json:"tasks,omitempty"`
+	// Attempts are the latest ten, oldest first, once the run has had a task.
+	Attempts []Attempt `json:"attempts,omitempty"`
 
 	SubmittedAt  time.Time `json:"submittedAt,omitzero"`
 	WaitingSince time.Time `json:"waitingSince,omitzero"`
@@ -78,6 +80,28 @@ type Task struct {
 	Index    int    `json:"index"`
 	Status   string `json:"status,omitempty"`
 	ExitCode *int   `json:"exitCode,omitempty"`
+}
+
+// Attempt is one try at running the code. Task, the size and the log are those
+// of a multi-role run's leader.
+type Attempt struct {
+	// Attempt counts from 1.
+	Attempt int `json:"attempt"`
+	// Task is the ARN of the attempt's last task.
+	Task   string `json:"task,omitempty"`
+	CPU    int    `json:"cpu,omitempty"`
+	Memory int    `json:"memory,omitempty"`
+	GPU    int    `json:"gpu,omitempty"`
+	// Reason says why the attempt failed.
+	Reason   string `json:"reason,omitempty"`
+	ExitCode *int   `json:"exitCode,omitempty"`
+	// LogGroup and LogStream are the main container's, if it uses awslogs with a stream prefix.
+	LogGroup  string `json:"logGroup,omitempty"`
+	LogStream string `json:"logStream,omitempty"`
+
+	WaitingSince time.Time `json:"waitingSince,omitzero"`
+	StartedAt    time.Time `json:"startedAt,omitzero"`
+	FinishedAt   time.Time `json:"finishedAt,omitzero"`
 }
 
 // Counts sorts an array's members. Running includes starting and stopping.
@@ -101,6 +125,12 @@ func statusOf(r run.Report) Status {
 	}
 	for _, task := range r.Tasks {
 		status.Tasks = append(status.Tasks, Task(task))
+	}
+	for _, a := range r.Attempts {
+		status.Attempts = append(status.Attempts, Attempt{
+			Attempt: a.Attempt, Task: a.Task, CPU: a.CPU, Memory: a.Memory, GPU: a.GPU, Reason: string(a.Reason), ExitCode: a.ExitCode,
+			LogGroup: a.LogGroup, LogStream: a.LogStream, WaitingSince: a.WaitingSince, StartedAt: a.StartedAt, FinishedAt: a.FinishedAt,
+		})
 	}
 	return status
 }

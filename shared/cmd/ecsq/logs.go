@@ -16,15 +16,22 @@ const logLag = 5 * time.Second
 func (a *app) logsCommand() *cobra.Command {
 	var follow, timestamps bool
 	var container string
+	var attempt int
 	command := &cobra.Command{
 		Use:   "logs ID",
 		Short: "Print the output of a run's tasks",
 		Long: `Prints the CloudWatch logs of a run's latest tasks, task by task. Lines of a multi-role run
 start with the role, and lines of an array with the member.`,
 		Args: cobra.MatchAll(atLeastOne("the id of a run"), cobra.ExactArgs(1), runIDs), ValidArgsFunction: cobra.NoFileCompletions,
+		PreRunE: func(command *cobra.Command, _ []string) error {
+			if command.Flags().Changed("attempt") && attempt < 1 {
+				return service.Usagef("--attempt must be 1 or more")
+			}
+			return nil
+		},
 		RunE: a.connected(func(ctx context.Context, args []string) error {
 			options := a.logOptions(timestamps)
-			options.Follow, options.Container = follow, container
+			options.Follow, options.Container, options.Attempt = follow, container, attempt
 			lines, unreadable, show, notice := 0, false, options.Line, options.Notice
 			options.Line = func(line service.LogLine) { lines++; show(line) }
 			options.Notice = func(text string) { unreadable = true; notice(text) }
@@ -42,6 +49,7 @@ start with the role, and lines of an array with the member.`,
 	flags := command.Flags()
 	flags.BoolVarP(&follow, "follow", "f", false, "keep printing until the run has ended")
 	flags.BoolVarP(&timestamps, "timestamps", "t", false, "start each line with its time")
+	flags.IntVar(&attempt, "attempt", 0, "print the log of attempt `N`, counted from 1, in place of the latest")
 	flags.StringVar(&container, "container", "", "print this container's log in place of the main one's")
 	return command
 }

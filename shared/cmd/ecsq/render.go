@@ -107,7 +107,27 @@ func details(r run.Report, now time.Time) [][]term.Cell {
 		}
 		add(name, value)
 	}
+	for _, attempt := range r.Attempts {
+		if len(r.Attempts) > 1 {
+			add("Attempt "+strconv.Itoa(attempt.Attempt), formatAttempt(attempt, r, now))
+		}
+		add("Log stream", attempt.LogStream)
+	}
 	return rows
+}
+
+func formatAttempt(a run.AttemptReport, of run.Report, now time.Time) string {
+	text := string(a.Reason)
+	if a.Attempt == of.Attempt {
+		text = formatStatus(of)
+	}
+	if a.ExitCode != nil {
+		text += ", exit code " + formatExit(a.ExitCode)
+	}
+	if !a.StartedAt.IsZero() {
+		text += ", ran " + formatSpan(cmp.Or(a.FinishedAt, now).Sub(a.StartedAt))
+	}
+	return text + "; " + formatRoom(a.Size)
 }
 
 func nextTry(r run.Report, now time.Time) string {

@@ -40,6 +40,10 @@ func TestLogsFollowAStandIn(t *testing.T) {
 	}
 	equal(t, "the tail", lines, []string{"begin 1", "end 1", "begin 2", "end 2"})
 
+	first, err := r.logs.GetLogEvents(r.ctx, &cloudwatchlogs.GetLogEventsInput{LogGroupName: group, LogStreamName: stream, StartFromHead: aws.Bool(true)})
+	r.Must(err)
+	equal(t, "from the head, afterwards", *first.Events[0].Message, "begin 1")
+
 	last, err := r.logs.GetLogEvents(r.ctx, &cloudwatchlogs.GetLogEventsInput{LogGroupName: group, LogStreamName: stream, Limit: aws.Int32(1)})
 	r.Must(err)
 	earlier, err := r.logs.GetLogEvents(r.ctx, &cloudwatchlogs.GetLogEventsInput{LogGroupName: group, LogStreamName: stream, Limit: aws.Int32(1), NextToken: last.NextBackwardToken})

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -30,6 +31,8 @@ type LogOptions struct {
 	Linger time.Duration
 	// Container names one container in place of the main ones.
 	Container string
+	// Attempt, if set, picks that attempt in place of the latest. Following ends with it.
+	Attempt int
 
 	Line func(LogLine)
 	// Notice is told what goes wrong without ending the call, such as a log that cannot be read.
@@ -56,7 +59,9 @@ type logSource struct {
 	record    *store.Record
 	tasks     []string
 	streams   []*logStream
-	// endedAt is when the run was first seen to have ended, by this clock.
+	// firstSeen is the attempt that the run was in when it was first read.
+	firstSeen int
+	// endedAt is when the run, or the attempt asked for, was first seen to have ended, by this clock.
 	endedAt time.Time
 }
 
@@ -77,7 +82,7 @@ func (s *Service) Logs(ctx context.Context, receipt Receipt, options LogOptions)
 		if err == nil && record != nil {
 			report, err = r.poll(ctx, record)
 		}
-		if err != nil || !r.Follow || report.Status.Final() && len(r.sources) == 0 {
+		if err != nil || !r.Follow || record != nil && r.ended(record.Run) && len(r.sources) == 0 {
 			return report, err
 		}
 		if err := s.Clock.Sleep(ctx, min(PollPause(s.Clock.Now().Sub(began), 0), 2*time.Second)); err != nil {
@@ -117,6 +122,9 @@ func (r *logReader) poll(ctx context.Context, record *store.Record) (run.Report,
 	if err != nil {
 		return report, err
 	}
+	if err := r.checkAttempt(record); err != nil {
+		return report, err
+	}
 	if r.Watch != nil {
 		r.Watch(report)
 	}
@@ -125,7 +133,7 @@ func (r *logReader) poll(ctx context.Context, record *store.Record) (run.Report,
 	}
 	var unfinished []*logSource
 	for _, source := range r.sources {
-		if source.endedAt.IsZero() && source.record.Run.Status.Final() {
+		if source.endedAt.IsZero() && r.ended(source.record.Run) {
 			source.endedAt = r.Clock.Now()
 		}
 		lingered := r.Clock.Now().Sub(source.endedAt) >= r.Linger
@@ -138,6 +146,25 @@ func (r *logReader) poll(ctx context.Context, record *store.Record) (run.Report,
 	}
 	r.sources = unfinished
 	return report, nil
+}
+
+// ended reports whether a run, or the attempt asked for, will have no more tasks.
+func (r *logReader) ended(of *run.Run) bool {
+	return of.Status.Final() || r.Attempt != 0 && of.Attempt.Number > r.Attempt
+}
+
+// checkAttempt refuses an attempt that a run does not have. An array's members
+// that lack it are just left out.
+func (r *logReader) checkAttempt(record *store.Record) error {
+	id, latest := record.Run.ID, record.Run.Attempt.Number
+	switch oldest := latest - len(record.Run.Earlier); {
+	case r.Attempt == 0 || record.Run.Array != nil:
+	case r.Attempt < oldest:
+		return fmt.Errorf("the record of %q goes back only to attempt %d; older streams stay in CloudWatch", id, oldest)
+	case r.Attempt > latest && (!r.Follow || record.Run.Status.Final()):
+		return fmt.Errorf("%q has no attempt %d; its latest is %d", id, r.Attempt, latest)
+	}
+	return nil
 }
 
 func (r *logReader) refreshSources(ctx context.Context, record *store.Record) error {
@@ -163,10 +190,15 @@ func (r *logReader) refreshSources(ctx context.Context, record *store.Record) er
 }
 
 func (r *logReader) read(ctx context.Context, source *logSource) error {
-	for i, slot := range source.record.Run.Slots {
-		if slot.ARN() != "" && !slices.Contains(source.tasks, slot.Task.ARN) {
-			source.tasks = append(source.tasks, slot.Task.ARN)
-			source.streams = append(source.streams, r.streamsOf(ctx, source, i)...)
+	source.firstSeen = cmp.Or(source.firstSeen, source.record.Run.Attempt.Number)
+	for _, attempt := range source.record.Run.Attempts(source.record.Plan) {
+		// A whole attempt may have passed between two polls.
+		wanted := attempt.Number == r.Attempt || r.Attempt == 0 && attempt.Number >= source.firstSeen
+		for _, task := range attempt.Tasks {
+			if wanted && !slices.Contains(source.tasks, task.ARN) {
+				source.tasks = append(source.tasks, task.ARN)
+				source.streams = append(source.streams, r.streamsOf(ctx, source, task)...)
+			}
 		}
 	}
 	for _, stream := range source.streams {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,6 +16,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
 
 	"ecsq/shared/internal/aws/ecsapi"
+	"ecsq/shared/internal/core/plan"
 	"ecsq/shared/internal/core/request"
 	"ecsq/shared/internal/core/run"
 )
@@ -29,20 +29,20 @@ type logStream struct {
 	denied              bool
 }
 
-// streamsOf returns the streams of a slot's task, named as the awslogs driver does.
-func (r *logReader) streamsOf(ctx context.Context, source *logSource, slot int) []*logStream {
-	plan, task := source.record.Plan, source.record.Run.Slots[slot]
-	option := plan.Option(slot, task.Intent.Option)
+// streamsOf returns the streams of a task.
+func (r *logReader) streamsOf(ctx context.Context, source *logSource, task run.AttemptTask) []*logStream {
+	p := source.record.Plan
+	option := p.Option(task.Slot, task.Option)
 	containers, err := r.containersOf(ctx, option)
 	if err != nil {
 		r.notice("cannot tell where the task logs: %v", err)
 		return nil
 	}
 	label, names := source.label, option.Main
-	if role, index := plan.Locate(slot); plan.Roles[role].Count > 1 || index > 0 {
-		label = plan.Roles[role].Name + "/" + strconv.Itoa(index)
-	} else if plan.MultiRole {
-		label = plan.Roles[role].Name
+	if role, index := p.Locate(task.Slot); p.Roles[role].Count > 1 || index > 0 {
+		label = p.Roles[role].Name + "/" + strconv.Itoa(index)
+	} else if p.MultiRole {
+		label = p.Roles[role].Name
 	}
 	if r.Container != "" {
 		names = []string{r.Container}
@@ -54,15 +54,12 @@ func (r *logReader) streamsOf(ctx context.Context, source *logSource, slot int) 
 			r.notice("the task has no container %q", name)
 			continue
 		}
-		logs := containers[at].LogConfiguration
-		if logs == nil || logs.LogDriver != types.LogDriverAwslogs || logs.Options["awslogs-stream-prefix"] == "" {
+		region, group, prefix := plan.LogOf(containers[at])
+		if prefix == "" {
 			r.notice("the log of container %q cannot be found; its definition needs the awslogs driver and an awslogs-stream-prefix", name)
 			continue
 		}
-		stream := &logStream{
-			label: label, region: cmp.Or(logs.Options["awslogs-region"], r.AWS.Region), group: logs.Options["awslogs-group"],
-			name: logs.Options["awslogs-stream-prefix"] + "/" + name + "/" + path.Base(task.Task.ARN),
-		}
+		stream := &logStream{label: label, region: cmp.Or(region, r.AWS.Region), group: group, name: run.LogStream(prefix, name, task.ARN)}
 		if len(names) > 1 {
 			stream.label = strings.TrimSpace(label + " " + name)
 		}

@@ -18,6 +18,15 @@ import (
 // are named ecsq/CONTAINER/TASK-ID.
 const LogStreamPrefix = "ecsq"
 
+// LogOf returns where a container logs, which is known only for the awslogs driver with a stream prefix.
+func LogOf(container types.ContainerDefinition) (region, group, prefix string) {
+	logs := container.LogConfiguration
+	if logs == nil || logs.LogDriver != types.LogDriverAwslogs || logs.Options["awslogs-stream-prefix"] == "" {
+		return "", "", ""
+	}
+	return logs.Options["awslogs-region"], logs.Options["awslogs-group"], logs.Options["awslogs-stream-prefix"]
+}
+
 // registered returns the parts of a described definition that planning reads.
 func registered(d *types.TaskDefinition) *ecs.RegisterTaskDefinitionInput {
 	return &ecs.RegisterTaskDefinitionInput{

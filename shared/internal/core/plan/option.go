@@ -84,7 +84,11 @@ func (b *builder) option(ctx context.Context, task *request.Task, leader bool) (
 		RunTask:    request.Wire(&d.input),
 	}
 	for _, container := range d.definition.ContainerDefinitions {
-		if name := aws.ToString(container.Name); (container.Essential == nil || *container.Essential) && !slices.Contains(binding.Main, name) {
+		name := aws.ToString(container.Name)
+		if slices.Index(binding.Main, name) == 0 {
+			_, option.LogGroup, option.LogPrefix = LogOf(container)
+		}
+		if (container.Essential == nil || *container.Essential) && !slices.Contains(binding.Main, name) {
 			option.Sidecars = append(option.Sidecars, name)
 		}
 	}

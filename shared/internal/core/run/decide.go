@@ -147,6 +147,7 @@ func (m *machine) conclude() {
 	case m.mayRetry(verdict):
 		failed := m.Attempt.Number
 		pause, words := Backoff(failed-m.Raises, maxRetryPause), "failed: "+uncapitalise(verdict.Message)
+		m.rememberAttempt(verdict)
 		if m.raiseMemory(verdict) {
 			pause, words = Backoff(1, maxRetryPause), "ran out of memory, so the next has more"
 		}

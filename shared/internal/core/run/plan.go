@@ -84,6 +84,9 @@ type Option struct {
 	LaunchType string `json:"launchType,omitempty"`
 	// Main names the containers that must exit 0.
 	Main []string `json:"main"`
+	// LogGroup and LogPrefix are set if the first of them logs to a stream whose name is known.
+	LogGroup  string `json:"logGroup,omitempty"`
+	LogPrefix string `json:"logPrefix,omitempty"`
 	// Sidecars names the other essential containers, such as a log router.
 	Sidecars []string `json:"sidecars,omitempty"`
 	// RunTask is the RunTask request, less what differs from launch to launch.

@@ -37,6 +37,8 @@ type Report struct {
 	// Roles has the count of each role, once an update has set any.
 	Roles map[string]int `json:"roles,omitempty"`
 	Tasks []TaskReport   `json:"tasks,omitempty"`
+	// Attempts are the latest ten, oldest first.
+	Attempts []AttemptReport `json:"attempts,omitempty"`
 
 	SubmittedAt  time.Time `json:"submittedAt,omitzero"`
 	WaitingSince time.Time `json:"waitingSince,omitzero"`
@@ -105,6 +107,7 @@ func (r *Run) Report(stack string, p *Plan) Report {
 			})
 		}
 	}
+	report.Attempts = r.attemptReports(p)
 	if r.Array != nil {
 		report.Counts = r.Counts(p, r.Array.Tally)
 	}

@@ -48,6 +48,8 @@ type Launching struct {
 	Growth
 	// AddedSlots has the role of each slot that an update added after the plan's.
 	AddedSlots []int `json:"addedSlots,omitempty"`
+	// Earlier are the latest attempts before the present one, oldest first.
+	Earlier []AttemptSummary `json:"earlier,omitempty"`
 	// Queue is where the run waits while it wants a launch.
 	Queue QueueID `json:"line,omitempty"`
 	// QueueShard is set for a run that came in a burst too fast for one partition.
@@ -130,8 +132,8 @@ func (r *Run) anyLive() bool {
 	return slices.ContainsFunc(r.Slots, func(s Slot) bool { return s.live() })
 }
 
-// clone copies all that a decision may change. Exit codes, an Ending and TooSmall are
-// replaced, never changed.
+// clone copies all that a decision may change. Exit codes, an Ending, TooSmall and
+// Earlier are replaced, never changed.
 func (r *Run) clone() *Run {
 	c := *r
 	c.Slots, c.Holds, c.TaskTokens = slices.Clone(r.Slots), slices.Clone(r.Holds), slices.Clone(r.TaskTokens)

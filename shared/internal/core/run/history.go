@@ -1,0 +1,102 @@
+package run
+
+import (
+	"path"
+	"slices"
+	"time"
+)
+
+// maxEarlier is how many attempts a record keeps besides the present one.
+const maxEarlier = 9
+
+// AttemptSummary is what is kept of an attempt. It is stored.
+type AttemptSummary struct {
+	Number       int           `json:"n"`
+	Tasks        []AttemptTask `json:"tasks,omitempty"`
+	Size         Size          `json:"size"`
+	WaitingSince Instant       `json:"from"`
+	StartedAt    Instant       `json:"start,omitempty"`
+	FinishedAt   Instant       `json:"end,omitempty"`
+	Reason       Reason        `json:"reason,omitempty"`
+	ExitCode     *int          `json:"exit,omitempty"`
+}
+
+// AttemptTask is the last task that a slot had in an attempt.
+type AttemptTask struct {
+	Slot   int    `json:"slot,omitempty"`
+	Option int    `json:"option,omitempty"`
+	ARN    string `json:"arn"`
+}
+
+// AttemptReport is one attempt as users read it. The task, size and log are
+// those of a multi-role run's leader.
+type AttemptReport struct {
+	Attempt int    `json:"attempt"`
+	Task    string `json:"task,omitempty"`
+	Size
+	Reason       Reason    `json:"reason,omitempty"`
+	ExitCode     *int      `json:"exitCode,omitempty"`
+	LogGroup     string    `json:"logGroup,omitempty"`
+	LogStream    string    `json:"logStream,omitempty"`
+	WaitingSince time.Time `json:"waitingSince,omitzero"`
+	StartedAt    time.Time `json:"startedAt,omitzero"`
+	FinishedAt   time.Time `json:"finishedAt,omitzero"`
+}
+
+// Attempts returns the latest attempts of a run with tasks, ending with the present one.
+func (r *Run) Attempts(p *Plan) []AttemptSummary {
+	if r.Kind() != KindTasks {
+		return nil
+	}
+	return append(slices.Clip(r.Earlier), r.presentAttempt(p))
+}
+
+func (r *Run) presentAttempt(p *Plan) AttemptSummary {
+	present := AttemptSummary{
+		Number: r.Attempt.Number, Size: r.leaderOption(p).Size, ExitCode: r.ExitCode,
+		WaitingSince: r.WaitingSince, StartedAt: r.StartedAt, FinishedAt: r.FinishedAt,
+	}
+	if r.Status == Failed {
+		present.Reason = r.Reason
+	}
+	for i, slot := range r.Slots {
+		if slot.ARN() != "" {
+			present.Tasks = append(present.Tasks, AttemptTask{Slot: i, Option: slot.Intent.Option, ARN: slot.Task.ARN})
+		}
+	}
+	return present
+}
+
+// rememberAttempt keeps an attempt that another is about to replace. Of up to 100
+// tasks, it keeps only the leader's and the one that ended the attempt.
+func (m *machine) rememberAttempt(verdict *Ending) {
+	ended := m.presentAttempt(m.plan)
+	ended.FinishedAt, ended.Reason, ended.ExitCode = m.now, verdict.Reason, verdict.ExitCode
+	ended.Tasks = slices.DeleteFunc(ended.Tasks, func(t AttemptTask) bool { return t.Slot != 0 && t.Slot != verdict.Slot })
+	m.Earlier = slices.Concat(m.Earlier[max(len(m.Earlier)+1-maxEarlier, 0):], []AttemptSummary{ended})
+}
+
+// attemptReports returns nothing for a run that has yet to get its first task.
+func (r *Run) attemptReports(p *Plan) (reports []AttemptReport) {
+	for _, a := range r.Attempts(p) {
+		report := AttemptReport{
+			Attempt: a.Number, Size: a.Size, Reason: a.Reason, ExitCode: a.ExitCode,
+			WaitingSince: a.WaitingSince.Time(), StartedAt: a.StartedAt.Time(), FinishedAt: a.FinishedAt.Time(),
+		}
+		if len(a.Tasks) > 0 && a.Tasks[0].Slot == 0 {
+			report.Task = a.Tasks[0].ARN
+			if option := p.Option(0, a.Tasks[0].Option); option.LogGroup != "" {
+				report.LogGroup, report.LogStream = option.LogGroup, LogStream(option.LogPrefix, option.Main[0], report.Task)
+			}
+		} else if len(r.Earlier) == 0 && a.Number == 1 {
+			return nil
+		}
+		reports = append(reports, report)
+	}
+	return reports
+}
+
+// LogStream returns the name that the awslogs driver gives a container's stream.
+func LogStream(prefix, container, taskARN string) string {
+	return prefix + "/" + container + "/" + path.Base(taskARN)
+}
