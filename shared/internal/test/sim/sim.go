@@ -77,6 +77,8 @@ func Play(options Options) Result {
 	s.planCluster()
 	s.startWatching()
 	s.planFaults()
+	s.planLeases()
+	s.planUpdates()
 	if options.Prepare != nil {
 		options.Prepare(box)
 	}

@@ -49,6 +49,12 @@ func (s *simulation) checkJob(j *job) {
 	if !ended {
 		return
 	}
+	if j.lease != nil {
+		s.checkLease(j, report)
+	}
+	if j.updated != nil {
+		s.checkIndexes(j)
+	}
 	if answer, answered := s.StepFunctions.Answer(j.taskToken); j.taskToken != "" && (!answered || answer.Succeeded != (report.Status == run.Succeeded)) {
 		s.violate(misreported, "%s is %s, but Step Functions heard %+v", j.id, report.Status, answer)
 	}

@@ -31,6 +31,8 @@ type job struct {
 	taskToken        string
 	// cancelled holds the ids for which a cancel is sent.
 	cancelled map[string]bool
+	lease     *lease
+	updated   *updated
 }
 
 // runIDs returns the ids of the job's runs that have tasks.
@@ -59,7 +61,7 @@ func (s *simulation) drawJobs() {
 		if s.chance(0.2) {
 			s.sendAt(at+pick(s, 0, s.upTo(busyTime)), j.body)
 		}
-		if j.endless && j.timeout == 0 || s.chance(0.15) {
+		if j.endless && j.timeout == 0 && j.lease == nil || s.chance(0.15) {
 			s.cancelAt(max(at+pick(s, s.upTo(2*time.Second), s.upTo(busyTime))-time.Second/2, 0), j, j.id)
 		} else if j.members > 0 && s.chance(0.3) {
 			s.cancelAt(s.upTo(busyTime), j, pick(s, j.runIDs()...))
@@ -98,6 +100,7 @@ func (s *simulation) drawJob(id string) *job {
 		request["count"] = j.members
 	}
 	s.addPolicies(j, request)
+	s.drawLease(j, request)
 	body, _ := json.Marshal(request)
 	j.body = string(body)
 	return j

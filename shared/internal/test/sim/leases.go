@@ -1,0 +1,73 @@
+package sim
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"ecsq/shared/internal/core/run"
+)
+
+const (
+	renewEvery = 15 * time.Second
+	// lapseWithin is how long a healthy stack may take to end the runs of a dead
+	// holder, beyond the lease: hidden messages, a steady queue and slow stops.
+	lapseWithin = 12 * time.Minute
+)
+
+// lease is a job's lease. Its holder renews it until it dies, which it does in the end.
+type lease struct {
+	key       string
+	span      time.Duration
+	renewedAt time.Time
+	// alsoCancelled is set if the job is sent a cancel too.
+	alsoCancelled bool
+}
+
+func (s *simulation) drawLease(j *job, request map[string]any) {
+	if s.chance(0.2) || (j.endless || j.workers > 0) && s.chance(0.4) {
+		j.lease = &lease{key: "holder of " + j.id, span: pick(s, 2*time.Minute, 5*time.Minute)}
+		request["lease"] = map[string]any{"key": j.lease.key, "for": j.lease.span.Seconds()}
+	}
+}
+
+// planLeases has holders die at once, amid the faults, or after them.
+func (s *simulation) planLeases() {
+	for _, j := range s.jobs {
+		if j.lease == nil {
+			continue
+		}
+		j.lease.alsoCancelled, j.cancelled[j.id] = j.cancelled[j.id], true
+		life := pick(s, 0, s.upTo(faultTime), s.faults.clearsAt.Sub(s.start)+s.upTo(12*time.Minute))
+		for at := s.upTo(renewEvery); at < life; at += renewEvery {
+			s.sendAt(at, fmt.Sprintf(`{"renew":%q}`, j.lease.key))
+			j.lease.renewedAt = s.start.Add(at)
+		}
+	}
+}
+
+// checkLease checks that a lease ended its run neither while it was renewed nor long after.
+func (s *simulation) checkLease(j *job, report run.Report) {
+	lapsesAt := later(j.lease.renewedAt, report.SubmittedAt).Add(j.lease.span)
+	lapsed := strings.Contains(report.Message, "was not renewed")
+	switch {
+	case lapsed && report.FinishedAt.Before(lapsesAt):
+		s.violate(lost, "the lease of %s expired %v early", j.id, lapsesAt.Sub(report.FinishedAt))
+	case report.FinishedAt.After(later(lapsesAt, s.faults.clearsAt.Add(j.lease.span)).Add(lapseWithin)):
+		s.violate(leaked, "%s outlived its lease by %v", j.id, report.FinishedAt.Sub(lapsesAt))
+	case lapsed:
+		s.Seen["lapsed lease"]++
+	case report.Status == run.Cancelled && !j.lease.alsoCancelled && len(j.cancelled) == 1:
+		s.violate(misreported, "%s was cancelled, and neither on request nor for its lease: %s", j.id, report.Message)
+	}
+	if report.FinishedAt.Sub(report.SubmittedAt) > 2*j.lease.span && j.lease.renewedAt.After(report.SubmittedAt.Add(j.lease.span)) {
+		s.Seen["kept lease"]++
+	}
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}

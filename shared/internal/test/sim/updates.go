@@ -1,0 +1,147 @@
+package sim
+
+import (
+	"encoding/json"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"ecsq/shared/internal/core/request"
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/local/localecs"
+	"ecsq/shared/internal/local/localsqs"
+)
+
+const (
+	ignored = "update ignored"
+	// actsWithin is how long a healthy stack may take to carry out a stored update,
+	// if the invocation that stored it died.
+	actsWithin = 4 * time.Minute
+)
+
+// updated is what a job's updates ask for, taken in the order in which they are sent.
+type updated struct {
+	// priorities are by the id of the run or member.
+	priorities map[string]int
+	// workers is the last count, and mostWorkers the highest. Both are 0 if there is none.
+	workers, mostWorkers, minWorkers int
+	// takenAt is when all were first seen gone from the queue.
+	takenAt time.Time
+}
+
+// planUpdates sends some jobs a few updates, which may overtake their request and each other.
+func (s *simulation) planUpdates() {
+	for _, j := range s.jobs {
+		parsed, err := request.Parse([]byte(j.body))
+		if err != nil || j.workers == 0 && !s.chance(0.3) {
+			continue
+		}
+		roles := parsed.Request.Roles
+		j.updated = &updated{priorities: map[string]int{}, minWorkers: roles[len(roles)-1].Min}
+		at := pick(s, 0, s.upTo(busyTime))
+		for range 1 + s.random.IntN(4) {
+			at += time.Millisecond + s.upTo(pick(s, time.Second, time.Minute))
+			body, _ := json.Marshal(s.drawUpdate(j))
+			s.sendAt(at, string(body))
+		}
+		s.later(at+time.Second, func() {
+			for end := s.Clock.Now().Add(settleTime); s.Clock.Now().Before(end) && s.checkUpdated(j); {
+				s.Pass(20 * time.Second)
+			}
+		})
+	}
+}
+
+func (s *simulation) drawUpdate(j *job) request.Update {
+	u, want := request.Update{ID: j.id}, j.updated
+	if j.workers > 0 && s.chance(0.8) {
+		count := s.random.IntN(5)
+		u.Roles, want.workers = map[string]int{"worker": count}, max(count, want.minWorkers)
+		want.mostWorkers = max(want.mostWorkers, want.workers)
+		return u
+	}
+	u.Priority = new(s.random.IntN(9) - 4)
+	reached := append(j.runIDs(), j.id)
+	if j.members > 0 && s.chance(0.3) {
+		u.ID = pick(s, j.runIDs()...)
+		reached = []string{u.ID}
+	}
+	for _, id := range reached {
+		want.priorities[id] = *u.Priority
+	}
+	return u
+}
+
+// checkUpdated checks a job's live runs once the stack has taken all its updates.
+// It reports whether the job has yet to end.
+func (s *simulation) checkUpdated(j *job) bool {
+	want, now := j.updated, s.Clock.Now()
+	isUpdate := func(m localsqs.Message) bool { return strings.Contains(m.Body, `{"update":"`+j.id) }
+	if want.takenAt.IsZero() && slices.ContainsFunc(s.SQS.Messages(s.Stack.Outputs["QueueUrl"]), isUpdate) {
+		return true
+	} else if want.takenAt.IsZero() {
+		want.takenAt = now
+	}
+	whole := s.report(j.id)
+	if whole.Status == "" || whole.Status == run.Stopping || whole.Status.Final() {
+		return !whole.Status.Final()
+	}
+	settled := now.Sub(later(want.takenAt, s.faults.clearsAt)) > actsWithin
+	for _, id := range j.runIDs() {
+		priority, set := want.priorities[id]
+		if report := s.report(id); set && report.Status != "" && !report.Status.Final() && (settled || j.members == 0) {
+			if s.Seen["checked priority"]++; report.Priority != priority {
+				s.violate(ignored, "%s has the priority %d, not %d", id, report.Priority, priority)
+			}
+		}
+	}
+	if want.workers == 0 {
+		return true
+	}
+	if s.Seen["checked count"]++; whole.Roles["worker"] != want.workers {
+		s.violate(ignored, "%s has the counts %v, not %d workers", j.id, whole.Roles, want.workers)
+	}
+	if settled && whole.Status == run.Running && now.Sub(whole.StartedAt) > actsWithin {
+		s.checkWorkers(j, whole)
+	}
+	return true
+}
+
+// checkWorkers compares a resized role with the tasks that really ran.
+func (s *simulation) checkWorkers(j *job, report run.Report) {
+	s.Seen["checked workers"]++
+	want, running, launched := j.updated, 0, map[int]bool{}
+	for _, task := range s.tasksOf(j.id) {
+		if task.Env["ECSQ_ROLE"] == "worker" && task.Env["ECSQ_ATTEMPT"] == strconv.Itoa(report.Attempt) {
+			launched[indexOf(task)] = true
+			if task.LastStatus == "RUNNING" && task.StopCode == "" {
+				running++
+			}
+		}
+	}
+	if running > want.workers {
+		s.violate(ignored, "%s runs %d workers, not %d", j.id, running, want.workers)
+	}
+	for index := range want.workers {
+		if roomForAll := j.slots == 0 && s.ECS.FargateQuota == 0; roomForAll && !launched[index] {
+			s.violate(ignored, "%s never got its worker %d", j.id, index)
+		}
+	}
+}
+
+// checkIndexes checks that no worker ever had an index beyond the largest count.
+func (s *simulation) checkIndexes(j *job) {
+	for _, task := range s.tasksOf(j.id) {
+		if most := max(j.workers, j.updated.mostWorkers); task.Env["ECSQ_ROLE"] == "worker" && indexOf(task) >= most {
+			s.violate(doubled, "%s had a worker %d, though never more than %d were asked for", j.id, indexOf(task), most)
+		} else if indexOf(task) >= j.workers && j.workers > 0 {
+			s.Seen["added worker"]++
+		}
+	}
+}
+
+func indexOf(task *localecs.Task) int {
+	index, _ := strconv.Atoi(task.Env["ECSQ_INDEX"])
+	return index
+}
