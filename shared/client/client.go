@@ -103,6 +103,7 @@ func (c *Client) SubmitItems(ctx context.Context, body []byte, items []string) (
 }
 
 // SubmitAll is Submit for many requests, in batches, with a receipt for each.
+// Requests whose "dependsOn" form a cycle are ErrInvalid.
 // After ErrInvalid or ErrIDTaken nothing has been sent. If sending fails
 // part-way the receipts come with the error, and those with neither MessageID
 // nor Repeat may not have been sent.
@@ -118,7 +119,11 @@ func (c *Client) SubmitAll(ctx context.Context, requests [][]byte) ([]Receipt, e
 	if len(faults) > 0 {
 		return nil, errors.Join(faults...)
 	}
-	sent, err := c.service.Submit(ctx, parsed, nil)
+	return c.send(ctx, parsed)
+}
+
+func (c *Client) send(ctx context.Context, requests []*request.Request) ([]Receipt, error) {
+	sent, err := c.service.Submit(ctx, requests, nil)
 	var receipts []Receipt
 	for _, r := range sent {
 		receipts = append(receipts, publicReceipt(r))

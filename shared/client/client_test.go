@@ -103,6 +103,23 @@ func TestSubmitWaitAndCancel(t *testing.T) {
 	}
 }
 
+func TestRetryTakesDependentsAlong(t *testing.T) {
+	cfg, _ := serve(t)
+	ctx := t.Context()
+	c, err := client.Open(ctx, cfg, "ecsq")
+	must(t, err)
+	receipts, err := c.SubmitAll(ctx, [][]byte{[]byte(`{"id": "a", "image": "x"}`), []byte(`{"id": "b", "image": "x", "dependsOn": ["a"]}`)})
+	must(t, err)
+	_, err = c.Wait(ctx, receipts[1])
+	must(t, err)
+	if receipts, err = c.Retry(ctx, "a", client.RetryOptions{NewID: "again", Dependents: true}); err != nil || len(receipts) != 2 {
+		t.Fatal(receipts, err)
+	}
+	if status, err := c.Wait(ctx, receipts[1]); err != nil || status.RetryOf != "b" || !strings.Contains(status.Message, `"again"`) {
+		t.Errorf("%+v, %v", status, err)
+	}
+}
+
 func TestErrors(t *testing.T) {
 	cfg, _ := serve(t)
 	ctx := t.Context()

@@ -62,6 +62,8 @@ type Status struct {
 	Tasks []Task         `json:"tasks,omitempty"`
 	// Attempts are the latest ten, oldest first, once the run has had a task.
 	Attempts []Attempt `json:"attempts,omitempty"`
+	// WaitingFor are the ids in the request's dependsOn that are not met yet.
+	WaitingFor []string `json:"waitingFor,omitempty"`
 
 	SubmittedAt  time.Time `json:"submittedAt,omitzero"`
 	WaitingSince time.Time `json:"waitingSince,omitzero"`
@@ -121,6 +123,7 @@ func statusOf(r run.Report) Status {
 		StartedBy: r.StartedBy, RetryOf: r.RetryOf, RetriedBy: slices.Clone(r.RetriedBy), Tags: maps.Clone(r.Tags), Counts: (*Counts)(r.Counts),
 		Priority: r.Priority, Share: r.Share, TaskDefinition: r.TaskDefinition, CPU: r.CPU, Memory: r.Memory, GPU: r.GPU, Position: r.Position,
 		Roles:       maps.Clone(r.Roles),
+		WaitingFor:  r.WaitingFor,
 		SubmittedAt: r.SubmittedAt, WaitingSince: r.WaitingSince, NextTryAt: r.NextTryAt, StartedAt: r.StartedAt, FinishedAt: r.FinishedAt,
 	}
 	for _, task := range r.Tasks {

@@ -138,6 +138,8 @@ func nextTry(r run.Report, now time.Time) string {
 		return "none is needed: ECS starts the task when its capacity provider has room"
 	case r.Reason == run.Paused:
 		return "after `ecsq resume`"
+	case r.Reason == run.AwaitsDependency:
+		return "when its dependencies are met"
 	case r.Reason == run.AtLimit:
 		return "when a run of the same limit or share ends"
 	case r.NextTryAt.After(now) && r.Reason == run.Retry:

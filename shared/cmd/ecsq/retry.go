@@ -19,8 +19,10 @@ func (a *app) retryCommand() *cobra.Command {
 		Short: "Send ended runs again; of an array, only the failed members",
 		Long: `Sends each run's request again as a new run, with retryOf set, and prints the new ids.
 The retry of an array is an array of the members that failed, under their old indexes,
-less those that have succeeded in another retry or are still under way in one.`,
+less those that have succeeded in another retry or are still under way in one.
+A retry waits for the retries of what its original depended on.`,
 		Example: `  ecsq retry render --wait
+  ecsq retry extract --dependents
   ecsq retry --reason Interrupted --since 2h
   ecsq retry --reason OutOfMemory --since 1d --memory "16 GB"`,
 		Args:   s.orIDs,
@@ -45,6 +47,7 @@ less those that have succeeded in another retry or are still under way in one.`,
 	flags.StringVar(&options.NewID, "id", "", "id of the new run, which makes the command safe to repeat")
 	addKeyFlags(flags, changeable...)
 	flags.BoolVar(&options.Cancelled, "cancelled", false, "also send an array's cancelled members again")
+	flags.BoolVar(&options.Dependents, "dependents", false, "also send the runs that failed because these did, and so on")
 	flags.BoolVarP(&wait, "wait", "w", false, "wait for the new runs to end, and exit 1 unless all succeed")
 	return command
 }

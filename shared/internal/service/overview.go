@@ -32,12 +32,13 @@ type Load struct {
 
 	// onInstances is the part of Size that is not on Fargate.
 	onInstances run.Size
-	// Of the waiting runs, unplaced have a task that ECS holds, and unqueued want no room yet.
-	unplaced, unqueued int
+	// Of the waiting runs, unplaced have a task that ECS holds, unqueued want no room yet,
+	// and blocked wait for a dependency.
+	unplaced, unqueued, blocked int
 }
 
 func loadOf(g run.Gauge) Load {
-	load := Load{Running: g.Active, Waiting: g.Waiting, Size: run.Size{}.Plus(g.Size, g.Active), WaitingSince: g.Since.Time()}
+	load := Load{Running: g.Active, Waiting: g.Waiting + g.Blocked, blocked: g.Blocked, Size: run.Size{}.Plus(g.Size, g.Active), WaitingSince: g.Since.Time()}
 	switch {
 	case g.Active > 0 && !g.Fargate:
 		load.onInstances = load.Size
@@ -51,6 +52,7 @@ func loadOf(g run.Gauge) Load {
 
 func (l Load) plus(other Load) Load {
 	l.Running, l.Waiting, l.unplaced, l.unqueued = l.Running+other.Running, l.Waiting+other.Waiting, l.unplaced+other.unplaced, l.unqueued+other.unqueued
+	l.blocked += other.blocked
 	l.Size, l.onInstances = l.Plus(other.Size, 1), l.onInstances.Plus(other.onInstances, 1)
 	if since := other.WaitingSince; l.WaitingSince.IsZero() || !since.IsZero() && since.Before(l.WaitingSince) {
 		l.WaitingSince = since
@@ -65,7 +67,7 @@ func busierFirst(a, b Load) int { return cmp.Or(b.Waiting-a.Waiting, b.Running-a
 func (s *Service) loads(ctx context.Context) (loads map[run.Scope]Load, entries int, err error) {
 	loads = map[run.Scope]Load{}
 	err = s.Store.Gauges(ctx, func(g run.Gauge) {
-		if entries++; g.Waiting+g.Active > 0 {
+		if entries++; g.Waiting+g.Blocked+g.Active > 0 {
 			scope := run.Scope{Cluster: g.Cluster, Share: g.ShareName()}
 			loads[scope] = loads[scope].plus(loadOf(g))
 		}
@@ -196,8 +198,9 @@ func (s *Service) waitQueues(ctx context.Context, clusters []*ClusterLoad) (map[
 
 // The waits of runs that are in no wait queue.
 var (
-	waitInECS    = run.Wait{Reason: run.NoCapacity, Message: "ECS holds the task until its capacity provider has room"}
-	waitForRetry = run.Wait{Reason: run.Retry, Message: "In the pause before another try"}
+	waitInECS     = run.Wait{Reason: run.NoCapacity, Message: "ECS holds the task until its capacity provider has room"}
+	waitForRetry  = run.Wait{Reason: run.Retry, Message: "In the pause before another try"}
+	waitForOthers = run.Wait{Reason: run.AwaitsDependency, Message: "Other runs have to end first"}
 )
 
 func waitsOf(load Load, queues []*store.Queue, paused bool) (waits []run.Wait) {
@@ -224,6 +227,9 @@ func waitsOf(load Load, queues []*store.Queue, paused bool) (waits []run.Wait) {
 	}
 	if load.unqueued > 0 {
 		add(waitForRetry)
+	}
+	if load.blocked > 0 {
+		add(waitForOthers)
 	}
 	return waits
 }

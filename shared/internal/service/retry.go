@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -15,14 +16,16 @@ import (
 
 // RetryOptions say how to retry runs.
 type RetryOptions struct {
-	// NewID, if set, is the id of the one new run.
+	// NewID, if set, is the id of the one new run, from which those of dependents follow.
 	NewID string
 	// Cancelled adds an array's cancelled members to its failed ones.
 	Cancelled bool
+	// Dependents adds the runs that have failed because of those given, and so on.
+	Dependents bool
 	// Selected is set if selectors picked the runs. One that can't be retried, or
 	// need not be, is then skipped. A run that is named is an error, or is sent.
 	Selected bool
-	// Changes are made to each request, such as more memory.
+	// Changes are made to each request but those of dependents, such as more memory.
 	Changes request.Fields
 	// Notice is told what is left out, and what may not be meant.
 	Notice func(text string)
@@ -34,6 +37,9 @@ type retrier struct {
 	RetryOptions
 	// sending maps work to the run whose retry covers it, so that one command sends nothing twice.
 	sending map[work]string
+	// sent maps work to that retry, and substitutes remembers what dependencies have become.
+	sent        map[work]*request.Request
+	substitutes map[substitution][]string
 }
 
 // RetryRequests returns the requests of ended runs as new ones. That of an array
@@ -43,76 +49,104 @@ func (s *Service) RetryRequests(ctx context.Context, ids []string, options Retry
 		return nil, Usagef("--id names one new run, and there are %d to retry", len(ids))
 	}
 	cache := &history{Service: s, records: map[string]*store.Record{}, gaps: map[string]bool{}}
-	r := retrier{history: cache, RetryOptions: options, sending: map[work]string{}}
+	r := retrier{history: cache, RetryOptions: options, sending: map[work]string{}, sent: map[work]*request.Request{}, substitutes: map[substitution][]string{}}
+	records, err := gather(s, len(ids), func(i int) (*store.Record, error) { return s.find(ctx, ids[i]) })
+	if err == nil && r.Dependents {
+		records, err = r.withDependents(ctx, records)
+	}
+	if err != nil {
+		return nil, err
+	}
+	named := map[*store.Record]bool{}
+	for _, record := range records[:len(ids)] {
+		named[record] = true
+	}
 	var requests []*request.Request
-	for _, id := range ids {
-		again, err := r.request(ctx, id)
-		if why, ok := errors.AsType[UsageError](err); ok && r.Selected {
-			r.Notice("skipped: " + why.Error())
-			continue
-		}
-		if err != nil {
+	var obstacle error
+	for _, record := range dependenciesFirst(records) {
+		again, err := r.requests(ctx, record, named[record])
+		if isUsage(err) && (r.Selected || r.Dependents && len(records) > 1) {
+			r.Notice("skipped: " + err.Error())
+			obstacle = cmp.Or(obstacle, err)
+		} else if err != nil {
 			return nil, err
 		}
-		if len(r.Changes) > 0 {
-			if again, err = again.With(r.Changes); err != nil {
-				return nil, fmt.Errorf("the retry of %q: %w", id, err)
-			}
-		}
-		requests = append(requests, again)
+		requests = append(requests, again...)
 	}
 	for _, gap := range slices.Sorted(maps.Keys(r.gaps)) {
 		r.Notice(gap)
 	}
+	if requests == nil && !r.Selected {
+		return nil, obstacle
+	}
 	return requests, nil
 }
 
-func (r retrier) request(ctx context.Context, id string) (*request.Request, error) {
-	record, err := r.find(ctx, id)
-	if err != nil {
-		return nil, err
-	}
-	if r.NewID != "" {
+func isUsage(err error) bool {
+	_, is := errors.AsType[UsageError](err)
+	return is
+}
+
+// requests returns the retry of one run, which was asked for if named and else is a dependent.
+func (r retrier) requests(ctx context.Context, record *store.Record, named bool) (requests []*request.Request, err error) {
+	id := record.Run.ID
+	if named && r.NewID != "" {
 		// If the command is repeated, it must send what it sent the first time.
 		// Planning afresh would find that the first retry has covered the work.
 		if sent, err := r.findOrNil(ctx, r.NewID); err != nil {
 			return nil, err
 		} else if sent != nil && sent.Plan.RetryOf == id {
-			return retryOf(id, r.NewID, sent.Plan.Request, nil)
+			again, err := retryOf(id, r.NewID, sent.Plan.Request, part{dependsOn: sent.Plan.DependsOn})
+			return []*request.Request{again}, err
 		}
 	}
-	switch {
+	indexes, err := r.workOf(ctx, record)
+	if err != nil {
+		return nil, err
+	}
+	parts, err := r.partsOf(ctx, record, indexes)
+	if err != nil {
+		return nil, err
+	}
+	for n, part := range parts {
+		newID := r.NewID
+		if newID != "" && (!named || n > 0) { // the same each time, so that the command stays safe to repeat
+			newID = "run-" + string(run.KeyOf(fmt.Sprintf("%q %q %d", r.NewID, id, n)))[:16]
+		}
+		again, err := retryOf(id, newID, record.Plan.Request, part)
+		if err != nil {
+			return nil, err
+		}
+		if named && len(r.Changes) > 0 {
+			if again, err = again.With(r.Changes); err != nil {
+				return nil, fmt.Errorf("the retry of %q: %w", id, err)
+			}
+		}
+		if err := r.noteRetry(ctx, record, again); err != nil {
+			return nil, err
+		}
+		requests = append(requests, again)
+	}
+	return requests, nil
+}
+
+// workOf returns the members to retry, or nil for the whole run.
+func (r retrier) workOf(ctx context.Context, record *store.Record) ([]int, error) {
+	switch id := record.Run.ID; {
 	case !record.Run.Status.Final():
 		return nil, Usagef("%q is still %s; wait for it to end, or cancel it", id, record.Run.Status)
 	case record.Run.Reason == run.InvalidRequest:
 		return nil, Usagef("%q was refused, so its request is among the dead letters; see `ecsq dead-letters list`", id)
-	}
-	whole, err := retryOf(id, r.NewID, record.Plan.Request, nil)
-	if err != nil {
-		return nil, err
-	}
-	all := whole.Indexes
-	if all == nil {
-		for index := range whole.Count {
-			all = append(all, index)
-		}
-	}
-	var indexes []int
-	switch {
 	case record.Run.Member != nil:
-		indexes = []int{record.Run.Member.Index}
-		err = r.checkOne(ctx, record, indexes[0])
-	case all == nil:
-		return whole, r.checkOne(ctx, record, noIndex)
-	default:
-		if indexes, err = r.indexesToRetry(ctx, record, all); err == nil && len(indexes) == len(all) && !hasMembers(record) {
-			return whole, nil
-		}
+		return []int{record.Run.Member.Index}, r.checkOne(ctx, record, record.Run.Member.Index)
+	case record.Plan.Count == 0:
+		return nil, r.checkOne(ctx, record, noIndex)
 	}
-	if err != nil {
+	indexes, err := r.indexesToRetry(ctx, record, indexesOf(record.Plan))
+	if len(indexes) == record.Plan.Count && !hasMembers(record) {
 		return nil, err
 	}
-	return retryOf(id, r.NewID, record.Plan.Request, indexes)
+	return indexes, err
 }
 
 // hasMembers is false for an array that ended as a whole, before it opened any.
@@ -128,7 +162,7 @@ func (r retrier) checkOne(ctx context.Context, record *store.Record, index int) 
 		return err
 	}
 	switch why := r.claim(found, id); {
-	case why != "" && r.Selected:
+	case why != "" && (r.Selected || r.Dependents):
 		return Usagef("%q is %s", id, why)
 	case why != "":
 		r.Notice(fmt.Sprintf("%q is %s; sending it again all the same", id, why))
@@ -203,16 +237,17 @@ func (r retrier) failedMembers(ctx context.Context, array *store.Record) (indexe
 	return nil, Usagef("no member of %q failed", id)
 }
 
-func retryOf(id, newID string, original json.RawMessage, indexes []int) (*request.Request, error) {
+func retryOf(id, newID string, original json.RawMessage, p part) (*request.Request, error) {
 	var fields map[string]json.RawMessage
 	if err := json.Unmarshal(original, &fields); err != nil {
 		return nil, fmt.Errorf("reading the stored request of %q: %w", id, err)
 	}
 	fields["retryOf"], _ = json.Marshal(id)
 	fields["id"], _ = json.Marshal(newID) // empty is unset
-	if indexes != nil {
+	fields["dependsOn"], _ = json.Marshal(p.dependsOn)
+	if p.indexes != nil {
 		delete(fields, "count")
-		fields["indexes"], _ = json.Marshal(request.FormatIndexes(indexes))
+		fields["indexes"], _ = json.Marshal(request.FormatIndexes(p.indexes))
 	}
 	body, _ := json.Marshal(fields)
 	message, err := request.Parse(body)

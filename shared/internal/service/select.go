@@ -54,9 +54,9 @@ func (s Selector) onlyLive() bool {
 // The values that a Selector can match.
 var (
 	Statuses    = []run.Status{run.Waiting, run.Starting, run.Running, run.Stopping, run.Succeeded, run.Failed, run.Cancelled}
-	waitReasons = []run.Reason{run.NoCapacity, run.Throttled, run.InLine, run.AtLimit, run.Retry, run.Paused}
+	waitReasons = []run.Reason{run.NoCapacity, run.Throttled, run.InLine, run.AtLimit, run.Retry, run.Paused, run.AwaitsDependency}
 	Reasons     = append(slices.Clone(waitReasons), run.InvalidRequest, run.LaunchRefused, run.NameInUse, run.WaitTimeout,
-		run.StartFailed, run.LaunchTimeout, run.Timeout, run.ExitCode, run.OutOfMemory, run.Interrupted, run.Stopped, run.Lost)
+		run.StartFailed, run.LaunchTimeout, run.Timeout, run.ExitCode, run.OutOfMemory, run.Interrupted, run.Stopped, run.Lost, run.DependencyFailed)
 )
 
 // pageFunc takes a page of records.

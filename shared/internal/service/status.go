@@ -103,6 +103,9 @@ func unwrittenMember(parent *store.Record, index int) *store.Record {
 		ID: run.MemberID(array.ID, index), Member: &run.Member{Index: index}, Attempt: run.Attempt{Number: 1}, SubmittedAt: array.SubmittedAt,
 		Status: run.Waiting, Reason: run.InLine, Message: "In line behind earlier members of its array.",
 	}
+	if array.Reason == run.AwaitsDependency {
+		member.Reason, member.Message = array.Reason, array.Message
+	}
 	if position >= array.Array.Opened && (array.Ending != nil || array.Status.Final()) {
 		member.Status, member.Reason, member.FinishedAt = run.Cancelled, "", array.FinishedAt
 		member.Message = "Its array ended before this member joined the line."

@@ -38,10 +38,17 @@ func ReceiptOf(req *request.Request, messageID string, sentAt run.Instant) Recei
 	return Receipt{ID: cmp.Or(req.ID, messageID), MessageID: messageID, Fingerprint: req.Fingerprint(), SentAt: sentAt}
 }
 
-// Submit sends requests and returns a receipt for each. If an id is taken or a
-// body too large it sends none. If sending fails part-way, the receipts of the
-// requests that are in doubt have neither MessageID nor Repeat.
+// Submit sends requests and returns a receipt for each. If an id is taken, a body
+// too large or dependencies form a cycle, it sends none. If sending fails part-way,
+// the receipts of the requests that are in doubt have neither MessageID nor Repeat.
 func (s *Service) Submit(ctx context.Context, requests []*request.Request, progress func(n int)) ([]Receipt, error) {
+	var pipeline request.Pipeline
+	for _, req := range requests {
+		pipeline.Add(req)
+	}
+	if err := pipeline.Check(); err != nil {
+		return nil, err
+	}
 	receipts, err := s.identify(ctx, requests)
 	if err != nil {
 		return nil, err
@@ -91,6 +98,8 @@ func shareMessages(receipts []Receipt) {
 	}
 }
 
+func (s *Service) newID() string { return "run-" + run.NewNonce(s.Random) + run.NewNonce(s.Random) }
+
 // identify gives every request an id, and looks up those that came with one. The same
 // request under a known id is a harmless repeat, and a different one is ErrIDTaken.
 func (s *Service) identify(ctx context.Context, requests []*request.Request) ([]Receipt, error) {
@@ -108,7 +117,7 @@ func (s *Service) identify(ctx context.Context, requests []*request.Request) ([]
 	for i, req := range requests {
 		receipt := Receipt{ID: req.ID, Fingerprint: req.Fingerprint(), SentAt: s.Now()}
 		if receipt.ID == "" {
-			receipt.ID = "run-" + run.NewNonce(s.Random) + run.NewNonce(s.Random)
+			receipt.ID = s.newID()
 		}
 		if stored := records[i]; stored != nil && stored.Run.TakesID() && stored.Run.Fingerprint != "" {
 			owners[receipt.ID] = stored.Run.Fingerprint

@@ -53,7 +53,7 @@ func (s *Service) reports(ctx context.Context, records []*store.Record) ([]run.R
 // wantsLaunch is true for a run that waits for ecsq, not for a capacity provider to place its task.
 func wantsLaunch(record *store.Record) bool {
 	r := record.Run
-	return r.Status == run.Waiting && len(record.Plan.Roles) > 0 && (r.Queue != "" || len(r.Slots) == 0 || r.Slots[0].Phase == run.SlotIdle)
+	return r.Status == run.Waiting && r.Reason != run.AwaitsDependency && len(record.Plan.Roles) > 0 && (r.Queue != "" || len(r.Slots) == 0 || r.Slots[0].Phase == run.SlotIdle)
 }
 
 // waitQueueOf returns the wait queue of a run or of an array's members, or nil.

@@ -40,6 +40,8 @@ var (
 		run.OutOfMemory:    "`ecsq retry` with more --memory, or with --max-memory",
 		run.Interrupted:    "`ecsq retry`; with retries in the request, ecsq does that itself",
 		run.Lost:           "look in `ecsq logs` for whether it did its work, before any `ecsq retry`",
+
+		run.DependencyFailed: "`ecsq retry --dependents` the run that failed first",
 	}
 )
 

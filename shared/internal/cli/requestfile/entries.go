@@ -33,6 +33,7 @@ func Entries(names []string) ([]Entry, error) {
 // input, and returns an error that names the problems of the others.
 func Each(names []string, visit func(Entry)) error {
 	var faults []error
+	var pipeline request.Pipeline
 	refusedBytes := 0
 	enough := func() bool { return len(faults) > maxFaults || refusedBytes > maxRefusedBytes }
 	parse := func(document Document) bool {
@@ -45,6 +46,9 @@ func Each(names []string, visit func(Entry)) error {
 		} else if message.ItemPage != nil {
 			faults = append(faults, fmt.Errorf(`%s: itemPage: only ecsq sends these; give "items", or use --items`, document.Where))
 		} else {
+			if message.Request != nil {
+				pipeline.Add(message.Request)
+			}
 			visit(Entry{Message: message, Where: document.Where})
 		}
 		return !enough()
@@ -57,6 +61,9 @@ func Each(names []string, visit func(Entry)) error {
 			faults = append(faults[:min(len(faults), maxFaults)], errors.New("stopped here; fix these problems to see any others"))
 			break
 		}
+	}
+	if err := pipeline.Check(); err != nil {
+		faults = append(faults, err)
 	}
 	if faults != nil {
 		return service.Usagef("%w", errors.Join(faults...))

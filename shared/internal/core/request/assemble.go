@@ -67,6 +67,7 @@ func (p *parser) assemble(top object, envelopeID string) *Request {
 		r.Lease = &Lease{Key: get[string](lease, "key"), For: get[span](lease, "for").duration()}
 	}
 	p.readCount(r)
+	p.readDependencies(r)
 	p.readFallbacks(r)
 	p.readRoles(r)
 	dropDefaults(top)

@@ -27,6 +27,7 @@ const (
 	cpuKind
 	memoryKind
 	definitionKind
+	dependencyKind
 	indexesKind
 	retryOnKind
 	itemsKind
@@ -46,7 +47,7 @@ type shape struct {
 	// asText is set for a CPU or memory amount that ECS takes as a string.
 	asText bool
 
-	item *shape // list, pairs; the structure of a definition
+	item *shape // list, pairs; the structure of a definition or a dependency
 	// isSet marks a list of text whose order means nothing, and isArgv one in
 	// which empty text is an argument.
 	isSet, isArgv bool
@@ -291,6 +292,11 @@ var model = sync.OnceValue(func() shapes {
 		"key": text(checkLabel),
 		"for": {kind: durationKind, min: 60, max: int(14 * day / time.Second), keepZero: true},
 	}, "key", "for")
+	dependency := &shape{kind: dependencyKind, item: new(shape).with("Dependency", map[string]*shape{
+		"id":   runReference,
+		"on":   {kind: enumKind, values: []string{"success", "failure", "end"}},
+		"each": {kind: booleanKind},
+	}, "id")}
 	return shapes{task: task, request: task.with("Request", map[string]*shape{
 		"$schema":       nil,
 		"cancel":        nil, // Parse has dealt with one that is not empty.
@@ -304,6 +310,7 @@ var model = sync.OnceValue(func() shapes {
 		"indexes":       {kind: indexesKind},
 		"items":         {kind: itemsKind},
 		"itemPages":     {kind: listKind, item: text(checkItemPage), max: maxPages},
+		"dependsOn":     {kind: listKind, item: dependency, max: MaxDependencies, isSet: true, keepZero: true},
 		"share":         text(CheckShare),
 		"priority":      integer(-1_000_000, 1_000_000),
 		"limit":         limit,

@@ -21,6 +21,9 @@ func (p *parser) normalise(n *node, s *shape, path string) any {
 	if s.kind == itemsKind && (n.given() || n.kind == arrayNode) {
 		return p.itemList(n, path)
 	}
+	if s.kind == dependencyKind {
+		return p.dependency(n, s, path)
+	}
 	if !n.given() {
 		return nil
 	}
@@ -153,7 +156,7 @@ func (p *parser) list(n *node, s *shape, path string) any {
 	}
 	if s.isSet {
 		slices.SortFunc(items, func(a, b any) int { return cmp.Compare(asString(a), asString(b)) })
-		items = slices.Compact(items)
+		items = slices.CompactFunc(items, func(a, b any) bool { return asString(a) == asString(b) })
 	}
 	return items
 }

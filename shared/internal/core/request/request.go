@@ -62,6 +62,8 @@ type Request struct {
 	Limit *Limit
 	Lease *Lease
 
+	DependsOn []run.Dependency
+
 	// Count is the number of an array's members, and 0 for any other run.
 	Count int
 	// Indexes, if set, are the array's Count indexes, in rising order.

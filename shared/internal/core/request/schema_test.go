@@ -30,6 +30,9 @@ var descriptions = map[string]string{
 	"command":          "The main container's command.",
 	"count":            "Above 1: an array of so many independent runs. In a role: its number of tasks.",
 	"cpu":              "The task's CPU: units, or text such as \"2 vCPU\".",
+	"dependsOn":        "The runs that must end first: ids, or objects with id, on and each.",
+	"each":             "Member N of this array waits only for member N of that one.",
+	"on":               "How the dependency must end. Default: success.",
 	"env":              "Variables for the main container.",
 	"executionRoleArn": "The role that pulls the image and reads secrets. Default: the stack's.",
 	"fallback":         "Fields that replace the request's once it has waited so long.",
@@ -117,7 +120,7 @@ func (w schemaWriter) of(s *shape) object {
 		return anyOf(between(cpuUnit.least, cpuUnit.most), matching(`^[0-9.]+( ?(vCPU|vcpu))?$`))
 	case memoryKind:
 		return anyOf(between(memoryUnit.least, memoryUnit.most), matching(`^[0-9.]+( ?[MG]i?B)?$`))
-	case definitionKind:
+	case definitionKind, dependencyKind:
 		return anyOf(object{"type": "string"}, w.of(s.item))
 	case indexesKind:
 		return anyOf(matching(`^[0-9]+(-[0-9]+)?(,[0-9]+(-[0-9]+)?)*$`),
@@ -141,7 +144,7 @@ func (w schemaWriter) define(s *shape) {
 		}
 		property := w.of(f.shape)
 		maps.Copy(property, textRules[s.name+"."+f.name])
-		if description := descriptions[f.name]; s.own && description != "" {
+		if description := descriptions[f.name]; s.own && description != "" && s.name+"."+f.name != "Dependency.id" {
 			property["description"] = description
 		}
 		properties[f.name] = property

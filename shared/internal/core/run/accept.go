@@ -34,6 +34,7 @@ func Accept(replaced *Run, plan *Plan, a Arrival, now Instant) *Run {
 	r := &Run{
 		ID: a.ID, Nonce: a.Nonce, Fingerprint: a.Fingerprint, Version: replaced.Version, Member: a.Member,
 		Status: Waiting, Reason: InLine, SubmittedAt: a.SentAt, Attempt: Attempt{Number: 1, WaitClock: WaitClock{WaitingSince: now}},
+		Dependencies: Dependencies{Unmet: plan.unmetAtFirst(a.Member != nil), WatchedAt: replaced.WatchedAt},
 	}
 	switch {
 	case len(plan.Roles) == 0:

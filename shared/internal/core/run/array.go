@@ -101,8 +101,15 @@ func (t ArrayProgress) apply(m *machine) {
 	if left > 0 && m.StartedAt == 0 && m.Ending == nil {
 		m.StartedAt = m.now
 	}
-	if m.Ending == nil && a.Written == a.Opened && a.Opened-left <= window/2 {
+	switch paired := len(m.plan.pairedWith()); {
+	case m.Ending != nil || a.Written < a.Opened || m.Blocked():
+	case paired > 0: // any member may be the next that is free to start, so all are opened
+		a.Opened = min(a.Opened+window/paired, m.plan.Count)
+	case a.Opened-left <= window/2:
 		a.Opened = max(a.Opened, min(left+window, m.plan.Count))
+	}
+	if before.Opened == 0 && a.Opened > 0 && m.WatchedAt != 0 {
+		m.Notice = Notice{Of: Running}
 	}
 	allEnded := a.Written == a.Opened && t.Tally.Ended() == a.Opened
 	// A new tally alone is not worth a write.

@@ -116,7 +116,7 @@ func (m *machine) applyDeadlines(c Check) {
 type deadlines struct{ wait, fallback, start, belowMin, run Instant }
 
 func (r *Run) deadlines(p *Plan) deadlines {
-	if r.Kind() != KindTasks || r.Ending != nil || r.Status.Final() {
+	if r.Kind() != KindTasks || r.Ending != nil || r.Status.Final() || r.Blocked() {
 		return deadlines{}
 	}
 	d := deadlines{belowMin: r.belowMinDeadline(p)}

@@ -30,7 +30,7 @@ type OwnCluster struct {
 
 // NeedsCleanup reports whether an ended run still has something to publish or delete.
 func (r *Run) NeedsCleanup() bool {
-	return r.Status.Final() && (r.Unpublished || len(r.TaskTokens) > 0 || r.NeedsClusterDeleted())
+	return r.Status.Final() && (r.Unpublished || len(r.TaskTokens) > 0 || r.Notice.Of != "" || r.NeedsClusterDeleted())
 }
 
 // NeedsClusterDeleted reports whether an ended run may still have a cluster of its own.
@@ -44,7 +44,7 @@ func (r *Run) ExpiresAt() Instant {
 	switch {
 	case r.Kind() == KindNone:
 		// The request may sit in the queue, or its array take weeks to reach it.
-		return max(r.CancelUntil, r.Updates.lastSent()).Add(Retention)
+		return max(r.CancelUntil, r.Updates.lastSent(), r.WatchedAt).Add(Retention)
 	case r.DueAt == 0:
 		return r.FinishedAt.Add(Retention)
 	}
@@ -56,6 +56,8 @@ type Delivered struct {
 	Nonce      string
 	Published  bool
 	TaskTokens []string
+	// Left is what remains of the Notice that was passed on.
+	Notice, Left Notice
 }
 
 func (d Delivered) apply(m *machine) {
@@ -64,6 +66,9 @@ func (d Delivered) apply(m *machine) {
 	}
 	m.Unpublished = m.Unpublished && !d.Published
 	m.Overdue = m.Unpublished
+	if m.Notice == d.Notice {
+		m.Notice = d.Left
+	}
 	if len(d.TaskTokens) > 0 {
 		m.TaskTokens = slices.DeleteFunc(m.TaskTokens, func(token string) bool { return slices.Contains(d.TaskTokens, token) })
 	}

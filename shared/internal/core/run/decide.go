@@ -82,6 +82,7 @@ func (m *machine) advance() {
 	if m.Status != before {
 		m.announce(before)
 	}
+	m.explainDependencies()
 	if m.Reason != NoCapacity && m.Reason != InLine {
 		m.Cause = ""
 	}
@@ -158,6 +159,9 @@ func (m *machine) conclude() {
 	default:
 		m.Status, m.Reason, m.Message, m.ExitCode = verdict.Status, verdict.Reason, verdict.Message, verdict.ExitCode
 		m.FinishedAt, m.Unpublished = m.now, true
+		if m.Member != nil || m.WatchedAt != 0 && m.TakesID() {
+			m.Notice = Notice{Of: m.Status}
+		}
 		if m.Reason == LaunchRefused || m.Reason == NameInUse {
 			m.Message += " Its id is used up; `ecsq retry` runs it again under a new one."
 		}

@@ -50,6 +50,8 @@ func (m *machine) recheckAt() Instant {
 		return 0
 	case m.Status.Final() && !m.checked && !m.NeedsClusterDeleted():
 		return m.now.Add(firstRecheck) // it is about to be published
+	case m.Blocked():
+		return earliest(m.RecheckAt, m.now.Add(dependencyRecheck))
 	case m.Status.Final(), m.Ending != nil, m.Kind() == KindArray, missing, len(m.ToStop()) > 0, m.checked && m.Unsettled():
 		return m.now.Add(time.Second) // every sweep
 	case m.checked && m.Status == Running && !m.missedNews && m.now.Since(m.lastIntent()) >= firstRecheck:

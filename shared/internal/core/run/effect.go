@@ -37,7 +37,7 @@ type (
 	}
 	// Publish tells EventBridge of a status that is not final.
 	Publish struct{ effect }
-	// UpdateArray lets an array react to a member that left its queue or ended.
+	// UpdateArray lets an array react to a member that left its queue.
 	UpdateArray struct{ effect }
 	// StopStrays stops tasks that carry the run's token but fill none of its slots.
 	StopStrays struct {
@@ -58,7 +58,7 @@ type (
 	CancelMembers struct{ effect }
 	// UpdateMembers passes an array's new priority on to its members.
 	UpdateMembers struct{ effect }
-	// Deliver tells EventBridge and Step Functions of a final status.
+	// Deliver tells dependents, EventBridge and Step Functions of a final status, and a member's array.
 	Deliver struct{ effect }
 )
 
@@ -96,13 +96,17 @@ func (m *machine) effectsOfChange(before *Run) []Effect {
 		effects = append(effects, Publish{})
 	}
 	if m.Member != nil && TallyOf(m.Status) != TallyOf(before.Status) {
-		if position, _ := m.plan.PositionOf(m.Member.Index); m.Status.Final() || position%progressEvery == 0 {
+		if position, _ := m.plan.PositionOf(m.Member.Index); !m.Status.Final() && position%progressEvery == 0 {
 			effects = append(effects, UpdateArray{})
 		}
 	}
 	// Of the members that move together, only the one whose write opens more of
 	// the array writes the new members, or all of them would.
-	if m.Kind() == KindArray && (before.Array == nil || m.Array.Opened > before.Array.Opened) {
+	switch {
+	case m.Kind() != KindArray || before.Array != nil && m.Array.Opened == before.Array.Opened:
+	case m.Array.Written > 0 && len(m.plan.pairedWith()) > 0: // it goes on opening, so each window gets an invocation
+		effects = append(effects, WakeAt{At: m.now})
+	default:
 		effects = append(effects, WriteMembers{})
 	}
 	return effects

@@ -88,7 +88,8 @@ func TestAnArrayHearsOfEveryEndButOnlyOfSomeStarts(t *testing.T) {
 		s := newSubject(func(p *Plan) { p.Count = 100 }, &Member{Index: index})
 		s.effects(s.claim())
 		expect(t, "a start", s.effects(s.task("t", nil)), atStart)
-		expect(t, "an end", s.effects(s.task("t", exitedZero)), "UpdateArray")
+		s.effects(s.task("t", exitedZero))
+		expect(t, "an end is a notice, for Deliver", string(s.Notice.Of), "SUCCEEDED")
 	}
 }
 

@@ -10,8 +10,10 @@ import (
 type Gauge struct {
 	// Waiting and Active are numbers of runs. An array counts as the members
 	// that it has yet to open.
-	Waiting int     `json:"w,omitempty"`
-	Active  int     `json:"a,omitempty"`
+	Waiting int `json:"w,omitempty"`
+	Active  int `json:"a,omitempty"`
+	// Blocked runs wait for a dependency. More room would not help, so they are not Waiting.
+	Blocked int     `json:"b,omitempty"`
 	Since   Instant `json:"t,omitempty"`
 	// Cluster is empty for a cluster of the run's own, and Share for DefaultShare.
 	Cluster string `json:"c,omitempty"`
@@ -49,6 +51,12 @@ func (r *Run) Gauge(p *Plan) Gauge {
 	g := Gauge{Share: p.Share, Queued: r.Queue != "" && !r.anyLive(), Lease: r.lease(p)}
 	if r.Cluster == nil {
 		g.Cluster = r.ClusterName(p)
+	}
+	if r.Blocked() {
+		if g.Blocked = 1; r.Kind() == KindArray {
+			g.Blocked = p.Count
+		}
+		return g
 	}
 	if r.Kind() == KindArray {
 		if r.Ending == nil {

@@ -19,7 +19,7 @@ const (
 // Wanted returns the slots that need a new task now, those that a role needs
 // for its min first.
 func (r *Run) Wanted(p *Plan, now Instant) []int {
-	if r.Kind() != KindTasks || r.Ending != nil || r.Status.Final() {
+	if r.Kind() != KindTasks || r.Ending != nil || r.Status.Final() || r.Blocked() {
 		return nil
 	}
 	ready := func(slot int) bool { return r.Slots[slot].Phase == SlotIdle && r.Slots[slot].Backoff.NotBefore <= now }

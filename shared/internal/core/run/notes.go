@@ -14,6 +14,7 @@ const (
 	Accepted         Event = "accepted"
 	CancelRemembered Event = "cancel remembered"
 	Updated          Event = "updated"
+	DependenciesMet  Event = "dependencies met"
 	Queued           Event = "queued"
 	Launched         Event = "launched"
 	Missed           Event = "missed"

@@ -23,6 +23,8 @@ type Plan struct {
 	Limit *Limit `json:"limit,omitempty"`
 	Lease Lease  `json:"lease,omitzero"`
 
+	DependsOn []Dependency `json:"dependsOn,omitempty"`
+
 	// Count is the number of an array's members, and 0 for any other run.
 	Count int `json:"count,omitempty"`
 	// Indexes, if set, are the Count indexes that the array has in place of

@@ -39,6 +39,8 @@ type Report struct {
 	Tasks []TaskReport   `json:"tasks,omitempty"`
 	// Attempts are the latest ten, oldest first.
 	Attempts []AttemptReport `json:"attempts,omitempty"`
+	// WaitingFor are the ids of the dependencies that are not met yet.
+	WaitingFor []string `json:"waitingFor,omitempty"`
 
 	SubmittedAt  time.Time `json:"submittedAt,omitzero"`
 	WaitingSince time.Time `json:"waitingSince,omitzero"`
@@ -95,6 +97,7 @@ func (r *Run) Report(stack string, p *Plan) Report {
 	}
 	if r.Status == Waiting {
 		report.WaitingSince = r.WaitingSince.Time()
+		report.WaitingFor = IDsOf(r.WaitsFor(p))
 		if len(r.Slots) > 0 {
 			report.NextTryAt = r.Slots[0].Backoff.NotBefore.Time()
 		}

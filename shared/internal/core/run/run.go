@@ -29,6 +29,7 @@ type Run struct {
 	Attempt
 	Launching
 	Cleanup
+	Dependencies
 	Array  *Array  `json:"array,omitempty"`
 	Member *Member `json:"member,omitempty"`
 

@@ -28,6 +28,8 @@ const (
 	AtLimit    Reason = "Limit"
 	Retry      Reason = "Retry"
 	Paused     Reason = "Paused"
+
+	AwaitsDependency Reason = "Dependency"
 )
 
 // Reasons to fail.
@@ -44,6 +46,8 @@ const (
 	Interrupted    Reason = "Interrupted"
 	Stopped        Reason = "Stopped"
 	Lost           Reason = "Lost"
+
+	DependencyFailed Reason = "DependencyFailed"
 )
 
 // Cause is what kept ECS from running a task. Decisions go by it, never by the

@@ -188,6 +188,8 @@ func (v *invocation) process(ctx context.Context, m *message, record *store.Reco
 		handle = v.Process
 	}
 	missed, err := handle(ctx, record)
-	m.keep(missed, v.Random)
-	return err
+	if m.keep(missed, v.Random); err != nil {
+		return err
+	}
+	return v.Resolve(ctx, record) // if this fails, the message comes back
 }

@@ -134,7 +134,9 @@ func (e *Engine) perform(ctx context.Context, record *store.Record, effect run.E
 	case run.Publish:
 		e.announce(ctx, record)
 	case run.UpdateArray:
-		others = e.updateArray(ctx, record)
+		_, others, err = e.updateArray(ctx, record)
+		e.Log.Fault(record.Run.ID, err)
+		return nil, others, nil
 	case run.StopStrays:
 		err = e.stopStrays(ctx, record, effect.Tasks)
 	case run.StopTasks:
@@ -148,7 +150,7 @@ func (e *Engine) perform(ctx context.Context, record *store.Record, effect run.E
 	case run.UpdateMembers:
 		others, err = e.updateMembers(ctx, record)
 	case run.Deliver:
-		own, err = e.deliver(ctx, record)
+		return e.deliver(ctx, record)
 	default:
 		err = fmt.Errorf("no way to carry out %T", effect)
 	}

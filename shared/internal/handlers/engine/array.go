@@ -16,16 +16,16 @@ const cancelStride = 10 * Width
 
 // updateArray counts the members of a member's array. That may open more of the
 // array, or end it.
-func (e *Engine) updateArray(ctx context.Context, member *store.Record) []job {
+func (e *Engine) updateArray(ctx context.Context, member *store.Record) (*store.Record, []job, error) {
 	parent, err := e.Store.Load(ctx, store.ParentKey(member.Run))
-	var effects []run.Effect
-	if err == nil && parent.Run.Nonce == member.Run.Nonce {
-		if effects, err = e.save(ctx, parent, run.ArrayProgress{}); err == nil {
-			return []job{{parent, append(effects, run.Deliver{})}}
-		}
+	if err != nil || parent.Run.Nonce != member.Run.Nonce {
+		return parent, nil, err
 	}
-	e.Log.Fault(member.Run.ID, err)
-	return nil
+	effects, err := e.save(ctx, parent, run.ArrayProgress{})
+	if err != nil {
+		return parent, nil, err
+	}
+	return parent, []job{{parent, append(effects, run.Deliver{})}}, nil
 }
 
 // writeMembers creates the members that a parent has opened.
@@ -43,6 +43,9 @@ func (e *Engine) writeMembers(ctx context.Context, parent *store.Record) ([]run.
 		}
 	}
 	members, err := e.eachMember(0, len(opened), func(i int) (job, error) { return e.writeMember(ctx, parent, opened[i]) })
+	if err == nil {
+		members, err = e.resolve(ctx, members)
+	}
 	if err != nil {
 		return nil, members, err
 	}
@@ -59,7 +62,8 @@ func (e *Engine) member(parent *store.Record, replaced *run.Run, member run.Memb
 
 func (e *Engine) writeMember(ctx context.Context, parent *store.Record, opened run.Member) (job, error) {
 	id := run.MemberID(parent.Run.ID, opened.Index)
-	for existing := store.Blank(id); existing.Run.Nonce != parent.Run.Nonce; {
+	existing := store.Blank(id)
+	for existing.Run.Nonce != parent.Run.Nonce {
 		member := existing.Replace(e.member(parent, existing.Run, opened), parent.Plan)
 		written, err := e.saveMember(ctx, member, run.Enqueue{Wait: run.WaitBehindOthers})
 		if !errors.Is(err, store.ErrChanged) {
@@ -69,7 +73,7 @@ func (e *Engine) writeMember(ctx context.Context, parent *store.Record, opened r
 			return job{}, err
 		}
 	}
-	return job{}, nil
+	return job{record: existing}, nil
 }
 
 // cancelMembers passes an array's cancel on to some more members, from the last

@@ -48,6 +48,9 @@ func (e *Engine) Check(ctx context.Context, records []*store.Record) error {
 }
 
 func (e *Engine) check(ctx context.Context, record *store.Record, known map[string]run.Task, pauses run.Pauses) error {
+	if err := e.Resolve(ctx, record); err != nil {
+		return err
+	}
 	check := run.Check{Pauses: pauses}
 	for _, arn := range record.Run.Tasks() {
 		if task, ok := known[arn]; ok {

@@ -29,21 +29,28 @@ const fullCall = 10
 
 var errAnswerRefused = errors.New("the answer to Step Functions was refused")
 
-// deliver tells EventBridge and Step Functions of a final status. The record
-// stays due until they have taken it.
-func (e *Engine) deliver(ctx context.Context, record *store.Record) ([]run.Effect, error) {
+// deliver tells dependents, EventBridge and Step Functions of a final status. The
+// record stays due until they have taken it.
+func (e *Engine) deliver(ctx context.Context, record *store.Record) (own []run.Effect, others []job, err error) {
 	r := record.Run
-	if !r.Status.Final() || !r.Unpublished && len(r.TaskTokens) == 0 {
-		return nil, nil
+	var tokens []string
+	if r.Status.Final() {
+		tokens = r.TaskTokens
 	}
-	delivered := run.Delivered{Nonce: r.Nonce}
-	var failures []error
+	if !r.Unpublished && len(tokens) == 0 && r.Notice.Of == "" {
+		return nil, nil, nil
+	}
+	delivered := run.Delivered{Nonce: r.Nonce, Notice: r.Notice}
+	if r.Notice.Of != "" {
+		delivered.Left, others, err = e.notify(ctx, record)
+	}
+	failures := []error{err}
 	if r.Unpublished {
 		e.Flush(ctx) // so that the final status comes last
 		err := e.publish(ctx, e.eventOf(record))
 		delivered.Published, failures = err == nil, append(failures, err)
 	}
-	for _, token := range r.TaskTokens {
+	for _, token := range tokens {
 		err := e.answer(ctx, token, r.Report(e.Stack.Name, record.Plan))
 		if errors.Is(err, errAnswerRefused) && e.Now().Since(r.FinishedAt) > answerPatience {
 			e.Log.Fault(r.ID, fmt.Errorf("%w; giving up", err))
@@ -53,8 +60,10 @@ func (e *Engine) deliver(ctx context.Context, record *store.Record) ([]run.Effec
 			delivered.TaskTokens = append(delivered.TaskTokens, token)
 		}
 	}
-	effects, err := e.save(ctx, record, delivered)
-	return effects, errors.Join(append(failures, err)...)
+	if own, err = e.save(ctx, record, delivered); err == nil && delivered.Left.After != "" && delivered.Left != delivered.Notice {
+		others = append(others, job{record, []run.Effect{run.Deliver{}}})
+	}
+	return own, others, errors.Join(append(failures, err)...)
 }
 
 func (e *Engine) eventOf(record *store.Record) eventtypes.PutEventsRequestEntry {

@@ -1,0 +1,35 @@
+package client
+
+import (
+	"context"
+
+	"ecsq/shared/internal/service"
+)
+
+// RetryOptions say how to retry a run.
+type RetryOptions struct {
+	// NewID, if set, is the id of the new run, which makes the call safe to repeat.
+	NewID string
+	// Cancelled adds an array's cancelled members to its failed ones.
+	Cancelled bool
+	// Dependents adds the runs that failed because this one did, and so on.
+	Dependents bool
+	// Notice, if set, is told what is left out, and why.
+	Notice func(text string)
+}
+
+// Retry sends an ended run again under a new id; of an array, the members that
+// failed and that no other retry has taken care of. It returns a receipt for each
+// new run, as SubmitAll does, with dependents after what they wait for.
+func (c *Client) Retry(ctx context.Context, id string, options RetryOptions) ([]Receipt, error) {
+	if options.Notice == nil {
+		options.Notice = func(string) {}
+	}
+	requests, err := c.service.RetryRequests(ctx, []string{id}, service.RetryOptions{
+		NewID: options.NewID, Cancelled: options.Cancelled, Dependents: options.Dependents, Notice: options.Notice,
+	})
+	if err != nil {
+		return nil, public(err)
+	}
+	return c.send(ctx, requests)
+}

@@ -1,0 +1,81 @@
+package request
+
+import (
+	"cmp"
+	"slices"
+
+	"ecsq/shared/internal/core/run"
+)
+
+// MaxDependencies is how many runs one may wait for.
+const MaxDependencies = 100
+
+// dependency reads an id, or an object with one. An empty entry is refused: it is
+// most often an unset variable, and the run would start too soon without it.
+func (p *parser) dependency(n *node, s *shape, path string) any {
+	faults := p.faults
+	var value object
+	if n.kind == objectNode || n.kind == arrayNode {
+		value, _ = p.normalise(n, s.item, path).(object)
+	} else if id := p.normalise(n, runReference, path); id != nil {
+		value = object{"id": id}
+	}
+	if value == nil {
+		if p.faults == faults {
+			p.add(path, `must be the id of a run, or an object with "id"`)
+		}
+		return nil
+	}
+	if value["on"] == choice(run.OnSuccess) {
+		delete(value, "on")
+	}
+	if len(value) == 1 {
+		return value["id"]
+	}
+	return value
+}
+
+func (p *parser) readDependencies(r *Request) {
+	for _, entry := range get[[]any](r.normal, "dependsOn") {
+		fields, isObject := entry.(object)
+		if !isObject {
+			fields = object{"id": entry}
+		}
+		d := run.Dependency{ID: get[string](fields, "id"), On: cmp.Or(run.Condition(get[choice](fields, "on")), run.OnSuccess), Each: get[bool](fields, "each")}
+		switch {
+		case d.ID == "":
+		case run.Root(d.ID) == r.ID:
+			p.add("dependsOn", "names the run itself, which could then never start")
+		case d.Each && r.Count == 0 && !p.anyBroken("count", "indexes", "items"):
+			p.add("dependsOn", `"each" pairs the members of two arrays, and this run is none; leave it out to wait for all of %s`, Quote(d.ID))
+		case d.Each && run.Root(d.ID) != d.ID:
+			p.add("dependsOn", `"each" needs the id of an array, and %s is one member`, Quote(d.ID))
+		}
+		r.DependsOn = append(r.DependsOn, d)
+	}
+}
+
+// Pipeline collects the requests that are sent together.
+type Pipeline struct {
+	ids      []string
+	waitsFor map[string][]string
+}
+
+// Add adds a request.
+func (p *Pipeline) Add(r *Request) {
+	if r.ID == "" || r.DependsOn == nil {
+		return
+	}
+	if p.waitsFor == nil {
+		p.waitsFor = map[string][]string{}
+	}
+	p.ids, p.waitsFor[r.ID] = append(p.ids, r.ID), slices.Concat(p.waitsFor[r.ID], run.IDsOf(r.DependsOn))
+}
+
+// Check returns a *Refusal if the requests wait for each other.
+func (p *Pipeline) Check() error {
+	if cycle := run.FindCycle(p.waitsFor, p.ids...); cycle != nil {
+		return &Refusal{Problems: []Problem{{Path: "dependsOn", Text: "these runs wait for each other, so none could start: " + run.FormatCycle(cycle)}}}
+	}
+	return nil
+}
