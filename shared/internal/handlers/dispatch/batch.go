@@ -23,7 +23,9 @@ type order struct {
 	// tried are the instances that ECS was steered to, or nil if it was not.
 	tried []string
 	// gone is set if the run had left its queue, or cannot be read.
-	gone   bool
+	gone bool
+	// stays is set if its entry now stands for its next role, which is alike.
+	stays  bool
 	active *sched.Active
 }
 
@@ -77,7 +79,7 @@ func (p *pass) launchAll(ctx context.Context, s *snapshot, decision sched.Decisi
 	again = decision.More || len(permits) < len(decision.Launches)
 	p.handedOver = nil
 	for _, o := range orders {
-		launched := o.result.launched == len(o.launches)
+		launched := o.result.launched == len(o.launches) && !o.stays
 		if launched || o.gone {
 			p.left[o.launches[0].Run] = departure{p.Now(), launched}
 		}
@@ -116,6 +118,7 @@ func (p *pass) fill(ctx context.Context, s *snapshot, o *order) error {
 	}
 	o.result, err = p.launch(ctx, record, claim, o.permits)
 	if o.gone = err == nil && o.result.miss == nil && o.result.launched == 0 && record.Run.Queue != queue.ID; o.result.launched > 0 {
+		o.stays = record.Run.Queue == queue.ID && record.Run.QueueEntry(record.Plan) == first.Run
 		o.active = &sched.Active{Key: record.Key, Gauge: record.Run.Gauge(record.Plan)}
 	}
 	return telemetry.WithRunID(record.Run.ID, err)

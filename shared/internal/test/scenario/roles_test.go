@@ -286,3 +286,13 @@ func TestManyDistinctDefinitionsOutwaitTheRegistrationLimit(t *testing.T) {
 	}
 	s.allSucceedOnce(ids, 3*time.Minute)
 }
+
+func TestRolesOfOneSizeStartOneAfterAnother(t *testing.T) {
+	for _, count := range []int{1, 3} {
+		s := newStack(t)
+		s.script(forever)
+		s.send(fmt.Sprintf(`{"id":"a","image":"a","roles":[{"name":"l"},{"name":"x","count":%d},{"name":"y","count":%[1]d},{"name":"z","count":%[1]d}]}`, count))
+		s.reaches("a", "RUNNING", 15*time.Second)
+		s.hasTasks("a", 1+3*count)
+	}
+}
