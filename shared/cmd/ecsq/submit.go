@@ -33,7 +33,7 @@ A file holds JSON, a JSON array, JSON Lines or YAML; "-" is standard input.`,
 			}
 			requests, err := requestfile.Requests(files)
 			if err == nil && items != "" {
-				err = requestfile.WithItems(requests, items)
+				err = requestfile.WithItems(requests, items, a.notes.Linef)
 			}
 			if err != nil {
 				return err

@@ -57,6 +57,11 @@ func spentBy(r *run.Run, p *run.Plan, now run.Instant) Spent {
 			spent.Hours = spent.Hours.plus(hoursOf(p.Option(i, slot.Intent.Option).Size, max(end.Since(from), 0)))
 		}
 	}
+	for _, attempt := range r.Earlier {
+		if attempt.StartedAt != 0 {
+			spent.Hours = spent.Hours.plus(hoursOf(attempt.Size, max(attempt.FinishedAt.Since(attempt.StartedAt), 0)))
+		}
+	}
 	spent.Held = end.Since(gotRoom)
 	if since := cmp.Or(r.WaitingSince, r.SubmittedAt); gotRoom != 0 {
 		spent.Waited = max(gotRoom.Since(since), 0)

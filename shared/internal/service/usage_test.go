@@ -55,6 +55,18 @@ func TestUsageSumsUpOutcomesWaitsAndHours(t *testing.T) {
 	}
 }
 
+func TestUsageCountsEachAttemptAtItsSize(t *testing.T) {
+	r := servicetest.New(t, nil)
+	r.ECS.Script = func(*localecs.Task) localecs.Behaviour {
+		return localecs.Behaviour{RunFor: 30 * time.Minute, OutOfMemory: true}
+	}
+	r.Wait(r.Submit(`{"image": "a", "cpu": "1 vCPU", "memory": "2 GB", "maxMemory": "8 GB"}`))
+	_, all, err := r.Service.Usage(t.Context(), service.Selector{}, func(run.Report) string { return "" }, func(int) {})
+	if r.Must(err); fmt.Sprintf("%.1f", all.RoomHours) != "{1.5 7.0 0.0}" {
+		t.Errorf("got %+v", all)
+	}
+}
+
 func TestARefusedRunHasSpentNothing(t *testing.T) {
 	r := servicetest.New(t, nil)
 	_, err := r.Send(`{"id": "typo", "imag": "a"}`)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"ecsq/shared/internal/core/request"
@@ -15,7 +16,7 @@ import (
 
 // WithItems makes arrays over the lines of a file, in which "-" is standard input:
 // of a lone request, or of those among several that name ECSQ_ITEM.
-func WithItems(requests []*request.Request, name string) error {
+func WithItems(requests []*request.Request, name string, notice func(format string, args ...any)) error {
 	file := os.Stdin
 	if name != "-" {
 		var err error
@@ -27,6 +28,9 @@ func WithItems(requests []*request.Request, name string) error {
 	items, err := readItems(file)
 	if err != nil {
 		return service.Usagef("--items %s: %w", name, err)
+	}
+	if spaced := slices.DeleteFunc(slices.Clone(items), func(item string) bool { return item == strings.TrimSpace(item) }); len(spaced) > 0 {
+		notice("--items: the spaces at the start or end of %d of %d items are kept, as in %s", len(spaced), len(items), request.Quote(spaced[0]))
 	}
 	used := false
 	for i, req := range requests {

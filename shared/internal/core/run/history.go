@@ -45,7 +45,7 @@ type AttemptReport struct {
 
 // Attempts returns the latest attempts of a run with tasks, ending with the present one.
 func (r *Run) Attempts(p *Plan) []AttemptSummary {
-	if r.Kind() != KindTasks {
+	if r.Kind() != KindTasks || len(p.Roles) == 0 {
 		return nil
 	}
 	return append(slices.Clip(r.Earlier), r.presentAttempt(p))
