@@ -243,8 +243,8 @@ Resources:
       Timeout: 30
       Role: !GetAtt SubmitterRole.Arn
       LoggingConfig: {LogGroup: !Ref SubmitterLogGroup}
-      # A long line is launched by a chain of wakes, which Lambda would cut at
-      # 16. Each link must launch or move a run, so the line bounds the chain.
+      # A long backlog is launched by a chain of wakes, which Lambda would cut at
+      # 16. Each link must launch or move a run, so the backlog bounds the chain.
       RecursiveLoop: Allow
       Events:
         Requests:

@@ -15,7 +15,7 @@ import (
 // Gauges passes what every unfinished run counts as to each, one at a time. It
 // reads whole pages of the due index, of some thousands of runs each.
 func (s *Store) Gauges(ctx context.Context, each func(run.Gauge)) error {
-	var turn sync.Mutex
+	var mu sync.Mutex
 	failures := make([]error, shards)
 	s.clock.Parallel(shards, shards, func(shard int) {
 		failures[shard] = s.query(ctx, &dynamodb.QueryInput{
@@ -24,8 +24,8 @@ func (s *Store) Gauges(ctx context.Context, each func(run.Gauge)) error {
 		}, func(i item) bool {
 			var gauge run.Gauge
 			i.hint("census", &gauge)
-			turn.Lock()
-			defer turn.Unlock()
+			mu.Lock()
+			defer mu.Unlock()
 			each(gauge)
 			return true
 		})

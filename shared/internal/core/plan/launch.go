@@ -39,6 +39,8 @@ type Launch struct {
 	LeaderAddress string
 	// Steering, if set, is a memberOf expression to hold besides the request's own.
 	Steering string
+	// Binpack adds that strategy, to a request that has none.
+	Binpack bool
 }
 
 // RunTask returns the request of one launch. Equal arguments give an identical
@@ -63,6 +65,9 @@ func RunTask(p *run.Plan, l Launch) (*ecs.RunTaskInput, error) {
 	if l.Steering != "" {
 		input.PlacementConstraints = append(input.PlacementConstraints,
 			types.PlacementConstraint{Type: types.PlacementConstraintTypeMemberOf, Expression: &l.Steering})
+	}
+	if l.Binpack { // by memory, since a task need not reserve CPU
+		input.PlacementStrategy = []types.PlacementStrategy{{Type: types.PlacementStrategyTypeBinpack, Field: new("memory")}}
 	}
 	input.Tags = l.tags(p, input.Tags)
 	overrides := *cmp.Or(input.Overrides, &types.TaskOverride{})

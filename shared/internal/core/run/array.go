@@ -9,7 +9,7 @@ const (
 	// An array keeps up to window members in line, and tops them up when half
 	// have left: over ten seconds' worth at ECS's best launch rate.
 	window = 500
-	// progressEvery is how many members leave the line between looks at their array.
+	// progressEvery is how many members leave their wait queue between looks at their array.
 	progressEvery = 50
 )
 
@@ -34,7 +34,7 @@ type Member struct {
 	Item  string `json:"item,omitempty"`
 }
 
-// Tally counts an array's members that have left the line.
+// Tally counts an array's members that have stopped waiting.
 type Tally struct {
 	Active    int `json:"active,omitempty"`
 	Succeeded int `json:"succeeded,omitempty"`

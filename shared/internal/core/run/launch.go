@@ -87,6 +87,7 @@ type Claim struct {
 	Share Share
 	// Steering, if set, has a constraint for each of the Slots.
 	Steering []string
+	Binpack  bool
 	Demand   bool
 }
 
@@ -106,7 +107,7 @@ func (c Claim) apply(m *machine) {
 				m.countIn(c.Share)
 			}
 			intent := Intent{Number: m.Launches, Option: m.Fallbacks, Revision: c.Revisions[family], At: m.now, Demand: c.Demand}
-			if c.Steering != nil {
+			if intent.Binpack = c.Binpack; c.Steering != nil {
 				intent.Steering = c.Steering[nth]
 			}
 			*slot = Slot{Phase: SlotLaunching, Intent: intent, Call: &Call{}, Backoff: slot.Backoff}

@@ -123,16 +123,16 @@ func (r *Run) Unexplained() bool {
 	return r.Kind() == KindTasks && r.Status == Waiting && r.Message == ""
 }
 
-// inOrdinaryLine reports whether the run only waits its turn, which its sender
+// onlyBehindOthers reports whether the run just waits its turn, which its sender
 // expects: an event would say nothing new.
-func (r *Run) inOrdinaryLine() bool {
+func (r *Run) onlyBehindOthers() bool {
 	return r.Kind() == KindTasks && r.Reason == InLine && (r.Cause == "" || r.Cause == CauseFull || r.Cause == CauseReserved)
 }
 
 // isNewsAfter reports whether the run's status, or why it waits, differs from
 // what was last published.
 func (r *Run) isNewsAfter(before *Run) bool {
-	return !r.Unexplained() && !r.inOrdinaryLine() && (r.Status != before.Status || r.Reason != before.Reason || r.Cause != before.Cause)
+	return !r.Unexplained() && !r.onlyBehindOthers() && (r.Status != before.Status || r.Reason != before.Reason || r.Cause != before.Cause)
 }
 
 // Counts returns an array's counts, given a tally of its members.

@@ -38,8 +38,10 @@ type Intent struct {
 	// Revision is that of an inline definition.
 	Revision int     `json:"revision,omitempty"`
 	At       Instant `json:"intentAt,omitempty"`
-	// Steering is the placement constraint that the scheduler added, if any.
+	// Steering is the placement constraint that the scheduler added, if any, and
+	// Binpack whether ecsq added that strategy.
 	Steering string `json:"steering,omitempty"`
+	Binpack  bool   `json:"binpack,omitempty"`
 	// Demand is set if the task is expected to wait in ECS for an instance.
 	Demand bool `json:"demand,omitempty"`
 }

@@ -13,8 +13,6 @@ const (
 	// a service's task, which never ends. The time doubles with each move, so that
 	// long runs are waited out in the end.
 	drainPatience = 2 * time.Hour
-	// packingTime is how long after a hold a pool goes on choosing instances.
-	packingTime = 24 * time.Hour
 	// backfillDepth is how far into a queue a run short enough is looked for.
 	backfillDepth = 64
 )
@@ -36,12 +34,6 @@ func (h *Hold) share() string {
 		return ""
 	}
 	return h.Share
-}
-
-// Packs reports whether even a run that finds nobody waiting should be given its
-// instance. ECS would spread such runs, and the next large one would need a hold.
-func (m Memory) Packs(now run.Instant) bool {
-	return m.HeldAt != 0 && now.Since(m.HeldAt) < packingTime
 }
 
 // holding is the hold of a cycle. The first run that lacks only room gets one,
@@ -160,6 +152,6 @@ func (c *cycle) turnAway(q *cursor) {
 
 func (c *cycle) rememberHold() {
 	if c.out.Memory.Hold = nil; c.hold != nil && c.hold.inForce {
-		c.out.Memory.Hold, c.out.Memory.HeldAt = &c.hold.Hold, c.Now
+		c.out.Memory.Hold = &c.hold.Hold
 	}
 }

@@ -20,11 +20,6 @@ type room struct {
 	restricted, onlyHeld, refused bool
 }
 
-// Fits returns the instances that can take a task of a queue, the tightest first.
-func Fits(q *Queue, instances []Instance) []Instance {
-	return (&cycle{Snapshot: Snapshot{Instances: instances}}).roomFor(&cursor{Queue: q}).fits
-}
-
 func (c *cycle) roomFor(q *cursor) (r room) {
 	if q.Capacity == Unseen {
 		return r

@@ -84,8 +84,6 @@ type Active struct {
 // Memory is what one decision leaves for the next. It is stored.
 type Memory struct {
 	Hold *Hold `json:"hold,omitempty"`
-	// HeldAt is when an instance was last held.
-	HeldAt run.Instant `json:"heldAt,omitempty"`
 	// Usage is kept, as of UsageAt, while several shares compete.
 	Usage   map[string]Usage `json:"usage,omitempty"`
 	UsageAt run.Instant      `json:"usageAt,omitempty"`

@@ -147,8 +147,8 @@ func (v *invocation) replace(ctx context.Context, existing *store.Record, p *run
 	return existing.Replace(run.Accept(existing.Run, p, a, v.Now()).AwaitedBy(taskToken), p), nil
 }
 
-func (v *invocation) refuseName(ctx context.Context, record *store.Record, gate run.Semaphore) error {
-	state, err := v.Store.Semaphore(ctx, gate)
+func (v *invocation) refuseName(ctx context.Context, record *store.Record, name run.Semaphore) error {
+	state, err := v.Store.Semaphore(ctx, name)
 	if err != nil {
 		return err
 	}

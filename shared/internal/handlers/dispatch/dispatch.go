@@ -35,8 +35,6 @@ type Invocation struct {
 	// leaseUntil lies past the deadline: by then this invocation is dead, and
 	// what it sent has arrived.
 	leaseUntil run.Instant
-	// runs counts the requests that were preloaded.
-	runs int
 
 	mu sync.Mutex
 	// controls and pools are read once for the whole batch.

@@ -14,7 +14,6 @@ import (
 // Preload reads what a new run's first try goes by. A batch is preloaded one
 // message at a time, so that it reads each pool once.
 func (d *Invocation) Preload(ctx context.Context, p *run.Plan) {
-	d.runs++
 	if option := p.Option(0, 0); p.Count == 0 && option.Cluster != "" {
 		_, _, _ = d.conditions(ctx, run.PoolOf(option.Cluster, option.Fargate)) // the first try reports an error
 	}
@@ -79,28 +78,16 @@ func (d *Invocation) firstTry(ctx context.Context, record *store.Record, queue *
 	if target.Capacity == sched.Scaling {
 		return enqueue(run.Wait{})
 	}
-	var instances []sched.Instance
-	if target.Capacity == sched.Fixed && d.Stack.ReserveAfter > 0 && pool.State.Packs(d.Now()) {
-		if d.runs > 1 { // side by side, they would all choose the same instance
-			return enqueue(run.Wait{})
-		}
-		instances = d.tightestFit(ctx, target, record)
-	}
+	// ECS would spread such runs, and leave no instance free for a large one.
+	binpack := target.Capacity == sched.Fixed && d.Stack.ReserveAfter > 0 && len(record.Plan.Option(0, 0).Placement().Strategy) == 0
 	if err := d.awaitPermit(ctx, permits[0]); err != nil {
 		return launchResult{}, err
 	}
-	result, err := d.launch(ctx, record, run.Claim{Slots: []int{0}, Steering: []string{memberOf(instances)}}, permits)
+	result, err := d.launch(ctx, record, run.Claim{Slots: []int{0}, Binpack: binpack}, permits)
 	if err == nil && result.miss != nil {
-		d.Log.Fault(record.Run.ID, d.noteMisses(ctx, queue.Cluster, 1, []queueMiss{{target, *result.miss, idsOf(instances)}}))
+		d.Log.Fault(record.Run.ID, d.noteMisses(ctx, queue.Cluster, 1, []queueMiss{{target, *result.miss, nil}}))
 	}
 	return result, err
-}
-
-// tightestFit returns the instance that a pass would give a run, if there is one.
-func (d *Invocation) tightestFit(ctx context.Context, queue *sched.Queue, record *store.Record) []sched.Instance {
-	instances, err := d.ECS.Instances(ctx, queue.Cluster)
-	d.Log.Fault(record.Run.ID, err) // then ECS chooses
-	return steerTo(sched.Launch{Queue: queue, Instances: sched.Fits(queue, instances)}, record.Plan.Option(0, 0).Placement())
 }
 
 // capacityOf returns a queue as the scheduler sees it, with no runs yet.

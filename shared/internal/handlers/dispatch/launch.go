@@ -151,7 +151,8 @@ func (d *Invocation) launchOf(record *store.Record, slot int) plan.Launch {
 	option := record.Plan.Option(slot, intent.Option)
 	launch := plan.Launch{
 		Stack: d.Stack.Name, RunID: r.ID, RunKey: string(record.Key), Token: r.LaunchOf(slot).Token(d.Stack.Name),
-		Cluster: r.ClusterOf(option), Role: role, Option: intent.Option, Attempt: r.Attempt.Number, Steering: intent.Steering,
+		Cluster: r.ClusterOf(option), Role: role, Option: intent.Option, Attempt: r.Attempt.Number,
+		Steering: intent.Steering, Binpack: intent.Binpack,
 	}
 	if option.Family != "" {
 		launch.TaskDefinition = fmt.Sprintf("%s:%d", option.Family, intent.Revision)

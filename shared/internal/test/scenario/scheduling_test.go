@@ -63,14 +63,28 @@ func TestALargeRunGetsItsTurn(t *testing.T) {
 	}
 }
 
+func TestRunsThatFindRoomLeaveAnInstanceFreeUnlessTheyAskOtherwise(t *testing.T) {
+	for strategy, want := range map[string]string{"[]": "SUCCEEDED", `[{"type":"spread","field":"instanceId"}]`: "WAITING NoCapacity"} {
+		s := newStack(t)
+		for range 3 {
+			s.AddSlots("batch", 4)
+		}
+		s.sendMany("small", 8, sleeps(9999), `"placementStrategy":`+strategy)
+		s.Pass(10 * time.Second)
+		s.send(job("large", takesSlots(4)))
+		s.Pass(10 * time.Second)
+		s.is("large", want)
+	}
+}
+
 func TestNoPlacementIsAddedWithHoldsTurnedOff(t *testing.T) {
 	for reserveAfter, want := range map[string]bool{"0": false, "600": true} {
 		s, steered := busyStack(t, "ReserveAfterSeconds="+reserveAfter), false
 		s.Observe = func(call *localaws.Call, _ []byte, _ error) {
-			steered = steered || call.Operation == "RunTask" && strings.Contains(string(call.Body), "memberOf")
+			steered = steered || call.Operation == "RunTask" && strings.Contains(string(call.Body), "placement")
 		}
 		if s.allSucceedOnce(s.sendMany("small", 10), 3*time.Minute); steered != want {
-			t.Errorf("with ReserveAfterSeconds=%s, a constraint was added: %v", reserveAfter, steered)
+			t.Errorf("with ReserveAfterSeconds=%s, a placement was added: %v", reserveAfter, steered)
 		}
 	}
 }
