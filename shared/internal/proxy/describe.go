@@ -10,6 +10,7 @@ import (
 
 	"ecsq/shared/internal/aws/ecsapi"
 	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/core/run"
 )
 
 type describeTasksInput struct {
@@ -86,7 +87,13 @@ func (p *Proxy) tasksOf(ctx context.Context, standIns ...*store.StandIn) ([]task
 	}
 	tasks := make([]task, len(standIns))
 	for i, s := range standIns {
-		tasks[i] = taskOf(p.prefix, s, runs[s.ID], placed[runningTask(runs[s.ID])])
+		r := *runs[s.ID]
+		actual := placed[runningTask(&r)]
+		// For the same reason it has not started while ECS, which can lag, does not show that.
+		if actual == nil && r.Status == run.Running && r.Number == 1 && p.Now().Since(r.StartedAt) < describeLag {
+			r.Status, r.StartedAt = run.Starting, 0
+		}
+		tasks[i] = taskOf(p.prefix, s, &r, actual)
 	}
 	return tasks, nil
 }

@@ -200,3 +200,13 @@ func TestAClusterThatARunWaitsForIsNotDeleted(t *testing.T) {
 	_, err = r.ecs.DeleteCluster(r.ctx, &ecs.DeleteClusterInput{Cluster: cluster})
 	r.Must(err)
 }
+
+func TestAStandInIsNotRunningBeforeECSShowsWhereItsTaskIs(t *testing.T) {
+	for missingFor, placed := range map[time.Duration]bool{time.Minute: true, time.Hour: false} {
+		r := newRig(t, 1)
+		r.ECS.MissingFor = func() time.Duration { return missingFor }
+		// An ECS that never shows the task must not keep the stand-in from running.
+		task := r.until(r.start(job("sleep 7200")), "RUNNING")
+		equal(t, "has its instance", task.ContainerInstanceArn != nil, placed)
+	}
+}

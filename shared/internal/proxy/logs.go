@@ -4,16 +4,24 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"ecsq/shared/internal/core/run"
 )
 
-// taskIDsOf returns the stand-in that a stream is named after, its run, and the ids of its
+// loggedTask is the last real task of an attempt.
+type loggedTask struct {
+	attempt int
+	id      string
+}
+
+// loggedTasksOf returns the stand-in that a stream is named after, its run, and its
 // real tasks, oldest first. The run is nil if the name is any other.
-func (p *Proxy) taskIDsOf(ctx context.Context, stream string) (id string, r *run.Run, tasks []string, err error) {
+func (p *Proxy) loggedTasksOf(ctx context.Context, stream string) (id string, r *run.Run, tasks []loggedTask, err error) {
 	if id = idPattern.FindString(stream); id == "" {
 		return "", nil, nil, nil
 	}
@@ -25,17 +33,24 @@ func (p *Proxy) taskIDsOf(ctx context.Context, stream string) (id string, r *run
 	if err != nil {
 		return "", nil, nil, err
 	}
-	for _, arn := range realTasks(runs[id]) {
-		tasks = append(tasks, path.Base(arn))
+	r = runs[id]
+	for _, attempt := range r.Earlier {
+		for _, task := range attempt.Tasks {
+			tasks = append(tasks, loggedTask{attempt.Number, path.Base(task.ARN)})
+		}
 	}
-	return id, runs[id], tasks, nil
+	if len(r.Slots) > 0 && r.Slots[0].ARN() != "" {
+		tasks = append(tasks, loggedTask{r.Number, path.Base(r.Slots[0].ARN())})
+	}
+	return id, r, tasks, nil
 }
 
 // position is a place in a stand-in's log: a real task, and CloudWatch's token for its
 // stream. Handing it out as the token is what lets any proxy go on with a tail.
 type position struct {
-	forward     bool
-	task, token string
+	forward bool
+	task    loggedTask
+	token   string
 }
 
 func (at position) String() string {
@@ -43,15 +58,16 @@ func (at position) String() string {
 	if at.forward {
 		direction = "f"
 	}
-	return pageToken + direction + "/" + at.task + "/" + at.token
+	return fmt.Sprintf("%s%s/%d/%s/%s", pageToken, direction, at.task.attempt, at.task.id, at.token)
 }
 
 func parsePosition(token string) (position, error) {
-	parts := strings.SplitN(token, "/", 4)
-	if len(parts) < 4 || !strings.HasPrefix(token, pageToken) {
+	parts := strings.SplitN(token, "/", 5)
+	if len(parts) < 5 || !strings.HasPrefix(token, pageToken) {
 		return position{}, refuse(invalidParameter, "The specified nextToken is invalid.")
 	}
-	return position{parts[1] == "f", parts[2], parts[3]}, nil
+	attempt, _ := strconv.Atoi(parts[2]) // if it is none, the tail starts over
+	return position{parts[1] == "f", loggedTask{attempt, parts[3]}, parts[4]}, nil
 }
 
 type getLogEventsInput struct {
@@ -67,7 +83,7 @@ type getLogEventsOutput struct {
 
 // getLogEvents reads a stand-in's log as its tasks' streams, one after another.
 func (p *Proxy) getLogEvents(ctx context.Context, c call, in getLogEventsInput) (any, error) {
-	id, r, tasks, err := p.taskIDsOf(ctx, in.LogStreamName)
+	id, r, tasks, err := p.loggedTasksOf(ctx, in.LogStreamName)
 	if err != nil {
 		return nil, err
 	} else if r == nil {
@@ -82,9 +98,9 @@ func (p *Proxy) getLogEvents(ctx context.Context, c call, in getLogEventsInput) 
 		at.task = tasks[len(tasks)-1]
 	}
 	for {
-		// A task that the run no longer names is older than all that it does.
-		later := tasks[slices.Index(tasks, at.task)+1:]
-		out, err := p.readStream(ctx, c, strings.Replace(in.LogStreamName, id, at.task, 1), at)
+		// The run no longer names a task that was relaunched, so this goes by attempts.
+		later := slices.DeleteFunc(slices.Clone(tasks), func(t loggedTask) bool { return t == at.task || t.attempt < at.task.attempt })
+		out, err := p.readStream(ctx, c, strings.Replace(in.LogStreamName, id, at.task.id, 1), at)
 		// A stream that is missing may yet appear, or belong to a task that never started.
 		if e, is := errors.AsType[*exception](err); is && e.ErrorCode() == "ResourceNotFoundException" &&
 			(!r.Status.Final() || !hasStarted(r) || in.NextToken != "" || len(later) > 0) {
@@ -107,7 +123,7 @@ func (p *Proxy) readStream(ctx context.Context, c call, stream string, at positi
 	} else {
 		out.Backward = at.token
 	}
-	if at.task == "" {
+	if at.task.id == "" {
 		return out, nil
 	}
 	changes := map[string]any{"logStreamName": stream, "startFromHead": at.forward, "nextToken": nil}
@@ -129,9 +145,9 @@ func (p *Proxy) searchLogs(ctx context.Context, c call, in searchLogsInput) (any
 	var renames []string
 	// realNames leaves a stand-in that has no task as it is, which matches no stream.
 	realNames := func(name string) (names []string, err error) {
-		id, _, tasks, err := p.taskIDsOf(ctx, name)
+		id, _, tasks, err := p.loggedTasksOf(ctx, name)
 		for _, task := range tasks {
-			names, renames = append(names, strings.Replace(name, id, task, 1)), append(renames, task, id)
+			names, renames = append(names, strings.Replace(name, id, task.id, 1)), append(renames, task.id, id)
 		}
 		if len(names) == 0 {
 			names = []string{name}

@@ -72,3 +72,29 @@ func TestARunThatNeverHadATaskHasAnEmptyLog(t *testing.T) {
 	r.Must(err)
 	equal(t, "events", len(out.Events), 0)
 }
+
+func TestATailDoesNotGoBackWhenALaterAttemptIsRelaunched(t *testing.T) {
+	r, launches := newRig(t, 1), 0
+	r.ECS.Script = func(task *localecs.Task) localecs.Behaviour {
+		if launches++; launches == 2 {
+			return localecs.Behaviour{StartAfter: 20 * time.Second, StartError: "Timeout waiting for network interface provisioning to complete."}
+		}
+		attempt := task.Env["ECSQ_ATTEMPT"]
+		r.Clock.After(2*time.Second, func() { r.Logs.Write("g", "p/app/"+path.Base(task.ARN), "attempt "+attempt) })
+		return localecs.Behaviour{StartAfter: time.Second, RunFor: 10 * time.Second, ExitCode: map[string]int{"1": 3}[attempt]}
+	}
+	arn := r.start(job("", "ecsq.retries", "1"))
+	tail := &cloudwatchlogs.GetLogEventsInput{LogGroupName: aws.String("g"), LogStreamName: aws.String("p/app/" + path.Base(arn)), StartFromHead: aws.Bool(true)}
+	var lines []string
+	for range 60 {
+		page, err := r.logs.GetLogEvents(r.ctx, tail)
+		r.Must(err)
+		for _, event := range page.Events {
+			lines = append(lines, *event.Message)
+		}
+		tail.NextToken = page.NextForwardToken
+		r.Pass(2 * time.Second)
+	}
+	equal(t, "launches", launches, 3)
+	equal(t, "the tail", lines, []string{"attempt 1", "attempt 2"})
+}

@@ -33,6 +33,8 @@ const (
 	realTaskAge = 10 * time.Minute
 	// realTaskGap keeps DescribeTasks to a fifth of the 20 calls a second that ECS allows.
 	realTaskGap = 250 * time.Millisecond
+	// describeLag is how long DescribeTasks may take to show what an event has told.
+	describeLag = 5 * time.Minute
 	// indexLag is far longer than an index usually takes to show a write.
 	indexLag = 10 * time.Second
 	// settingsAge is how long an update of the stack may take to show.

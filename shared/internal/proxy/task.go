@@ -192,19 +192,6 @@ func unrecorded(s store.StandInEntry, now run.Instant) *run.Run {
 	return &run.Run{ID: s.ID, Status: run.Waiting}
 }
 
-// realTasks returns the ARNs of the tasks that a run is known to have had, oldest first.
-func realTasks(r *run.Run) (arns []string) {
-	for _, attempt := range r.Earlier {
-		for _, task := range attempt.Tasks {
-			arns = append(arns, task.ARN)
-		}
-	}
-	if len(r.Slots) > 0 && r.Slots[0].ARN() != "" {
-		arns = append(arns, r.Slots[0].ARN())
-	}
-	return arns
-}
-
 // runningTask returns the ARN of the run's task if that is running, and otherwise "".
 func runningTask(r *run.Run) string {
 	if len(r.Slots) == 0 || r.Slots[0].Phase != run.SlotRunning {

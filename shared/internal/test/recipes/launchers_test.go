@@ -56,7 +56,11 @@ func TestLaunchersFinishEveryJobOnRoomForFour(t *testing.T) {
 					delete(want, "fails")
 				}
 				var outcomes []outcome
-				must(t, json.Unmarshal([]byte(l.run("sh", "-c", "cd testdata/launchers && "+command)), &outcomes))
+				// The limit is generous, since all of them share the processor.
+				stdout, output, code := l.try(6*time.Minute, "sh", "-c", "cd testdata/launchers && "+command)
+				if code != 0 || json.Unmarshal([]byte(stdout), &outcomes) != nil {
+					t.Fatalf("it exited with %d:\n%s", code, output)
+				}
 				checkOutcomes(t, outcomes, want)
 			})
 		})
