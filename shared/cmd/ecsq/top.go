@@ -94,7 +94,7 @@ func drawTop(p *term.Printer, stack string, overview service.Overview, now time.
 	// The numbers take about 50 columns, and the reasons are given in full below.
 	for _, row := range rows {
 		if p.Width() > 0 {
-			row[0].Text = shorten(row[0].Text, max(p.Width()-60, 20))
+			row[0].Text = shorten(row[0].Text, max(p.Width()-64, 16))
 		}
 	}
 	p.FittedTable(term.AlignRight(rows, 1, 7))
@@ -143,7 +143,7 @@ func clusterRows(cluster *service.ClusterLoad, now time.Time) [][]term.Cell {
 		if instances.Others != (run.Size{}) {
 			rows = append(rows, room(term.Faint, "  (other tasks)", "", instances.Others))
 		}
-		rows = append(rows, append(room(term.Green, "  (free)", "", instances.Free), term.Cells(term.Faint, "", "", "on "+countOf(instances.Count, "instance"))...))
+		rows = append(rows, append(room(term.Green, "  (free)", "", instances.Free), term.Cells(term.Faint, "", "", countOf(instances.Count, "instance"))...))
 	}
 	return rows
 }

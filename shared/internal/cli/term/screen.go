@@ -75,15 +75,15 @@ func (p *Printer) Width() int {
 // Paragraph prints a heading and a text after it, broken into lines that fit the terminal.
 func (p *Printer) Paragraph(heading Cell, text string) {
 	const indent = "  "
-	width := p.Width()
-	line, used := p.paint(heading.Colour, heading.safe()), uniseg.StringWidth(heading.safe())
-	for word := range strings.FieldsSeq(Text(text)) {
-		if used += 1 + uniseg.StringWidth(word); width > 0 && used > width {
-			p.write(line + "\n")
-			line, used = indent+word, len(indent)+uniseg.StringWidth(word)
-		} else {
-			line += " " + word
+	width, used, gap := p.Width(), 0, ""
+	for _, part := range []Cell{heading, {Text: text}} {
+		for word := range strings.FieldsSeq(part.safe()) {
+			if used += len(gap) + uniseg.StringWidth(word); width > 0 && used > width && gap != "" {
+				gap, used = "\n"+indent, len(indent)+uniseg.StringWidth(word)
+			}
+			p.write(gap + p.paint(part.Colour, word))
+			gap = " "
 		}
 	}
-	p.write(line + "\n")
+	p.write("\n")
 }

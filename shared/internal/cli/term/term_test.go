@@ -81,14 +81,14 @@ func TestCSVHasNoFormula(t *testing.T) {
 
 func TestAScreenKeepsWithinItsWidth(t *testing.T) {
 	for width, want := range map[int]string{
-		0:  "name  12345  Full, Limit\nWhy: no room is free\n",
-		19: "name  12345  Full,…\nWhy: no room is\n  free\n",
-		10: "name\nWhy: no\n  room is\n  free\n",
+		0:  "name  12345  Full, Limit\nWaiting because: no room is free\n",
+		19: "name  12345  Full,…\nWaiting because: no\n  room is free\n",
+		10: "name\nWaiting\n  because:\n  no room\n  is free\n",
 	} {
 		p, out := piped()
 		p.width = width
 		p.FittedTable([][]Cell{Cells("", "name", "12345", "Full, Limit")})
-		if p.Paragraph(Cell{Text: "Why:"}, "no room is free"); out.String() != want {
+		if p.Paragraph(Cell{Text: "Waiting because:"}, "no room is free"); out.String() != want {
 			t.Errorf("at %d columns:\n%swant:\n%s", width, out, want)
 		}
 	}
