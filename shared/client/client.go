@@ -170,6 +170,12 @@ func (c *Client) Status(ctx context.Context, id string) (Status, error) {
 	return statusOf(report), nil
 }
 
+// Position returns about how many runs of its pool go before a waiting run, or nil
+// if it is in no wait queue. It costs far more reads than Status, so poll it slowly.
+func (c *Client) Position(ctx context.Context, id string) (*int, error) {
+	return c.service.Position(ctx, id)
+}
+
 // Wait polls until a run has ended, and returns its final status. A run that
 // failed or was refused is not an error: see Status.Status. Ending the context
 // ends the wait, not the run.

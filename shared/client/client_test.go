@@ -75,6 +75,13 @@ func TestSubmitWaitAndCancel(t *testing.T) {
 		t.Errorf("a wait that timed out: %v", err)
 	}
 
+	if ahead, err := c.Position(ctx, "stuck"); err != nil || ahead == nil || *ahead != 0 {
+		t.Errorf("the position of the only waiting run: %v, %v", ahead, err)
+	}
+	if ahead, err := c.Position(ctx, receipts[0].ID); err != nil || ahead != nil {
+		t.Errorf("the position of a run that has ended: %v, %v", ahead, err)
+	}
+
 	c, err = client.New(cfg, client.Outputs{Stack: "ecsq", QueueURL: outputs["QueueUrl"], WakeQueueURL: outputs["WakeQueueUrl"], TableName: outputs["TableName"]})
 	must(t, err)
 	must(t, c.Cancel(ctx, "stuck"))

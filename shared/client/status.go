@@ -53,7 +53,8 @@ type Status struct {
 	CPU            int    `json:"cpu,omitempty"`
 	Memory         int    `json:"memory,omitempty"`
 	GPU            int    `json:"gpu,omitempty"`
-	// Position is about how many runs go first. Only `ecsq status` reports it.
+	// Position is about how many runs go first. Only `ecsq status` reports it here;
+	// see [Client.Position].
 	Position *int `json:"position,omitempty"`
 	// Counts is set for an array.
 	Counts *Counts `json:"counts,omitempty"`
