@@ -8,24 +8,18 @@ import (
 
 	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/local/localecs"
+	"ecsq/shared/internal/local/sandbox"
 )
 
 func fullCluster(s *stage) error {
 	const runs, slots = 200, 20
 	s.AddSlots("batch", slots)
-	if err := s.AddDefinition("etl", 0); err != nil {
-		return err
-	}
-	ids, bodies := make([]string, runs), make([]string, runs)
-	for i := range runs {
-		ids[i] = fmt.Sprint("etl-", i)
-		bodies[i] = fmt.Sprintf(`{"id": %q, "cluster": "batch", "taskDefinition": "etl", "command": ["sleep", "%d"]}`, ids[i], 30+s.Random.IntN(61))
-	}
-	if _, err := s.Send(bodies...); err != nil {
+	ids, err := s.sendSmall(runs)
+	if err != nil {
 		return err
 	}
 	ended := func() int { return s.count(run.Succeeded, run.Failed, run.Cancelled) }
-	err := s.until(func() bool { return ended() == runs }, func() string {
+	err = s.until(func() bool { return ended() == runs }, func() string {
 		const width = 20
 		done := ended() * width / runs
 		return fmt.Sprintf("[%s%s] %3d waiting %2d running %3d ended", strings.Repeat("#", done), strings.Repeat(".", width-done),
@@ -39,6 +33,69 @@ func fullCluster(s *stage) error {
 	s.checkClean()
 	s.measureWaits(runs)
 	return nil
+}
+
+// sendSmall sends runs that each take a slot for 30 to 90 seconds.
+func (s *stage) sendSmall(runs int) ([]string, error) {
+	if err := s.AddDefinition("etl", 0); err != nil {
+		return nil, err
+	}
+	ids, bodies := make([]string, runs), make([]string, runs)
+	for i := range runs {
+		ids[i] = fmt.Sprint("etl-", i)
+		bodies[i] = fmt.Sprintf(`{"id": %q, "cluster": "batch", "taskDefinition": "etl", "command": ["sleep", "%d"]}`, ids[i], 30+s.Random.IntN(61))
+	}
+	_, err := s.Send(bodies...)
+	return ids, err
+}
+
+func largeRun(s *stage) error {
+	const id, small, slots = "report", 100, 8
+	instances := []string{s.AddSlots("batch", slots), s.AddSlots("batch", slots)}
+	ids, err := s.sendSmall(small)
+	if err != nil {
+		return err
+	}
+	s.Pass(20 * time.Second)
+	progress := func() string {
+		var bars []string
+		for _, instance := range instances {
+			bars = append(bars, s.drawInstance(instance, slots))
+		}
+		return fmt.Sprintf("%s %3d waiting", strings.Join(bars, " "), small+1-len(s.ECS.Tasks()))
+	}
+	_, err = s.Send(fmt.Sprintf(`{"id": %q, "cluster": "batch", "taskDefinition": "etl", "cpu": %d, "priority": 1, "command": ["sleep", "60"]}`, id, slots*sandbox.Slot.CPU))
+	if err != nil {
+		return err
+	}
+	s.say("%s; %s is sent", progress(), id)
+	if err := s.until(func() bool { return !s.latest[id].StartedAt.IsZero() }, progress); err != nil {
+		return err
+	}
+	s.say("%s; %s is %s", progress(), id, s.latest[id].Status)
+	passed := small + 1 - len(s.ECS.Tasks())
+	if err := s.until(func() bool { return s.count(run.Succeeded, run.Failed, run.Cancelled) > small }, progress); err != nil {
+		return err
+	}
+	s.check(passed > small/2, "%s started ahead of %d older runs", id, passed)
+	s.checkOnceEach(append(ids, id))
+	s.checkClean()
+	return nil
+}
+
+// drawInstance shows a small run as "o", and a run that takes the whole instance as "#" throughout.
+func (s *stage) drawInstance(arn string, slots int) string {
+	var used string
+	for _, task := range s.ECS.Tasks() {
+		switch {
+		case task.EC2InstanceID != localecs.EC2InstanceID(arn) || !task.StoppedAt.IsZero():
+		case task.Resources.CPU > sandbox.Slot.CPU:
+			used = strings.Repeat("#", slots)
+		default:
+			used += "o"
+		}
+	}
+	return "[" + used + strings.Repeat(".", slots-len(used)) + "]"
 }
 
 func (s *stage) measureWaits(runs int) {

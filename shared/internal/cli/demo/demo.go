@@ -1,5 +1,6 @@
-// Package demo plays the three failures that ecsq ends, through the real
-// handlers on the embedded AWS. Every figure is counted from what happened.
+// Package demo plays the failures that ecsq ends, and a large run getting its turn,
+// through the real handlers on the embedded AWS.
+// Every figure is counted from what happened.
 package demo
 
 import (
@@ -26,6 +27,7 @@ func play(ctx context.Context, out io.Writer, animate bool, prepare func(*stage)
 		play  func(*stage) error
 	}{
 		{"200 runs are sent to a cluster with room for 20", fullCluster},
+		{"An urgent run that needs a whole instance is sent behind 100 small ones", largeRun},
 		{"A run is sent to a GPU cluster that has scaled to zero", emptyCluster},
 		{"A Dask cluster is asked for in a size that Fargate lacks, then corrected", zombieCluster},
 	} {

@@ -9,13 +9,14 @@ import (
 	"ecsq/shared/internal/local/wire"
 )
 
-func TestTheDemoPlaysAllThreeCases(t *testing.T) {
+func TestTheDemoPlaysEveryCase(t *testing.T) {
 	var out strings.Builder
 	if err := Play(t.Context(), &out, false); err != nil {
 		t.Errorf("%v", err)
 	}
 	for _, want := range []string{
 		"ok  200 of 200 succeeded", "ok  200 of 200 had exactly one task", "No Container Instances", "ok  1 of 1 succeeded",
+		"[########]", "report is RUNNING", "ok  report started ahead of", "ok  101 of 101 succeeded",
 		"dask-1 is FAILED InvalidRequest", "16384", "dask-2 is RUNNING", "dask-2 is CANCELLED",
 	} {
 		if !strings.Contains(out.String(), want) {
