@@ -1,0 +1,7 @@
+#!/bin/sh
+# Divides a stack's clusters among three teams. It is safe to run again after an edit.
+set -eu
+
+ecsq share set research --weight 3
+ecsq share set product --weight 2
+ecsq share set students --max-gpu 1
