@@ -90,9 +90,9 @@ func (l *Log) Gauges(g *Gauges) {
 	}
 }
 
-// QueueWaits logs why some of a cluster's runs wait.
-func (l *Log) QueueWaits(cluster, message string) {
-	l.write(slog.LevelInfo, "line waits", []slog.Attr{slog.String("cluster", cluster), slog.String("detail", message)}, nil)
+// QueueWaits logs why some of a share's runs wait in a cluster.
+func (l *Log) QueueWaits(cluster, share, message string) {
+	l.write(slog.LevelInfo, "line waits", []slog.Attr{slog.String("cluster", cluster), slog.String("share", share), slog.String("detail", message)}, nil)
 }
 
 // Swept logs a sweep that could read all that was due.

@@ -20,8 +20,8 @@ const (
 	stalledPool = 90 * time.Second
 	// spotChecks is how many of a pool's queues a sweep compares with the index at random.
 	spotChecks = 1
-	// maxWaitsLogged is how many different reasons to wait are logged for a pool.
-	maxWaitsLogged = 5
+	// maxWaitsLogged bounds the lines for a pool, of which each share has one for each cause.
+	maxWaitsLogged = 20
 )
 
 // sweepPools looks after every pool that has queues, and returns them.
@@ -40,11 +40,12 @@ func (f finalizer) sweepPools(ctx context.Context) ([]*store.Pool, error) {
 }
 
 func (f finalizer) sweepPool(ctx context.Context, pool *store.Pool) error {
-	var logged []string
+	logged := map[[3]string]bool{}
 	for _, queue := range pool.Queues {
-		if message := queue.Wait.Message; message != "" && len(logged) < maxWaitsLogged && !slices.Contains(logged, message) {
-			logged = append(logged, message)
-			f.Log.QueueWaits(pool.ID.Cluster(), message)
+		why := [3]string{queue.Share, string(queue.Wait.Reason), string(queue.Wait.Cause)}
+		if queue.Occupied() && queue.Wait.Message != "" && len(logged) < maxWaitsLogged && !logged[why] {
+			logged[why] = true
+			f.Log.QueueWaits(pool.ID.Cluster(), queue.Share, queue.Wait.Message)
 		}
 	}
 	checkErr := f.checkQueues(ctx, pool)

@@ -782,10 +782,34 @@ Resources:
               ["ecsq", "WaitTime", "Stack", "${AWS::StackName}", {"stat": "p99", "label": "p99"}]]}},
           {"type": "log", "width": 12, "height": 7, "properties":
             {"title": "Why runs wait", "region": "${AWS::Region}", "view": "table",
-             "query": "SOURCE '${SubmitterLogGroup}' | SOURCE '${FinalizerLogGroup}' | filter msg = 'line waits' | stats latest(@timestamp) as lastSeen by cluster, detail | sort lastSeen desc | limit 20"}},
+             "query": "SOURCE '${SubmitterLogGroup}' | SOURCE '${FinalizerLogGroup}' | filter msg = 'line waits' | stats latest(@timestamp) as lastSeen by cluster, share, detail | sort lastSeen desc | limit 20"}},
           {"type": "log", "width": 12, "height": 7, "properties":
             {"title": "Recent failures", "region": "${AWS::Region}", "view": "table",
              "query": "SOURCE '${SubmitterLogGroup}' | SOURCE '${FinalizerLogGroup}' | filter msg = 'ended' and status = 'FAILED' | fields @timestamp, run, reason, detail | sort @timestamp desc | limit 50"}},
+          {"type": "metric", "width": 6, "height": 6, "properties":
+            {"title": "Running by share", "region": "${AWS::Region}", "period": 60, "stat": "Maximum", "stacked": true, "metrics": [
+              [{"id": "shares", "expression": "SEARCH('{ecsq,Share,Stack} MetricName=\"Running\" Stack=\"${AWS::StackName}\"', 'Maximum', 60)"}]]}},
+          {"type": "metric", "width": 6, "height": 6, "properties":
+            {"title": "Waiting by share", "region": "${AWS::Region}", "period": 60, "stat": "Maximum", "stacked": true, "metrics": [
+              [{"id": "shares", "expression": "SEARCH('{ecsq,Share,Stack} MetricName=\"Waiting\" Stack=\"${AWS::StackName}\"', 'Maximum', 60)"}]]}},
+          {"type": "metric", "width": 6, "height": 6, "properties":
+            {"title": "Oldest wait by share", "region": "${AWS::Region}", "period": 60, "stat": "Maximum", "metrics": [
+              [{"id": "shares", "expression": "SEARCH('{ecsq,Share,Stack} MetricName=\"OldestWait\" Stack=\"${AWS::StackName}\"', 'Maximum', 60)"}]]}},
+          {"type": "metric", "width": 6, "height": 6, "properties":
+            {"title": "Room held for large runs", "region": "${AWS::Region}", "period": 60, "stat": "Maximum", "metrics": [
+              ["ecsq", "HeldInstances", "Stack", "${AWS::StackName}"],
+              ["ecsq", "HeldGpu", "Stack", "${AWS::StackName}"],
+              ["ecsq", "HeldCpu", "Stack", "${AWS::StackName}", {"yAxis": "right"}],
+              ["ecsq", "HeldMemory", "Stack", "${AWS::StackName}", {"yAxis": "right"}]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties":
+            {"title": "CPU units by share", "region": "${AWS::Region}", "period": 60, "stat": "Maximum", "stacked": true, "metrics": [
+              [{"id": "shares", "expression": "SEARCH('{ecsq,Share,Stack} MetricName=\"UsedCpu\" Stack=\"${AWS::StackName}\"', 'Maximum', 60)"}]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties":
+            {"title": "MiB of memory by share", "region": "${AWS::Region}", "period": 60, "stat": "Maximum", "stacked": true, "metrics": [
+              [{"id": "shares", "expression": "SEARCH('{ecsq,Share,Stack} MetricName=\"UsedMemory\" Stack=\"${AWS::StackName}\"', 'Maximum', 60)"}]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties":
+            {"title": "GPUs by share", "region": "${AWS::Region}", "period": 60, "stat": "Maximum", "stacked": true, "metrics": [
+              [{"id": "shares", "expression": "SEARCH('{ecsq,Share,Stack} MetricName=\"UsedGpu\" Stack=\"${AWS::StackName}\"', 'Maximum', 60)"}]]}},
           {"type": "metric", "width": 8, "height": 6, "properties":
             {"title": "Accepted and launched", "region": "${AWS::Region}", "period": 60, "stat": "Sum", "metrics": [
               ["ecsq", "Accepted", "Stack", "${AWS::StackName}"],

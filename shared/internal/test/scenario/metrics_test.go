@@ -89,6 +89,12 @@ func busyDay(t *testing.T) *stack {
 	s.must(err)
 	s.send(cancel("stray"))
 	s.Pass(7 * time.Minute)
+	s.send(job("small", `"share":"ml"`, sleeps(600)))
+	s.Pass(10 * time.Second)
+	s.send(job("whole", `"share":"ml"`, `"priority":1`, `"cpu":2048`))
+	s.Pass(10 * time.Second)
+	s.send(job("kept-off", `"share":"ml"`))
+	s.Pass(13 * time.Minute)
 	return s
 }
 
@@ -106,7 +112,7 @@ func (s *stack) widgets() []widget {
 	return dashboard.Widgets
 }
 
-var search = regexp.MustCompile(`^SEARCH\('\{ecsq,Cluster,Stack\} MetricName="(\w+)" Stack="ecsq"'`)
+var search = regexp.MustCompile(`^SEARCH\('\{ecsq,(Cluster|Share),Stack\} MetricName="(\w+)" Stack="ecsq"'`)
 
 // watched returns the metrics of ours that the dashboard and the alarms name.
 func (s *stack) watched() map[string]bool {
@@ -114,7 +120,10 @@ func (s *stack) watched() map[string]bool {
 	for _, widget := range s.widgets() {
 		for _, row := range widget.Properties.Metrics {
 			if options, isExpression := row[0].(map[string]any); isExpression {
-				watched["ecsq "+search.FindStringSubmatch(options["expression"].(string))[1]+" Stack=ecsq Cluster=batch"] = true
+				found := search.FindStringSubmatch(options["expression"].(string))
+				for _, value := range map[string][]string{"Cluster": {"batch"}, "Share": {"default", "ml"}}[found[1]] {
+					watched[fmt.Sprintf("ecsq %s Stack=ecsq %s=%s", found[2], found[1], value)] = true
+				}
 				continue
 			}
 			metric := fmt.Sprint(row[0], " ", row[1])
@@ -169,6 +178,29 @@ func TestTheQueriesLookForLinesThatAreLogged(t *testing.T) {
 	}
 	if len(filters) < 3 {
 		t.Errorf("found only the filters %q", filters)
+	}
+}
+
+func TestTheSweepLogsWhyEachShareWaits(t *testing.T) {
+	s := newStack(t)
+	s.AddSlots("batch", 1)
+	s.send(job("running", sleeps(9999)))
+	s.Pass(10 * time.Second)
+	for size := range 30 {
+		s.send(job(fmt.Sprint("size-", size), fmt.Sprintf(`"share":"etl","memory":%d`, 1000+size)))
+	}
+	s.send(job("full", `"share":"ml"`), job("giant", `"share":"ml","memory":999999`))
+	s.Pass(time.Minute)
+	var got []string
+	for _, line := range s.logLines() {
+		var entry struct{ Msg, Share, Detail string }
+		if s.must(json.Unmarshal([]byte(line), &entry)); entry.Msg == "line waits" {
+			got = append(got, entry.Share+": "+entry.Detail[:len("No instance has")])
+		}
+	}
+	slices.Sort(got)
+	if diff := cmp.Diff([]string{"etl: No instance has", "ml: No instance has", "ml: No instance is "}, got); diff != "" {
+		t.Error(diff)
 	}
 }
 
