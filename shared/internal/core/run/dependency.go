@@ -58,7 +58,9 @@ type Dependencies struct {
 	RecheckAt Instant `json:"recheckAt,omitempty"`
 	// WatchedAt is set once some run waits for this id, which may be unused still.
 	WatchedAt Instant `json:"watchedAt,omitempty"`
-	Notice    Notice  `json:"notice,omitzero"`
+	// RedeliveredAt is when a request for this unused id last came back to be stored.
+	RedeliveredAt Instant `json:"redeliveredAt,omitempty"`
+	Notice        Notice  `json:"notice,omitzero"`
 }
 
 // Unmet is one of a plan's DependsOn, by position.
@@ -129,6 +131,7 @@ type Resolve struct {
 type progress struct {
 	status          Status
 	opened, unknown bool
+	redeliveredAt   Instant
 	// flaw, if set, is why it can never be met.
 	flaw string
 }
@@ -140,7 +143,7 @@ func (in Resolve) progressOf(d Dependency) (p progress, isNews bool) {
 	case !isNews:
 		return p, false
 	case !root.TakesID():
-		return progress{unknown: true}, true
+		return progress{unknown: true, redeliveredAt: root.RedeliveredAt}, true
 	case (isMember || d.Each) && root.Plan.Count == 0:
 		return progress{flaw: fmt.Sprintf("%q is not an array", root.ID)}, true
 	}
@@ -179,7 +182,7 @@ func (in Resolve) apply(m *machine) {
 			continue
 		case p.flaw != "":
 			m.end(failure(DependencyFailed, needed+p.flaw))
-		case p.unknown && overdue:
+		case p.unknown && overdue && m.now.Since(p.redeliveredAt) > redeliveredWithin:
 			m.end(failure(DependencyFailed, needed+"no run has that id after "+formatDuration(arrivalPatience)+"; it was never sent, was refused, or has expired"))
 		case p.status == Succeeded:
 			m.end(Ending{Status: Cancelled, Message: fmt.Sprintf("Not needed, since %q succeeded.", d.ID)})

@@ -43,6 +43,16 @@ func (Watch) apply(m *machine) {
 	}
 }
 
+// Redelivered records that a request is in the queue but could not be stored yet,
+// as when ECS does not answer, so that its dependents do not give up on it.
+type Redelivered struct{}
+
+func (Redelivered) apply(m *machine) {
+	if !m.TakesID() && m.WatchedAt != 0 {
+		m.RedeliveredAt = m.now
+	}
+}
+
 // Notice is news that a run's dependents have yet to hear. The zero Notice is none.
 type Notice struct {
 	// Of is Running when an array has opened, or else the final status.

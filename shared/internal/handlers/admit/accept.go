@@ -75,6 +75,9 @@ func (v *invocation) cancel(ctx context.Context, id string) error {
 
 func (v *invocation) accept(ctx context.Context, a arrival) error {
 	existing, err := v.Store.LoadID(ctx, a.id)
+	if err == nil && a.receives > 1 && !existing.Run.TakesID() && existing.Run.WatchedAt != 0 {
+		err = v.Apply(ctx, existing, run.Redelivered{})
+	}
 	switch {
 	case err != nil:
 		return err

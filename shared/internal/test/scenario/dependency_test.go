@@ -174,16 +174,25 @@ func TestAnUnknownIDFailsItsDependentsAfterFifteenMinutes(t *testing.T) {
 	s.isClean()
 }
 
-func TestADependencyInABacklogIsNotUnknown(t *testing.T) {
-	s := newStack(t)
-	s.AddSlots("batch", 1)
-	s.send(job("b", after("a")))
-	s.Pass(5 * time.Minute)
-	s.PausePollers(true)
-	s.send(job("a"))
-	s.Pass(time.Hour)
-	s.PausePollers(false)
-	s.allSucceedOnce([]string{"a", "b"}, 10*time.Minute)
+func TestADependencyThatIsStillInTheQueueIsNotUnknown(t *testing.T) {
+	for name, trouble := range map[string]func(*stack){
+		"a backlog":   func(s *stack) { s.PausePollers(true) },
+		"ECS is down": func(s *stack) { s.fail("DescribeTaskDefinition", always, localaws.Fault{Error: serverError}) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newStack(t)
+			s.AddSlots("batch", 1)
+			s.send(job("b", after("a")))
+			s.Pass(5 * time.Minute)
+			trouble(s)
+			s.send(job("a"))
+			s.Pass(time.Hour)
+			s.is("a", "")
+			s.PausePollers(false)
+			s.Intercept = nil
+			s.allSucceedOnce([]string{"a", "b"}, 10*time.Minute)
+		})
+	}
 }
 
 func TestACycleFails(t *testing.T) {
