@@ -1,0 +1,136 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"time"
+
+	"ecsq/shared/internal/cli/replay"
+	"ecsq/shared/internal/local/localaws"
+)
+
+// requestFor returns a request that holds a slot for a span, with more keys.
+func requestFor(id string, holds time.Duration, keys string) string {
+	return fmt.Sprintf(`{"id":%q,"cluster":%q,"taskDefinition":%q,"command":%s%s}`, id, cluster, definition, job{holds: holds}.sleep(), keys)
+}
+
+// chainRow sends runs at once of which each waits for the one before.
+func chainRow(length int) func(*bench) error {
+	return func(b *bench) error {
+		return b.with(setup{}, func(t *trial) error {
+			t.startWith(slotsPerInstance, slotsPerInstance)
+			var bodies []string
+			keys := ""
+			for _, j := range drawJobs(b.seed, length) {
+				bodies, keys = append(bodies, requestFor(j.id, j.holds, keys)), fmt.Sprintf(`,"dependsOn":[%q]`, j.id)
+			}
+			if err := t.complete(bodies); err != nil {
+				return err
+			}
+			gaps := refillDelays(t.launches(), t.stops(), 1)
+			b.atMost("runs lost", "%.0f", float64(length-t.succeeded()), 0)
+			b.atMost("from one's end to the next one's launch, p99", "%.2f s", replay.Percentile(gaps, 99).Seconds(), 2)
+			b.note("  shortest, median and longest", "%.2f s, %.2f s, %.2f s", slices.Min(gaps).Seconds(), replay.Percentile(gaps, 50).Seconds(), slices.Max(gaps).Seconds())
+			return nil
+		})
+	}
+}
+
+// A graph is some requests whose largest part has n runs. after is their dependsOn, or empty.
+type graph struct {
+	name, after string
+	// requests also returns how many final statuses there are to wait for.
+	requests func(n int, after string) (bodies []string, records int)
+}
+
+func counted(n int) string { return fmt.Sprintf(`,"count":%d`, n) }
+
+var graphs = []graph{
+	{"one run that all wait for", `,"dependsOn":["first"]`, func(n int, after string) ([]string, int) {
+		bodies := []string{requestFor("first", time.Minute, "")}
+		for i := range n {
+			bodies = append(bodies, requestFor(fmt.Sprint("job-", i), time.Minute, after))
+		}
+		return bodies, n + 1
+	}},
+	{"an array that one run waits for", `,"dependsOn":["first"]`, func(n int, after string) ([]string, int) {
+		return []string{requestFor("first", time.Minute, counted(n)), requestFor("second", time.Minute, after)}, n + 2
+	}},
+	{"two arrays, member to member", `,"dependsOn":[{"id":"first","each":true}]`, func(n int, after string) ([]string, int) {
+		return []string{requestFor("first", time.Minute, counted(n)), requestFor("second", time.Minute, counted(n)+after)}, 2*n + 2
+	}},
+}
+
+// graphsRow compares the calls of each graph with those of the same runs without
+// dependencies. It divides by n, so a pair of members counts as one run.
+func graphsRow(runs int) func(*bench) error {
+	return func(b *bench) error {
+		for _, g := range graphs {
+			b.note(g.name, "")
+			var extra []float64
+			for _, n := range []int{runs, runs / 10} {
+				var calls [2]float64
+				for i, after := range []string{"", g.after} {
+					if err := b.with(setup{}, func(t *trial) error {
+						t.startWith(max(n/20, 1), slotsPerInstance)
+						before := t.TotalCalls()
+						bodies, records := g.requests(n, after)
+						if err := t.send(bodies...); err != nil {
+							return err
+						}
+						err := t.finish(records)
+						if calls[i] = per(t.TotalCalls()-before, n); err == nil && t.succeeded() != records {
+							err = fmt.Errorf("%s: %d of %d succeeded", g.name, t.succeeded(), records)
+						}
+						return err
+					}); err != nil {
+						return err
+					}
+				}
+				b.atMost(fmt.Sprintf("  of %d: AWS calls a run more than %.2f", n, calls[0]), "%.2f", calls[1]-calls[0], 5)
+				extra = append(extra, calls[1]-calls[0])
+			}
+			b.atMost("  growth from the smaller to the larger", "%.2f", extra[0]-extra[1], 0.5)
+		}
+		return nil
+	}
+}
+
+// patienceRow has runs wait for a long one, and counts the calls meanwhile.
+func patienceRow(runs int, span time.Duration) func(*bench) error {
+	return func(b *bench) error {
+		const settle = 20 * time.Minute
+		var calls, queries [2]int
+		for i, n := range []int{0, runs} {
+			if err := b.with(setup{}, func(t *trial) error {
+				t.startWith(500, slotsPerInstance)
+				bodies, records := graphs[0].requests(n, graphs[0].after)
+				bodies[0] = requestFor("first", span+2*settle, "")
+				if err := t.send(bodies...); err != nil {
+					return err
+				}
+				t.Pass(settle)
+				t.Observe = func(call *localaws.Call, _ []byte, _ error) {
+					if bytes.Contains(call.Body, []byte(`"IndexName":"due"`)) {
+						queries[i]++
+					} else {
+						calls[i]++
+					}
+				}
+				t.Pass(span)
+				t.Observe = nil
+				err := t.finish(records)
+				if err == nil && t.succeeded() != records {
+					err = fmt.Errorf("%d of %d succeeded", t.succeeded(), records)
+				}
+				return err
+			}); err != nil {
+				return err
+			}
+		}
+		b.atMost("calls that the waiting adds, but for the index", "%.0f", float64(calls[1]-calls[0]), 0)
+		b.note("pages of the due index a sweep, without and with", "%.0f, %.0f", float64(queries[0])/span.Minutes(), float64(queries[1])/span.Minutes())
+		return nil
+	}
+}
