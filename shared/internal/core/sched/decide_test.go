@@ -126,6 +126,11 @@ func TestRoomIsHeldForALargeRun(t *testing.T) {
 		name: "after ReserveAfter, the instance closest to having room is held", pool: behind(overdue),
 		launches: "s1@a", hold: "large@b", waits: map[string]string{"large": "Full", "s2": "Reserved"},
 	}, {
+		name: "it is chosen then, although no smaller run could start yet", pool: on([]Instance{instance("a", 0, 4)}, overdue, small[0]),
+		hold: "large@a",
+	}, {
+		name: "but not where only runs as large wait", pool: on([]Instance{instance("a", 0, 4)}, overdue, job{id: "next", size: slots(4)}),
+	}, {
 		name: "against lower priorities it is held at once", pool: behind(job{id: "large", size: slots(4), priority: 1}),
 		launches: "s1@a", hold: "large@b",
 	}, {

@@ -37,8 +37,8 @@ func (h *Hold) share() string {
 }
 
 // holding is the hold of a cycle. The first run that lacks only room gets one,
-// but it is in force, and outlives the cycle, only once it has turned a run away.
-// Until then it has cost nobody anything, and whoever is first next time gets it.
+// but it is in force, and outlives the cycle, only once it has turned a run away or
+// is sure to. Until then it has cost nothing, and whoever is first next time gets it.
 type holding struct {
 	Hold
 	queue    *cursor
@@ -92,6 +92,18 @@ func (c *cycle) holdFor(q *cursor, large []*Instance) {
 	})
 	hold.Instance, hold.Idle = hold.instance.ID, hold.instance.Free
 	c.hold = hold
+
+	// Chosen anew each time, the hold would fall on whichever instance had just
+	// freed the most, and so keep the most room idle.
+	if c.overdue() && slices.ContainsFunc(c.Queues, func(other *Queue) bool { return !other.Size.Covers(q.Size) }) {
+		c.enforceHold()
+	}
+}
+
+func (c *cycle) enforceHold() {
+	if c.hold.inForce = true; !c.hold.known {
+		c.read(c.hold.queue)
+	}
 }
 
 // keepsOff reports whether the hold keeps a queue's next run off an instance.
@@ -143,9 +155,7 @@ func (c *cycle) seeksBackfill(q *cursor) bool {
 
 // turnAway has a queue wait because of the hold, which puts that in force.
 func (c *cycle) turnAway(q *cursor) {
-	if c.hold.inForce = true; !c.hold.known {
-		c.read(c.hold.queue)
-	}
+	c.enforceHold()
 	c.out.WakeFor = append(c.out.WakeFor, q.Size)
 	c.wait(q, run.Wait{Reason: run.NoCapacity, Cause: run.CauseReserved, Message: "The room that is free is held for a larger run ahead of it"})
 }
