@@ -119,11 +119,17 @@ func TestRetryTakesDependentsAlong(t *testing.T) {
 	must(t, err)
 	_, err = c.Wait(ctx, receipts[1])
 	must(t, err)
-	if receipts, err = c.Retry(ctx, "a", client.RetryOptions{NewID: "again", Dependents: true}); err != nil || len(receipts) != 2 {
+	if receipts, err = c.Retry(ctx, "a", client.RetryOptions{NewID: "again", Dependents: true, CPU: 512, Memory: 2048, Priority: new(7)}); err != nil || len(receipts) != 2 {
 		t.Fatal(receipts, err)
 	}
 	if status, err := c.Wait(ctx, receipts[1]); err != nil || status.RetryOf != "b" || !strings.Contains(status.Message, `"again"`) {
 		t.Errorf("%+v, %v", status, err)
+	}
+	if status, err := c.Status(ctx, "again"); err != nil || status.CPU != 512 || status.Memory != 2048 || status.Priority != 7 {
+		t.Errorf("the retry is %+v, %v", status, err)
+	}
+	if _, err := c.Retry(ctx, "again", client.RetryOptions{Memory: -1}); !errors.Is(err, client.ErrInvalid) {
+		t.Errorf("a retry with a bad size: %v", err)
 	}
 }
 

@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 
+	"ecsq/shared/internal/core/request"
 	"ecsq/shared/internal/service"
 )
 
@@ -14,6 +15,10 @@ type RetryOptions struct {
 	Cancelled bool
 	// Dependents adds the runs that failed because this one did, and so on.
 	Dependents bool
+	// CPU (in units), Memory and MaxMemory (in MiB) replace the request's, unless they are 0.
+	CPU, Memory, MaxMemory int
+	// Priority, if set, replaces the request's.
+	Priority *int
 	// Notice, if set, is told what is left out, and why.
 	Notice func(text string)
 }
@@ -25,8 +30,17 @@ func (c *Client) Retry(ctx context.Context, id string, options RetryOptions) ([]
 	if options.Notice == nil {
 		options.Notice = func(string) {}
 	}
+	changes := request.Fields{}
+	for key, size := range map[string]int{"cpu": options.CPU, "memory": options.Memory, "maxMemory": options.MaxMemory} {
+		if size != 0 {
+			changes[key] = size
+		}
+	}
+	if options.Priority != nil {
+		changes["priority"] = *options.Priority
+	}
 	requests, err := c.service.RetryRequests(ctx, []string{id}, service.RetryOptions{
-		NewID: options.NewID, Cancelled: options.Cancelled, Dependents: options.Dependents, Notice: options.Notice,
+		NewID: options.NewID, Cancelled: options.Cancelled, Dependents: options.Dependents, Changes: changes, Notice: options.Notice,
 	})
 	if err != nil {
 		return nil, public(err)
