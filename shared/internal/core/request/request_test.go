@@ -43,6 +43,10 @@ var cleanForms = map[string]struct{ sent, clean string }{
 		  "timeout": 0, "startRetries": 3, "retries": 0, "priority": 0, "id": "x", "clientToken": "y", "taskToken": "z"}`,
 		`{"image":"a"}`,
 	},
+	"no-break spaces in sizes": {
+		`{"image": "a", "cpu": "1\u202fvCPU", "memory": "4\u00a0GB"}`,
+		`{"cpu":1024,"image":"a","memory":4096}`,
+	},
 	"zeros that mean something": {
 		`{"taskDefinition": "a", "startRetries": 0, "capacityProviderStrategy": [{"capacityProvider": "p", "weight": 0, "base": 0}]}`,
 		`{"capacityProviderStrategy":[{"capacityProvider":"p","weight":0}],"startRetries":0,"taskDefinition":"a"}`,

@@ -95,7 +95,7 @@ var (
 		least:  6, most: 1 << 25,
 		advice: `must be at least 6 whole MiB, or text such as "4 GB"`,
 	}
-	quantity = regexp.MustCompile(`^([0-9.]+(?:e\+?[0-9]+)?) *([a-z]*)$`)
+	quantity = regexp.MustCompile(`^([0-9.]+(?:e\+?[0-9]+)?)\pZ*([a-z]*)$`)
 )
 
 func (u unit) parse(text string) (float64, bool) {
