@@ -38,10 +38,10 @@ func (a *app) listCSV(ctx context.Context, s *selectors, limit uint) error {
 	if progress.Clear(); err != nil {
 		return err
 	}
-	slices.SortStableFunc(runs, func(a, b csvRun) int { return a.SubmittedAt.Compare(b.SubmittedAt) })
+	slices.SortStableFunc(runs, func(a, b csvRun) int { return a.spent.From.Compare(b.spent.From) })
 	a.out.CSV(csvHeader)
 	for _, r := range runs {
-		a.out.CSV(r.row(runs[0].SubmittedAt))
+		a.out.CSV(r.row(runs[0].spent.From))
 	}
 	s.Members = true
 	return a.noteListed(s, len(runs), cut)
@@ -57,7 +57,7 @@ func (r csvRun) row(zero time.Time) []string {
 	}
 	size, timeout := r.spent.Size, r.spent.Timeout
 	return []string{
-		r.ID, seconds(r.SubmittedAt.Sub(zero)), unlessZero(!r.spent.Placed, seconds(r.spent.Held)),
+		r.ID, seconds(r.spent.From.Sub(zero)), unlessZero(!r.spent.Placed, seconds(r.spent.Held)),
 		strconv.Itoa(size.CPU), strconv.Itoa(size.Memory), strconv.Itoa(size.GPU), strconv.Itoa(r.Priority), r.Share,
 		unlessZero(timeout == 0, strconv.Itoa(int(timeout.Seconds()))),
 		string(r.Status), string(r.Reason), formatExit(r.ExitCode), strconv.Itoa(r.Attempt), seconds(r.spent.Waited), r.Cluster, r.Name,

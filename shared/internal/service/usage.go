@@ -15,7 +15,9 @@ import (
 
 // Spent is the time and the room that a run has taken so far.
 type Spent struct {
-	// Waited is the latest attempt's time until it got room, or ended without any.
+	// From is when the latest attempt began to want room, and Waited the time
+	// until it got some, or ended without any.
+	From   time.Time
 	Waited time.Duration
 	// Placed is set if that attempt got room, which it Held for so long.
 	Placed bool
@@ -63,8 +65,13 @@ func spentBy(r *run.Run, p *run.Plan, now run.Instant) Spent {
 		}
 	}
 	spent.Held = end.Since(gotRoom)
-	if since := cmp.Or(r.WaitingSince, r.SubmittedAt); gotRoom != 0 {
-		spent.Waited = max(gotRoom.Since(since), 0)
+	// A large array's later members have waited since before their own clocks were started.
+	from, blocked := r.SubmittedAt, len(r.Unmet) > 0 || len(p.DependsOn) > 0 && r.WaitingSince == 0
+	if r.Number > 1 || len(p.DependsOn) > 0 {
+		from = cmp.Or(r.WaitingSince, from)
+	}
+	if spent.From = from.Time(); gotRoom != 0 && !blocked {
+		spent.Waited = max(gotRoom.Since(from), 0)
 	}
 	return spent
 }

@@ -67,6 +67,31 @@ func TestUsageCountsEachAttemptAtItsSize(t *testing.T) {
 	}
 }
 
+func TestOnlyAWaitForRoomIsSpent(t *testing.T) {
+	r := servicetest.New(t, nil)
+	r.AddSlots("batch", 1)
+	const job, after = `"taskDefinition": "job", "cluster": "batch"`, `"image": "a", "dependsOn": `
+	start := r.Service.Now().Time()
+	r.Submit(`{"id": "first", "image": "a", "command": ["sleep", "600"]}`, `{"id": "second", `+after+`["first"]}`,
+		`{"id": "needless", `+after+`[{"id": "first", "on": "failure"}]}`, `{"id": "blocked", "count": 2, `+after+`["array"]}`,
+		`{"id": "array", "count": 2000, "command": ["sleep", "1"], `+job+`}`)
+	r.Pass(30 * time.Minute)
+	got := map[string]string{}
+	r.Must(r.Service.SelectSpent(t.Context(), service.Selector{}, func(report run.Report, spent service.Spent) bool {
+		if spent.From.Sub(start) > time.Minute && report.ID != "second" {
+			t.Errorf("%s wanted room only from %s", report.ID, spent.From)
+			return false
+		}
+		got[report.ID] = fmt.Sprintf("from %.0f for %.0f", spent.From.Sub(start).Minutes(), spent.Waited.Minutes())
+		return true
+	}))
+	for id, want := range map[string]string{"second": "from 10 for 0", "needless": "from 0 for 0", "blocked#1": "from 0 for 0", "array#1999": "from 0 for 30"} {
+		if got[id] != want {
+			t.Errorf("%s waited %s minutes, want %s", id, got[id], want)
+		}
+	}
+}
+
 func TestARefusedRunHasSpentNothing(t *testing.T) {
 	r := servicetest.New(t, nil)
 	_, err := r.Send(`{"id": "typo", "imag": "a"}`)
