@@ -1,13 +1,11 @@
 package main
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
 	"time"
 
 	"ecsq/shared/internal/cli/replay"
-	"ecsq/shared/internal/local/localaws"
 )
 
 // requestFor returns a request that holds a slot for a span, with more keys.
@@ -101,7 +99,7 @@ func graphsRow(runs int) func(*bench) error {
 func patienceRow(runs int, span time.Duration) func(*bench) error {
 	return func(b *bench) error {
 		const settle = 20 * time.Minute
-		var calls, queries [2]int
+		var calls [2]int
 		for i, n := range []int{0, runs} {
 			if err := b.with(setup{}, func(t *trial) error {
 				t.startWith(500, slotsPerInstance)
@@ -111,15 +109,9 @@ func patienceRow(runs int, span time.Duration) func(*bench) error {
 					return err
 				}
 				t.Pass(settle)
-				t.Observe = func(call *localaws.Call, _ []byte, _ error) {
-					if bytes.Contains(call.Body, []byte(`"IndexName":"due"`)) {
-						queries[i]++
-					} else {
-						calls[i]++
-					}
-				}
+				before := t.TotalCalls()
 				t.Pass(span)
-				t.Observe = nil
+				calls[i] = t.TotalCalls() - before
 				err := t.finish(records)
 				if err == nil && t.succeeded() != records {
 					err = fmt.Errorf("%d of %d succeeded", t.succeeded(), records)
@@ -129,8 +121,7 @@ func patienceRow(runs int, span time.Duration) func(*bench) error {
 				return err
 			}
 		}
-		b.atMost("calls that the waiting adds, but for the index", "%.0f", float64(calls[1]-calls[0]), 0)
-		b.note("pages of the due index a sweep, without and with", "%.0f, %.0f", float64(queries[0])/span.Minutes(), float64(queries[1])/span.Minutes())
+		b.atMost(fmt.Sprintf("AWS calls more than the %d with none waiting", calls[0]), "%.0f", float64(calls[1]-calls[0]), 0)
 		return nil
 	}
 }

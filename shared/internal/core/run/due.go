@@ -13,6 +13,8 @@ const (
 	LastRecheck = 20 * time.Minute
 	// queueRecheck is only a net under a run whose queue has been forgotten.
 	queueRecheck = 6 * time.Hour
+	// SweepHorizon is how soon every run is due that the sweep must count or hold to a lease.
+	SweepHorizon = queueRecheck + time.Hour
 	// wakeHorizon is how close a deadline must be to deserve a message of its
 	// own. Against a longer span, the sweep's minute hardly matters.
 	wakeHorizon = 10 * time.Minute
@@ -50,6 +52,8 @@ func (m *machine) recheckAt() Instant {
 		return 0
 	case m.Status.Final() && !m.checked && !m.NeedsClusterDeleted():
 		return m.now.Add(firstRecheck) // it is about to be published
+	case m.Blocked() && m.lease(m.plan).Key != "":
+		return earliest(m.RecheckAt, m.now.Add(queueRecheck))
 	case m.Blocked():
 		return earliest(m.RecheckAt, m.now.Add(dependencyRecheck))
 	case m.Status.Final(), m.Ending != nil, m.Kind() == KindArray, missing, len(m.ToStop()) > 0, m.checked && m.Unsettled():

@@ -40,7 +40,7 @@ func (f finalizer) sweep(ctx context.Context) error {
 	pools, poolErr := f.sweepPools(ctx)
 	f.Log.Fault("", poolErr)
 
-	entries, cut, readErr := f.Store.DueBy(ctx, store.Ever, readLimit)
+	entries, cut, readErr := f.Store.DueBy(ctx, began.Add(run.SweepHorizon), readLimit)
 	if readErr == nil {
 		f.Log.Fault("", f.reportGauges(ctx, entries, cut, pools))
 	}

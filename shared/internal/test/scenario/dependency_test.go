@@ -134,6 +134,14 @@ func TestEveryKindOfRunWaitsWithoutASlotOrItsMaxWait(t *testing.T) {
 	s.isClean()
 }
 
+func TestALeaseEndsARunThatWaitsForADependency(t *testing.T) {
+	s := newStack(t)
+	s.send(job("a"))
+	s.Pass(time.Minute)
+	s.send(job("b", after("a"), leased("k", 30*time.Minute)))
+	s.reaches("b", "CANCELLED", 30*time.Minute+lapseLag, "was not renewed")
+}
+
 func TestMaxWaitStartsOnceDependenciesAreMet(t *testing.T) {
 	s := newStack(t)
 	s.AddSlots("batch", 1)
