@@ -41,6 +41,10 @@ func TestARunIsPublishedAndLoggedAtEachStep(t *testing.T) {
 		Share: "default", TaskDefinition: "job:1", Size: run.Size{CPU: 1024, Memory: 2048},
 		Tasks:   []run.TaskReport{{ARN: task.ARN, Status: "STOPPED", ExitCode: new(0)}},
 		Version: final.Version, SubmittedAt: final.SubmittedAt, StartedAt: task.StartedAt, FinishedAt: final.FinishedAt,
+		Attempts: []run.AttemptReport{{
+			Attempt: 1, Task: task.ARN, Size: run.Size{CPU: 1024, Memory: 2048}, ExitCode: new(0),
+			WaitingSince: final.Attempts[0].WaitingSince, StartedAt: task.StartedAt, FinishedAt: final.FinishedAt,
+		}},
 	}
 	if diff := cmp.Diff(want, final); diff != "" {
 		t.Error(diff)
