@@ -59,7 +59,7 @@ Resources:
             - {Name: PREFECT_API_KEY, ValueFrom: !Ref PrefectApiKeyArn}
           Environment:
             - {Name: PREFECT_API_URL, Value: !Ref PrefectApiUrl}
-            - {Name: PREFECT_INTEGRATIONS_AWS_ECS_OBSERVER_ENABLED, Value: "false"}
+            - {Name: PREFECT_INTEGRATIONS_AWS_ECS_OBSERVER_SQS_QUEUE_NAME, Value: none} # no such queue, so no observer
           LogConfiguration:
             LogDriver: awslogs
             Options: {awslogs-group: !Ref Logs, awslogs-region: !Ref AWS::Region, awslogs-stream-prefix: worker}

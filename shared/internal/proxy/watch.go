@@ -76,7 +76,7 @@ func (w *watcher) look(ctx context.Context) (int, error) {
 				foreign[s.ID] = w.foreign[s.ID]
 				continue
 			default:
-				err := w.Prefect.Crash(ctx, s.FlowRun, explain(r)+" See `ecsq status "+s.ID+"`.", r.FinishedAt.Time())
+				err := w.Prefect.Crash(ctx, s.FlowRun, explain(r)+" See `ecsq status "+s.ID+"`.", s.CreatedAt.Time(), r.FinishedAt.Time())
 				if foreign[s.ID] = errors.Is(err, prefect.ErrNoFlowRun); err != nil {
 					if !foreign[s.ID] {
 						prefectErr = err

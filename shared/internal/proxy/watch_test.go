@@ -27,6 +27,7 @@ func (r *rig) watch(d time.Duration) {
 type flowState struct {
 	Type, Message string
 	Timestamp     time.Time `json:",omitzero"`
+	retryType     string
 }
 
 // mockPrefect is the two calls of Prefect's API that the proxy makes.
@@ -49,7 +50,7 @@ func (m *mockPrefect) client(t *testing.T) *prefect.Client {
 	})
 	mux.HandleFunc("GET /api/flow_runs/{id}", func(w http.ResponseWriter, r *http.Request) {
 		if state, known := m.states[r.PathValue("id")]; known {
-			_ = json.NewEncoder(w).Encode(map[string]flowState{"state": state})
+			_ = json.NewEncoder(w).Encode(map[string]any{"state": state, "empirical_policy": map[string]string{"retry_type": state.retryType}})
 		} else {
 			http.NotFound(w, r)
 		}
@@ -74,7 +75,7 @@ func (m *mockPrefect) client(t *testing.T) *prefect.Client {
 
 func TestPrefectHearsOfEveryFailure(t *testing.T) {
 	r, mock := newRig(t, 10), &mockPrefect{states: map[string]flowState{}}
-	pending := flowState{Type: "PENDING"}
+	pending, soon := flowState{Type: "PENDING"}, r.Clock.Now().Add(20*time.Second)
 	cases := []struct {
 		name        string
 		tasks       []*ecs.RunTaskInput
@@ -87,6 +88,9 @@ func TestPrefectHearsOfEveryFailure(t *testing.T) {
 		{"it reported its failure", []*ecs.RunTaskInput{job("exit 1")}, flowState{Type: "FAILED"}, "FAILED", ""},
 		{"it succeeds", []*ecs.RunTaskInput{job("exit 0")}, flowState{Type: "SCHEDULED"}, "SCHEDULED", ""},
 		{"it was submitted again", []*ecs.RunTaskInput{job("exit 1"), job("sleep infinity")}, pending, "PENDING", ""},
+		{"it rescheduled itself", []*ecs.RunTaskInput{job("exit 1")}, flowState{Type: "SCHEDULED", Timestamp: soon}, "SCHEDULED", ""},
+		{"it dies before its own retry", []*ecs.RunTaskInput{job("exit 1")}, flowState{Type: "SCHEDULED", Timestamp: soon, retryType: "in_process"}, "CRASHED", "code 1"},
+		{"it was scheduled before it was sent", []*ecs.RunTaskInput{job("exit 1")}, flowState{Type: "SCHEDULED"}, "CRASHED", "code 1"},
 		{"it has moved on since", []*ecs.RunTaskInput{job("exit 1")}, flowState{Type: "RUNNING", Timestamp: r.Clock.Now().Add(time.Hour)}, "RUNNING", ""},
 	}
 	id := func(i int) string { return fmt.Sprintf("00000000-0000-4000-8000-%012d", i) }
@@ -110,7 +114,7 @@ func TestPrefectHearsOfEveryFailure(t *testing.T) {
 	other := &mockPrefect{}
 	r.restart(proxy.Options{Prefect: other.client(t)})
 	r.watch(time.Minute)
-	equal(t, "calls to a server that knows none of the five failures", other.calls, 5)
+	equal(t, "calls to a server that knows none of the eight failures", other.calls, 8)
 	mock.down = true
 	r.restart(proxy.Options{Prefect: mock.client(t)})
 	r.Clock.After(time.Minute, func() { mock.down = false })

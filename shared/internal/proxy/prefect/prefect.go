@@ -48,14 +48,30 @@ type state struct {
 	Timestamp time.Time `json:"timestamp,omitzero"`
 }
 
-// Crash sets a flow run Crashed, unless it has a final state, or has moved on since
-// its task ended, as one does that is run again.
-func (c *Client) Crash(ctx context.Context, flowRun, message string, endedAt time.Time) error {
-	var found struct{ State state }
+type flowRunState struct {
+	State  state
+	Policy struct {
+		RetryType string `json:"retry_type"`
+	} `json:"empirical_policy"`
+}
+
+// lostItsTask reports whether the flow run still counts on a task that has ended.
+func (f flowRunState) lostItsTask(sentAt, endedAt time.Time) bool {
+	// A flow run can answer SIGTERM by scheduling itself for a worker to submit again.
+	// One that waits to retry in its own process is SCHEDULED too, and no worker takes it.
+	rescheduled := f.State.Type == "SCHEDULED" && f.State.Timestamp.After(sentAt) && f.Policy.RetryType != "in_process"
+	final := slices.Contains([]string{"COMPLETED", "FAILED", "CANCELLED", "CRASHED"}, f.State.Type)
+	return !final && !rescheduled && !f.State.Timestamp.After(endedAt.Add(clockSkew))
+}
+
+// Crash sets a flow run Crashed, unless it has a final state, or has moved on from
+// the task that was sent and ended at these times, as one does that is run again.
+func (c *Client) Crash(ctx context.Context, flowRun, message string, sentAt, endedAt time.Time) error {
+	var found flowRunState
 	if err := c.call(ctx, http.MethodGet, c.api.JoinPath("flow_runs", flowRun), nil, &found); err != nil {
 		return err
 	}
-	if slices.Contains([]string{"COMPLETED", "FAILED", "CANCELLED", "CRASHED"}, found.State.Type) || found.State.Timestamp.After(endedAt.Add(clockSkew)) {
+	if !found.lostItsTask(sentAt, endedAt) {
 		return nil
 	}
 	// It is not forced, so Prefect's own rules decide a race with the flow run's last word.
