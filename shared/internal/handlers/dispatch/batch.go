@@ -87,9 +87,16 @@ func (p *pass) launchAll(ctx context.Context, s *snapshot, decision sched.Decisi
 			p.handedOver = append(p.handedOver, *o.active)
 		}
 		p.outcome.Launched = p.outcome.Launched || o.result.launched > 0
-		again = again || !launched || o.launches[0].Probe || o.launches[0].Run.Tasks() > 1
+		again = again || !launched || o.launches[0].Probe || o.launches[0].Run.Tasks() > 1 || p.mayHaveUnlistedRuns(s, o.queue())
 	}
 	return again, errors.Join(err, p.learn(ctx, s, orders))
+}
+
+// mayHaveUnlistedRuns reports whether a queue was read to its end before the index
+// had caught up. It probably has by the time that the launches are done.
+func (p *pass) mayHaveUnlistedRuns(s *snapshot, q *sched.Queue) bool {
+	stored := p.pool.Queue(q.ID)
+	return q.Complete && stored.Joins > 1 && s.Now.Since(stored.JoinedAt) < time.Second
 }
 
 // fill launches an order's run, if that still waits in its queue.
