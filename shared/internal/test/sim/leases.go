@@ -57,7 +57,7 @@ func (s *simulation) checkLease(j *job, report run.Report) {
 		s.violate(leaked, "%s outlived its lease by %v", j.id, report.FinishedAt.Sub(lapsesAt))
 	case lapsed:
 		s.Seen["lapsed lease"]++
-	case report.Status == run.Cancelled && !j.lease.alsoCancelled && len(j.cancelled) == 1:
+	case report.Status == run.Cancelled && !j.lease.alsoCancelled && len(j.cancelled) == 1 && j.dependsOn == nil:
 		s.violate(misreported, "%s was cancelled, and neither on request nor for its lease: %s", j.id, report.Message)
 	}
 	if report.FinishedAt.Sub(report.SubmittedAt) > 2*j.lease.span && j.lease.renewedAt.After(report.SubmittedAt.Add(j.lease.span)) {

@@ -59,6 +59,7 @@ func TestPromises(t *testing.T) {
 	// A simulation in which nothing goes wrong, or nothing runs, proves nothing.
 	expected := slices.Concat(callFaults, otherFaults, []string{
 		"Spot interruption", "host loss", "drained instance", "someone else's task", "paused share", "full subnet", "stuck task", "retired revision",
+		"wait for a dependency", "met dependency", "met counterpart", "FAILED DependencyFailed", "unknown dependency", "cycle",
 		"kept lease", "lapsed lease", "checked priority", "checked count", "checked workers", "added worker",
 		"SUCCEEDED", "CANCELLED", "FAILED ExitCode", "FAILED NameInUse", "FAILED Timeout", "FAILED WaitTimeout",
 	})

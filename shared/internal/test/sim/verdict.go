@@ -58,7 +58,7 @@ func (s *simulation) checkJob(j *job) {
 	if answer, answered := s.StepFunctions.Answer(j.taskToken); j.taskToken != "" && (!answered || answer.Succeeded != (report.Status == run.Succeeded)) {
 		s.violate(misreported, "%s is %s, but Step Functions heard %+v", j.id, report.Status, answer)
 	}
-	if j.members == 0 || j.invalid || report.Reason == run.NameInUse {
+	if j.members == 0 || j.invalid || report.Reason == run.NameInUse || endedByDependency(report) {
 		s.checkRun(j, report)
 		return
 	}
@@ -95,6 +95,9 @@ func (s *simulation) checkEnded(id string) (run.Report, bool) {
 }
 
 func (s *simulation) checkRun(j *job, report run.Report) {
+	if j.dependsOn != nil && !j.invalid {
+		s.checkDependencies(j, report)
+	}
 	var leaders []*localecs.Task
 	ranIn := map[string]bool{}
 	for _, task := range s.tasksOf(report.ID) {
@@ -139,6 +142,8 @@ func (s *simulation) truthful(j *job, report run.Report, last *localecs.Task) bo
 	switch {
 	case j.invalid || report.Reason == run.InvalidRequest:
 		return j.invalid && report.Reason == run.InvalidRequest && last.ARN == ""
+	case endedByDependency(report):
+		return s.dependencyExplains(j, report)
 	case report.Reason == run.Lost:
 		return forgettable
 	case report.Status == run.Cancelled:

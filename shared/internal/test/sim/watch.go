@@ -180,5 +180,5 @@ func (s *simulation) mayHoldAgainst(small *job) bool {
 // waits reports whether a run is WAITING and has had no task for a while.
 func (s *simulation) waits(id string) bool {
 	recent := func(task *localecs.Task) bool { return s.Clock.Now().Sub(task.CreatedAt) < time.Minute }
-	return !slices.ContainsFunc(s.tasksOf(id), recent) && s.report(id).Status == run.Waiting
+	return !slices.ContainsFunc(s.tasksOf(id), recent) && s.report(id).Status == run.Waiting && !s.held(s.jobNamed(run.Root(id)), id)
 }

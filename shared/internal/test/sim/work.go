@@ -31,6 +31,7 @@ type job struct {
 	taskToken        string
 	// cancelled holds the ids for which a cancel is sent.
 	cancelled map[string]bool
+	dependsOn []run.Dependency
 	lease     *lease
 	updated   *updated
 }
@@ -101,6 +102,7 @@ func (s *simulation) drawJob(id string) *job {
 	}
 	s.addPolicies(j, request)
 	s.drawLease(j, request)
+	s.drawDependencies(j, request)
 	body, _ := json.Marshal(request)
 	j.body = string(body)
 	return j
@@ -174,10 +176,10 @@ func (s *simulation) drawBehaviour(task *localecs.Task) localecs.Behaviour {
 }
 
 func (s *simulation) jobOf(task *localecs.Task) *job {
-	id := task.Env["ECSQ_RUN_ID"]
-	if parent, _, isMember := run.SplitMemberID(id); isMember {
-		id = parent
-	}
+	return s.jobNamed(run.Root(task.Env["ECSQ_RUN_ID"]))
+}
+
+func (s *simulation) jobNamed(id string) *job {
 	for _, j := range s.jobs {
 		if j.id == id {
 			return j
