@@ -61,7 +61,7 @@ var graphs = []graph{
 }
 
 // graphsRow compares the calls of each graph with those of the same runs without
-// dependencies. It divides by n, so a pair of members counts as one run.
+// dependencies. Each member of an array is a run.
 func graphsRow(runs int) func(*bench) error {
 	return func(b *bench) error {
 		for _, g := range graphs {
@@ -78,7 +78,7 @@ func graphsRow(runs int) func(*bench) error {
 							return err
 						}
 						err := t.finish(records)
-						if calls[i] = per(t.TotalCalls()-before, n); err == nil && t.succeeded() != records {
+						if calls[i] = per(t.TotalCalls()-before, len(t.tasks())); err == nil && t.succeeded() != records {
 							err = fmt.Errorf("%s: %d of %d succeeded", g.name, t.succeeded(), records)
 						}
 						return err

@@ -218,7 +218,7 @@ func (m *machine) explainDependencies() {
 	for i, d := range waits[:min(len(waits), named)] {
 		parts = append(parts, fmt.Sprintf("%q to %s", d.ID, d.On.verb()))
 		if i < len(m.Unmet) && m.Unmet[i].Unknown {
-			parts[i] += " (no run had that id when this one arrived)"
+			parts[i] += " (not seen yet when this run arrived)"
 		}
 	}
 	if len(waits) > named {
