@@ -50,7 +50,8 @@ func must(t *testing.T, err error) {
 
 func TestSubmitWaitAndCancel(t *testing.T) {
 	cfg, outputs := serve(t)
-	ctx := t.Context()
+	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
+	defer stop()
 	c, err := client.Open(ctx, cfg, "ecsq")
 	must(t, err)
 	receipts, err := c.SubmitAll(ctx, [][]byte{[]byte(`{"image": "a"}`), []byte(`{"id": "stuck", "image": "a", "launchType": "EC2"}`)})
@@ -75,6 +76,14 @@ func TestSubmitWaitAndCancel(t *testing.T) {
 		t.Errorf("a wait that timed out: %v", err)
 	}
 
+	if err := c.Update(ctx, "stuck", client.Update{Roles: map[string]int{"worker": 2}}); !errors.Is(err, client.ErrInvalid) {
+		t.Errorf("resizing a run that has no roles: %v", err)
+	}
+	must(t, c.Update(ctx, "stuck", client.Update{Priority: new(4)}))
+	for status := (client.Status{}); status.Priority != 4; time.Sleep(10 * time.Millisecond) {
+		status, err = c.Status(ctx, "stuck") // it fails once the test's time is up
+		must(t, err)
+	}
 	if ahead, err := c.Position(ctx, "stuck"); err != nil || ahead == nil || *ahead != 0 {
 		t.Errorf("the position of the only waiting run: %v, %v", ahead, err)
 	}
@@ -112,7 +121,8 @@ func TestSubmitWaitAndCancel(t *testing.T) {
 
 func TestRetryTakesDependentsAlong(t *testing.T) {
 	cfg, _ := serve(t)
-	ctx := t.Context()
+	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
+	defer stop()
 	c, err := client.Open(ctx, cfg, "ecsq")
 	must(t, err)
 	receipts, err := c.SubmitAll(ctx, [][]byte{[]byte(`{"id": "a", "image": "x"}`), []byte(`{"id": "b", "image": "x", "dependsOn": ["a"]}`)})
@@ -135,7 +145,8 @@ func TestRetryTakesDependentsAlong(t *testing.T) {
 
 func TestErrors(t *testing.T) {
 	cfg, _ := serve(t)
-	ctx := t.Context()
+	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
+	defer stop()
 	if _, err := client.Open(ctx, cfg, "other"); !errors.Is(err, client.ErrNoStack) {
 		t.Errorf("another stack: %v", err)
 	}

@@ -25,7 +25,8 @@ type lease struct {
 }
 
 func (s *simulation) drawLease(j *job, request map[string]any) {
-	if s.chance(0.2) || (j.endless || j.workers > 0) && s.chance(0.4) {
+	if s.chance(0.2) || j.endless && s.chance(0.4) || j.workers > 0 && s.chance(0.6) {
+		j.endless = j.endless || j.workers > 0 // so that a resized run lives until it can be checked
 		j.lease = &lease{key: "holder of " + j.id, span: pick(s, 2*time.Minute, 5*time.Minute)}
 		request["lease"] = map[string]any{"key": j.lease.key, "for": j.lease.span.Seconds()}
 	}
@@ -38,7 +39,7 @@ func (s *simulation) planLeases() {
 			continue
 		}
 		j.lease.alsoCancelled, j.cancelled[j.id] = j.cancelled[j.id], true
-		life := pick(s, 0, s.upTo(faultTime), s.faults.clearsAt.Sub(s.start)+s.upTo(12*time.Minute))
+		life := pick(s, 0, s.upTo(faultTime), s.faults.clearsAt.Sub(s.start)+s.upTo(12*time.Minute), s.faults.clearsAt.Sub(s.start)+2*actsWithin)
 		for at := s.upTo(renewEvery); at < life; at += renewEvery {
 			s.sendAt(at, fmt.Sprintf(`{"renew":%q}`, j.lease.key))
 			j.lease.renewedAt = s.start.Add(at)
