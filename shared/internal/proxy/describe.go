@@ -75,7 +75,7 @@ func (p *Proxy) tasksOf(ctx context.Context, standIns ...*store.StandIn) ([]task
 	}
 	var arns []string
 	for _, entry := range entries {
-		if arn := runningTask(runs[entry.ID]); arn != "" {
+		if arn := runs[entry.ID].running; arn != "" {
 			arns = append(arns, arn)
 		}
 	}
@@ -88,9 +88,9 @@ func (p *Proxy) tasksOf(ctx context.Context, standIns ...*store.StandIn) ([]task
 	tasks := make([]task, len(standIns))
 	for i, s := range standIns {
 		r := *runs[s.ID]
-		actual := placed[runningTask(&r)]
+		actual := placed[r.running]
 		// For the same reason it has not started while ECS, which can lag, does not show that.
-		if actual == nil && r.Status == run.Running && r.Number == 1 && p.Now().Since(r.StartedAt) < describeLag {
+		if actual == nil && r.Status == run.Running && r.Attempt == 1 && p.Now().Since(r.StartedAt) < describeLag {
 			r.Status, r.StartedAt = run.Starting, 0
 		}
 		tasks[i] = taskOf(p.prefix, s, &r, actual)

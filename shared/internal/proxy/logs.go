@@ -5,23 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
-
-	"ecsq/shared/internal/core/run"
 )
-
-// loggedTask is the last real task of an attempt.
-type loggedTask struct {
-	attempt int
-	id      string
-}
 
 // loggedTasksOf returns the stand-in that a stream is named after, its run, and its
 // real tasks, oldest first. The run is nil if the name is any other.
-func (p *Proxy) loggedTasksOf(ctx context.Context, stream string) (id string, r *run.Run, tasks []loggedTask, err error) {
+func (p *Proxy) loggedTasksOf(ctx context.Context, stream string) (id string, r *state, tasks []loggedTask, err error) {
 	if id = idPattern.FindString(stream); id == "" {
 		return "", nil, nil, nil
 	}
@@ -33,16 +24,7 @@ func (p *Proxy) loggedTasksOf(ctx context.Context, stream string) (id string, r 
 	if err != nil {
 		return "", nil, nil, err
 	}
-	r = runs[id]
-	for _, attempt := range r.Earlier {
-		for _, task := range attempt.Tasks {
-			tasks = append(tasks, loggedTask{attempt.Number, path.Base(task.ARN)})
-		}
-	}
-	if len(r.Slots) > 0 && r.Slots[0].ARN() != "" {
-		tasks = append(tasks, loggedTask{r.Number, path.Base(r.Slots[0].ARN())})
-	}
-	return id, r, tasks, nil
+	return id, runs[id], runs[id].tasks, nil
 }
 
 // position is a place in a stand-in's log: a real task, and CloudWatch's token for its
@@ -103,7 +85,7 @@ func (p *Proxy) getLogEvents(ctx context.Context, c call, in getLogEventsInput) 
 		out, err := p.readStream(ctx, c, strings.Replace(in.LogStreamName, id, at.task.id, 1), at)
 		// A stream that is missing may yet appear, or belong to a task that never started.
 		if e, is := errors.AsType[*exception](err); is && e.ErrorCode() == "ResourceNotFoundException" &&
-			(!r.Status.Final() || !hasStarted(r) || in.NextToken != "" || len(later) > 0) {
+			(!r.Status.Final() || r.StartedAt == 0 || in.NextToken != "" || len(later) > 0) {
 			err = nil
 		}
 		// An empty page is not the end. CloudWatch marks that by handing the same token back.

@@ -18,7 +18,6 @@ import (
 
 	"ecsq/shared/internal/aws/ecsapi"
 	"ecsq/shared/internal/aws/store"
-	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/core/settings"
 	"ecsq/shared/internal/proxy/prefect"
 	"ecsq/shared/internal/service"
@@ -65,7 +64,7 @@ type Proxy struct {
 	describeRate *rate.Limiter
 
 	standIns  *cache[*store.StandIn]
-	states    *cache[*run.Run]
+	states    *cache[*state]
 	realTasks *cache[*realTask]
 	open      *cache[[]store.StandInEntry]
 	gauges    *cache[[]store.Unfinished]
@@ -89,7 +88,7 @@ func New(s *service.Service, options Options) *Proxy {
 	}
 	p.standIns = &cache[*store.StandIn]{clock: s.Clock, maxAge: standInAge, read: s.Store.StandIns, keep: isSet[store.StandIn]}
 	p.written = &cache[*store.StandIn]{clock: s.Clock, maxAge: indexLag}
-	p.states = &cache[*run.Run]{clock: s.Clock, maxAge: statusAge, read: s.Store.States}
+	p.states = &cache[*state]{clock: s.Clock, maxAge: statusAge, read: p.readStates}
 	p.realTasks = &cache[*realTask]{clock: s.Clock, maxAge: realTaskAge, gap: realTaskGap, read: p.readRealTasks, keep: isSet[realTask]}
 	p.open = single(s.Clock, statusAge, s.Store.OpenStandIns)
 	p.gauges = single(s.Clock, statusAge, func(ctx context.Context) ([]store.Unfinished, error) { return s.Store.Unfinished(ctx, maxGauges) })

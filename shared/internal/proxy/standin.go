@@ -8,7 +8,6 @@ import (
 	"regexp"
 
 	"ecsq/shared/internal/aws/store"
-	"ecsq/shared/internal/core/run"
 )
 
 // A stand-in's id is as long as a real task's, which is all hexadecimal and so can't
@@ -34,7 +33,7 @@ func idOf(reference string) string {
 }
 
 // runsOf returns a run for each stand-in, by id.
-func (p *Proxy) runsOf(ctx context.Context, entries ...store.StandInEntry) (map[string]*run.Run, error) {
+func (p *Proxy) runsOf(ctx context.Context, entries ...store.StandInEntry) (map[string]*state, error) {
 	ids := make([]string, len(entries))
 	for i, entry := range entries {
 		ids[i] = entry.ID

@@ -113,7 +113,7 @@ func (p arnPrefix) task(s store.StandInEntry) string {
 // Several launchers take the absence of bad signs for success, and each looks for
 // other signs. So every container of a run that did not succeed, sidecar or not,
 // has an exit code other than 0 and a reason, and none of one that did has either.
-func taskOf(prefix arnPrefix, s *store.StandIn, r *run.Run, actual *realTask) task {
+func taskOf(prefix arnPrefix, s *store.StandIn, r *state, actual *realTask) task {
 	t := task{
 		placement: placement{Attachments: json.RawMessage("[]"), LaunchType: s.LaunchType},
 		TaskARN:   prefix.task(s.StandInEntry), ClusterARN: string(prefix) + "cluster/" + s.Cluster, DefinitionARN: s.Definition,
@@ -122,9 +122,9 @@ func taskOf(prefix arnPrefix, s *store.StandIn, r *run.Run, actual *realTask) ta
 		Version: s.Version + r.Version, CreatedAt: seconds(s.CreatedAt), StoppingAt: seconds(s.StopRequestedAt), StoppedReason: s.StopReason,
 	}
 	each := container{TaskARN: t.TaskARN, LastStatus: pending}
-	if hasStarted(r) {
+	if r.StartedAt != 0 {
 		t.LastStatus, each.LastStatus = running, running
-		t.StartedAt = seconds(cmp.Or(r.StartedAt, r.WaitingSince, s.CreatedAt))
+		t.StartedAt = seconds(r.StartedAt)
 	}
 	if r.Status.Final() {
 		t.LastStatus, each.LastStatus = stopped, stopped
@@ -152,52 +152,39 @@ func taskOf(prefix arnPrefix, s *store.StandIn, r *run.Run, actual *realTask) ta
 	return t
 }
 
-// hasStarted reports whether the code has run, in this attempt or an earlier one.
-func hasStarted(r *run.Run) bool {
-	return r.StartedAt != 0 || r.Number > 1 || r.Status == run.Running || r.Status == run.Succeeded
-}
-
-func desiredStatus(s store.StandInEntry, r *run.Run) string {
+func desiredStatus(s store.StandInEntry, r *state) string {
 	if r.Status.Final() || s.StopRequestedAt != 0 {
 		return stopped
 	}
 	return running
 }
 
-func stopCode(r *run.Run) types.TaskStopCode {
+func stopCode(r *state) types.TaskStopCode {
 	switch {
 	case r.Status == run.Cancelled, r.Reason == run.Stopped, r.Reason == run.Timeout:
 		return types.TaskStopCodeUserInitiated
 	case r.Reason == run.Interrupted, r.Reason == run.Lost:
 		return types.TaskStopCodeTerminationNotice
-	case hasStarted(r):
+	case r.StartedAt != 0:
 		return types.TaskStopCodeEssentialContainerExited
 	}
 	return types.TaskStopCodeTaskFailedToStart
 }
 
 // explain says how a run ended, as in "ecsq: FAILED WaitTimeout: It waited …".
-func explain(r *run.Run) string {
+func explain(r *state) string {
 	return "ecsq: " + strings.TrimSpace(string(r.Status)+" "+string(r.Reason)) + ": " + r.Message
 }
 
 // unrecorded returns the run of a stand-in that the table has no run for.
-func unrecorded(s store.StandInEntry, now run.Instant) *run.Run {
+func unrecorded(s store.StandInEntry, now run.Instant) *state {
 	if lostAt := s.CreatedAt.Add(queueRetention); now > lostAt {
-		return &run.Run{
-			ID: s.ID, Status: run.Failed, Reason: run.Lost, FinishedAt: lostAt,
+		return &state{
+			Status: run.Failed, Reason: run.Lost, FinishedAt: lostAt,
 			Message: "The stack has no record of the run; its request never left the queue, or it ended over 30 days ago.",
 		}
 	}
-	return &run.Run{ID: s.ID, Status: run.Waiting}
-}
-
-// runningTask returns the ARN of the run's task if that is running, and otherwise "".
-func runningTask(r *run.Run) string {
-	if len(r.Slots) == 0 || r.Slots[0].Phase != run.SlotRunning {
-		return ""
-	}
-	return r.Slots[0].ARN()
+	return &state{Status: run.Waiting}
 }
 
 // clusterOrDefault returns the name of the cluster that a call means.

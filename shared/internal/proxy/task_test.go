@@ -76,7 +76,7 @@ var launchers = map[string]func(seen) verdict{
 	},
 }
 
-func see(t *testing.T, r *run.Run) (task seen) {
+func see(t *testing.T, r *state) (task seen) {
 	t.Helper()
 	wire, err := json.Marshal(taskOf("arn:aws:ecs:us-east-1:1:", &store.StandIn{StandInEntry: store.StandInEntry{CreatedAt: 1}, Containers: []string{"app", "sidecar"}}, r, nil))
 	if err == nil {
@@ -98,7 +98,7 @@ func variants(status run.Status, reason run.Reason) map[string]*run.Run {
 	} {
 		for name, code := range map[string]*int{"none": nil, "0": new(0), "3": new(3), "137": new(137)} {
 			if status != run.Succeeded || name == "0" {
-				runs[fmt.Sprintf("%s %s, %s, exit code %s", status, reason, past, name)] = &run.Run{Status: status, Reason: reason, ExitCode: code, Attempt: attempt, FinishedAt: 9}
+				runs[fmt.Sprintf("%s %s, %s, exit code %s", status, reason, past, name)] = &run.Run{Status: status, Reason: reason, ExitCode: code, Attempt: attempt, SubmittedAt: 1, FinishedAt: 9}
 			}
 		}
 	}
@@ -110,7 +110,7 @@ func TestEveryLauncherReadsEveryStatusTruly(t *testing.T) {
 		want := unless(status.Final(), status != run.Succeeded)
 		for _, reason := range append([]run.Reason{""}, service.Reasons...) {
 			for name, r := range variants(status, reason) {
-				task := see(t, r)
+				task := see(t, stateOf(r))
 				for launcher, judge := range launchers {
 					if got := judge(task); got != want {
 						t.Errorf("%s: %s sees %s, want %s", name, launcher, got, want)

@@ -1,0 +1,65 @@
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"path"
+
+	"ecsq/shared/internal/core/run"
+)
+
+// state is what a stand-in shows of its run. A proxy may hold one for each of its
+// stand-ins at once, and a whole run is several times the size.
+type state struct {
+	Status run.Status
+	// Reason, Message and ExitCode are set only for a final status.
+	Reason   run.Reason
+	Message  string
+	ExitCode *int
+
+	Attempt int
+	Version int64
+	// StartedAt is zero until the code has run, in this attempt or an earlier one.
+	StartedAt, FinishedAt run.Instant
+	// running is the ARN of its task while that runs.
+	running string
+	// tasks are the real tasks whose logs can be read, oldest first.
+	tasks []loggedTask
+}
+
+// loggedTask is the last real task of an attempt.
+type loggedTask struct {
+	attempt int
+	id      string
+}
+
+func stateOf(r *run.Run) *state {
+	s := &state{Status: r.Status, Attempt: r.Number, Version: r.Version, FinishedAt: r.FinishedAt}
+	if r.Status.Final() {
+		s.Reason, s.Message, s.ExitCode = r.Reason, r.Message, r.ExitCode
+	}
+	if r.StartedAt != 0 || r.Number > 1 || r.Status == run.Running || r.Status == run.Succeeded {
+		s.StartedAt = cmp.Or(r.StartedAt, r.WaitingSince, r.SubmittedAt)
+	}
+	for _, attempt := range r.Earlier {
+		for _, task := range attempt.Tasks {
+			s.tasks = append(s.tasks, loggedTask{attempt.Number, path.Base(task.ARN)})
+		}
+	}
+	if len(r.Slots) > 0 && r.Slots[0].ARN() != "" {
+		s.tasks = append(s.tasks, loggedTask{r.Number, path.Base(r.Slots[0].ARN())})
+		if r.Slots[0].Phase == run.SlotRunning {
+			s.running = r.Slots[0].ARN()
+		}
+	}
+	return s
+}
+
+func (p *Proxy) readStates(ctx context.Context, ids []string) (map[string]*state, error) {
+	runs, err := p.Store.States(ctx, ids)
+	states := make(map[string]*state, len(runs))
+	for id, r := range runs {
+		states[id] = stateOf(r)
+	}
+	return states, err
+}
