@@ -13,7 +13,7 @@ func (a *app) retryCommand() *cobra.Command {
 	var s selectors
 	var wait bool
 	options := service.RetryOptions{Notice: func(text string) { a.notes.Linef("%s", text) }}
-	changeable := []string{"cpu", "memory", "max-memory", "priority"}
+	changeable := []string{"cpu", "memory", "gpu", "max-memory", "priority"}
 	command := &cobra.Command{
 		Use:   "retry ID... | SELECTORS",
 		Short: "Send ended runs again; of an array, only the failed members",

@@ -21,7 +21,7 @@ const (
 // What to do about a run that waits, or has failed, for something that time will not cure.
 var (
 	causeFixes = map[run.Cause]string{
-		run.CauseTooLarge:    "cancel it and `ecsq retry` it with less --cpu or --memory, or add a larger instance",
+		run.CauseTooLarge:    "cancel it and `ecsq retry` it with less --cpu, --memory or --gpu, or add a larger instance",
 		run.CauseNoInstances: "add an instance, or see why the cluster's instances have not joined",
 		run.CauseConstraint:  "compare its placement constraints, host ports and subnets with the instances' attributes and zones",
 		run.CauseQuota:       "raise the quota in Service Quotas",
