@@ -18,6 +18,9 @@ linters:
     - unparam
     - usestdlibvars
   settings:
+    staticcheck:
+      # The defaults, less QF1008: r.Attempt.Number says more than r.Number.
+      checks: [all, -ST1000, -ST1003, -ST1016, -ST1020, -ST1021, -ST1022, -QF1008]
     gocognit:
       min-complexity: 30
     # Imports point one way: core <- aws <- handlers, service <- proxy, client.

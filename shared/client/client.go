@@ -151,12 +151,16 @@ func publicReceipt(r service.Receipt) Receipt {
 
 func parse(body []byte) (*request.Request, error) {
 	message, err := request.Parse(body)
-	if err == nil && message.Renew != "" {
+	switch {
+	case err != nil, message.Request != nil:
+	case message.Renew != "":
 		err = errors.New("renew: use Client.Renew for this")
-	} else if err == nil && message.Update != nil {
+	case message.Update != nil:
 		err = errors.New("update: use Client.Update for this")
-	} else if err == nil && message.Request == nil {
+	case message.Cancel != "":
 		err = errors.New("cancel: use Client.Cancel for this")
+	default:
+		err = errors.New("the message is no request; give its items in the request itself")
 	}
 	return message.Request, err
 }

@@ -40,14 +40,13 @@ func newHistory(t *testing.T, seed uint64) *history {
 	return h
 }
 
-func (h *history) arrive(size run.Size, priority int) job {
+func (h *history) arrive(size run.Size, priority int) {
 	h.drawn++
 	j := job{id: fmt.Sprint("r", h.drawn), size: size, priority: priority, share: []string{"", "ml", "etl"}[h.random.IntN(3)], waited: now.Since(h.Now)}
 	if h.random.IntN(2) == 0 {
 		j.timeout = time.Duration(2+h.random.IntN(20)) * time.Minute
 	}
 	h.jobs = append(h.jobs, j)
-	return j
 }
 
 func (h *history) instance(id string) *Instance {

@@ -43,7 +43,8 @@ func (f finalizer) handle(ctx context.Context, event events.EventBridgeEvent) er
 	case "ECS Container Instance State Change":
 		return f.instanceChanged(ctx, event.Detail)
 	case "Scheduled Event":
-		return f.sweep(ctx)
+		f.sweep(ctx)
+		return nil
 	}
 	return fmt.Errorf("no rule of the stack sends events of detail-type %q", event.DetailType)
 }

@@ -28,7 +28,7 @@ const (
 
 // sweep does whatever is due, so that nothing depends on an event or a wake
 // arriving. It reports no error: the next sweep is a better retry than Lambda's.
-func (f finalizer) sweep(ctx context.Context) error {
+func (f finalizer) sweep(ctx context.Context) {
 	began := f.Now()
 	f.Log.Fault("", f.sendHeartbeat(ctx))
 	// An update starts new processes, and the old code's last writes land soon after.
@@ -71,7 +71,6 @@ func (f finalizer) sweep(ctx context.Context) error {
 	if f.Log.Fault("", readErr); readErr == nil {
 		f.Log.Swept(checked, stuck)
 	}
-	return nil
 }
 
 // sweepRuns checks the runs that are really due, and returns them.

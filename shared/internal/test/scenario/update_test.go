@@ -22,17 +22,17 @@ func resize(id string, workers int) string {
 	return fmt.Sprintf(`{"update":%q,"roles":{"worker":%d}}`, id, workers)
 }
 
-// hasWorkers checks the indexes of a run's running workers.
-func (s *stack) hasWorkers(id string, want ...int) {
+// hasWorkers checks the indexes of the running workers of the run "a".
+func (s *stack) hasWorkers(want ...int) {
 	s.t.Helper()
 	var indexes []int
-	for _, task := range s.tasks(id) {
+	for _, task := range s.tasks("a") {
 		if index, _ := strconv.Atoi(task.Env["ECSQ_INDEX"]); task.Env["ECSQ_ROLE"] == "worker" && !task.StartedAt.IsZero() && task.StoppedAt.IsZero() {
 			indexes = append(indexes, index)
 		}
 	}
 	if slices.Sort(indexes); !slices.Equal(indexes, want) {
-		s.t.Fatalf("%s has the workers %v, want %v", id, indexes, want)
+		s.t.Fatalf("it has the workers %v, want %v", indexes, want)
 	}
 }
 
@@ -135,7 +135,7 @@ func TestARoleGrowsAndShrinks(t *testing.T) {
 	}{{5, []int{0, 1, 2, 3, 4}}, {3, []int{0, 1, 2}}, {0, []int{0, 1}}, {4, []int{0, 1, 2, 3}}} {
 		s.send(resize("a", step.count), resize("a", step.count))
 		s.Pass(45 * time.Second)
-		s.hasWorkers("a", step.want...)
+		s.hasWorkers(step.want...)
 		if report := s.is("a", "RUNNING"); len(report.Tasks) != len(step.want)+2 || report.Roles["worker"] != len(step.want) {
 			t.Fatalf("with %d asked for: %+v", step.count, report)
 		}
@@ -170,9 +170,9 @@ func TestShrinkingWaitsWhileTheRoleNeedsItsHighIndexes(t *testing.T) {
 	s.reaches("a", "RUNNING", time.Minute)
 	s.send(resize("a", 2))
 	s.Pass(time.Minute)
-	s.hasWorkers("a", 1, 2)
+	s.hasWorkers(1, 2)
 	s.Pass(5 * time.Minute)
-	s.hasWorkers("a", 0, 1)
+	s.hasWorkers(0, 1)
 }
 
 func TestGrowthWaitsForRoomAndForTheSharesCap(t *testing.T) {
@@ -190,11 +190,11 @@ func TestGrowthWaitsForRoomAndForTheSharesCap(t *testing.T) {
 	}
 	s.send(cancel("other"))
 	s.Pass(6 * time.Minute)
-	s.hasWorkers("a", 0, 1, 2)
+	s.hasWorkers(0, 1, 2)
 	s.AddSlots("batch", 4)
 	s.send(job("next"))
 	s.Pass(time.Minute)
-	s.hasWorkers("a", 0, 1, 2, 3)
+	s.hasWorkers(0, 1, 2, 3)
 	if got := s.shown("next"); got["WAITING Limit"] != 1 {
 		t.Fatalf("the next run is %v", got)
 	}
