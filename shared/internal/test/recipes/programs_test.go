@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -64,6 +65,11 @@ func TestSmoke(t *testing.T) {
 func TestTemplatesPassCfnLint(t *testing.T) {
 	t.Parallel()
 	templates, err := filepath.Glob(filepath.Join(recipes, "*.yaml"))
+	templates = slices.DeleteFunc(templates, func(name string) bool { // the rest are requests
+		content, err := os.ReadFile(name)
+		must(t, err)
+		return !strings.Contains(string(content), "\nResources:")
+	})
 	if err != nil || len(templates) == 0 {
 		t.Fatalf("no templates: %v", err)
 	}
