@@ -2,6 +2,7 @@ package ecsapi
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"sync"
 	"time"
@@ -82,6 +83,8 @@ func (a *DescribeCache) Providers(ctx context.Context, cluster string) (Provider
 type Cache[V any] struct {
 	mu      sync.Mutex
 	entries map[string]cached[V]
+	// throttle is the latest fetch that ECS throttled.
+	throttle cached[error]
 }
 
 type cached[V any] struct {
@@ -90,18 +93,28 @@ type cached[V any] struct {
 }
 
 // Get returns the value under a key if it was fetched no earlier than
-// notBefore, and otherwise fetches it.
+// notBefore, and otherwise fetches it. Just after a throttle it fails at once
+// instead: the SDK's retries, for one message after another, would hold up the queue.
 func (c *Cache[V]) Get(key string, notBefore, now run.Instant, fetch func() (V, error)) (V, error) {
-	const capacity = 1000
+	const capacity, throttlePause = 1000, 5 * time.Second
 	if value, fresh := c.since(key, notBefore); fresh {
 		return value, nil
 	}
-	value, err := fetch()
-	if err != nil {
-		return value, err
+	c.mu.Lock()
+	throttle := c.throttle
+	c.mu.Unlock()
+	if throttle.value != nil && now.Since(throttle.fetchedAt) < throttlePause {
+		return *new(V), fmt.Errorf("not asking about %s, so soon after: %w", key, throttle.value)
 	}
+	value, err := fetch()
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if err != nil {
+		if Classify(err).Outcome == run.RateLimited {
+			c.throttle = cached[error]{err, now}
+		}
+		return value, err
+	}
 	if c.entries == nil || len(c.entries) >= capacity {
 		c.entries = map[string]cached[V]{}
 	}
