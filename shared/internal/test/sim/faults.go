@@ -85,11 +85,14 @@ func (s *simulation) hookFaults() {
 	s.Dynamo.IndexLag = func() time.Duration { return s.lag("index lag", pick(s, time.Second, 20*time.Second)) }
 	s.ECS.MissingFor = func() time.Duration { return s.lag("missing task", 4*time.Minute) }
 	s.ECS.InstancesStaleBy = func() time.Duration { return s.lag("stale instance", pick(s, 2*time.Second, 2*time.Minute)) }
-	s.ECS.RefuseDelete = func(string) *wire.Error {
-		if s.injects("refused delete", 1) {
-			return wire.Errorf("UpdateInProgressException", "The specified cluster is in a busy state.")
+	// Most clusters outlive faultTime, so it is their first deletes that may be refused.
+	deletes := map[string]int{}
+	s.ECS.RefuseDelete = func(cluster string) *wire.Error {
+		if deletes[cluster]++; deletes[cluster] > 3 || !s.chance(s.faults.rates["refused delete"]) {
+			return nil
 		}
-		return nil
+		s.Seen["refused delete"]++
+		return wire.Errorf("UpdateInProgressException", "The specified cluster is in a busy state.")
 	}
 }
 

@@ -94,6 +94,12 @@ func (s *simulation) liveTasks() []*localecs.Task {
 func (s *simulation) checkNewTask(j *job, task *localecs.Task) {
 	id := task.Env["ECSQ_RUN_ID"]
 	s.Seen["tasks"]++
+	if j.items != nil { // each member's item is its id
+		s.Seen["checked item"]++
+		if item := task.Env["ECSQ_ITEM"]; item != id {
+			s.violate(misreported, "%s was given the item %q", id, item)
+		}
+	}
 	limitHolders := map[string]bool{}
 	for _, other := range s.liveTasks() {
 		otherID, otherJob := other.Env["ECSQ_RUN_ID"], s.jobOf(other)

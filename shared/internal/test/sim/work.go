@@ -24,6 +24,9 @@ type job struct {
 	mayBeWithdrawn bool
 	// endless code runs until it is stopped.
 	endless bool
+	// raises is how often its memory may be doubled.
+	raises int
+	items  []string
 
 	name, share      string
 	limit, retries   int
@@ -98,7 +101,16 @@ func (s *simulation) drawJob(id string) *job {
 	maps.Copy(request, placement)
 	if j.workers == 0 && s.chance(0.2) {
 		j.members = pick(s, 2, 2, 3, 4, 9)
-		request["count"] = j.members
+		if s.chance(0.5) {
+			request["count"] = j.members
+		} else {
+			j.items = j.runIDs()
+			request["items"] = j.items
+		}
+	}
+	if j.workers == 0 && s.chance(0.1) {
+		j.raises, j.simple = 2, false
+		request["memory"], request["maxMemory"] = sandbox.Slot.Memory, sandbox.Slot.Memory<<j.raises
 	}
 	s.addPolicies(j, request)
 	s.drawLease(j, request)
@@ -167,7 +179,7 @@ func (s *simulation) drawBehaviour(task *localecs.Task) localecs.Behaviour {
 		behaviour.Stop = &localecs.RawStop{StopCode: "TaskFailedToStart", StoppedReason: "TaskFailedToStart: RESOURCE:MEMORY"}
 	case j.endless, task.Env["ECSQ_ROLE"] == "worker" && roll < 80:
 		behaviour.Forever = true
-	case roll < 18:
+	case roll < 18, j.raises > 0 && roll < 60:
 		behaviour.OutOfMemory = true
 	case roll < 35, roll >= 92:
 		behaviour.ExitCode = 3
