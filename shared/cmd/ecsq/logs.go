@@ -42,7 +42,11 @@ start with the role, and lines of an array with the member.`,
 			case unreadable:
 				return exitFailed
 			}
-			a.notes.Linef("No output; %s", formatChange(report))
+			if attempt > 0 {
+				a.notes.Linef("No output from attempt %d of %s", attempt, report.ID)
+			} else {
+				a.notes.Linef("No output; %s", formatChange(report))
+			}
 			return nil
 		}),
 	}

@@ -140,6 +140,8 @@ func nextTry(r run.Report, now time.Time) string {
 		return "after `ecsq resume`"
 	case r.Reason == run.AwaitsDependency:
 		return "when its dependencies are met"
+	case r.Reason == run.AtLimit && r.Cause == run.CauseTooLarge:
+		return "when the cap is raised"
 	case r.Reason == run.AtLimit:
 		return "when a run of the same limit or share ends"
 	case r.NextTryAt.After(now) && r.Reason == run.Retry:

@@ -114,7 +114,7 @@ func (a *app) readWorkload(name string) (runs []replay.Run, err error) {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	if unstarted > 0 {
-		a.notes.Linef("Leaving out %s that never started; a time in holds includes one.", countOf(unstarted, "run"))
+		a.notes.Linef("Leaving out %s that never started, and so held no room.", countOf(unstarted, "run"))
 	}
 	return runs, nil
 }

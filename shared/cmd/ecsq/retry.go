@@ -11,8 +11,8 @@ import (
 
 func (a *app) retryCommand() *cobra.Command {
 	var s selectors
-	var wait bool
-	options := service.RetryOptions{Notice: func(text string) { a.notes.Linef("%s", text) }}
+	var wait, incomplete bool
+	options := service.RetryOptions{Notice: func(text string) { a.notes.Linef("%s", text) }, Blocked: func() { incomplete = true }}
 	changeable := []string{"cpu", "memory", "gpu", "max-memory", "priority"}
 	command := &cobra.Command{
 		Use:   "retry ID... | SELECTORS",
@@ -39,7 +39,11 @@ A retry waits for the retries of what its original depended on.`,
 			if err != nil {
 				return err
 			}
-			return a.sendAndReport(ctx, requests, wait)
+			if err := a.sendAndReport(ctx, requests, wait); err != nil || !wait || !incomplete {
+				return err
+			}
+			a.notes.Linef("The new runs succeeded, but some were left out because their dependencies have not.")
+			return exitFailed
 		}),
 	}
 	s.addTo(command)
@@ -48,6 +52,6 @@ A retry waits for the retries of what its original depended on.`,
 	addKeyFlags(flags, changeable...)
 	flags.BoolVar(&options.Cancelled, "cancelled", false, "also send an array's cancelled members again")
 	flags.BoolVar(&options.Dependents, "dependents", false, "also send the runs that failed because these did, and so on")
-	flags.BoolVarP(&wait, "wait", "w", false, "wait for the new runs to end, and exit 1 unless all succeed")
+	flags.BoolVarP(&wait, "wait", "w", false, "wait for the new runs to end, and exit 1 unless all could be sent and succeed")
 	return command
 }

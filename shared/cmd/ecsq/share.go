@@ -147,8 +147,8 @@ func (a *app) printShare(name string, share run.Share) {
 		}
 	}
 	add(share.MaxRunning, countOf(share.MaxRunning, "run"))
-	add(share.MaxCPU, formatKibi(share.MaxCPU)+" vCPU")
-	add(share.MaxMemory, formatKibi(share.MaxMemory)+" GB")
+	add(share.MaxCPU, formatRoom(run.Size{CPU: share.MaxCPU}))
+	add(share.MaxMemory, formatRoom(run.Size{Memory: share.MaxMemory}))
 	add(share.MaxGPU, countOf(share.MaxGPU, "GPU"))
 	if caps == nil {
 		a.out.Linef("Share %s has the weight %d and no cap.", name, share.Weight)

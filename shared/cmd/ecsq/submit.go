@@ -71,6 +71,8 @@ func (a *app) send(ctx context.Context, requests []*request.Request) ([]service.
 	for _, receipt := range receipts {
 		if receipt.Repeat {
 			repeats = append(repeats, receipt.ID)
+		} else if receipt.RetryOf != "" && len(receipts) > 1 && err == nil {
+			a.notes.Linef("%s is the retry of %s", receipt.ID, receipt.RetryOf)
 		}
 	}
 	if len(repeats) == 1 {

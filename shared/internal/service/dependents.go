@@ -43,7 +43,7 @@ func (r retrier) withDependents(ctx context.Context, records []*store.Record) ([
 }
 
 // failedBecauseOf returns the runs that needed a run, or one of its members, to
-// succeed and failed without it. An array stands for its members.
+// end in another way, and so never started. An array stands for its members.
 func (r retrier) failedBecauseOf(ctx context.Context, id string) (victims []*store.Record, err error) {
 	const pageSize = 1000
 	for after := ""; ; {
@@ -54,7 +54,7 @@ func (r retrier) failedBecauseOf(ctx context.Context, id string) (victims []*sto
 		found, err := gather(r.Service, len(page), func(i int) (*store.Record, error) {
 			record, err := r.Store.LoadID(ctx, page[i].ID)
 			if err != nil || record.Run.Reason != run.DependencyFailed || !slices.ContainsFunc(record.Run.WaitsFor(record.Plan), func(d run.Dependency) bool {
-				return run.Root(d.ID) == id && d.On == run.OnSuccess
+				return run.Root(d.ID) == id && d.On != run.OnEnd
 			}) {
 				return nil, err
 			}
@@ -158,6 +158,11 @@ func (r retrier) dependsOn(ctx context.Context, record *store.Record, index int)
 		} else if !named {
 			member = noIndex
 		}
+		if member != noIndex {
+			if err := checkMember(whole, member); err != nil {
+				return nil, r.blocked(record, err.Error())
+			}
+		}
 		key := substitution{d, member}
 		if _, known := r.substitutes[key]; !known {
 			if r.substitutes[key], err = r.substitute(ctx, whole, d, member); err != nil {
@@ -166,7 +171,7 @@ func (r retrier) dependsOn(ctx context.Context, record *store.Record, index int)
 		}
 		for _, id := range r.substitutes[key] {
 			if id == "" {
-				return nil, Usagef("%q could not start, since %q did not succeed; retry that one with --dependents", record.Run.ID, d.ID)
+				return nil, r.blocked(record, adviceOn(whole, d))
 			}
 			if named {
 				id = run.MemberID(id, member)
@@ -175,6 +180,25 @@ func (r retrier) dependsOn(ctx context.Context, record *store.Record, index int)
 		}
 	}
 	return list, nil
+}
+
+func (r retrier) blocked(record *store.Record, why string) error {
+	if r.Blocked != nil {
+		r.Blocked()
+	}
+	return Usagef("%q could not start, since %s", record.Run.ID, why)
+}
+
+// adviceOn says how to meet a dependency that has ended the wrong way.
+func adviceOn(whole *store.Record, d run.Dependency) string {
+	how, flags := "did not succeed", "--dependents"
+	if d.On == run.OnFailure {
+		how = "was cancelled"
+	}
+	if array := whole.Run.Array; array != nil && array.Tally.Succeeded+array.Tally.Failed < whole.Plan.Count && hasMembers(whole) {
+		flags += " --cancelled"
+	}
+	return fmt.Sprintf("%q %s; retry that one with %s", d.ID, how, flags)
 }
 
 // substitution is a dependency, on one member or with noIndex on a whole run.
@@ -190,9 +214,9 @@ func (r retrier) substitute(ctx context.Context, whole *store.Record, d run.Depe
 	switch {
 	case err != nil:
 		return nil, err
-	case target == nil || !target.Run.Status.Final() || d.On == run.OnFailure && target.Run.Status != run.Failed:
+	case target == nil || !target.Run.Status.Final() || d.On == run.OnFailure && target.Run.Status == run.Succeeded:
 		return []string{whole.Run.ID}, nil
-	case d.On == run.OnFailure || target.Run.Status == run.Succeeded:
+	case d.On == run.OnFailure && target.Run.Status == run.Failed || target.Run.Status == run.Succeeded:
 		return nil, nil
 	}
 	indexes := []int{index}
@@ -205,17 +229,26 @@ func (r retrier) substitute(ctx context.Context, whole *store.Record, d run.Depe
 		}
 		return r.trace(ctx, whole, indexes[i])
 	})
+	done := ""
 	for _, found := range traces {
 		id := found.live
 		if again := r.sent[found.work]; again != nil {
 			again.ID = cmp.Or(again.ID, r.newID())
 			id = again.ID
 		} else if found.done != "" || id == "" && d.On == run.OnEnd {
+			if found.done != whole.Run.ID {
+				done = found.done
+			}
 			continue
+		} else if id == "" && found.failed && d.On == run.OnFailure {
+			return nil, err
 		}
 		if !slices.Contains(ids, id) {
 			ids = append(ids, id)
 		}
+	}
+	if ids == nil && d.On == run.OnFailure { // the retry succeeded, so this one ends as not needed
+		ids = []string{done}
 	}
 	return ids, err
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"ecsq/shared/internal/core/request"
 	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/local/localecs"
 	"ecsq/shared/internal/service"
@@ -122,6 +123,68 @@ func TestRunsThatAreRetriedTogetherKeepTheirOrder(t *testing.T) {
 	p.retries("extract failed, map failed, pair failed, merge failed", service.RetryOptions{Selected: true}, "merge", "pair", "map", "extract")
 	p.retries("extract, map, pair, merge", dependents, "extract")
 	p.ranOnceBut(map[string]int{"extract": 3})
+}
+
+// cancelled has steps of its own, of which "slow" is cancelled while it waits for ever.
+func cancelled(t *testing.T, failures map[string]int, requests ...string) *pipeline {
+	p := newPipeline(t, failures)
+	script := p.ECS.Script
+	p.ECS.Script = func(task *localecs.Task) localecs.Behaviour {
+		if id := task.Env["ECSQ_RUN_ID"]; id == "slow" || id == "slow#1" {
+			return localecs.Behaviour{Forever: true}
+		}
+		return script(task)
+	}
+	receipts := p.Submit(requests...)
+	p.Pass(time.Minute)
+	p.Must(p.Service.Cancel(t.Context(), "slow"))
+	p.Wait(receipts)
+	return p
+}
+
+func TestACleanUpThatNeverRanFollowsTheRetry(t *testing.T) {
+	for _, c := range []struct {
+		failures        int
+		together, alone string
+	}{{1, "slow failed, tidy", "tidy"}, {0, "slow, tidy cancelled", "tidy cancelled"}} {
+		setUp := func() *pipeline {
+			return cancelled(t, map[string]int{"slow": c.failures},
+				`{"id":"slow","image":"x","env":{"STEP":"slow"}}`, `{"id":"tidy","image":"x","dependsOn":[{"id":"slow","on":"failure"}]}`)
+		}
+		setUp().retries(c.together, dependents, "slow")
+
+		p := setUp()
+		if _, err := p.retry(service.RetryOptions{}, "tidy"); err == nil || !strings.Contains(err.Error(), `"slow" was cancelled; retry that one`) {
+			t.Errorf("got %v", err)
+		}
+		_, err := p.retry(service.RetryOptions{}, "slow")
+		p.Must(err)
+		p.retries(c.alone, service.RetryOptions{}, "tidy")
+	}
+}
+
+func TestARetryThatCannotStartSaysWhatWouldHelp(t *testing.T) {
+	p := cancelled(t, map[string]int{"slow0": 1}, `{"id":"slow","image":"x","count":2,"env":{"STEP":"slow"}}`,
+		`{"id":"last","image":"x","dependsOn":["slow"]}`, `{"id":"beyond","image":"x","dependsOn":["slow#9"]}`)
+	blocked := 0
+	p.retries("slow", service.RetryOptions{Dependents: true, Blocked: func() { blocked++ }}, "slow")
+	if said := strings.Join(p.notices, "\n"); blocked != 2 || !strings.Contains(said, "with --dependents --cancelled") || !strings.Contains(said, `"slow" has no member 9`) {
+		t.Errorf("%d were blocked, and it said %s", blocked, said)
+	}
+	p.retries("slow, last", service.RetryOptions{Dependents: true, Cancelled: true}, "slow")
+
+	first := p.Submit(`{"id":"a","image":"x","dependsOn":["b"]}`)
+	p.Wait(append(first, p.Submit(`{"id":"b","image":"x","dependsOn":["a"]}`)...))
+	if _, err := p.retry(dependents, "a"); err == nil || !strings.Contains(err.Error(), `cycle: "a" -> "b" -> "a"`) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAMemberThatCannotExistIsNotUpdated(t *testing.T) {
+	p := newPipeline(t, map[string]int{})
+	if _, err := p.Service.Update(t.Context(), request.Update{ID: "map#3", Priority: new(1)}); err == nil || !strings.Contains(err.Error(), `"map" has no member 3`) {
+		t.Errorf("got %v", err)
+	}
 }
 
 func TestTheOverviewSaysThatRunsWaitForADependency(t *testing.T) {

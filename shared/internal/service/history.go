@@ -25,6 +25,8 @@ type trace struct {
 	work work
 	// done is the id of a retry in which it succeeded, and live of one in which it has not ended.
 	done, live string
+	// failed is set if it failed in one.
+	failed bool
 }
 
 // history follows retryOf and retriedBy from run to run. That keeps a retry from
@@ -61,6 +63,8 @@ func (h *history) trace(ctx context.Context, from *store.Record, index int) (tra
 			found.done = whole.Run.ID
 		case !status.Final():
 			found.live = whole.Run.ID
+		case status == run.Failed:
+			found.failed = true
 		}
 		retries, err := h.retries(ctx, whole, part)
 		if err != nil {

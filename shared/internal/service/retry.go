@@ -1,7 +1,6 @@
 package service
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -29,6 +28,8 @@ type RetryOptions struct {
 	Changes request.Fields
 	// Notice is told what is left out, and what may not be meant.
 	Notice func(text string)
+	// Blocked, if set, is called when work is left out because a dependency can't be met.
+	Blocked func()
 }
 
 // retrier makes the requests of one command.
@@ -57,29 +58,34 @@ func (s *Service) RetryRequests(ctx context.Context, ids []string, options Retry
 	if err != nil {
 		return nil, err
 	}
-	named := map[*store.Record]bool{}
-	for _, record := range records[:len(ids)] {
-		named[record] = true
+	named, waitsFor := map[*store.Record]bool{}, map[string][]string{}
+	for i, record := range records {
+		named[record], waitsFor[record.Run.ID] = i < len(ids), run.IDsOf(record.Plan.DependsOn)
+	}
+	if cycle := run.FindCycle(waitsFor, ids...); cycle != nil && !r.Selected {
+		return nil, Usagef("the dependencies form a cycle: %s; correct the requests, and submit them under new ids", run.FormatCycle(cycle))
 	}
 	var requests []*request.Request
-	var obstacle error
+	var skipped []error
 	for _, record := range dependenciesFirst(records) {
 		again, err := r.requests(ctx, record, named[record])
 		if isUsage(err) && (r.Selected || r.Dependents && len(records) > 1) {
-			r.Notice("skipped: " + err.Error())
-			obstacle = cmp.Or(obstacle, err)
+			skipped = append(skipped, err)
 		} else if err != nil {
 			return nil, err
 		}
 		requests = append(requests, again...)
 	}
+	if requests == nil && !r.Selected && skipped != nil {
+		err, skipped = skipped[0], skipped[1:]
+	}
+	for _, why := range skipped {
+		r.Notice("skipped: " + why.Error())
+	}
 	for _, gap := range slices.Sorted(maps.Keys(r.gaps)) {
 		r.Notice(gap)
 	}
-	if requests == nil && !r.Selected {
-		return nil, obstacle
-	}
-	return requests, nil
+	return requests, err
 }
 
 func isUsage(err error) bool {

@@ -12,6 +12,9 @@ import (
 
 // NoRun returns the ErrNoRun of an id.
 func NoRun(id string) error {
+	if _, _, isMember := run.SplitMemberID(id); isMember {
+		return fmt.Errorf("%w: %q; its array may have no such member, still be in the queue, or have ended over 30 days ago", ErrNoRun, id)
+	}
 	return fmt.Errorf("%w: %q; it may still be in the queue, be another stack's, or have ended over 30 days ago", ErrNoRun, id)
 }
 
@@ -91,6 +94,14 @@ func (s *Service) find(ctx context.Context, id string) (*store.Record, error) {
 	return record, err
 }
 
+// checkMember returns a UsageError if a run has no member with an index.
+func checkMember(whole *store.Record, index int) error {
+	if _, exists := whole.Plan.PositionOf(index); !exists {
+		return Usagef("%q has no member %d", whole.Run.ID, index)
+	}
+	return nil
+}
+
 // unwrittenMember returns a placeholder for a member that its array has not
 // written, and nil if the array has written it or has no such member.
 func unwrittenMember(parent *store.Record, index int) *store.Record {
@@ -108,7 +119,7 @@ func unwrittenMember(parent *store.Record, index int) *store.Record {
 	}
 	if position >= array.Array.Opened && (array.Ending != nil || array.Status.Final()) {
 		member.Status, member.Reason, member.FinishedAt = run.Cancelled, "", array.FinishedAt
-		member.Message = "Its array ended before this member joined the line."
+		member.Message = "Its array ended before this member entered a wait queue."
 	}
 	return &store.Record{Key: member.Key(), Run: member, Plan: parent.Plan}
 }

@@ -19,6 +19,8 @@ type Receipt struct {
 	MessageID string `json:"messageId,omitempty"`
 	// Repeat is set if the same request had this id already.
 	Repeat bool `json:"repeat,omitempty"`
+	// RetryOf is the id of the run that it repeats, if any.
+	RetryOf string `json:"retryOf,omitempty"`
 
 	Fingerprint string      `json:"-"`
 	SentAt      run.Instant `json:"-"`
@@ -115,7 +117,7 @@ func (s *Service) identify(ctx context.Context, requests []*request.Request) ([]
 	receipts, owners := make([]Receipt, len(requests)), map[string]string{}
 	var clashes []error
 	for i, req := range requests {
-		receipt := Receipt{ID: req.ID, Fingerprint: req.Fingerprint(), SentAt: s.Now()}
+		receipt := Receipt{ID: req.ID, RetryOf: req.RetryOf, Fingerprint: req.Fingerprint(), SentAt: s.Now()}
 		if receipt.ID == "" {
 			receipt.ID = s.newID()
 		}

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -21,7 +22,15 @@ func (s *Service) Update(ctx context.Context, updates ...request.Update) (notes 
 			return nil, err
 		}
 	}
-	records, err := gather(s, len(updates), func(i int) (*store.Record, error) { return s.findOrNil(ctx, updates[i].ID) })
+	records, err := gather(s, len(updates), func(i int) (*store.Record, error) {
+		record, err := s.findOrNil(ctx, updates[i].ID)
+		if arrayID, index, isMember := run.SplitMemberID(updates[i].ID); err == nil && record == nil && isMember {
+			if array, err := s.Store.LoadID(ctx, arrayID); err != nil || array.Run.TakesID() {
+				return nil, cmp.Or(err, checkMember(array, index))
+			}
+		}
+		return record, err
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -16,7 +16,7 @@ import (
 // Spent is the time and the room that a run has taken so far.
 type Spent struct {
 	// From is when the latest attempt began to want room, and Waited the time
-	// until it got some, or ended without any.
+	// until it got some, or ended without any, less failed starts and pauses between tries.
 	From   time.Time
 	Waited time.Duration
 	// Placed is set if that attempt got room, which it Held for so long.
@@ -71,7 +71,7 @@ func spentBy(r *run.Run, p *run.Plan, now run.Instant) Spent {
 		from = cmp.Or(r.WaitingSince, from)
 	}
 	if spent.From = from.Time(); gotRoom != 0 && !blocked {
-		spent.Waited = max(gotRoom.Since(from), 0)
+		spent.Waited = max(gotRoom.Since(from)-r.NotWaiting, 0)
 	}
 	return spent
 }

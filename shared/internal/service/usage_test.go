@@ -62,7 +62,7 @@ func TestUsageCountsEachAttemptAtItsSize(t *testing.T) {
 	}
 	r.Wait(r.Submit(`{"image": "a", "cpu": "1 vCPU", "memory": "2 GB", "maxMemory": "8 GB"}`))
 	_, all, err := r.Service.Usage(t.Context(), service.Selector{}, func(run.Report) string { return "" }, func(int) {})
-	if r.Must(err); fmt.Sprintf("%.1f", all.RoomHours) != "{1.5 7.0 0.0}" {
+	if r.Must(err); fmt.Sprintf("%.1f", all.RoomHours) != "{1.5 7.0 0.0}" || all.LongestWait > 2 { // the pause before a retry is no wait
 		t.Errorf("got %+v", all)
 	}
 }

@@ -33,7 +33,7 @@ const (
 	checkDefinition = "name a task definition that is registered and active"
 )
 
-// rules is tried in order. What no rule knows is Doubtful.
+// rules is tried in order. What no rule knows is Retryable.
 var rules = []rule{
 	{starts: []string{"accessdenied"}, outcome: run.Refused, cause: run.CauseDenied, meaning: refused,
 		advice: "the stack's AllowedClusters and PassableRoles parameters set what it may use"},

@@ -56,11 +56,29 @@ func (d *Doctor) CheckRun(ctx context.Context, id string) ([]Check, error) {
 	if err := d.AddPositions(ctx, reports); err != nil {
 		return nil, err
 	}
-	checks := []Check{judgeRun(reports[0], planned)}
+	dependencies, err := d.checkDependencies(ctx, report.WaitingFor)
+	if err != nil {
+		return nil, err
+	}
+	checks := append([]Check{judgeRun(reports[0], planned)}, dependencies...)
 	if report.Status == run.Waiting || report.Status == run.Failed && report.StartedAt.IsZero() {
 		checks = append(checks, d.checkOptions(ctx, planned)...)
 	}
 	return checks, nil
+}
+
+// checkDependencies finds those that will never end unless they are sent again.
+func (d *Doctor) checkDependencies(ctx context.Context, ids []string) (checks []Check, err error) {
+	reports, unknown, err := d.Statuses(ctx, ids)
+	for _, id := range unknown {
+		checks = append(checks, found(Failed, "dependency", "no run has the id %q", id).fix("unless it is still in the queue, check the spelling or send it"))
+	}
+	for _, report := range reports {
+		if report.Reason == run.InvalidRequest {
+			checks = append(checks, found(Failed, "dependency", "%q was refused: %s", report.ID, report.Message).fix("%s", reasonFixes[report.Reason]))
+		}
+	}
+	return checks, err
 }
 
 func judgeRun(report run.Report, planned *run.Plan) Check {
@@ -80,6 +98,8 @@ func judgeRun(report run.Report, planned *run.Plan) Check {
 	case report.Status == run.Failed:
 		check.Fix = cmp.Or(reasonFixes[report.Reason], "`ecsq retry`")
 	case report.Status != run.Waiting:
+	case report.Reason == run.AtLimit && report.Cause == run.CauseTooLarge:
+		check.Fix = "raise the cap, or cancel it and `ecsq retry` it with less --cpu, --memory or --gpu"
 	case lacksInterfaces(run.Wait{Cause: report.Cause, Message: report.Message}):
 		check.Fix = interfacesFix(planned)
 	default:

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/local/localecs"
 	"ecsq/shared/internal/service"
 	"ecsq/shared/internal/service/servicetest"
@@ -20,6 +21,10 @@ func TestRuns(t *testing.T) {
 	r.Submit(`{"id": "runs", `+short, `{"id": "fills", `+job+`}`, `{"id": "fails", "image": "a", "command": ["false"]}`)
 	r.Pass(10 * time.Second)
 	r.Submit(`{"id": "interface", `+short, `{"id": "next", `+job+`, "priority": 1}`, `{"id": "later", `+job+`}`, `{"id": "giant", `+job+`, "cpu": 4096, "priority": -1}`)
+	_, err := r.Store.EditShares(t.Context(), func(shares run.Shares) { shares["tiny"] = run.Share{MaxCPU: 256} })
+	r.Must(err)
+	r.Submit(`{"id": "over", "image": "a", "cpu": 1024, "share": "tiny"}`, `{"id": "refused", "image": "a", "cpu": 256, "memory": 8192}`,
+		`{"id": "after", "image": "a", "dependsOn": ["runs", "refused", "mistyped"]}`)
 	r.Pass(time.Minute)
 
 	for id, want := range map[string]struct {
@@ -30,6 +35,8 @@ func TestRuns(t *testing.T) {
 		"later":     {words: "about 1 ahead"},
 		"giant":     {"with less --cpu", []string{"failed run: giant is WAITING (NoCapacity)", "failed capacity"}},
 		"interface": {`"networkMode": "bridge", or turn on the account's awsvpcTrunking`, []string{"failed run"}},
+		"over":      {"raise the cap, or", []string{"failed run: over is WAITING (Limit)"}},
+		"after":     {"is WAITING (Dependency)", []string{`failed dependency: no run has the id "mistyped"`, `failed dependency: "refused" was refused`}},
 		"fails":     {"`ecsq logs`", []string{"failed run: fails is FAILED (ExitCode)"}},
 	} {
 		t.Run(id, func(t *testing.T) {

@@ -197,6 +197,8 @@ func (p *parser) eachEntry(n *node, path string, visit func(key string, value *n
 			p.add(entryPath, unfilledPath)
 		case m.value.scalar():
 			visit(m.key, m.value, entryPath)
+		case len(m.value.members) == 1 && m.value.members[0].key == "hidden":
+			p.add(entryPath, "was hidden by `ecsq status --request`; add --show-env to that")
 		case m.value.kind != nullNode:
 			p.add(entryPath, "must be text; encode a list or an object as a string")
 		}

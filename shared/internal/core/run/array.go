@@ -131,6 +131,8 @@ func (m *machine) membersEnded() bool {
 
 func arrayVerdict(t Tally, count int) Ending {
 	switch {
+	case t.Succeeded == count && count == 1:
+		return Ending{Status: Succeeded, Message: "Its one member succeeded."}
 	case t.Succeeded == count:
 		return Ending{Status: Succeeded, Message: fmt.Sprintf("All %d members succeeded.", count)}
 	case t.Failed == 0:

@@ -218,7 +218,7 @@ func (m *machine) explainDependencies() {
 	for i, d := range waits[:min(len(waits), named)] {
 		parts = append(parts, fmt.Sprintf("%q to %s", d.ID, d.On.verb()))
 		if i < len(m.Unmet) && m.Unmet[i].Unknown {
-			parts[i] += " (not seen yet when this run arrived)"
+			parts[i] += " (not yet sent, or refused, when this run arrived; it has " + formatDuration(arrivalPatience) + " to come)"
 		}
 	}
 	if len(waits) > named {

@@ -261,7 +261,7 @@ func (m *machine) pause(slot int, d time.Duration) {
 	}
 }
 
-// RetryableError is a Doubtful answer to something that comes before the run's launch.
+// RetryableError is a Retryable answer to something that comes before the run's launch.
 type RetryableError struct{ Message string }
 
 func (d RetryableError) apply(m *machine) {

@@ -60,7 +60,7 @@ func (s Semaphore) Wait() Wait {
 	case s.Kind != ShareSemaphore:
 		return Wait{Reason: InLine, Message: "Another multi-role run is assembling on the cluster"}
 	case !s.Admits(Held{}):
-		return Wait{Reason: AtLimit, Message: fmt.Sprintf("By itself it is over a cap of share %q; ask for less, or raise the cap with `ecsq share set`", s.Key)}
+		return Wait{Reason: AtLimit, Cause: CauseTooLarge, Message: fmt.Sprintf("By itself it is over a cap of share %q; ask for less, or raise the cap with `ecsq share set`", s.Key)}
 	}
 	return Wait{Reason: AtLimit, Message: fmt.Sprintf("Share %q is at its cap; `ecsq share list` shows it", s.Key)}
 }

@@ -66,7 +66,8 @@ func (c *cycle) consider(q *cursor) {
 	room := c.roomFor(q)
 	viable := q.Capacity == Unseen || len(room.large) > 0
 	mayHold := viable && c.hold == nil && c.ReserveAfter > 0
-	if (q.Capacity != Fixed || len(room.fits) > 0 || mayHold) && !c.admitted(q) {
+	// A limit that still binds stays the reason when the pool fills up, since room would not help.
+	if (q.Capacity != Fixed || len(room.fits) > 0 || mayHold || q.WasAtLimit) && !c.admitted(q) {
 		return
 	}
 	if viable && !c.resume(q) {

@@ -103,6 +103,12 @@ func TestWhyARunWaits(t *testing.T) {
 		pool:     on(empty, append(many(3, job{id: "db", size: slots(1), limit: 3}), job{id: "free", size: slots(1)})...).with(func(p *pool) { p.held = map[run.SemaphoreKind]run.Held{run.LimitSemaphore: {Runs: 1}} }),
 		launches: "db1@a db2@a free@a", waits: map[string]string{"db3": "Limit"},
 	}, {
+		name: "a limit that still binds stays the reason on a full pool",
+		pool: on([]Instance{instance("a", 0, 4)}, job{id: "bound", size: slots(1), limit: 1, atLimit: true}, job{id: "freed", size: slots(1), limit: 2, atLimit: true}).with(func(p *pool) {
+			p.held = map[run.SemaphoreKind]run.Held{run.LimitSemaphore: {Runs: 1}}
+		}),
+		waits: map[string]string{"bound": "Limit", "freed": "Full"},
+	}, {
 		name:     "a paused share waits, and no other",
 		pool:     on(empty, job{id: "ml", share: "ml", size: slots(1)}, job{id: "etl", share: "etl", size: slots(1)}).with(func(p *pool) { p.Pauses = run.Pauses{}.Begin(run.Scope{Share: "ml"}, now) }),
 		launches: "etl@a", waits: map[string]string{"ml": "Paused"},

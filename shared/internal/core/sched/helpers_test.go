@@ -27,6 +27,7 @@ type job struct {
 	timeout  time.Duration
 	limit    int
 	tasks    int
+	atLimit  bool
 }
 
 func (j job) entry() run.QueueEntry {
@@ -102,7 +103,7 @@ func (p pool) snapshot() (Snapshot, map[run.QueueID][]run.QueueEntry) {
 	for _, j := range p.jobs {
 		queue := j.queue()
 		if entries[queue.ID] == nil {
-			s.Queues = append(s.Queues, &Queue{Queue: queue, Capacity: p.capacity, Miss: p.misses[j.id]})
+			s.Queues = append(s.Queues, &Queue{Queue: queue, Capacity: p.capacity, Miss: p.misses[j.id], WasAtLimit: j.atLimit})
 		}
 		entries[queue.ID] = append(entries[queue.ID], j.entry())
 	}

@@ -73,6 +73,8 @@ type Queue struct {
 	Runs     []run.QueueEntry
 	Complete bool
 	Miss     *Miss
+	// WasAtLimit is set if it last waited for a limit or a cap.
+	WasAtLimit bool
 }
 
 // Active is a run of the pool that has a task.

@@ -70,7 +70,7 @@ func (p *pass) addQueues(ctx context.Context, s *snapshot) {
 		if !stored.Occupied() {
 			continue
 		}
-		q := &sched.Queue{Queue: stored.Queue, Head: stored.Head, Miss: stored.Miss}
+		q := &sched.Queue{Queue: stored.Queue, Head: stored.Head, Miss: stored.Miss, WasAtLimit: stored.Wait.Reason == run.AtLimit}
 		if seesInstances(&q.Queue) && blind == nil {
 			withProviders(q, providers)
 		}

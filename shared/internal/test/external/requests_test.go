@@ -209,8 +209,10 @@ func (a *account) ecsRequests(operation string, in body, reply []byte) (requests
 		ask(taskARN(in.Cluster), inCluster(a.taskTags(in.Task).as("aws:ResourceTag/")))
 	case "DescribeTasks":
 		ask(taskARN(in.Cluster), inCluster(nil))
-	case "ListTasks":
+	case "ListTasks", "DescribeContainerInstances":
 		ask(wire.ARN("ecs", "container-instance/"+path.Base(in.Cluster)+"/0"), inCluster(nil))
+	case "ListContainerInstances":
+		ask(clusterARN(in.Cluster), nil)
 	case "DescribeTaskDefinition":
 		ask("*", nil)
 		err = a.noteDefinition(reply)

@@ -14,7 +14,7 @@ const codeBucket = "code"
 
 var (
 	functions = []string{"Submitter", "Finalizer"}
-	rules     = []string{"FinalizerTaskStopped", "FinalizerTaskStarted", "FinalizerInstanceChanged", "FinalizerSweep"}
+	rules     = []string{"FinalizerTaskStopped", "FinalizerTaskStarted", "FinalizerTaskPlaced", "FinalizerInstanceChanged", "FinalizerSweep"}
 )
 
 // tree is decoded JSON.

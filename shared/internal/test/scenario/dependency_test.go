@@ -77,7 +77,7 @@ func TestEachConditionMeetsEachEnd(t *testing.T) {
 		s.Pass(5 * time.Second)
 	}
 	sendAll("early ")
-	s.is("early good end", blocked, `"good" to end (not seen yet`)
+	s.is("early good end", blocked, `"good" to end (not yet sent`)
 	s.send(job("good", sleeps(30)), job("bad", `"command":["sh","-c","sleep 30; exit 1"]`), job("dropped", sleeps(1000)))
 	s.Pass(2 * time.Second)
 	sendAll("during ")
