@@ -4,6 +4,7 @@ package external
 
 import (
 	"maps"
+	"net/http"
 	"path"
 	"slices"
 	"testing"
@@ -178,12 +179,31 @@ func lookIntoClusters(t *testing.T, seen recording) {
 	box.Pass(time.Minute)
 }
 
+// searchWhenWoken has the submitter settle a launch, which the sweep mostly does first.
+func searchWhenWoken(t *testing.T, seen recording) {
+	box, died := newSandbox(t, sim.Parameters), false
+	seen.watch(t, box, "")
+	box.ECS.AddCluster(localecs.Cluster{Name: "batch"})
+	box.Intercept = func(call *localaws.Call) (fault localaws.Fault) {
+		if call.Operation == "RunTask" && !died {
+			died, fault.DieBefore = true, true
+		} else if call.Operation == "ListTasks" && call.Function == "Finalizer" {
+			fault.Error = &wire.Error{Status: http.StatusInternalServerError, Code: "ServerException"}
+		}
+		return fault
+	}
+	_, err := box.Send(`{"image": "busybox", "cluster": "batch", "launchType": "EC2", "maxWait": "2m"}`)
+	must(t, err)
+	box.Pass(30 * time.Minute)
+}
+
 func TestRolesFitWhatTheFunctionsDo(t *testing.T) {
 	stack, seen := newSandbox(t, sim.Parameters).Stack, recording{}
 	for seed := range uint64(seeds) {
 		sim.Play(sim.Options{Seed: seed, Prepare: func(box *sandbox.Sandbox) { seen.watch(t, box, "") }})
 	}
 	lookIntoClusters(t, seen)
+	searchWhenWoken(t, seen)
 	for _, id := range functions {
 		seen.add(lambdaRequests(t, stack, id)...)
 		permissionsOf(t, stack).fit(t, id, seen)
