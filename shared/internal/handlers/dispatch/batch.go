@@ -52,7 +52,8 @@ func (p *pass) launchAll(ctx context.Context, s *snapshot, decision sched.Decisi
 	}
 	permits, err := p.reserve(ctx, len(decision.Launches), decision.Launches[0].Queue.Fargate, permitHorizon)
 	if err != nil || len(permits) == 0 {
-		p.lookAgainIn(time.Second)
+		// Other pools have taken the seconds ahead, so an earlier look would only cost calls.
+		p.lookAgainIn((permitHorizon - 1) * time.Second)
 		return false, err
 	}
 	orders := ordersOf(decision.Launches, permits)
