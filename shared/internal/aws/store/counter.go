@@ -18,10 +18,18 @@ func (s *Store) Count(ctx context.Context, name string, n int) (before int, err 
 	return i.int("used") - n, err
 }
 
+func timelineKey(name string) item { return keyOf("counter#"+name, "timeline") }
+
+// Unreserve shortens a timeline by a span that was reserved in vain.
+func (s *Store) Unreserve(ctx context.Context, name string, span time.Duration) error {
+	_, err := s.update(ctx, change{key: timelineKey(name), update: "ADD takenUntil :span", values: item{":span": number(-span.Milliseconds())}})
+	return err
+}
+
 // Reserve takes a span off a timeline that all invocations share, from now at
 // the earliest, and returns when the span begins.
 func (s *Store) Reserve(ctx context.Context, name string, span time.Duration) (run.Instant, error) {
-	key, now := keyOf("counter#"+name, "timeline"), s.now()
+	key, now := timelineKey(name), s.now()
 	for {
 		_, err := s.update(ctx, change{
 			key: key, update: "SET takenUntil = :end", condition: "attribute_not_exists(takenUntil) OR takenUntil <= :now",

@@ -21,6 +21,8 @@ type Attempt struct {
 	Ending *Ending `json:"ending,omitempty"`
 	// StopAt is when the rate limit lets the tasks in ToStop be stopped, if not at once.
 	StopAt Instant `json:"stopAt,omitempty"`
+	// StopWasLate is set if StopAt replaces a time that was missed.
+	StopWasLate bool `json:"stopWasLate,omitempty"`
 	// LastAttempt is set by a cancel that found the attempt failing already.
 	LastAttempt bool `json:"lastAttempt,omitempty"`
 }

@@ -87,7 +87,7 @@ func (m *machine) advance() {
 		m.Cause = ""
 	}
 	if len(m.ToStop()) == 0 {
-		m.StopAt = 0
+		m.StopAt, m.StopWasLate = 0, false
 	}
 	m.releaseSemaphores()
 	m.assignQueue()

@@ -154,9 +154,21 @@ func (Withdraw) apply(m *machine) {
 }
 
 // DeferStop puts off stopping the run's tasks until the rate limit allows it.
+// Of two, the first to be stored holds.
 type DeferStop struct{ Until Instant }
 
-func (d DeferStop) apply(m *machine) { m.StopAt = d.Until }
+func (d DeferStop) apply(m *machine) {
+	if m.NeedsStopTime(m.now) {
+		m.StopAt, m.StopWasLate = d.Until, m.StopAt != 0
+	}
+}
+
+// NeedsStopTime reports whether the rate limit must be asked when to stop the run's
+// tasks. Wakes that were held up arrive together, so a missed time is replaced, though only once.
+func (r *Run) NeedsStopTime(now Instant) bool {
+	const late = 3 * time.Second // ECS's burst makes up for this much
+	return r.StopAt == 0 || !r.StopWasLate && now.Since(r.StopAt) > late
+}
 
 // ToStop returns the tasks that must be stopped and are not yet stopping.
 func (r *Run) ToStop() []string {

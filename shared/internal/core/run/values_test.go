@@ -77,3 +77,22 @@ func TestAMessageIsOneBoundedLine(t *testing.T) {
 		t.Errorf("got %d bytes", len(got))
 	}
 }
+
+func TestAMissedStopTimeIsReplacedOnce(t *testing.T) {
+	const at = Instant(1_800_000_000_000)
+	for _, c := range []struct {
+		attempt Attempt
+		after   time.Duration
+		want    bool
+	}{
+		{Attempt{}, 0, true},
+		{Attempt{StopAt: at}, -time.Minute, false},
+		{Attempt{StopAt: at}, 2 * time.Second, false},
+		{Attempt{StopAt: at}, 10 * time.Second, true},
+		{Attempt{StopAt: at, StopWasLate: true}, time.Minute, false},
+	} {
+		if got := (&Run{Attempt: c.attempt}).NeedsStopTime(at.Add(c.after)); got != c.want {
+			t.Errorf("%+v: got %v", c, got)
+		}
+	}
+}

@@ -19,16 +19,27 @@ const (
 	stopBurst  = 80
 	// InstanceLaunchRate is how many launches a second a LaunchRateShare of 100 allows.
 	InstanceLaunchRate = 30
+	fargateLaunchRate  = 20
 )
 
-// reserveStops returns when so many tasks may be stopped.
-func (e *Engine) reserveStops(ctx context.Context, n int) run.Instant {
-	interval := time.Duration(float64(time.Second) / (bucketRate - InstanceLaunchRate*e.Stack.LaunchRateShare/100))
-	at, err := e.Store.Reserve(ctx, "stops", time.Duration(n)*interval)
-	if e.Log.Fault("", err); err != nil {
-		return 0 // a throttle costs less than a task left running
+// deferStops stores when the rate limit lets a run's tasks be stopped, unless that is now.
+func (e *Engine) deferStops(ctx context.Context, record *store.Record, tasks int) (deferred bool, effects []run.Effect, err error) {
+	launchRate := float64(InstanceLaunchRate)
+	if record.Plan.Option(0, record.Run.Fallbacks).Fargate { // what takes its place is likely to be alike
+		launchRate = fargateLaunchRate
 	}
-	return at.Add(-stopBurst * interval)
+	interval := time.Duration(float64(time.Second) / (bucketRate - launchRate*e.Stack.LaunchRateShare/100))
+	span := time.Duration(tasks) * interval
+	begins, err := e.Store.Reserve(ctx, "stops", span)
+	at := begins.Add(-stopBurst * interval)
+	if e.Log.Fault("", err); err != nil || at <= e.Now() {
+		return false, nil, nil // a throttle costs less than a task left running
+	}
+	// A cancel comes on both queues, so often another invocation has reserved for the same run.
+	if effects, err = e.save(ctx, record, run.DeferStop{Until: at}); err == nil && record.Run.StopAt != at {
+		e.Log.Fault("", e.Store.Unreserve(ctx, "stops", span))
+	}
+	return true, effects, err
 }
 
 func (e *Engine) stopTasks(ctx context.Context, record *store.Record) ([]run.Effect, error) {
@@ -36,9 +47,9 @@ func (e *Engine) stopTasks(ctx context.Context, record *store.Record) ([]run.Eff
 	if len(tasks) == 0 || record.Run.StopAt > e.Now() {
 		return nil, nil
 	}
-	if record.Run.StopAt == 0 {
-		if at := e.reserveStops(ctx, len(tasks)); at > e.Now() {
-			return e.save(ctx, record, run.DeferStop{Until: at})
+	if record.Run.NeedsStopTime(e.Now()) {
+		if deferred, effects, err := e.deferStops(ctx, record, len(tasks)); deferred {
+			return effects, err
 		}
 	}
 	reason := "exchanged for another task, or no longer needed"

@@ -262,6 +262,19 @@ func TestAnArrayCancelledTooLateForEveryMemberHasSucceeded(t *testing.T) {
 	s.isClean()
 }
 
+func TestStopsTakeTheRateThatLaunchesLeave(t *testing.T) {
+	s := newStack(t)
+	s.AddSlots("batch", 400)
+	s.send(job("a", `"count":400`, sleeps(3600)))
+	s.Pass(time.Minute)
+	s.hasTasks("a#399", 1)
+	s.send(cancel("a"), cancel("a"))
+	s.reaches("a", "CANCELLED", 28*time.Second) // 80 at once, and then 16 a second
+	if calls := s.ECS.Counts(); calls.ThrottledStopTask > calls.StopTask/20 {
+		t.Errorf("%d of %d stops were throttled", calls.ThrottledStopTask, calls.StopTask)
+	}
+}
+
 func TestCancellingAHugeArrayTouchesOnlyWhatWasOpened(t *testing.T) {
 	s := newStack(t)
 	s.AddSlots("batch", 10)
