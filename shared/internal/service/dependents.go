@@ -158,10 +158,8 @@ func (r retrier) dependsOn(ctx context.Context, record *store.Record, index int)
 		} else if !named {
 			member = noIndex
 		}
-		if member != noIndex {
-			if err := checkMember(whole, member); err != nil {
-				return nil, r.blocked(record, err.Error())
-			}
+		if err := checkMember(whole, member); err != nil && member != noIndex {
+			return nil, r.blocked(record, err.Error())
 		}
 		key := substitution{d, member}
 		if _, known := r.substitutes[key]; !known {
