@@ -67,7 +67,7 @@ type Proxy struct {
 	states    *cache[*state]
 	realTasks *cache[*realTask]
 	open      *cache[[]store.StandInEntry]
-	gauges    *cache[[]store.Unfinished]
+	gauges    *cache[[]*store.Unfinished]
 	settings  *cache[settings.Stack]
 	// described is replaced whenever a definition or cluster is changed through the proxy.
 	described atomic.Pointer[ecsapi.DescribeCache]
@@ -91,7 +91,7 @@ func New(s *service.Service, options Options) *Proxy {
 	p.states = &cache[*state]{clock: s.Clock, maxAge: statusAge, read: p.readStates}
 	p.realTasks = &cache[*realTask]{clock: s.Clock, maxAge: realTaskAge, gap: realTaskGap, read: p.readRealTasks, keep: isSet[realTask]}
 	p.open = single(s.Clock, statusAge, s.Store.OpenStandIns)
-	p.gauges = single(s.Clock, statusAge, func(ctx context.Context) ([]store.Unfinished, error) { return s.Store.Unfinished(ctx, maxGauges) })
+	p.gauges = single(s.Clock, statusAge, func(ctx context.Context) ([]*store.Unfinished, error) { return s.Store.Unfinished(ctx, maxGauges) })
 	p.settings = single(s.Clock, settingsAge, func(ctx context.Context) (settings.Stack, error) {
 		current, err := service.Open(ctx, s.Platform, s.Stack.Name)
 		if err != nil {

@@ -19,6 +19,7 @@ const shards = 4
 func shardOf(key run.Key) string { return strconv.Itoa(int(key[0]) % shards) }
 
 // Unfinished is the due index's entry for a run with something left to do.
+// A sweep holds thousands, so lists of them are of pointers.
 type Unfinished struct {
 	Key   run.Key
 	DueAt run.Instant
@@ -30,15 +31,15 @@ const Ever = run.Instant(1) << 53
 
 // Unfinished returns about limit entries at most, those due soonest, in order.
 // Like every index it may lag. After an error, it returns what it could read.
-func (s *Store) Unfinished(ctx context.Context, limit int) ([]Unfinished, error) {
+func (s *Store) Unfinished(ctx context.Context, limit int) ([]*Unfinished, error) {
 	entries, _, err := s.DueBy(ctx, Ever, limit)
 	return entries, err
 }
 
 // DueBy is Unfinished for the runs due by a time. cut is set if the limit left some out.
-func (s *Store) DueBy(ctx context.Context, by run.Instant, limit int) (entries []Unfinished, cut bool, err error) {
+func (s *Store) DueBy(ctx context.Context, by run.Instant, limit int) (entries []*Unfinished, cut bool, err error) {
 	const page = 250 // decoded, an entry takes a kilobyte until its page is done
-	found, failures := make([][]Unfinished, shards), make([]error, shards)
+	found, failures := make([][]*Unfinished, shards), make([]error, shards)
 	s.clock.Parallel(shards, shards, func(shard int) {
 		failures[shard] = s.query(ctx, &dynamodb.QueryInput{
 			IndexName: aws.String("due"), Limit: aws.Int32(int32(min(max(limit/shards, 1), page))),
@@ -46,14 +47,14 @@ func (s *Store) DueBy(ctx context.Context, by run.Instant, limit int) (entries [
 			ExpressionAttributeNames:  map[string]string{"#shard": "shard"},
 			ExpressionAttributeValues: item{":shard": text(strconv.Itoa(shard)), ":by": number(by)},
 		}, func(i item) bool {
-			entry := Unfinished{Key: run.Key(i.text("pk")), DueAt: i.instant("dueAt")}
+			entry := &Unfinished{Key: run.Key(i.text("pk")), DueAt: i.instant("dueAt")}
 			i.hint("census", &entry.Gauge)
 			found[shard] = append(found[shard], entry)
 			return len(found[shard]) < limit/shards
 		})
 	})
-	entries, cut = slices.Concat(found...), slices.ContainsFunc(found, func(part []Unfinished) bool { return len(part) >= limit/shards })
-	slices.SortStableFunc(entries, func(a, b Unfinished) int { return int(a.DueAt - b.DueAt) })
+	entries, cut = slices.Concat(found...), slices.ContainsFunc(found, func(part []*Unfinished) bool { return len(part) >= limit/shards })
+	slices.SortStableFunc(entries, func(a, b *Unfinished) int { return int(a.DueAt - b.DueAt) })
 	return entries, cut, errors.Join(failures...)
 }
 

@@ -95,11 +95,11 @@ func (e *Engine) semaphoreReleased(ctx context.Context, semaphore run.Semaphore)
 }
 
 // CountInShares counts against their shares' caps the runs that started before those were set.
-func (e *Engine) CountInShares(ctx context.Context, entries []store.Unfinished, shares run.Shares) error {
-	uncounted := slices.DeleteFunc(slices.Clone(entries), func(entry store.Unfinished) bool {
+func (e *Engine) CountInShares(ctx context.Context, entries []*store.Unfinished, shares run.Shares) error {
+	uncounted := slices.DeleteFunc(slices.Clone(entries), func(entry *store.Unfinished) bool {
 		return !entry.Gauge.HasTasks() || entry.Gauge.Counted || !shares[entry.Gauge.ShareName()].Capped()
 	})
-	return Each(e, uncounted, func(entry store.Unfinished) error {
+	return Each(e, uncounted, func(entry *store.Unfinished) error {
 		record, err := e.Store.Load(ctx, entry.Key)
 		if err != nil {
 			return err
@@ -109,7 +109,7 @@ func (e *Engine) CountInShares(ctx context.Context, entries []store.Unfinished, 
 }
 
 // WithTasks returns the entries of the runs that have tasks, and of some others.
-func (e *Engine) WithTasks(ctx context.Context) ([]store.Unfinished, error) {
+func (e *Engine) WithTasks(ctx context.Context) ([]*store.Unfinished, error) {
 	const most = 20_000
 	entries, _, err := e.Store.DueBy(ctx, e.Now().Add(run.LastRecheck+time.Minute), most)
 	return entries, err

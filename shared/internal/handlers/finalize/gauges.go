@@ -13,7 +13,7 @@ import (
 
 // reportGauges counts the unfinished runs. If there were too many to read, those
 // left out are in queues, whose lengths DynamoDB can count without sending them.
-func (f finalizer) reportGauges(ctx context.Context, entries []store.Unfinished, cut bool, pools []*store.Pool) error {
+func (f finalizer) reportGauges(ctx context.Context, entries []*store.Unfinished, cut bool, pools []*store.Pool) error {
 	var queues []*store.Queue
 	for _, pool := range pools {
 		for _, queue := range pool.Queues {
@@ -38,7 +38,7 @@ func (f finalizer) reportGauges(ctx context.Context, entries []store.Unfinished,
 
 // sumGauges adds up the runs that were read and the queues that were counted, if
 // any. A queued run is then in both, and counts once.
-func sumGauges(defaultCluster string, entries []store.Unfinished, counted []run.Gauge, pools []*store.Pool, now run.Instant) *telemetry.Gauges {
+func sumGauges(defaultCluster string, entries []*store.Unfinished, counted []run.Gauge, pools []*store.Pool, now run.Instant) *telemetry.Gauges {
 	gauges := telemetry.NewGauges(defaultCluster)
 	for _, entry := range entries {
 		// Format 1 did not mark its queued runs, but only those wait with no task.

@@ -10,7 +10,7 @@ import (
 
 func TestAQueuedRunCountsOnceWhetherItWasReadOrCounted(t *testing.T) {
 	now := run.At(time.Date(2027, 1, 4, 9, 0, 0, 0, time.UTC))
-	read := []store.Unfinished{
+	read := []*store.Unfinished{
 		{Gauge: run.Gauge{Cluster: "batch", Share: "ml", Waiting: 1, Queued: true, Since: now.Add(-time.Hour)}},
 		{Gauge: run.Gauge{Cluster: "batch", Share: "ml", Waiting: 1, Since: now}, DueAt: now.Add(time.Minute)}, // before a retry
 		{Gauge: run.Gauge{Cluster: "batch", Share: "etl", Active: 1}},

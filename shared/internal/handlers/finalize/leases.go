@@ -13,7 +13,7 @@ import (
 
 // expireLeases cancels the runs whose leases have lapsed. It goes by the index, so
 // a lease that is kept costs a read for its key each sweep, and nothing for its runs.
-func (f finalizer) expireLeases(ctx context.Context, entries []store.Unfinished, heartbeatAt run.Instant) error {
+func (f finalizer) expireLeases(ctx context.Context, entries []*store.Unfinished, heartbeatAt run.Instant) error {
 	suspects, err := f.lapsed(ctx, entries, run.Steady{Until: heartbeatAt})
 	if len(suspects) == 0 {
 		return err
@@ -31,7 +31,7 @@ func (f finalizer) expireLeases(ctx context.Context, entries []store.Unfinished,
 	if err != nil {
 		return err
 	}
-	return engine.Each(f.Engine, lapsed, func(entry store.Unfinished) error {
+	return engine.Each(f.Engine, lapsed, func(entry *store.Unfinished) error {
 		if !f.HasTime(ctx, batchTime) {
 			return nil // the next sweep goes on
 		}
@@ -44,22 +44,22 @@ func (f finalizer) expireLeases(ctx context.Context, entries []store.Unfinished,
 }
 
 // lapsed returns the entries whose leases have lapsed, given how the queue has fared.
-func (f finalizer) lapsed(ctx context.Context, entries []store.Unfinished, queue run.Steady) ([]store.Unfinished, error) {
-	byKey := map[string][]store.Unfinished{}
+func (f finalizer) lapsed(ctx context.Context, entries []*store.Unfinished, queue run.Steady) ([]*store.Unfinished, error) {
+	byKey := map[string][]*store.Unfinished{}
 	for _, entry := range entries {
 		if lease := entry.Gauge.Lease; lease.Key != "" && lease.Lapsed(0, queue) {
 			byKey[lease.Key] = append(byKey[lease.Key], entry)
 		}
 	}
 	keys := slices.Sorted(maps.Keys(byKey))
-	found := make([][]store.Unfinished, len(keys))
+	found := make([][]*store.Unfinished, len(keys))
 	err := f.Parallel(len(keys), engine.Width, func(i int) error {
 		if !f.HasTime(ctx, batchTime) {
 			return nil
 		}
 		renewedAt, err := f.Store.RenewedAt(ctx, keys[i])
 		if err == nil {
-			found[i] = slices.DeleteFunc(byKey[keys[i]], func(entry store.Unfinished) bool { return !entry.Gauge.Lease.Lapsed(renewedAt, queue) })
+			found[i] = slices.DeleteFunc(byKey[keys[i]], func(entry *store.Unfinished) bool { return !entry.Gauge.Lease.Lapsed(renewedAt, queue) })
 		}
 		return err
 	})

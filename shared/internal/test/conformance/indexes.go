@@ -11,7 +11,7 @@ import (
 )
 
 func dueIndex(t *table) {
-	var want []store.Unfinished
+	var want []*store.Unfinished
 	for i := range 24 {
 		dueAt := run.Instant(5) << (i + 10) // numbers of several lengths, which sort otherwise as text
 		record := t.add(fmt.Sprint("run-", i), newPlan(), func(r *run.Run) { r.DueAt = dueAt })
@@ -19,7 +19,7 @@ func dueIndex(t *table) {
 			t.ok(t.save(record, becoming(run.Succeeded)))
 			continue
 		}
-		want = append(want, store.Unfinished{Key: record.Key, DueAt: dueAt, Gauge: run.Gauge{Waiting: 1, Since: t.now(), Cluster: "batch"}})
+		want = append(want, &store.Unfinished{Key: record.Key, DueAt: dueAt, Gauge: run.Gauge{Waiting: 1, Since: t.now(), Cluster: "batch"}})
 	}
 	all, err := t.store.Unfinished(t.ctx, 1000)
 	t.ok(err)
