@@ -66,7 +66,7 @@ func TestMembersAndTheirRetriesGetTheirItems(t *testing.T) {
 			again, err := s.operator().RetryRequests(t.Context(), []string{"a"}, service.RetryOptions{NewID: "b"})
 			s.must(err)
 			s.submit(again...)
-			s.reaches("b", "SUCCEEDED", time.Minute, "All 1")
+			s.reaches("b", "SUCCEEDED", time.Minute, "one member succeeded")
 			s.gotItem("b", last)
 			s.isClean()
 		})
