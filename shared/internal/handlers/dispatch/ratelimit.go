@@ -13,7 +13,7 @@ import (
 // of RunTask's 40 to StopTask, which draws on the same bucket.
 const (
 	fullBudget   = engine.InstanceLaunchRate * instanceCost
-	fargateCost  = 3
+	fargateCost  = fullBudget / engine.FargateLaunchRate
 	instanceCost = 2
 
 	// permitHorizon is how many seconds ahead a launch may be reserved.

@@ -17,16 +17,16 @@ import (
 const (
 	bucketRate = 40
 	stopBurst  = 80
-	// InstanceLaunchRate is how many launches a second a LaunchRateShare of 100 allows.
+	// InstanceLaunchRate and FargateLaunchRate are how many launches a second a LaunchRateShare of 100 allows.
 	InstanceLaunchRate = 30
-	fargateLaunchRate  = 20
+	FargateLaunchRate  = 20
 )
 
 // deferStops stores when the rate limit lets a run's tasks be stopped, unless that is now.
 func (e *Engine) deferStops(ctx context.Context, record *store.Record, tasks int) (deferred bool, effects []run.Effect, err error) {
 	launchRate := float64(InstanceLaunchRate)
 	if record.Plan.Option(0, record.Run.Fallbacks).Fargate { // what takes its place is likely to be alike
-		launchRate = fargateLaunchRate
+		launchRate = FargateLaunchRate
 	}
 	interval := time.Duration(float64(time.Second) / (bucketRate - launchRate*e.Stack.LaunchRateShare/100))
 	span := time.Duration(tasks) * interval

@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strconv"
@@ -272,6 +273,28 @@ func TestStopsTakeTheRateThatLaunchesLeave(t *testing.T) {
 	s.reaches("a", "CANCELLED", 28*time.Second) // 80 at once, and then 16 a second
 	if calls := s.ECS.Counts(); calls.ThrottledStopTask > calls.StopTask/20 {
 		t.Errorf("%d of %d stops were throttled", calls.ThrottledStopTask, calls.StopTask)
+	}
+}
+
+func TestADeathAroundTheRateLimitOfStopsLeavesNoTaskRunning(t *testing.T) {
+	for _, unreserve := range []bool{false, true} {
+		for _, death := range []localaws.Fault{{DieBefore: true}, {DieAfter: true}} {
+			s, died := newStack(t), false
+			s.AddSlots("batch", 200)
+			s.send(job("a", `"count":200`, sleeps(3600)))
+			s.Pass(time.Minute)
+			s.Intercept = func(call *localaws.Call) (fault localaws.Fault) {
+				if !died && bytes.Contains(call.Body, []byte("counter#stops")) && bytes.Contains(call.Body, []byte(`"N":"-`)) == unreserve {
+					died, fault = true, death
+				}
+				return fault
+			}
+			s.send(cancel("a"), cancel("a"))
+			s.reaches("a", "CANCELLED", 5*time.Minute)
+			if s.isClean(); !died {
+				t.Errorf("no call met %+v, with unreserve %v", death, unreserve)
+			}
+		}
 	}
 }
 
