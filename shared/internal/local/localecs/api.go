@@ -74,10 +74,11 @@ type includes []string
 
 func (i includes) wantTags() bool { return slices.Contains(i, "TAGS") }
 
-// tags returns a resource's tags if they were asked for.
+// tags returns a resource's tags if they were asked for. A resource without any
+// then has an empty list, which launchers read unchecked.
 func (i includes) tags(tags []tag) []tag {
 	if i.wantTags() {
-		return tags
+		return append([]tag{}, tags...)
 	}
 	return nil
 }

@@ -34,7 +34,7 @@ type clusterFields struct {
 	Name                   string          `json:"clusterName"`
 	Providers              []string        `json:"capacityProviders"`
 	DefaultStrategy        strategy        `json:"defaultCapacityProviderStrategy"`
-	Tags                   []tag           `json:"tags,omitempty"`
+	Tags                   []tag           `json:"tags,omitzero"`
 	Settings               json.RawMessage `json:"settings,omitempty"`
 	Configuration          json.RawMessage `json:"configuration,omitempty"`
 	ServiceConnectDefaults json.RawMessage `json:"serviceConnectDefaults,omitempty"`

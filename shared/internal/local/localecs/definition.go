@@ -3,6 +3,7 @@ package localecs
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -63,7 +64,7 @@ type registerInput struct {
 
 type definitionOutput struct {
 	TaskDefinition *definition `json:"taskDefinition"`
-	Tags           []tag       `json:"tags,omitempty"`
+	Tags           []tag       `json:"tags,omitzero"`
 }
 
 // Revisions returns how many revisions each family has, deregistered ones included.
@@ -208,6 +209,25 @@ func (s *Service) describeDefinition(in describeDefinitionInput) (definitionOutp
 		return definitionOutput{}, clientError("Unable to describe task definition.")
 	}
 	return definitionOutput{d, in.Include.tags(d.tags)}, nil
+}
+
+type listDefinitionsOutput struct {
+	ARNs      []string `json:"taskDefinitionArns"`
+	NextToken string   `json:"nextToken,omitempty"`
+}
+
+// listDefinitions lists the active revisions, by family and then oldest first.
+func (s *Service) listDefinitions(in paging) (listDefinitionsOutput, error) {
+	var arns []string
+	for _, family := range slices.Sorted(maps.Keys(s.families)) {
+		for _, d := range s.families[family] {
+			if d.Status == active {
+				arns = append(arns, d.ARN)
+			}
+		}
+	}
+	page, nextToken, err := in.cut(arns)
+	return listDefinitionsOutput{page, nextToken}, err
 }
 
 func (s *Service) deregisterDefinition(in struct{ TaskDefinition string }) (definitionOutput, error) {
