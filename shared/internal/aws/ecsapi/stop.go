@@ -69,10 +69,35 @@ func (t *TaskState) stop() *run.Stop {
 		stop.Cause = run.Exited
 	case shortage.outcome == run.Shortage:
 		stop.Cause, stop.Shortage, stop.Message = run.NeverPlaced, shortage.cause, shortage.explain(words)
-	case hopelessStart.MatchString(plain) && !passingFault.MatchString(plain):
-		stop.Cause = run.PermanentStart
 	default:
-		stop.Cause = run.RetryableStart
+		stop.Cause = startCause(plain)
 	}
 	return stop
+}
+
+// startCause says whether another launch might start where this one did not.
+func startCause(plain string) run.StopCause {
+	if hopelessStart.MatchString(plain) && !passingFault.MatchString(plain) {
+		return run.PermanentStart
+	}
+	return run.RetryableStart
+}
+
+// stoppedContainers says how each container ended that has stopped, whatever its task does.
+func (t *TaskState) stoppedContainers() []run.ContainerStop {
+	var stops []run.ContainerStop
+	for _, c := range t.Containers {
+		if c.LastStatus != "STOPPED" {
+			continue
+		}
+		stop := run.ContainerStop{Container: run.Container{
+			Name: c.Name, ExitCode: c.ExitCode, OutOfMemory: mentions(c.Reason, "outofmemory"), Message: clip(c.Reason),
+		}}
+		if plain := withoutNames(c.Reason); startError.MatchString(plain) {
+			stop.ExitCode = nil // it is not the program's
+			stop.Cause = startCause(plain)
+		}
+		stops = append(stops, stop)
+	}
+	return stops
 }

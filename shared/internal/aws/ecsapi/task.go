@@ -28,6 +28,7 @@ type TaskState struct {
 	StoppedReason        string    `json:"stoppedReason"`
 	Containers           []struct {
 		Name              string `json:"name"`
+		LastStatus        string `json:"lastStatus"`
 		ExitCode          *int   `json:"exitCode"`
 		Reason            string `json:"reason"`
 		NetworkInterfaces []struct {
@@ -83,6 +84,7 @@ func (t *TaskState) Observation(stack string) (run.Task, bool) {
 		Placed:        t.LastStatus != "PROVISIONING" && t.DesiredStatus != "STOPPED" || t.ContainerInstanceARN != "" || t.Fargate(),
 		StopRequested: t.DesiredStatus == "STOPPED", Address: t.address(), Instance: lastPart(t.ContainerInstanceARN), StartedAt: run.At(t.StartedAt),
 	}
+	task.StoppedContainers = t.stoppedContainers()
 	if task.Status == "DELETED" { // what DescribeTasks may call a stopped task
 		task.Status = "STOPPED"
 	}

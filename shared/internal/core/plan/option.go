@@ -85,10 +85,12 @@ func (b *builder) option(ctx context.Context, task *request.Task, leader bool) (
 	}
 	for _, container := range d.definition.ContainerDefinitions {
 		name := aws.ToString(container.Name)
+		essential := container.Essential == nil || *container.Essential
 		if slices.Index(binding.Main, name) == 0 {
+			option.MainNotEssential = !essential
 			_, option.LogGroup, option.LogPrefix = LogOf(container)
 		}
-		if (container.Essential == nil || *container.Essential) && !slices.Contains(binding.Main, name) {
+		if essential && !slices.Contains(binding.Main, name) {
 			option.Sidecars = append(option.Sidecars, name)
 		}
 	}

@@ -58,6 +58,8 @@ func (m *machine) recheckAt() Instant {
 		return earliest(m.RecheckAt, m.now.Add(dependencyRecheck))
 	case m.Status.Final(), m.Ending != nil, m.Kind() == KindArray, missing, len(m.ToStop()) > 0, m.checked && m.Unsettled():
 		return m.now.Add(time.Second) // every sweep
+	case slices.ContainsFunc(m.Slots, func(s Slot) bool { return s.outlivesMain() }):
+		return m.now.Add(time.Second) // its task is about to stop
 	case m.checked && m.Status == Running && !m.missedNews && m.now.Since(m.lastIntent()) >= firstRecheck:
 		return m.now.Add(LastRecheck) // its events have been arriving
 	case m.anyLive():

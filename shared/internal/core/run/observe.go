@@ -23,6 +23,8 @@ type Task struct {
 	Instance      string
 	Address       string
 	StartedAt     Instant
+	// StoppedContainers may have some while the task goes on.
+	StoppedContainers []ContainerStop
 	// Stop is set once the task has stopped.
 	Stop *Stop
 }
@@ -30,7 +32,7 @@ type Task struct {
 // StopCause is the class of a task's stop.
 type StopCause int
 
-// The causes.
+// The causes. Their numbers are stored.
 const (
 	// Exited: an essential container exited by itself.
 	Exited StopCause = iota
@@ -57,12 +59,12 @@ type Stop struct {
 	Containers []Container
 }
 
-// Container is how one container of a stopped task ended.
+// Container is how one container ended.
 type Container struct {
-	Name        string
-	ExitCode    *int
-	OutOfMemory bool
-	Message     string
+	Name        string `json:"name"`
+	ExitCode    *int   `json:"exitCode,omitempty"`
+	OutOfMemory bool   `json:"outOfMemory,omitempty"`
+	Message     string `json:"message,omitempty"`
 }
 
 // Observe records what ECS said of tasks. It may be said twice, late, out of
@@ -96,6 +98,10 @@ func (m *machine) observe(task Task) {
 	if task.Stop == nil && task.Version < slot.Task.Version {
 		return
 	}
+	if slot.Task.MainStop == nil {
+		slot.Task.MainStop = m.mainStop(slot, task)
+	}
+	task = slot.byMainContainer(task)
 	stuck := m.launchTimeout(slot) // while the slot still says where it was stuck
 	slot.Task.Version, slot.Task.Status = task.Version, task.Status
 	if task.Launch.Slot == 0 && task.StartedAt != 0 && !m.plan.MultiRole && m.StartedAt == 0 {
@@ -174,7 +180,10 @@ func (r *Run) NeedsStopTime(now Instant) bool {
 func (r *Run) ToStop() []string {
 	var tasks []string
 	for _, slot := range r.Slots {
-		if slot.hasTask() && !slot.Task.StopRequested && (r.Ending != nil || r.withdrawn(&slot) || slot.Task.Surplus) {
+		if !slot.hasTask() || slot.Task.StopRequested {
+			continue
+		}
+		if r.Ending != nil || r.withdrawn(&slot) || slot.Task.Surplus || slot.outlivesMain() {
 			tasks = append(tasks, slot.Task.ARN)
 		}
 	}
@@ -282,6 +291,12 @@ func (m *machine) giveUpOn(i int, verdict Ending) {
 
 // lose settles a slot of which ECS knows nothing, though its code may have run.
 func (m *machine) lose(i int, words string) {
+	if slot := &m.Slots[i]; slot.outlivesMain() { // all that counts is known
+		task := Task{ARN: slot.Task.ARN, Launch: m.LaunchOf(i), Stop: slot.Task.MainStop.asTaskStop()}
+		slot.Task.Status = "STOPPED"
+		m.stopped(task, m.launchTimeout(slot))
+		return
+	}
 	verdict := failure(Lost, words+"; it may have run, so check its output before you send it again")
 	slot := &m.Slots[i]
 	slot.Call, slot.Task, slot.Backoff.NotBefore = nil, cmp.Or(slot.Task, &SlotTask{}), 0

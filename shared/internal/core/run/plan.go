@@ -86,6 +86,8 @@ type Option struct {
 	LaunchType string `json:"launchType,omitempty"`
 	// Main names the containers that must exit 0.
 	Main []string `json:"main"`
+	// MainNotEssential is set if ECS keeps the task running when its main container stops.
+	MainNotEssential bool `json:"mainNotEssential,omitempty"`
 	// LogGroup and LogPrefix are set if the first of them logs to a stream whose name is known.
 	LogGroup  string `json:"logGroup,omitempty"`
 	LogPrefix string `json:"logPrefix,omitempty"`

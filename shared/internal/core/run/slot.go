@@ -72,6 +72,8 @@ type SlotTask struct {
 	Surplus bool `json:"surplus,omitempty"`
 	// Stuck is set once the task has been starting for longer than launchTimeout.
 	Stuck bool `json:"stuck,omitempty"`
+	// MainStop is set once the main container has stopped and left the task running.
+	MainStop *ContainerStop `json:"mainStop,omitempty"`
 	// StopRequested is set once ECS is stopping the task, so nobody asks again.
 	StopRequested bool    `json:"halting,omitempty"`
 	MissingSince  Instant `json:"missingSince,omitempty"`

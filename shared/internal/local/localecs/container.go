@@ -85,9 +85,16 @@ func indexOfContainer(containers []container, name string) int {
 	return slices.IndexFunc(containers, func(c container) bool { return c.Name == name })
 }
 
-// mainContainer picks the container whose exit ends the task: an essential
-// one, by preference no log router, and then one that the overrides name.
+// mainContainer picks the one container that does something here. It is the
+// only one that is given a run's id, or else an essential one: by preference no
+// log router, and then one that the overrides name.
 func mainContainer(containers []container, overrides []containerOverride) *container {
+	given := slices.DeleteFunc(slices.Clone(overrides), func(o containerOverride) bool {
+		return !slices.ContainsFunc(o.Environment, func(v nameValue) bool { return v.Name == "ECSQ_RUN_ID" })
+	})
+	if len(given) == 1 {
+		return &containers[indexOfContainer(containers, given[0].Name)]
+	}
 	var main *container
 	best := 0
 	for i := range containers {

@@ -133,6 +133,9 @@ func (t *task) containerViews() []containerView {
 	views := make([]containerView, len(exits))
 	for i, exit := range exits {
 		views[i] = containerView{ContainerExit: exit, LastStatus: status}
+		if t.mainExit != nil && t.mainExit.Name == exit.Name {
+			views[i] = containerView{ContainerExit: *t.mainExit, LastStatus: statusStopped}
+		}
 		if defined := indexOfContainer(t.launch.containers, exit.Name); defined >= 0 {
 			views[i].Image = t.launch.containers[defined].Image
 		}

@@ -58,6 +58,8 @@ type task struct {
 	visibleAt, stoppingAt        time.Time
 	exits                        []ContainerExit
 	untagged, forgotten          bool
+	// mainExit is set once a main container that is not essential has stopped, and left the task running.
+	mainExit *ContainerExit
 	// stopProgram is set while a Runner runs the task.
 	stopProgram func()
 }
@@ -153,7 +155,7 @@ func (s *Service) start(t *task, behaviour Behaviour) {
 		program := t.launch.main.program(lastPart(t.ARN))
 		program.Memory = cmp.Or(t.launch.main.Memory, t.launch.taskMemory)
 		t.stopProgram, err = s.Runner.Start(program, func(exitCode int, outOfMemory bool) {
-			s.finish(t, t.scriptedEnd(Behaviour{ExitCode: exitCode, OutOfMemory: outOfMemory}))
+			s.mainExited(t, Behaviour{ExitCode: exitCode, OutOfMemory: outOfMemory})
 		})
 		if err != nil {
 			behaviour.StartError = "CannotStartContainerError: " + err.Error()
@@ -161,17 +163,33 @@ func (s *Service) start(t *task, behaviour Behaviour) {
 		behaviour.Forever = true
 	}
 	switch {
+	case behaviour.StartError != "" && !t.launch.main.essential():
+		t.mainExit = &ContainerExit{Name: t.launch.main.Name, Reason: behaviour.StartError}
+		t.StartedAt = s.clock.Now()
+		s.advance(t, statusRunning)
 	case behaviour.StartError != "":
 		s.finish(t, RawStop{StopCode: "TaskFailedToStart", StoppedReason: behaviour.StartError, Containers: t.neverExited()})
 	case behaviour.Stop != nil && !behaviour.Stop.Started:
 		s.finish(t, *behaviour.Stop)
 	default:
 		if !behaviour.Forever {
-			s.clock.After(behaviour.RunFor, func() { s.finish(t, t.scriptedEnd(behaviour)) })
+			s.clock.After(behaviour.RunFor, func() { s.mainExited(t, behaviour) })
 		}
 		t.StartedAt = s.clock.Now()
 		s.advance(t, statusRunning)
 	}
+}
+
+// mainExited ends the task, unless the container is not essential and nobody has told the task to stop.
+func (s *Service) mainExited(t *task, behaviour Behaviour) {
+	end := t.scriptedEnd(behaviour)
+	if t.launch.main.essential() || t.desiredStatus != statusRunning || behaviour.Stop != nil {
+		s.finish(t, end)
+		return
+	}
+	t.mainExit = &end.Containers[indexOfContainer(t.launch.containers, t.launch.main.Name)]
+	t.stopProgram = nil
+	s.advance(t, t.LastStatus)
 }
 
 func (t *task) scriptedEnd(behaviour Behaviour) RawStop {
@@ -190,7 +208,7 @@ func (t *task) exited(exitCode int, reason string) RawStop {
 	for i := range exits {
 		exits[i].ExitCode = new(exitTerminated)
 		if exits[i].Name == t.launch.main.Name {
-			exits[i].ExitCode, exits[i].Reason = &exitCode, reason
+			exits[i] = *cmp.Or(t.mainExit, &ContainerExit{Name: exits[i].Name, ExitCode: &exitCode, Reason: reason})
 		}
 	}
 	return RawStop{StopCode: "EssentialContainerExited", StoppedReason: "Essential container in task exited", Containers: exits}
