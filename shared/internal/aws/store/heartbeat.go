@@ -19,6 +19,23 @@ type Heartbeat struct {
 	// SteadySince is when the queue last recovered from a heartbeat that was late or
 	// missing, or from a renewal that could not be stored.
 	SteadySince run.Instant
+
+	// LeasedAt is about when a run with a lease was last stored. It and LeaseSearch
+	// are here because the sweep gets this item back from its write, for no call.
+	LeasedAt    run.Instant
+	LeaseSearch LeaseSearch
+}
+
+func decodeHeartbeat(i item) Heartbeat {
+	h := Heartbeat{
+		Sent:        i.int("beats"),
+		SentAt:      i.instant("sentAt"),
+		TakenUpTo:   i.instant("takenUpTo"),
+		SteadySince: i.instant("steadySince"),
+		LeasedAt:    i.instant("leasedAt"),
+	}
+	i.hint("leaseSearch", &h.LeaseSearch)
+	return h
 }
 
 // Steady returns the latest span in which the queue is known to have kept up.
@@ -31,15 +48,15 @@ func heartbeatKey() item { return keyOf("heartbeat", "heartbeat") }
 // Heartbeat returns the stack's heartbeat, which is zero before the first sweep.
 func (s *Store) Heartbeat(ctx context.Context) (Heartbeat, error) {
 	i, err := s.get(ctx, heartbeatKey())
-	return Heartbeat{Sent: i.int("beats"), SentAt: i.instant("sentAt"), TakenUpTo: i.instant("takenUpTo"), SteadySince: i.instant("steadySince")}, err
+	return decodeHeartbeat(i), err
 }
 
-// NoteHeartbeatSent records that a sweep has just sent one.
-func (s *Store) NoteHeartbeatSent(ctx context.Context) error {
-	_, err := s.update(ctx, change{
+// NoteHeartbeatSent records that a sweep has just sent one, and returns the result.
+func (s *Store) NoteHeartbeatSent(ctx context.Context) (Heartbeat, error) {
+	i, err := s.update(ctx, change{
 		key: heartbeatKey(), update: "SET sentAt = :now ADD beats :one", values: item{":now": number(s.now()), ":one": number(1)},
 	})
-	return err
+	return decodeHeartbeat(i), err
 }
 
 // NoteHeartbeatTaken records that one has reached the submitter. They come in any order.

@@ -27,19 +27,44 @@ func (r *Run) lease(p *Plan) Lease {
 	if p.Lease.Key == "" || r.Member != nil || !r.Live() || r.Ending != nil && r.Ending.Status == Cancelled {
 		return Lease{}
 	}
+	return r.LeaseIn(p)
+}
+
+// LeaseIn returns the plan's lease as it applies to the run. A member's is its array's.
+func (r *Run) LeaseIn(p *Plan) Lease {
 	return Lease{Key: p.Lease.Key, For: p.Lease.For, Since: r.SubmittedAt}
 }
 
 // Steady is a span in which every heartbeat went through the request queue promptly.
 type Steady struct{ Since, Until Instant }
 
+// SettledAt returns the part of the span from which every message has arrived by
+// a time. A heartbeat can overtake a renewal that was sent just before it.
+func (s Steady) SettledAt(now Instant) Steady {
+	return Steady{Since: s.Since, Until: min(s.Until, now.Add(-PromptDelivery))}
+}
+
+// Renewal is what is known about a lease's key.
+type Renewal struct {
+	// SentAt is when its newest renewal was sent, or zero.
+	SentAt Instant
+	// LapsedIn is the latest span that has proved a lapse, if one has.
+	LapsedIn Steady
+}
+
+// Deadline returns when the lease runs out, unless its key is renewed again.
+func (l Lease) Deadline(renewedAt Instant) Instant { return max(renewedAt, l.Since).Add(l.For) }
+
 // Lapsed reports whether the lease has provably gone without renewal.
 //
 // It reads no clock, because time alone proves nothing: a renewal may be stuck in
 // a backlog or an outage. The queue must have been steady up to the deadline, and
 // for long enough that a live holder has renewed again or a stuck renewal is back.
-func (l Lease) Lapsed(renewedAt Instant, queue Steady) bool {
-	return max(renewedAt, l.Since).Add(l.For) <= queue.Until && queue.Until.Since(queue.Since) >= min(l.For, redeliveredWithin)
+func (l Lease) Lapsed(renewal Renewal, queue Steady) bool {
+	proves := func(span Steady) bool {
+		return l.Deadline(renewal.SentAt) <= span.Until && span.Until.Since(span.Since) >= min(l.For, redeliveredWithin)
+	}
+	return proves(queue) || proves(renewal.LapsedIn)
 }
 
 // Cancel returns the input that ends a run whose lease has lapsed.

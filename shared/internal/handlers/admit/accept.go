@@ -113,6 +113,9 @@ func (v *invocation) admit(ctx context.Context, existing *store.Record, a arriva
 	if err := v.noteRetry(ctx, a); err != nil {
 		return err
 	}
+	if err := v.NoteLease(ctx, a.plan); err != nil {
+		return err
+	}
 	v.ProvideDefaultCluster(ctx, a.plan, a.sentAt)
 	record, err := v.replace(ctx, existing, a.plan, run.Arrival{ID: a.id, Fingerprint: a.request.Fingerprint(), SentAt: a.sentAt}, a.request.TaskToken)
 	if err != nil {

@@ -25,7 +25,11 @@ type launchResult struct {
 // makes each call when its permit is due, and stores the answers.
 func (d *Invocation) launch(ctx context.Context, record *store.Record, claim run.Claim, permits []time.Time) (launchResult, error) {
 	var err error
-	if record.Run.Slots[claim.Slots[0]].Phase == run.SlotIdle { // a repeat has its revision
+	if record.Run.Slots[claim.Slots[0]].Phase == run.SlotIdle { // a repeat has its revision, and must be settled whatever else holds
+		// The sweep cancels a lapsed lease's runs one by one, and each leaves room for the next.
+		if ended, err := d.EndIfLapsed(ctx, record); ended || err != nil {
+			return launchResult{}, err
+		}
 		claim.Revisions, err = d.revisionsOf(ctx, record)
 	}
 	if cause, ok := errors.AsType[unregistered](err); ok {

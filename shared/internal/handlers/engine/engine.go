@@ -11,6 +11,7 @@ import (
 	"math/rand/v2"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/eventbridge"
@@ -41,6 +42,10 @@ type Engine struct {
 
 	bus      *eventbridge.Client
 	workflow *sfn.Client
+
+	renewals ecsapi.Cache[run.Renewal]
+	// leaseNotedAt is the run.Instant of this process's last note of a lease.
+	leaseNotedAt atomic.Int64
 
 	mu       sync.Mutex
 	lastJoin join

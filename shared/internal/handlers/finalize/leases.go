@@ -2,8 +2,10 @@ package finalize
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	"ecsq/shared/internal/aws/store"
 	"ecsq/shared/internal/aws/telemetry"
@@ -11,12 +13,44 @@ import (
 	"ecsq/shared/internal/handlers/engine"
 )
 
+// listedWithin is how long after a note of a lease the index has every run that the note stands for.
+const listedWithin = 10 * time.Minute
+
+// searchLeases returns the next runs with leases among those that the sweep had
+// to leave unread. It makes no call once a whole round has met no lease, until
+// one is sent.
+func (f finalizer) searchLeases(ctx context.Context, read []*store.Unfinished, heartbeat store.Heartbeat) ([]*store.Unfinished, error) {
+	search := heartbeat.LeaseSearch
+	known := map[run.Key]bool{}
+	for _, entry := range read {
+		if entry.Gauge.Lease.Key != "" {
+			known[entry.Key] = true
+		}
+	}
+	if search.From == 0 {
+		mayHaveLeases := search.Found || len(known) > 0 || search.BeganAt <= heartbeat.LeasedAt.Add(listedWithin)
+		if !mayHaveLeases {
+			return nil, nil
+		}
+		search = store.LeaseSearch{BeganAt: f.Now()}
+	}
+	found, next, err := f.Store.LeasedFrom(ctx, max(search.From, store.ReadUpTo(read)), readLimit)
+	search.Found = search.Found || len(known)+len(found) > 0
+	search.From = next
+	if next == store.Ever {
+		search.From = 0
+	}
+	found = slices.DeleteFunc(found, func(entry *store.Unfinished) bool { return known[entry.Key] })
+	return found, errors.Join(err, f.Store.SetLeaseSearch(ctx, search))
+}
+
 // expireLeases cancels the runs whose leases have lapsed. It goes by the index, so
 // a lease that is kept costs a read for its key each sweep, and nothing for its runs.
 func (f finalizer) expireLeases(ctx context.Context, entries []*store.Unfinished, heartbeatAt run.Instant) error {
 	suspects, err := f.lapsed(ctx, entries, run.Steady{Until: heartbeatAt})
+	f.Log.Fault("", err) // a key that can't be read must not keep the others from lapsing
 	if len(suspects) == 0 {
-		return err
+		return nil
 	}
 	// Let this sweep's heartbeat arrive, and the renewals that were sent before it.
 	pause := max(heartbeatAt.Add(run.PromptDelivery).Since(f.Now()), 0)
@@ -27,10 +61,10 @@ func (f finalizer) expireLeases(ctx context.Context, entries []*store.Unfinished
 	if err != nil {
 		return err
 	}
-	lapsed, err := f.lapsed(ctx, suspects, heartbeat.Steady())
-	if err != nil {
-		return err
-	}
+	queue := heartbeat.Steady().SettledAt(f.Now())
+	lapsed, err := f.lapsed(ctx, suspects, queue)
+	f.Log.Fault("", err)
+	f.Log.Fault("", f.noteLapses(ctx, lapsed, queue))
 	return engine.Each(f.Engine, lapsed, func(entry *store.Unfinished) error {
 		if !f.HasTime(ctx, batchTime) {
 			return nil // the next sweep goes on
@@ -43,11 +77,29 @@ func (f finalizer) expireLeases(ctx context.Context, entries []*store.Unfinished
 	})
 }
 
+// noteLapses makes a lapse outlast a later backlog, in which the runs that were
+// not cancelled yet would be launched into the room of those that were.
+func (f finalizer) noteLapses(ctx context.Context, lapsed []*store.Unfinished, queue run.Steady) error {
+	keys := map[string]bool{}
+	for _, entry := range lapsed {
+		lease := entry.Gauge.Lease
+		if lease.Lapsed(run.Renewal{}, queue) { // else it goes by an earlier note, which must stay
+			keys[lease.Key] = true
+		}
+	}
+	return engine.Each(f.Engine, slices.Sorted(maps.Keys(keys)), func(key string) error {
+		if !f.HasTime(ctx, 4*batchTime) {
+			return nil // the cancels matter more
+		}
+		return f.Store.NoteLapse(ctx, key, queue)
+	})
+}
+
 // lapsed returns the entries whose leases have lapsed, given how the queue has fared.
 func (f finalizer) lapsed(ctx context.Context, entries []*store.Unfinished, queue run.Steady) ([]*store.Unfinished, error) {
 	byKey := map[string][]*store.Unfinished{}
 	for _, entry := range entries {
-		if lease := entry.Gauge.Lease; lease.Key != "" && lease.Lapsed(0, queue) {
+		if lease := entry.Gauge.Lease; lease.Key != "" && lease.Deadline(0) <= queue.Until {
 			byKey[lease.Key] = append(byKey[lease.Key], entry)
 		}
 	}
@@ -57,9 +109,9 @@ func (f finalizer) lapsed(ctx context.Context, entries []*store.Unfinished, queu
 		if !f.HasTime(ctx, batchTime) {
 			return nil
 		}
-		renewedAt, err := f.Store.RenewedAt(ctx, keys[i])
+		renewal, err := f.Store.Renewal(ctx, keys[i])
 		if err == nil {
-			found[i] = slices.DeleteFunc(byKey[keys[i]], func(entry *store.Unfinished) bool { return !entry.Gauge.Lease.Lapsed(renewedAt, queue) })
+			found[i] = slices.DeleteFunc(byKey[keys[i]], func(entry *store.Unfinished) bool { return !entry.Gauge.Lease.Lapsed(renewal, queue) })
 		}
 		return err
 	})

@@ -30,7 +30,9 @@ const (
 // arriving. It reports no error: the next sweep is a better retry than Lambda's.
 func (f finalizer) sweep(ctx context.Context) {
 	began := f.Now()
-	f.Log.Fault("", f.sendHeartbeat(ctx))
+	heartbeat, heartbeatErr := f.sendHeartbeat(ctx)
+	f.Log.Fault("", heartbeatErr)
+	heartbeatAt := f.Now()
 	// An update starts new processes, and the old code's last writes land soon after.
 	*f.sweeps++
 	rareChores := *f.sweeps <= 3 || *f.sweeps%10 == 0
@@ -47,14 +49,37 @@ func (f finalizer) sweep(ctx context.Context) {
 	if rareChores {
 		f.Log.Fault("", f.countInShares(ctx, entries))
 	}
+
+	var checked, stuck int
+	checkDue := func() error {
+		checked, stuck = f.checkDue(ctx, entries)
+		return nil
+	}
+	expireLeases := func() error {
+		var unread []*store.Unfinished
+		var err error
+		if cut && readErr == nil && heartbeatErr == nil {
+			unread, err = f.searchLeases(ctx, entries, heartbeat)
+		}
+		return errors.Join(err, f.expireLeases(ctx, slices.Concat(entries, unread), heartbeatAt))
+	}
+	// Side by side, since either may have more to do than the sweep has time for.
+	f.Log.Fault("", engine.Each(f.Engine, []func() error{checkDue, expireLeases}, func(chore func() error) error { return chore() }))
+	f.Log.Fault("", readErr)
+	if readErr == nil {
+		f.Log.Swept(checked, stuck)
+	}
+}
+
+// checkDue checks the runs that are due, as far as there is time. It counts them,
+// and those whose clusters are stuck.
+func (f finalizer) checkDue(ctx context.Context, entries []*store.Unfinished) (checked, stuck int) {
 	var due []run.Key
 	for _, entry := range entries {
 		if entry.DueAt <= f.Now() {
 			due = append(due, entry.Key)
 		}
 	}
-
-	checked, stuck := 0, 0
 	for batch := range slices.Chunk(due, ecsapi.DescribeBatch) {
 		if !f.HasTime(ctx, batchTime) {
 			break
@@ -67,10 +92,7 @@ func (f finalizer) sweep(ctx context.Context) {
 			}
 		}
 	}
-	f.Log.Fault("", f.expireLeases(ctx, entries, began))
-	if f.Log.Fault("", readErr); readErr == nil {
-		f.Log.Swept(checked, stuck)
-	}
+	return checked, stuck
 }
 
 // sweepRuns checks the runs that are really due, and returns them.
@@ -114,9 +136,9 @@ func (f finalizer) countInShares(ctx context.Context, entries []*store.Unfinishe
 
 // sendHeartbeat gives the request queue's alarms and the doctor something to go
 // by, even when nobody sends a request.
-func (f finalizer) sendHeartbeat(ctx context.Context) error {
+func (f finalizer) sendHeartbeat(ctx context.Context) (store.Heartbeat, error) {
 	if err := wake.Send(ctx, f.SQS, f.Stack.QueueURL, wake.Wake{Heartbeat: true}, 0); err != nil {
-		return err
+		return store.Heartbeat{}, err
 	}
 	return f.Store.NoteHeartbeatSent(ctx)
 }

@@ -71,6 +71,9 @@ func (b *bindings) holds(c *condition, item attributes) bool {
 		return subject.kind() != kindAbsent
 	case "attribute_not_exists":
 		return subject.kind() == kindAbsent
+	case "contains":
+		part := b.value(c.operands[1], item)
+		return part.S != nil && (subject.S != nil && strings.Contains(*subject.S, *part.S) || slices.Contains(subject.SS, *part.S))
 	}
 	return compares(subject, c.operator, b.value(c.operands[1], item))
 }

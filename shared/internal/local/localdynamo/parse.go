@@ -179,7 +179,7 @@ func (p *parser) function() *condition {
 	c.operands = []operand{p.path()}
 	switch c.operator {
 	case "attribute_exists", "attribute_not_exists":
-	case "begins_with":
+	case "begins_with", "contains":
 		p.expect(",")
 		c.operands = append(c.operands, p.operand())
 	default:

@@ -42,6 +42,7 @@ type queryInput struct {
 	bindings
 	TableName, IndexName, Select string
 	KeyConditionExpression       *string
+	FilterExpression             *string
 	// ProjectionExpression may name one attribute.
 	ProjectionExpression string
 	ExclusiveStartKey    attributes
@@ -81,7 +82,11 @@ func (s *Service) query(in queryInput) (queryOutput, error) {
 	if err != nil {
 		return out, err
 	}
-	keys, err := in.span(s, t, v)
+	filter, err := s.conditions.parse(in.FilterExpression)
+	if err != nil {
+		return out, err
+	}
+	keys, err := in.span(s, t, v, filter.placeholders)
 	if err != nil {
 		return out, err
 	}
@@ -97,22 +102,32 @@ func (s *Service) query(in queryInput) (queryOutput, error) {
 		rows = t.readable(in.ConsistentRead)
 	}
 	rows.walk(keys, cursor, in.ScanIndexForward == nil || *in.ScanIndexForward, func(r *row) bool {
-		if out.Count++; out.Items != nil {
-			item := v.project(r.item)
-			if in.ProjectionExpression != "" {
-				item = item.pick([]string{in.ProjectionExpression})
-			}
-			out.Items = append(out.Items, item)
-		}
+		// What the filter drops is paid for, and counts towards the limit.
+		out.ScannedCount++
 		bytes += r.size
+		if filter.tree == nil || in.holds(filter.tree, v.project(r.item)) {
+			in.add(&out, v, r)
+		}
 		// A full page has a cursor even when nothing follows it.
-		if bytes >= maxPageBytes || in.Limit != nil && out.Count == *in.Limit {
+		if bytes >= maxPageBytes || in.Limit != nil && out.ScannedCount == *in.Limit {
 			out.LastEvaluatedKey = r.item.pick(v.cursorNames)
 		}
 		return out.LastEvaluatedKey == nil
 	})
-	out.ScannedCount = out.Count
 	return out, s.chargeRead(v, keys.hash, readUnits(bytes, in.ConsistentRead))
+}
+
+// add puts a row in the answer, as far as the query asks for it.
+func (in *queryInput) add(out *queryOutput, v *view, r *row) {
+	out.Count++
+	if out.Items == nil {
+		return
+	}
+	item := v.project(r.item)
+	if in.ProjectionExpression != "" {
+		item = item.pick([]string{in.ProjectionExpression})
+	}
+	out.Items = append(out.Items, item)
 }
 
 // walk visits the rows of a span that lie beyond the cursor, which may be nil.
@@ -164,13 +179,13 @@ func (in *queryInput) cursor(t *table, v *view, keys span) (*row, error) {
 }
 
 // span turns the key condition into the keys that it selects.
-func (in *queryInput) span(s *Service, t *table, v *view) (span, error) {
+func (in *queryInput) span(s *Service, t *table, v *view, usedByFilter []string) (span, error) {
 	keys := span{high: afterAllKeys}
 	parsed, err := s.conditions.parse(cmp.Or(in.KeyConditionExpression, new("")))
 	if err != nil {
 		return keys, err
 	}
-	if err := in.check(parsed.placeholders); err != nil {
+	if err := in.check(slices.Concat(parsed.placeholders, usedByFilter)); err != nil {
 		return keys, err
 	}
 	terms := []*condition{parsed.tree}

@@ -31,6 +31,30 @@ func dueIndex(t *table) {
 		t.Fatalf("a limit of 8 gave %d entries", len(few))
 	}
 	t.equal("the first of a few", few[:2], want[:2])
+	leasesInDueIndex(t)
+}
+
+// leasesInDueIndex reads the runs with leases a few at a time, among others that have none.
+func leasesInDueIndex(t *table) {
+	leased := newPlan()
+	leased.Lease = run.Lease{Key: "laptop", For: time.Minute}
+	want := map[run.Key]bool{}
+	for i := range 24 {
+		record := t.add(fmt.Sprint("leased-", i), leased, func(r *run.Run) { r.DueAt = run.Instant(5) << (i/2 + 10) })
+		want[record.Key] = true
+	}
+	got := map[run.Key]bool{}
+	calls := 0
+	for from := run.Instant(0); from != store.Ever && calls <= len(want); calls++ {
+		entries, next, err := t.store.LeasedFrom(t.ctx, from, 8)
+		t.ok(err)
+		for _, entry := range entries {
+			got[entry.Key] = true
+		}
+		from = next
+	}
+	t.equal("the runs with leases", got, want)
+	t.equal("whether that took several calls, and ended", calls > 1 && calls <= len(want), true)
 }
 
 // submittedIndex has more runs in one shard than a query's page holds.

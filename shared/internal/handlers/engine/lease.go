@@ -1,0 +1,75 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/core/run"
+)
+
+// noteLeasedEvery is how often a process that stores runs with leases says so.
+const noteLeasedEvery = time.Minute
+
+// NoteLease comes before a new run is stored. If the run has a lease, it tells
+// the sweep that there are leases to look for.
+func (e *Engine) NoteLease(ctx context.Context, plan *run.Plan) error {
+	now := e.Now()
+	if plan.Lease.Key == "" || now.Since(run.Instant(e.leaseNotedAt.Load())) < noteLeasedEvery {
+		return nil
+	}
+	if err := e.Store.NoteLeased(ctx); err != nil {
+		return err
+	}
+	e.leaseNotedAt.Store(int64(now))
+	return nil
+}
+
+// LeaseLapsed reports whether a lease has provably gone without renewal. It makes
+// no call while the lease's Since, or a renewal that this process has read, keeps it.
+func (e *Engine) LeaseLapsed(ctx context.Context, lease run.Lease) (bool, error) {
+	now := e.Now()
+	if lease.Key == "" || lease.Deadline(0) > now {
+		return false, nil
+	}
+	read := func() (run.Renewal, error) { return e.Store.Renewal(ctx, lease.Key) }
+	renewal, err := e.renewals.Get(lease.Key, 0, now, read)
+	if err == nil && lease.Deadline(renewal.SentAt) <= now {
+		renewal, err = e.renewals.Get(lease.Key, now, now, read)
+	}
+	if err != nil || lease.Deadline(renewal.SentAt) > now {
+		return false, err
+	}
+	if lease.Lapsed(renewal, run.Steady{}) {
+		return true, nil
+	}
+	heartbeat, err := e.Store.Heartbeat(ctx)
+	if err != nil {
+		return false, err
+	}
+	return lease.Lapsed(renewal, heartbeat.Steady().SettledAt(now)), nil
+}
+
+// EndIfLapsed cancels a run whose lease has lapsed, and reports whether it has.
+func (e *Engine) EndIfLapsed(ctx context.Context, record *store.Record) (bool, error) {
+	lease := record.Run.LeaseIn(record.Plan)
+	lapsed, err := e.LeaseLapsed(ctx, lease)
+	if !lapsed {
+		return false, err
+	}
+	if record.Run.Member != nil {
+		// Else the array would open further members in place of those that end here.
+		err = e.cancelArrayOf(ctx, record.Run, lease.Cancel())
+	}
+	return true, errors.Join(err, e.Advance(ctx, record, lease.Cancel()))
+}
+
+// cancelArrayOf only stores the cancel. The sweep passes it on to the members.
+func (e *Engine) cancelArrayOf(ctx context.Context, member *run.Run, cancel run.Cancel) error {
+	array, err := e.Store.Load(ctx, store.ParentKey(member))
+	if err != nil || array.Run.Nonce != member.Nonce {
+		return err
+	}
+	return e.Apply(ctx, array, cancel)
+}
