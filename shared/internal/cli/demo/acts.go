@@ -23,7 +23,7 @@ func fullCluster(s *stage) error {
 		const width = 20
 		done := ended() * width / runs
 		return fmt.Sprintf("[%s%s] %3d waiting %2d running %3d ended", strings.Repeat("#", done), strings.Repeat(".", width-done),
-			s.count(run.Waiting), s.count(run.Starting, run.Running), ended())
+			s.count(run.Waiting), s.count(run.Starting, run.Running, run.Stopping), ended())
 	})
 	if err != nil {
 		return err
@@ -45,8 +45,7 @@ func (s *stage) sendSmall(runs int) ([]string, error) {
 		ids[i] = fmt.Sprint("etl-", i)
 		bodies[i] = fmt.Sprintf(`{"id": %q, "cluster": "batch", "taskDefinition": "etl", "command": ["sleep", "%d"]}`, ids[i], 30+s.Random.IntN(61))
 	}
-	_, err := s.Send(bodies...)
-	return ids, err
+	return ids, s.submit(bodies...)
 }
 
 func largeRun(s *stage) error {
@@ -62,9 +61,9 @@ func largeRun(s *stage) error {
 		for _, instance := range instances {
 			bars = append(bars, s.drawInstance(instance, slots))
 		}
-		return fmt.Sprintf("%s %3d waiting", strings.Join(bars, " "), small+1-len(s.ECS.Tasks()))
+		return fmt.Sprintf("%s %3d waiting", strings.Join(bars, " "), s.count(run.Waiting))
 	}
-	_, err = s.Send(fmt.Sprintf(`{"id": %q, "cluster": "batch", "taskDefinition": "etl", "cpu": %d, "priority": 1, "command": ["sleep", "60"]}`, id, slots*sandbox.Slot.CPU))
+	err = s.submit(fmt.Sprintf(`{"id": %q, "cluster": "batch", "taskDefinition": "etl", "cpu": %d, "priority": 1, "command": ["sleep", "60"]}`, id, slots*sandbox.Slot.CPU))
 	if err != nil {
 		return err
 	}
@@ -116,7 +115,7 @@ func emptyCluster(s *stage) error {
 	if err := s.AddDefinition("train", 1); err != nil {
 		return err
 	}
-	if _, err := s.Send(`{"id": "train", "cluster": "gpu", "taskDefinition": "train", "command": ["sleep", "50"]}`); err != nil {
+	if err := s.submit(`{"id": "train", "cluster": "gpu", "taskDefinition": "train", "command": ["sleep", "50"]}`); err != nil {
 		return err
 	}
 	s.Pass(2 * time.Second)
@@ -152,28 +151,34 @@ func zombieCluster(s *stage) error {
 	s.ECS.Script = func(*localecs.Task) localecs.Behaviour {
 		return localecs.Behaviour{StartAfter: 20 * time.Second, Forever: true}
 	}
-	step := func(body, id string, done func() bool) error {
-		if _, err := s.Send(body); err != nil {
-			return err
-		}
+	await := func(id string, done func() bool) error {
 		if err := s.until(done, func() string { return fmt.Sprint(id, " is ", s.latest[id].Status) }); err != nil {
 			return err
 		}
 		return s.show(id)
 	}
 
-	if err := step(fmt.Sprintf(daskRequest, bad, "8 GB"), bad, s.ended(bad)); err != nil {
+	if err := s.submit(fmt.Sprintf(daskRequest, bad, "8 GB")); err != nil {
+		return err
+	}
+	if err := await(bad, s.ended(bad)); err != nil {
 		return err
 	}
 	created := len(s.ECS.Tasks()) + len(s.ECS.ActiveClusters()) + len(s.ECS.Revisions())
 
 	running := func() bool { return s.latest[good].Status == run.Running || s.ended(good)() }
-	if err := step(fmt.Sprintf(daskRequest, good, "16 GB"), good, running); err != nil {
+	if err := s.submit(fmt.Sprintf(daskRequest, good, "16 GB")); err != nil {
+		return err
+	}
+	if err := await(good, running); err != nil {
 		return err
 	}
 	up, clusters := s.latest[good], len(s.ECS.ActiveClusters())
 	s.say("its scheduler is at %s; the client finishes and cancels it", up.Address)
-	if err := step(fmt.Sprintf(`{"cancel": %q}`, good), good, s.ended(good)); err != nil {
+	if _, err := s.Send(fmt.Sprintf(`{"cancel": %q}`, good)); err != nil {
+		return err
+	}
+	if err := await(good, s.ended(good)); err != nil {
 		return err
 	}
 

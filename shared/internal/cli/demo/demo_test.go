@@ -2,6 +2,8 @@ package demo
 
 import (
 	"errors"
+	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -25,6 +27,43 @@ func TestTheDemoPlaysEveryCase(t *testing.T) {
 	}
 	if strings.ContainsAny(out.String(), "\x1b\r") || t.Failed() {
 		t.Errorf("want plain text with all of the above, got:\n%s", &out)
+	}
+	t.Run("its counts add up", func(t *testing.T) { checkCounts(t, out.String()) })
+}
+
+func checkCounts(t *testing.T, out string) {
+	lines := regexp.MustCompile(`\d+ waiting +\d+ running +\d+ ended`).FindAllString(out, -1)
+	if len(lines) < 5 {
+		t.Fatalf("want a line of counts each minute, got:\n%s", out)
+	}
+	for minute, line := range lines {
+		var waiting, running, ended int
+		if _, err := fmt.Sscanf(line, "%d waiting %d running %d ended", &waiting, &running, &ended); err != nil {
+			t.Fatal(err)
+		}
+		// A run takes 30 s or more, so at most 40 leave the queue each minute after the first 20.
+		if waiting+running+ended != 200 || waiting < 140-40*minute {
+			t.Errorf("of 200 runs on room for 20, after %d minutes: %s", minute+1, line)
+		}
+	}
+	// Two instances with room for 8 each have taken 16 of 100 runs.
+	if want := " 85 waiting; report is sent"; !strings.Contains(out, want) {
+		t.Errorf("the output lacks %q:\n%s", want, out)
+	}
+}
+
+func TestEveryFrameNamesAStatus(t *testing.T) {
+	var out strings.Builder
+	s, err := newStage(t.Context(), &out, true)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer s.Close()
+	if err := zombieCluster(s); err != nil {
+		t.Fatal(err)
+	}
+	if !strings.Contains(out.String(), "dask-2 is WAITING") || strings.Contains(out.String(), " is \x1b") {
+		t.Errorf("got %q", &out)
 	}
 }
 

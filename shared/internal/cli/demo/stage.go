@@ -42,6 +42,20 @@ func newStage(ctx context.Context, out io.Writer, animate bool) (*stage, error) 
 	return s, nil
 }
 
+// submit sends requests. Each run is WAITING until an event says otherwise,
+// since one that only waits its turn sends none.
+func (s *stage) submit(bodies ...string) error {
+	for _, body := range bodies {
+		var sent struct{ ID string }
+		if err := json.Unmarshal([]byte(body), &sent); err != nil {
+			return err
+		}
+		s.latest[sent.ID] = run.Report{ID: sent.ID, Status: run.Waiting}
+	}
+	_, err := s.Send(bodies...)
+	return err
+}
+
 func (s *stage) elapsed() time.Duration { return s.Clock.Now().Sub(s.start).Round(time.Second) }
 
 // print writes a line of the demo, with a label in the left margin.
