@@ -95,12 +95,17 @@ func spawn(program localecs.Program) (*exec.Cmd, io.ReadCloser, error) {
 	if len(program.Args) == 0 {
 		return nil, nil, errors.New("no command specified: images are not run here, so the task needs a command")
 	}
+	file, err := findCommand(program.Args[0], program.Env)
+	if err != nil {
+		return nil, nil, err
+	}
 	reader, writer, err := os.Pipe()
 	if err != nil {
 		return nil, nil, err
 	}
 	defer writer.Close()
-	cmd := exec.Command(program.Args[0], program.Args[1:]...)
+	cmd := exec.Command(file)
+	cmd.Args = program.Args
 	cmd.Env, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = environment(program.Env), writer, writer, ownGroup()
 	if err := cmd.Start(); err != nil {
 		reader.Close()
