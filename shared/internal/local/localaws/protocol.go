@@ -26,7 +26,7 @@ var (
 		"DynamoDB_20120810":                  "dynamodb",
 		"Logs_20140328":                      "logs",
 	}
-	queryServices = map[string]string{"2010-05-15": "cloudformation", "2016-11-15": "ec2"}
+	queryServices = map[string]string{"2010-05-08": "iam", "2010-05-15": "cloudformation", "2016-11-15": "ec2"}
 )
 
 type response struct {

@@ -9,6 +9,7 @@ package localaws
 
 import (
 	"cmp"
+	"maps"
 	"math/rand/v2"
 	"strings"
 	"time"
@@ -118,10 +119,12 @@ func New(options Options) *World {
 		"ec2":            {"DescribeSubnets": w.describeSubnets, "DescribeVpcs": w.describeVPCs, "DescribeNetworkInterfaces": w.describeNetworkInterfaces},
 		"ecs":            w.ECS.Operations(),
 		"events":         w.Events.Operations(),
+		"iam":            iamOperations(clock),
 		"logs":           w.Logs.Operations(),
 		"sqs":            w.SQS.Operations(),
 		"states":         w.StepFunctions.Operations(),
 	}
+	maps.Copy(w.services["ec2"], securityGroupOperations())
 	return w
 }
 

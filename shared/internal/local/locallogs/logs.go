@@ -24,6 +24,8 @@ type Service struct {
 type group struct {
 	events  []*event
 	streams map[string][]*event
+	// retentionInDays is only reported.
+	retentionInDays int
 }
 
 type event struct {
@@ -69,6 +71,7 @@ func (s *Service) Lines(groupName string) []string {
 func (s *Service) Operations() wire.Operations {
 	return wire.Operations{
 		"GetLogEvents": wire.Handle(s.getLogEvents), "FilterLogEvents": wire.Handle(s.filterLogEvents), "DescribeLogStreams": wire.Handle(s.describeLogStreams),
+		"CreateLogGroup": wire.Handle(s.createLogGroup), "PutRetentionPolicy": wire.Handle(s.putRetentionPolicy), "DescribeLogGroups": wire.Handle(s.describeLogGroups),
 	}
 }
 
