@@ -32,9 +32,13 @@ the AWS CLI and any SDK. It keeps everything in memory, until Ctrl-C.
 Tasks are simulated: they understand "sleep N", "exit N" and "false", and print nothing.
 With --exec a task's command runs as a process of this machine, as you, without its image.`,
 		Example: `  ecsq local --exec
+  ecsq local --exec --instances 0 --managed-scaling --max-instances 4
   ecsq local --instances 2 --instance-cpu 2048 --cluster gpu=0 --parameter AllowedClusters=default,gpu`,
 		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(command *cobra.Command, _ []string) (err error) {
+			if err := options.CheckScaling(); err != nil {
+				return err
+			}
 			if options.Parameters, err = pairs("--parameter", parameters); err != nil {
 				return err
 			}
@@ -61,7 +65,8 @@ func instanceFlags(flags *pflag.FlagSet, options *localserver.Options, parameter
 	flags.Uint32Var(&options.CPU, "instance-cpu", 4096, "CPU units of each instance")
 	flags.Uint32Var(&options.Memory, "instance-memory", 16384, "MiB of each instance")
 	flags.Uint32Var(&options.GPUs, "instance-gpus", 0, "GPUs of each instance")
-	flags.BoolVar(&options.ManagedScaling, "managed-scaling", false, "give each cluster an Auto Scaling capacity provider as its default; it adds no instance")
+	flags.BoolVar(&options.ManagedScaling, "managed-scaling", false, "give each cluster an Auto Scaling capacity provider as its default")
+	flags.Uint16Var(&options.MaxInstances, "max-instances", 0, "with --managed-scaling, add instances as tasks wait, up to `N` in a cluster; 0 adds none")
 	flags.StringArrayVar(parameters, "parameter", nil, "a parameter of the stack, as `KEY=VALUE`; repeatable")
 }
 
@@ -85,6 +90,7 @@ func (a *app) announce(box *sandbox.Sandbox, endpoint string, exec bool) {
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		a.out.Linef("  export %s=%s", name, env[name])
 	}
+	a.out.Linef("An AWS CLI before 1.29 or 2.13 ignores AWS_ENDPOINT_URL and calls AWS itself. Give it --endpoint-url %s", endpoint)
 	a.out.Linef("")
 	a.out.Linef("Ready. In another terminal, try: ecsq --local run alpine -- echo hello")
 }

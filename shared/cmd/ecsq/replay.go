@@ -29,14 +29,24 @@ func (a *app) replayCommand() *cobra.Command {
 		Short: "Play a workload on an embedded AWS, to see how long its runs would wait",
 		Long: `Plays a workload through the real handlers on an embedded AWS, in virtual time. It is a simulation.
 
-The file has a run a line, and "-" is standard input. Its columns are id, arrives and holds (seconds),
-cpu (1024 to a vCPU) and memory (MiB), and optionally gpu, priority, share and timeout.`,
+The file has a run a line, and "-" is standard input. Its columns:
+
+  id       any text, different for each run
+  arrives  seconds from 0; or dates or epoch times, which count from the earliest
+  holds    seconds, or a duration such as 1h30m
+  cpu      CPU units, 1024 to a vCPU, or text such as "4 vCPU"
+  memory   MiB, or text such as "16 GB"
+
+and optionally gpu, priority, share and timeout.`,
 		Example: `  ecsq replay week.csv --instances 8 --instance-cpu 16384 --instance-memory 65536 --plot week.svg`,
 		Args:    cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) (err error) {
+			if err := local.CheckScaling(); err != nil {
+				return err
+			}
 			options := replay.Options{
-				Instances: int(local.Instances), ManagedScaling: local.ManagedScaling,
-				Instance: localecs.Resources{CPU: int(local.CPU), Memory: int(local.Memory), GPU: int(local.GPUs)},
+				Instances: int(local.Instances), Instance: local.InstanceSize(),
+				ManagedScaling: local.ManagedScaling, MaxInstances: int(local.MaxInstances),
 			}
 			if options.Parameters, err = pairs("--parameter", parameters); err != nil {
 				return err
@@ -56,17 +66,18 @@ cpu (1024 to a vCPU) and memory (MiB), and optionally gpu, priority, share and t
 			if progress.Clear(); err != nil {
 				return err
 			}
-			title := fmt.Sprintf("%s on %s of %s (simulated)", countOf(len(runs), "run"), countOf(options.Instances, "instance"), formatSize(options.Instance))
+			title := replayTitle(options, result)
+			capacity := options.Capacity(result.Instances)
 			if a.json {
 				a.printReplayJSON(result)
 			} else {
-				a.printReplay(title, result, options.Capacity())
+				a.printReplay(title, result, capacity)
 			}
 			a.noteFailures(result.Outcomes)
 			if plot == "" {
 				return nil
 			}
-			return os.WriteFile(plot, []byte(replay.Plot(title, result.Outcomes, options.Capacity())), 0o666)
+			return os.WriteFile(plot, []byte(replay.Plot(title, result.Outcomes, capacity)), 0o666)
 		},
 	}
 	flags := command.Flags()
@@ -75,6 +86,14 @@ cpu (1024 to a vCPU) and memory (MiB), and optionally gpu, priority, share and t
 	flags.StringArrayVar(&weights, "weight", nil, "a share's weight, as `SHARE=N`; repeatable")
 	flags.StringVar(&plot, "plot", "", "draw the room in use and the runs waiting in `FILE.svg`")
 	return command
+}
+
+func replayTitle(options replay.Options, result replay.Result) string {
+	cluster := countOf(result.Instances, "instance") + " of " + formatSize(options.Instance)
+	if result.Instances > options.Instances {
+		cluster += fmt.Sprint(", grown from ", options.Instances)
+	}
+	return fmt.Sprintf("%s on %s (simulated)", countOf(len(result.Outcomes), "run"), cluster)
 }
 
 func parseWeights(given []string) (map[string]int, error) {
@@ -109,12 +128,15 @@ func (a *app) readWorkload(name string) (runs []replay.Run, err error) {
 		return nil, err
 	}
 	defer file.Close()
-	runs, unstarted, err := replay.Read(file)
+	runs, notes, err := replay.Read(file)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	if unstarted > 0 {
-		a.notes.Linef("Leaving out %s that never started, and so held no room.", countOf(unstarted, "run"))
+	for _, doubt := range notes.Doubts {
+		a.notes.Linef("%s: %s", name, doubt)
+	}
+	if notes.Unstarted > 0 {
+		a.notes.Linef("Leaving out %s that never started, and so held no room.", countOf(notes.Unstarted, "run"))
 	}
 	return runs, nil
 }
@@ -144,9 +166,10 @@ func (a *app) printReplayJSON(result replay.Result) {
 		End          float64 `json:"end"`
 		RunTaskCalls int     `json:"runTaskCalls"`
 		AWSCalls     int     `json:"awsCalls"`
+		Instances    int     `json:"instances"`
 	}
 	s := replay.Summarise(result.Outcomes)
-	a.out.JSON(map[string]summaryLine{"summary": {s.Runs, seconds(s.MeanWait), seconds(s.LongestWait), seconds(s.End), result.RunTaskCalls, result.AWSCalls}})
+	a.out.JSON(map[string]summaryLine{"summary": {s.Runs, seconds(s.MeanWait), seconds(s.LongestWait), seconds(s.End), result.RunTaskCalls, result.AWSCalls, result.Instances}})
 }
 
 func (a *app) printReplay(title string, result replay.Result, capacity localecs.Resources) {

@@ -35,6 +35,9 @@ import (
 // latency is far below AWS's, so that trying things out feels quick.
 var latency = localaws.Latency{Call: time.Millisecond, RunTask: 10 * time.Millisecond, Event: 10 * time.Millisecond, Poller: 5 * time.Millisecond}
 
+// scalingStep is how long each part of a scale-out takes, where AWS takes minutes.
+const scalingStep = 5 * time.Second
+
 // Options describe the stack, and the ECS that it finds. The flags of `ecsq local` explain them.
 type Options struct {
 	Address, Stack          string
@@ -42,9 +45,38 @@ type Options struct {
 	Clusters                []string
 	Parameters              map[string]string
 	Instances, FargateQuota uint16
+	MaxInstances            uint16
 	CPU, Memory, GPUs       uint32
 	// FunctionLog, if set, prints the functions' log lines.
 	FunctionLog *term.Printer
+}
+
+// InstanceSize returns the room of one instance.
+func (o Options) InstanceSize() localecs.Resources {
+	return localecs.Resources{CPU: int(o.CPU), Memory: int(o.Memory), GPU: int(o.GPUs)}
+}
+
+// CheckScaling refuses a MaxInstances that could have no effect.
+func (o Options) CheckScaling() error {
+	switch {
+	case o.MaxInstances == 0:
+		return nil
+	case !o.ManagedScaling:
+		return service.Usagef("--max-instances needs --managed-scaling, whose provider adds the instances")
+	case o.MaxInstances < o.Instances:
+		return service.Usagef("--max-instances %d is below --instances %d; raise it, or start with fewer", o.MaxInstances, o.Instances)
+	}
+	return nil
+}
+
+func (o Options) scaling() localecs.Scaling {
+	if o.MaxInstances == 0 {
+		return localecs.Scaling{}
+	}
+	return localecs.Scaling{
+		Instance: localecs.Instance{Size: o.InstanceSize()}, Max: int(o.MaxInstances),
+		Period: scalingStep, LaunchTime: scalingStep, WarmUp: scalingStep,
+	}
 }
 
 // Serve runs until the context ends or a signal comes. It calls ready once the stack is deployed.
@@ -110,9 +142,9 @@ func (o Options) deploy(world *localaws.World) (*sandbox.Sandbox, error) {
 		return nil, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(clusters)) {
-		world.ECS.AddCluster(localecs.Cluster{Name: name, ManagedScaling: o.ManagedScaling})
+		world.ECS.AddCluster(localecs.Cluster{Name: name, ManagedScaling: o.ManagedScaling, Scaling: o.scaling()})
 		for range clusters[name] {
-			world.ECS.AddInstance(name, localecs.Resources{CPU: int(o.CPU), Memory: int(o.Memory), GPU: int(o.GPUs)})
+			world.ECS.AddInstance(name, o.InstanceSize())
 		}
 	}
 	world.ECS.FargateQuota, world.ECS.StopDelay = int(o.FargateQuota), 100*time.Millisecond

@@ -46,6 +46,8 @@ type Result struct {
 	Outcomes []Outcome
 	// The calls are those of ecsq's functions, retries included.
 	RunTaskCalls, AWSCalls int
+	// Instances is how many the cluster had at the end.
+	Instances int
 }
 
 // Player plays one workload on a stack whose cluster is ready.
@@ -86,7 +88,12 @@ func (p Player) Play(ctx context.Context, runs []Run) (Result, error) {
 	if err := state.finish(ctx); err != nil {
 		return Result{}, err
 	}
-	return Result{state.outcomes, p.Box.Calls()["ecs:RunTask"] - runTaskBefore, p.Box.TotalCalls() - callsBefore}, nil
+	return Result{
+		Outcomes:     state.outcomes,
+		RunTaskCalls: p.Box.Calls()["ecs:RunTask"] - runTaskBefore,
+		AWSCalls:     p.Box.TotalCalls() - callsBefore,
+		Instances:    p.Box.ECS.Instances(p.Cluster),
+	}, nil
 }
 
 func (p Player) ended() {

@@ -23,20 +23,30 @@ const (
 	maxAmount = 1 << 25
 )
 
-// Read returns the runs of a CSV file, in the file's order. unstarted is how many
-// it left out because they never got room, so that their time is unknown.
-func Read(file io.Reader) (runs []Run, unstarted int, err error) {
+// Notes are what the user should hear about a file that can be played.
+type Notes struct {
+	// Unstarted counts the runs that were left out because they never got room, so that their time is unknown.
+	Unstarted int
+	// Doubts name values that are probably not what was meant.
+	Doubts []string
+}
+
+// Read returns the runs of a CSV file, in the file's order.
+func Read(file io.Reader) ([]Run, Notes, error) {
 	s, err := readSheet(file)
 	switch {
 	case err != nil:
-		return nil, 0, err
+		return nil, Notes{}, err
 	case len(s.rows) == 0 && s.unstarted > 0:
-		return nil, 0, errors.New("none of the runs has started, so none has a time in holds")
+		return nil, Notes{}, errors.New("none of the runs has started, so none has a time in holds")
 	case len(s.rows) == 0:
-		return nil, 0, errors.New("there is no run below the header")
+		return nil, Notes{}, errors.New("there is no run below the header")
 	}
-	runs, err = s.checkedRuns()
-	return runs, s.unstarted, err
+	runs, err := s.checkedRuns()
+	if err != nil {
+		return nil, Notes{}, err
+	}
+	return runs, Notes{Unstarted: s.unstarted, Doubts: s.sizeDoubts(runs)}, nil
 }
 
 func (s *sheet) checkedRuns() ([]Run, error) {
@@ -46,6 +56,9 @@ func (s *sheet) checkedRuns() ([]Run, error) {
 	}
 	if endsInTotal(runs) {
 		return nil, s.fault(s.rows[len(runs)-1], "id", "adds up the runs above it; delete this row")
+	}
+	if err := s.startAtZero(runs); err != nil {
+		return nil, err
 	}
 	lines := make(map[string]int, len(runs))
 	for i, r := range runs {
@@ -76,11 +89,15 @@ func endsInTotal(runs []Run) bool {
 
 // runs reads the sheet's numbers in the notation that suits all of them.
 func (s *sheet) runs() ([]Run, error) {
-	withPoint, pointErr := s.runsIn(decimalPoint)
+	dates, err := s.dateOrder()
+	if err != nil {
+		return nil, err
+	}
+	withPoint, pointErr := s.runsIn(decimalPoint, dates)
 	if pointErr == nil && s.separator == ',' {
 		return withPoint, nil
 	}
-	withComma, commaErr := s.runsIn(decimalComma)
+	withComma, commaErr := s.runsIn(decimalComma, dates)
 	switch {
 	case len(withComma) > len(withPoint):
 		return withComma, commaErr
@@ -89,23 +106,30 @@ func (s *sheet) runs() ([]Run, error) {
 	}
 	for i := range withComma {
 		if commaErr == nil && withComma[i] != withPoint[i] {
-			column := columns[1+slices.IndexFunc(s.rows[i].cells[1:], func(cell string) bool { return decimalPoint.plain(cell) != decimalComma.plain(cell) })]
+			column := columns[1+slices.IndexFunc(s.rows[i].cells[1:], dependsOnNotation)]
 			return nil, s.fault(s.rows[i], column, "may have decimals or thousands; save the numbers with no thousands separator, or with other than three decimals")
 		}
 	}
 	return withPoint, nil
 }
 
+func dependsOnNotation(cell string) bool {
+	if parts := withUnit.FindStringSubmatch(cell); parts != nil {
+		cell = parts[1]
+	}
+	return decimalPoint.plain(cell) != decimalComma.plain(cell)
+}
+
 // runsIn returns the runs before the first bad cell, and that cell's fault.
-func (s *sheet) runsIn(n notation) ([]Run, error) {
+func (s *sheet) runsIn(n notation, dates dateLayouts) ([]Run, error) {
 	runs := make([]Run, 0, len(s.rows))
 	for _, source := range s.rows {
-		c := cellReader{sheet: s, row: source, notation: n}
+		c := cellReader{sheet: s, row: source, notation: n, dates: dates}
 		r := Run{
-			ID: c.text("id"), Arrives: c.duration("arrives"), Holds: c.duration("holds"),
+			ID: c.text("id"), Arrives: c.arrival(), Holds: c.duration("holds"),
 			Size: localecs.Resources{
-				CPU:    c.whole("cpu", 0, "must be whole CPU units, 1024 to a vCPU"),
-				Memory: c.whole("memory", 1, "must be whole MiB, above 0"),
+				CPU:    c.size(cpuColumn),
+				Memory: c.size(memoryColumn),
 				GPU:    c.whole("gpu", 0, "must be a whole number of GPUs"),
 			},
 			Priority: c.whole("priority", -maxAmount, "must be a whole number"), Share: c.text("share"), Timeout: c.duration("timeout"),
@@ -127,7 +151,8 @@ type cellReader struct {
 	*sheet
 	row
 	notation
-	err error
+	dates dateLayouts
+	err   error
 }
 
 func (c *cellReader) refuse(column, problem string) {
@@ -148,8 +173,8 @@ func (c *cellReader) duration(column string) time.Duration {
 	d, err := request.ParseDuration(c.plain(cmp.Or(c.text(column), "0")))
 	if err != nil {
 		c.refuse(column, `must be seconds from 0, or a duration such as "1h30m"`)
-	} else if d > maxDays*24*time.Hour && column != "timeout" {
-		c.refuse(column, fmt.Sprintf("is more than %d days; times are seconds, and the replay starts at 0", maxDays))
+	} else if d > maxOffset && column != "timeout" {
+		c.refuse(column, fmt.Sprintf("is more than %d days; a bare number is seconds", maxDays))
 	}
 	return d
 }

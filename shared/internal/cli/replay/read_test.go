@@ -56,10 +56,13 @@ func TestABadFileIsRefusedWithThePlaceAndTheFix(t *testing.T) {
 		"id,arrives,holds,cpu,memory,CPU\n":      "has cpu twice",
 		"Title\n" + header + "\na,0,soon,1,1\n":  `line 4, column 3 (holds): "soon" must be seconds`,
 		header + "a,-1,1,1,1\n":                  `column 2 (arrives): "-1" must be seconds from 0`,
-		header + "a,1799053260,1,1,1\n":          "more than 60 days",
+		header + "a,0,1799053260,1,1\n":          "more than 60 days",
 		header + "a,0,1,0.5,1\n":                 `(cpu): "0.5" must be whole CPU units`,
 		header + "a,0,1,NaN,1\n":                 `(cpu): "NaN" must be whole`,
-		header + "a,0,1,1,4 GB\n":                `(memory): "4 GB" must be whole MiB`,
+		header + "a,0,1,1,4\n":                   `(memory): "4" must be whole MiB, at least 6, or text such as "4 GB"`,
+		header + "a,0,1,4 GB,6\n":                `(cpu): "4 GB" must be whole CPU units`,
+		header + "a,0,1,1,0 GB\n":                `(memory): "0 GB" must be whole MiB`,
+		semicolons + "a;0;1;1;1,500 GB\n":        `(memory): "1,500 GB" may have decimals or thousands`,
 		header + "a,0,1,1,1e30\n":                "is more than 33554432",
 		header + "a,0,1,1\n":                     `column 5 (memory): "" is empty`,
 		header + "a,0,1,5,1024,2048\n":           "line 2 has more cells than the header",
@@ -96,8 +99,8 @@ func TestTheLimits(t *testing.T) {
 
 func TestRunsThatNeverStartedAreLeftOut(t *testing.T) {
 	const listed = "id,arrives,holds,cpu,memory,status\nwaits,0,,1,6,WAITING\nrefused,1,,0,0,failed\n"
-	if runs, unstarted, err := Read(strings.NewReader(listed + "ran,2,5,1,6,FAILED\n")); err != nil || len(runs) != 1 || runs[0].ID != "ran" || unstarted != 2 {
-		t.Errorf("got %v and %d left out, %v", runs, unstarted, err)
+	if runs, notes, err := Read(strings.NewReader(listed + "ran,2,5,1,6,FAILED\n")); err != nil || len(runs) != 1 || runs[0].ID != "ran" || notes.Unstarted != 2 {
+		t.Errorf("got %v and %d left out, %v", runs, notes.Unstarted, err)
 	}
 	for more, want := range map[string]string{"": "none of the runs has started", "ran,2,,1,6,SUCCEEDED\n": "line 4, column 3 (holds)"} {
 		if _, _, err := Read(strings.NewReader(listed + more)); err == nil || !strings.Contains(err.Error(), want) {

@@ -19,19 +19,27 @@ type Options struct {
 	Instances      int
 	Instance       localecs.Resources
 	ManagedScaling bool
+	MaxInstances   int
 	Parameters     map[string]string
 	Weights        map[string]int
 }
 
-// Capacity returns the room of all instances together.
-func (o Options) Capacity() localecs.Resources {
-	return localecs.Resources{CPU: o.Instances * o.Instance.CPU, Memory: o.Instances * o.Instance.Memory, GPU: o.Instances * o.Instance.GPU}
+// Capacity returns the room of so many instances together.
+func (o Options) Capacity(instances int) localecs.Resources {
+	return localecs.Resources{CPU: instances * o.Instance.CPU, Memory: instances * o.Instance.Memory, GPU: instances * o.Instance.GPU}
+}
+
+func (o Options) scaling() localecs.Scaling {
+	if o.MaxInstances == 0 {
+		return localecs.Scaling{}
+	}
+	return localecs.Scaling{Instance: localecs.Instance{Size: o.Instance}, Max: o.MaxInstances}
 }
 
 // Replay plays runs in a world of their own, which is the same every time.
 func Replay(ctx context.Context, runs []Run, options Options, onEnd func()) (Result, error) {
-	if room := options.Capacity(); room.CPU == 0 || room.Memory == 0 {
-		return Result{}, service.Usagef("a replay needs --instances, --instance-cpu and --instance-memory above 0")
+	if room := options.Capacity(max(options.Instances, options.MaxInstances)); room.CPU == 0 || room.Memory == 0 {
+		return Result{}, service.Usagef("a replay needs --instances or --max-instances, and --instance-cpu and --instance-memory above 0")
 	}
 	for _, share := range slices.Sorted(maps.Keys(options.Weights)) {
 		if !slices.ContainsFunc(runs, func(r Run) bool { return cmp.Or(r.Share, run.DefaultShare) == share }) {
@@ -50,7 +58,7 @@ func Replay(ctx context.Context, runs []Run, options Options, onEnd func()) (Res
 	box.AddLag()
 	box.Events.DiscardPublished = true
 	cluster := cmp.Or(options.Parameters["DefaultCluster"], "default")
-	box.ECS.AddCluster(localecs.Cluster{Name: cluster, ManagedScaling: options.ManagedScaling})
+	box.ECS.AddCluster(localecs.Cluster{Name: cluster, ManagedScaling: options.ManagedScaling, Scaling: options.scaling()})
 	for range options.Instances {
 		box.ECS.AddInstance(cluster, options.Instance)
 	}

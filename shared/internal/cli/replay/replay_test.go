@@ -63,6 +63,24 @@ func TestTheHeavierShareWaitsLess(t *testing.T) {
 	}
 }
 
+func TestAnEmptyClusterGrowsUpToMaxInstances(t *testing.T) {
+	runs := slices.Repeat([]Run{{Holds: 10 * time.Minute, Size: slot}}, 6)
+	result, err := Replay(t.Context(), runs, Options{Instance: slot, ManagedScaling: true, MaxInstances: 3}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	used := map[string]bool{}
+	for _, o := range result.Outcomes {
+		used[o.Instance] = true
+		if o.Status != run.Succeeded || o.Started < time.Minute {
+			t.Errorf("want a success once an instance has launched, got %+v", o)
+		}
+	}
+	if result.Instances != 3 || len(used) != 3 {
+		t.Errorf("%d of %d instances were used, want 3 of 3", len(used), result.Instances)
+	}
+}
+
 func TestAnInterruptEndsAReplay(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	runs := []Run{{Holds: time.Second, Size: slot}, {Arrives: time.Hour, Size: slot}}

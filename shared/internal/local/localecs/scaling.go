@@ -10,10 +10,10 @@ const (
 	maxUnplaced = 500
 	// scalingTimeout is how long a task waits for managed scaling.
 	scalingTimeout = 30 * time.Minute
-	scalingPeriod  = time.Minute
 	// stepFromZero is what an empty group starts with, whatever waits.
 	stepFromZero = 2
 
+	defaultPeriod     = time.Minute
 	defaultLaunchTime = time.Minute // assumed
 	defaultWarmUp     = 5 * time.Minute
 )
@@ -24,6 +24,8 @@ type Scaling struct {
 	Instance Instance
 	// Max is the most instances of the provider, however they came; 0 is unlimited.
 	Max int
+	// Period is from one look at the waiting tasks to the next; 0 is a minute.
+	Period time.Duration
 	// LaunchTime is from a step until its instances join; 0 is a minute.
 	LaunchTime time.Duration
 	// WarmUp is the least time from one step to the next; 0 is five minutes.
@@ -41,6 +43,14 @@ type scaler struct {
 // PeakProvisioning returns the most tasks that have waited for an instance at
 // once in one cluster, which has 500 places for them.
 func (s *Service) PeakProvisioning() int { return s.peakUnplaced }
+
+// Instances returns how many instances a cluster has now.
+func (s *Service) Instances(clusterName string) int {
+	if c := s.findCluster(clusterName); c != nil {
+		return len(c.instances)
+	}
+	return 0
+}
 
 // awaitRoom leaves a task unplaced until an instance has room or scalingTimeout passes.
 func (s *Service) awaitRoom(t *task) {
@@ -80,14 +90,15 @@ func (s *Service) fill(host *instance) {
 	}
 }
 
-// watch lets managed scaling act on each full minute while tasks wait.
+// watch lets managed scaling act once a period while tasks wait.
 func (s *Service) watch(c *cluster) {
 	if c.scaler.watching || c.scaler.Instance.Size == (Resources{}) || len(c.unplaced) == 0 {
 		return
 	}
 	c.scaler.watching = true
 	now := s.clock.Now()
-	s.clock.After(now.Truncate(scalingPeriod).Add(scalingPeriod).Sub(now), func() {
+	period := cmp.Or(c.scaler.Period, defaultPeriod)
+	s.clock.After(now.Truncate(period).Add(period).Sub(now), func() {
 		c.scaler.watching = false
 		s.scaleOut(c)
 		s.watch(c)
