@@ -25,14 +25,17 @@ const proxyGCPercent = 30
 
 // proxyFlags are the flags that wrap and proxy share.
 type proxyFlags struct {
-	listen       string
-	set          []string
-	cancelOnExit bool
+	listen        string
+	set           []string
+	cancelOnExit  bool
+	cleanUpOnExit bool
 }
 
 func (f *proxyFlags) addTo(command *cobra.Command) {
 	command.Flags().StringArrayVar(&f.set, "set", nil, "one of ecsq's keys for every run, as `KEY=VALUE`; repeatable")
 	command.Flags().BoolVar(&f.cancelOnExit, "cancel-on-exit", false, "cancel the runs when this process ends, however it does")
+	command.Flags().BoolVar(&f.cleanUpOnExit, "clean-up-on-exit", false,
+		"as --cancel-on-exit, then delete the ECS clusters and deregister the definitions made through this process")
 }
 
 func (a *app) wrapCommand() *cobra.Command {
@@ -44,7 +47,7 @@ func (a *app) wrapCommand() *cobra.Command {
 command's code. RunTask then waits for room instead of failing.`,
 		Example: `  ecsq wrap -- prefect worker start --pool ecs
   ecsq wrap --set maxWait=6h --set retries=2 -- airflow scheduler
-  ecsq wrap --cancel-on-exit -- python dask_script.py`,
+  ecsq wrap --clean-up-on-exit -- python dask_script.py`,
 		Args: atLeastOne("a command to run, as in: ecsq wrap -- prefect worker start --pool ecs"),
 		RunE: func(command *cobra.Command, args []string) error {
 			if _, err := exec.LookPath(args[0]); err != nil {
@@ -112,7 +115,8 @@ func (a *app) startProxy(ctx context.Context, flags proxyFlags, wrapped []string
 		return nil, err
 	}
 	options := proxy.Options{
-		Secret: os.Getenv(proxy.SecretVariable), Keys: keys, CancelOnExit: flags.cancelOnExit,
+		Secret: os.Getenv(proxy.SecretVariable), Keys: keys,
+		CancelOnExit: flags.cancelOnExit || flags.cleanUpOnExit, CleanUpOnExit: flags.cleanUpOnExit,
 		Notice: func(format string, args ...any) { a.notes.Linef("ecsq: "+format, args...) },
 	}
 	if options.CancelOnExit {

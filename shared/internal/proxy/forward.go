@@ -191,7 +191,7 @@ func (p *Proxy) registerDefinition(ctx context.Context, c call, in struct{ Famil
 	}
 	defer p.registering.Delete(in.Family)
 	for {
-		out, err := p.forward(ctx, c)
+		out, err := p.registerOnce(ctx, c, in.Family)
 		if err != nil || out.status == http.StatusOK || p.Clock.Now().After(giveUpAt) ||
 			ecsapi.Classify(out.decode(nil)).Outcome != run.RateLimited {
 			return out, err

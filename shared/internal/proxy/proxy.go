@@ -18,6 +18,7 @@ import (
 
 	"ecsq/shared/internal/aws/ecsapi"
 	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/core/settings"
 	"ecsq/shared/internal/proxy/prefect"
 	"ecsq/shared/internal/service"
@@ -48,6 +49,9 @@ type Options struct {
 	Keys Keys
 	// CancelOnExit has a Server renew the lease in Keys, and cancel its runs when it closes.
 	CancelOnExit bool
+	// CleanUpOnExit, which needs CancelOnExit, also deletes the clusters and deregisters
+	// the definitions that were made through the proxy.
+	CleanUpOnExit bool
 	// Prefect, if set, is told of the flow runs that end badly.
 	Prefect *prefect.Client
 	// Notice is told what goes wrong. It is never given any of a call's body but names.
@@ -76,6 +80,13 @@ type Proxy struct {
 	written *cache[*store.StandIn]
 	// registering holds the families that are being registered, and noticed what was said once.
 	registering, noticed sync.Map
+
+	// id is in the tag of the clusters that this process creates.
+	id string
+	// These are filled only as far as the options ask the exit to end them.
+	ownRuns        owned[store.StandInEntry]
+	ownClusters    owned[run.ProxyCluster]
+	ownDefinitions owned[string]
 }
 
 // New returns a stack's proxy. Call Check before serving it, and Watch meanwhile.
@@ -101,6 +112,7 @@ func New(s *service.Service, options Options) *Proxy {
 	})
 	p.settings.put("", s.Stack.Settings())
 	p.forgetDescribed()
+	p.id = run.NewNonce(s.Random) + run.NewNonce(s.Random)
 	return p
 }
 
@@ -122,10 +134,11 @@ func (p *Proxy) Check(ctx context.Context) error {
 	ecsCall := func(operation string, in any) func() error {
 		return func() error { return p.callECS(ctx, operation, in, new(struct{})) }
 	}
-	checks := []struct {
+	type check struct {
 		action string
 		call   func() error
-	}{
+	}
+	checks := []check{
 		{"sqs:SendMessage", func() error { return p.Cancel(ctx, nobody) }},
 		{"dynamodb:BatchGetItem", func() error { _, err := p.Store.States(ctx, []string{nobody}); return err }},
 		{"dynamodb:Query", func() error { _, err := p.Store.ClosedStandIns(ctx, p.Now()); return err }},
@@ -136,6 +149,12 @@ func (p *Proxy) Check(ctx context.Context) error {
 		{"ecs:DescribeClusters", ecsCall("DescribeClusters", map[string][]string{"clusters": {cluster}})},
 		{"ecs:DescribeTasks", ecsCall("DescribeTasks", describeTasksInput{Cluster: cluster, Tasks: []string{fmt.Sprintf("%032d", 0)}})},
 		{"ecs:ListTasks", ecsCall("ListTasks", map[string]string{"cluster": cluster, "startedBy": nobody})},
+	}
+	if p.CleanUpOnExit {
+		checks = append(checks,
+			check{"dynamodb:PutItem for clusters (if the stack is older than this ecsq, update it)", func() error { return p.Store.CheckProxyClusters(ctx) }},
+			check{"ecs:DeregisterTaskDefinition", ecsCall("DeregisterTaskDefinition", map[string]string{"taskDefinition": nobody + "-" + p.id + ":1"})},
+		)
 	}
 	failures := make([]error, len(checks))
 	p.Clock.Parallel(len(checks), len(checks), func(i int) {

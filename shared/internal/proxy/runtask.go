@@ -128,6 +128,8 @@ func (p *Proxy) readLaunch(text []byte) (*launch, error) {
 	}
 	if lease := l.request.Lease; lease != nil {
 		l.standIn.Lease = lease.Key
+	} else if p.CancelOnExit {
+		return nil, refuse(invalidParameter, "tags: %slease leaves the run no lease, so it could outlive this proxy; remove the tag", keyTagPrefix)
 	}
 	return l, nil
 }
@@ -251,11 +253,8 @@ func (p *Proxy) send(ctx context.Context, l *launch, standIns []*store.StandIn) 
 		if standIns[i].Sent {
 			return
 		}
-		named := *l.request
-		named.ID = standIns[i].ID
-		// The id is taken if a proxy with other keys sent this very call.
-		if _, err := p.Submit(ctx, []*request.Request{&named}, nil); err != nil && !errors.Is(err, service.ErrIDTaken) {
-			failures[i] = fmt.Errorf("sending run %s: %w", named.ID, err)
+		if err := p.sendRun(ctx, *l.request, standIns[i].StandInEntry); err != nil {
+			failures[i] = fmt.Errorf("sending run %s: %w", standIns[i].ID, err)
 			return
 		}
 		standIns[i], failures[i] = p.update(ctx, standIns[i], func(s *store.StandIn) error {
@@ -264,4 +263,20 @@ func (p *Proxy) send(ctx context.Context, l *launch, standIns []*store.StandIn) 
 		})
 	})
 	return cmp.Or(failures...)
+}
+
+// sendRun takes a run for the proxy's own first, since a send that fails may have worked.
+func (p *Proxy) sendRun(ctx context.Context, req request.Request, s store.StandInEntry) error {
+	if p.CancelOnExit {
+		if err := p.ownRuns.add(s.ID, s); err != nil {
+			return err
+		}
+	}
+	req.ID = s.ID
+	_, err := p.Submit(ctx, []*request.Request{&req}, nil)
+	if errors.Is(err, service.ErrIDTaken) { // a proxy with other keys sent this very call
+		p.ownRuns.remove(s.ID)
+		return nil
+	}
+	return err
 }

@@ -18,8 +18,8 @@ import (
 // SecretVariable is the environment variable with a secret to use in place of a random one.
 const SecretVariable = "ECSQ_PROXY_SECRET"
 
-// When the proxy stops, the calls in progress get drainTime, and its cancels cancelTime.
-const drainTime, cancelTime = 5 * time.Second, 20 * time.Second
+// When the proxy stops, the calls in progress get drainTime.
+const drainTime = 5 * time.Second
 
 var validSecret = regexp.MustCompile(`^[A-Za-z0-9_-]{16,256}$`)
 
@@ -42,6 +42,9 @@ func Start(ctx context.Context, s *service.Service, address string, options Opti
 	}
 	if !validSecret.MatchString(options.Secret) {
 		return nil, service.Usagef("%s must be 16 to 256 letters, digits, hyphens and underscores", SecretVariable)
+	}
+	if options.CancelOnExit && options.Keys.lease().Key == "" {
+		return nil, service.Usagef("--set: lease: the runs need one to end with this process; leave it out, or give lease.key and lease.for")
 	}
 	host, port, err := net.SplitHostPort(address)
 	if err != nil || !isLoopback(host) {
@@ -91,10 +94,5 @@ func (s *Server) Close() error {
 	}
 	s.stop()
 	s.background.Wait()
-	if !s.proxy.CancelOnExit {
-		return nil
-	}
-	ctx, cancel = context.WithTimeout(context.Background(), cancelTime)
-	defer cancel()
-	return s.proxy.EndLease(ctx)
+	return s.proxy.Exit(context.Background())
 }
