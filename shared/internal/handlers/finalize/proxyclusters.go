@@ -46,13 +46,10 @@ func (f finalizer) leftProxyClusters(ctx context.Context) ([]run.ProxyCluster, e
 	if err != nil {
 		return nil, err
 	}
-	// A renewal that was sent just before the newest heartbeat may still be on its way.
-	queue := heartbeat.Steady()
-	queue.Until = min(queue.Until, f.Now().Add(-run.PromptDelivery))
-
+	queue := heartbeat.Steady().SettledAt(f.Now())
 	return f.filterClusters(ctx, records, func(c run.ProxyCluster) (bool, error) {
-		renewedAt, err := f.Store.RenewedAt(ctx, c.Lease.Key)
-		if err != nil || !c.Lease.Lapsed(renewedAt, queue) {
+		renewal, err := f.Store.Renewal(ctx, c.Lease.Key)
+		if err != nil || !c.Lease.Lapsed(renewal, queue) {
 			return false, err
 		}
 		lookedAt := f.Now()

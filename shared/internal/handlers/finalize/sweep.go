@@ -63,11 +63,17 @@ func (f finalizer) sweep(ctx context.Context) {
 		}
 		return errors.Join(err, f.expireLeases(ctx, slices.Concat(entries, unread), heartbeatAt))
 	}
-	// Side by side, since either may have more to do than the sweep has time for.
-	f.Log.Fault("", engine.Each(f.Engine, []func() error{checkDue, expireLeases}, func(chore func() error) error { return chore() }))
+	var stuckOfProxies int
+	deleteProxyClusters := func() (err error) {
+		stuckOfProxies, err = f.deleteProxyClusters(ctx)
+		return err
+	}
+	// Side by side, since each may have more to do than the sweep has time for.
+	chores := []func() error{checkDue, expireLeases, deleteProxyClusters}
+	f.Log.Fault("", engine.Each(f.Engine, chores, func(chore func() error) error { return chore() }))
 	f.Log.Fault("", readErr)
 	if readErr == nil {
-		f.Log.Swept(checked, stuck)
+		f.Log.Swept(checked, stuck+stuckOfProxies)
 	}
 }
 

@@ -436,7 +436,7 @@ Resources:
                 Action: ecs:CreateCluster
                 Resource: !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:cluster/ecsq_${AWS::StackName}_*
                 Condition: {StringEquals: {aws:RequestTag/ecsq:stack: !Ref AWS::StackName}}
-              - Effect: Allow # a new account has none; no role of the stack may delete it
+              - Effect: Allow # a new account has none; it gets no tag, so no role of the stack may delete it
                 Action: ecs:CreateCluster
                 Resource: !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:cluster/default
               - Effect: Allow # CreateCluster makes this role only if its caller may
@@ -482,6 +482,12 @@ Resources:
                 Action: ecs:DeleteCluster
                 Resource: !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:cluster/ecsq_${AWS::StackName}_*
                 Condition: {StringEquals: {aws:ResourceTag/ecsq:stack: !Ref AWS::StackName}}
+              - Effect: Allow # what a proxy created under --clean-up-on-exit
+                Action: ecs:DeleteCluster
+                Resource: !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:cluster/*
+                Condition:
+                  StringEquals: {aws:ResourceTag/ecsq:stack: !Ref AWS::StackName}
+                  "Null": {aws:ResourceTag/ecsq:proxy: "false"}
 
   # Pulls images from this account's ECR and writes task logs. It reads no
   # secret: a request with secrets names an execution role that may.
@@ -549,7 +555,7 @@ Resources:
             Action: dynamodb:PutItem
             Resource: !GetAtt Table.Arn
             Condition:
-              ForAllValues:StringLike: {dynamodb:LeadingKeys: ["standin#*"]}
+              ForAllValues:StringLike: {dynamodb:LeadingKeys: ["standin#*", "cluster#*"]}
           - Effect: Allow
             Action: cloudformation:DescribeStacks
             Resource: !Ref AWS::StackId
@@ -559,6 +565,20 @@ Resources:
           - Effect: Allow
             Action: [logs:DescribeLogStreams, logs:FilterLogEvents, logs:GetLogEvents]
             Resource: !GetAtt TaskLogGroup.Arn
+          # The rest is for --clean-up-on-exit. Creating and registering stay the launcher's own permissions.
+          - Effect: Allow
+            Action: ecs:TagResource
+            Resource: !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:cluster/*
+            Condition: {StringEquals: {ecs:CreateAction: CreateCluster, aws:RequestTag/ecsq:stack: !Ref AWS::StackName}}
+          - Effect: Allow
+            Action: ecs:DeleteCluster
+            Resource: !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:cluster/*
+            Condition:
+              StringEquals: {aws:ResourceTag/ecsq:stack: !Ref AWS::StackName}
+              "Null": {aws:ResourceTag/ecsq:proxy: "false"}
+          - Effect: Allow # takes no resource
+            Action: ecs:DeregisterTaskDefinition
+            Resource: "*"
 
   # ---- CloudWatch; docs/runbook.md has an entry for each alarm ----
 
