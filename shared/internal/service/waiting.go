@@ -80,7 +80,7 @@ func explainWait(report *run.Report, queue *store.Queue, first, paused bool, now
 	case report.Version == 0: // a member that is not written yet waits for its array
 		own.Cause = why.Cause
 		why = own
-	case own.Reason == why.Reason && own.Cause == why.Cause && own.Reason != run.InLine:
+	case own.Reason == why.Reason && own.Cause == why.Cause && own.Reason != run.InLine && own.Reason != run.AtLimit:
 		why = own // it may have ECS's words
 	case !first:
 		why = why.Behind()

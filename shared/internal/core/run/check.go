@@ -100,7 +100,7 @@ func (m *machine) applyDeadlines(c Check) {
 		role := roles[slices.IndexFunc(roles, roleSlots.belowMin)]
 		m.end(failure(LaunchTimeout, fmt.Sprintf("Role %q had %d of the %d tasks it needs for longer than its launchTimeout of %s",
 			role.Name, role.count(SlotRunning, SlotDone), role.Min, formatDuration(m.plan.LaunchTimeout))))
-	case passed(d.fallback) && c.Wait.Reason == AtLimit:
+	case passed(d.fallback) && c.Wait.Reason == AtLimit && c.Wait.Cause != CauseTooLarge: // a fallback may be smaller
 		m.AtLimitFor += m.now.Since(d.fallback) + max(m.plan.FallbackAfter[m.Fallbacks], time.Minute)
 	case passed(d.fallback):
 		m.PausedBefore, m.FellBackAt = m.pausedUntil(c.Pauses, m.now), m.now

@@ -60,9 +60,21 @@ func (s Semaphore) Wait() Wait {
 	case s.Kind != ShareSemaphore:
 		return Wait{Reason: InLine, Message: "Another multi-role run is assembling on the cluster"}
 	case !s.Admits(Held{}):
-		return Wait{Reason: AtLimit, Cause: CauseTooLarge, Message: fmt.Sprintf("By itself it is over a cap of share %q; ask for less, or raise the cap with `ecsq share set`", s.Key)}
+		return Wait{Reason: AtLimit, Cause: CauseTooLarge, Message: s.explainTooLarge()}
 	}
 	return Wait{Reason: AtLimit, Message: fmt.Sprintf("Share %q is at its cap; `ecsq share list` shows it", s.Key)}
+}
+
+func (s Semaphore) explainTooLarge() string {
+	need, limit, unit := s.Size.GPU, s.MaxSize.GPU, "GPU"
+	switch {
+	case s.MaxSize.CPU > 0 && s.Size.CPU > s.MaxSize.CPU:
+		need, limit, unit = s.Size.CPU, s.MaxSize.CPU, "CPU units"
+	case s.MaxSize.Memory > 0 && s.Size.Memory > s.MaxSize.Memory:
+		need, limit, unit = s.Size.Memory, s.MaxSize.Memory, "MiB"
+	}
+	return fmt.Sprintf("The cap of share %q is smaller than the run, which needs %d %s where the cap is %d; ask for less, or raise the cap with `ecsq share set`",
+		s.Key, need, unit, limit)
 }
 
 // Semaphore returns the plan's name, limit or assembly semaphore.

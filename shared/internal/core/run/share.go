@@ -32,6 +32,18 @@ func (s Share) Semaphore(name string, size Size) Semaphore {
 	return Semaphore{Kind: ShareSemaphore, Key: name, Max: s.MaxRunning, Size: size, MaxSize: Size{CPU: s.MaxCPU, Memory: s.MaxMemory, GPU: s.MaxGPU}}
 }
 
+// TooLarge reports whether a run of a size is over a cap of its share by itself, and if so why it waits.
+func (s Shares) TooLarge(name string, size Size) (why Wait, tooLarge bool) {
+	semaphore := s.Of(name).Semaphore(name, size)
+	if semaphore.Admits(Held{}) {
+		return Wait{}, false
+	}
+	return semaphore.Wait(), true
+}
+
+// Size returns the room that a run of the plan takes with all its tasks, before any fallback.
+func (p *Plan) Size() Size { return p.runSize(0) }
+
 // CountInShare counts a run that started before its share had a cap.
 type CountInShare struct{}
 

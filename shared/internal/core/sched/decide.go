@@ -59,6 +59,13 @@ func (c *cycle) consider(q *cursor) {
 		c.wait(q, run.WaitForResume)
 		return
 	}
+	// No room would help a run that is over a cap by itself, so that reason outranks a shortage.
+	if q.RunSize != nil {
+		if why, tooLarge := c.Shares.TooLarge(q.Share, *q.RunSize); tooLarge {
+			c.wait(q, why)
+			return
+		}
+	}
 	if q.backsOff(c.Now) && (c.Freed == 0 || q.Miss.Reason != run.NoCapacity) {
 		c.waitOutMiss(q)
 		return
