@@ -60,11 +60,16 @@ type Status struct {
 	Counts *Counts `json:"counts,omitempty"`
 	// Roles has the count of each role, once an update has set any.
 	Roles map[string]int `json:"roles,omitempty"`
-	Tasks []Task         `json:"tasks,omitempty"`
+	// RoleTasks is set for a multi-role run, by the role's name.
+	RoleTasks map[string]RoleTasks `json:"roleTasks,omitempty"`
+	Tasks     []Task               `json:"tasks,omitempty"`
 	// Attempts are the latest ten, oldest first, once the run has had a task.
 	Attempts []Attempt `json:"attempts,omitempty"`
 	// WaitingFor are the ids in the request's dependsOn that are not met yet.
 	WaitingFor []string `json:"waitingFor,omitempty"`
+	// NotNeeded is set if the run is CANCELLED because a run that had to fail first
+	// succeeded, as a clean-up is after a pipeline's success.
+	NotNeeded bool `json:"notNeeded,omitempty"`
 
 	SubmittedAt  time.Time `json:"submittedAt,omitzero"`
 	WaitingSince time.Time `json:"waitingSince,omitzero"`
@@ -83,6 +88,27 @@ type Task struct {
 	Index    int    `json:"index"`
 	Status   string `json:"status,omitempty"`
 	ExitCode *int   `json:"exitCode,omitempty"`
+}
+
+// RoleTasks sorts the tasks that one role has had in the present attempt.
+type RoleTasks struct {
+	Running int `json:"running"`
+	// Waiting are those that the role wants and that are not running yet.
+	Waiting int `json:"waiting"`
+	// Failed includes those that were replaced.
+	Failed      int          `json:"failed"`
+	LastFailure *TaskFailure `json:"lastFailure,omitempty"`
+}
+
+// TaskFailure is how one task of a role failed.
+type TaskFailure struct {
+	// Task is its ARN, and empty if ECS made none.
+	Task     string    `json:"task,omitempty"`
+	Index    int       `json:"index"`
+	Reason   string    `json:"reason"`
+	ExitCode *int      `json:"exitCode,omitempty"`
+	Message  string    `json:"message"`
+	At       time.Time `json:"at"`
 }
 
 // Attempt is one try at running the code. Task, the size and the log are those
@@ -117,6 +143,21 @@ type Counts struct {
 	Cancelled int `json:"cancelled"`
 }
 
+func roleTasksOf(roles map[string]run.RoleTasks) map[string]RoleTasks {
+	if roles == nil {
+		return nil
+	}
+	byName := map[string]RoleTasks{}
+	for name, role := range roles {
+		tasks := RoleTasks{Running: role.Running, Waiting: role.Waiting, Failed: role.Failed}
+		if f := role.LastFailure; f != nil {
+			tasks.LastFailure = &TaskFailure{Task: f.Task, Index: f.Index, Reason: string(f.Reason), ExitCode: f.ExitCode, Message: f.Message, At: f.At}
+		}
+		byName[name] = tasks
+	}
+	return byName
+}
+
 func statusOf(r run.Report) Status {
 	status := Status{
 		ID: r.ID, Stack: r.Stack, Version: r.Version, Status: string(r.Status), Reason: string(r.Reason), Cause: string(r.Cause), Message: r.Message,
@@ -124,7 +165,9 @@ func statusOf(r run.Report) Status {
 		StartedBy: r.StartedBy, RetryOf: r.RetryOf, RetriedBy: slices.Clone(r.RetriedBy), Tags: maps.Clone(r.Tags), Counts: (*Counts)(r.Counts),
 		Priority: r.Priority, Share: r.Share, TaskDefinition: r.TaskDefinition, CPU: r.CPU, Memory: r.Memory, GPU: r.GPU, Position: r.Position,
 		Roles:       maps.Clone(r.Roles),
+		RoleTasks:   roleTasksOf(r.RoleTasks),
 		WaitingFor:  r.WaitingFor,
+		NotNeeded:   r.NotNeeded,
 		SubmittedAt: r.SubmittedAt, WaitingSince: r.WaitingSince, NextTryAt: r.NextTryAt, StartedAt: r.StartedAt, FinishedAt: r.FinishedAt,
 	}
 	for _, task := range r.Tasks {

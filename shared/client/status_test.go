@@ -18,6 +18,8 @@ func fill(value reflect.Value, next *int) {
 		value.SetString(string(rune('A' + *next)))
 	case reflect.Int, reflect.Int64:
 		value.SetInt(int64(*next))
+	case reflect.Bool:
+		value.SetBool(true)
 	case reflect.Map:
 		entry := reflect.New(value.Type().Elem()).Elem()
 		fill(entry, next)

@@ -65,7 +65,7 @@ type logSource struct {
 	endedAt time.Time
 }
 
-// Logs reads the logs of a run's latest tasks, and returns its status as last
+// Logs reads the logs of a run's latest attempt, and returns its status as last
 // seen. When following, it stays with the run through relaunches and retries.
 func (s *Service) Logs(ctx context.Context, receipt Receipt, options LogOptions) (report run.Report, err error) {
 	r := &logReader{
@@ -190,12 +190,24 @@ func (r *logReader) refreshSources(ctx context.Context, record *store.Record) er
 }
 
 func (r *logReader) read(ctx context.Context, source *logSource) error {
-	source.firstSeen = cmp.Or(source.firstSeen, source.record.Run.Attempt.Number)
+	present := source.record.Run.Attempt
+	if source.firstSeen == 0 {
+		source.firstSeen = present.Number
+		if present.Forgotten > 0 && r.wants(source, present.Number) {
+			r.notice("%d older tasks that were replaced are left out; their streams stay in CloudWatch", present.Forgotten)
+		}
+	}
 	for _, attempt := range source.record.Run.Attempts(source.record.Plan) {
-		// A whole attempt may have passed between two polls.
-		wanted := attempt.Number == r.Attempt || r.Attempt == 0 && attempt.Number >= source.firstSeen
-		for _, task := range attempt.Tasks {
-			if wanted && !slices.Contains(source.tasks, task.ARN) {
+		if !r.wants(source, attempt.Number) {
+			continue
+		}
+		tasks := attempt.Tasks
+		if attempt.Number == present.Number {
+			tasks = slices.Concat(present.Replaced, tasks)
+			slices.SortStableFunc(tasks, func(a, b run.AttemptTask) int { return cmp.Compare(a.Slot, b.Slot) })
+		}
+		for _, task := range tasks {
+			if !slices.Contains(source.tasks, task.ARN) {
 				source.tasks = append(source.tasks, task.ARN)
 				source.streams = append(source.streams, r.streamsOf(ctx, source, task)...)
 			}
@@ -207,6 +219,11 @@ func (r *logReader) read(ctx context.Context, source *logSource) error {
 		}
 	}
 	return ctx.Err()
+}
+
+// wants reports whether to read an attempt. A whole one may have passed between two polls.
+func (r *logReader) wants(source *logSource, attempt int) bool {
+	return attempt == r.Attempt || r.Attempt == 0 && attempt >= source.firstSeen
 }
 
 func (r *logReader) notice(format string, args ...any) {

@@ -25,7 +25,7 @@ const (
 type Load struct {
 	Running int `json:"running"`
 	Waiting int `json:"waiting"`
-	// Size is the room of those that run.
+	// Size is the room that their tasks take. A run that waits for its workers has some.
 	run.Size
 	// WaitingSince is that of the run that has waited longest.
 	WaitingSince time.Time `json:"waitingSince,omitzero"`
@@ -38,10 +38,11 @@ type Load struct {
 }
 
 func loadOf(g run.Gauge) Load {
-	load := Load{Running: g.Active, Waiting: g.Waiting + g.Blocked, blocked: g.Blocked, Size: run.Size{}.Plus(g.Size, g.Active), WaitingSince: g.Since.Time()}
-	switch {
-	case g.Active > 0 && !g.Fargate:
+	load := Load{Running: g.Active, Waiting: g.Waiting + g.Blocked, blocked: g.Blocked, Size: g.InUse(), WaitingSince: g.Since.Time()}
+	if !g.Fargate {
 		load.onInstances = load.Size
+	}
+	switch {
 	case g.Unplaced != "":
 		load.unplaced = g.Waiting
 	case g.Since != 0 && !g.Queued && !g.HasTasks():

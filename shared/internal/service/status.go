@@ -120,6 +120,9 @@ func unwrittenMember(parent *store.Record, index int) *store.Record {
 	if position >= array.Array.Opened && (array.Ending != nil || array.Status.Final()) {
 		member.Status, member.Reason, member.FinishedAt = run.Cancelled, "", array.FinishedAt
 		member.Message = "Its array ended before this member entered a wait queue."
+		if array.NotNeeded() {
+			member.Message = array.Message
+		}
 	}
 	return &store.Record{Key: member.Key(), Run: member, Plan: parent.Plan}
 }

@@ -43,35 +43,64 @@ func hoursOf(size run.Size, held time.Duration) RoomHours {
 	return RoomHours{float64(size.CPU) / 1024 * held.Hours(), float64(size.Memory) / 1024 * held.Hours(), float64(size.GPU) * held.Hours()}
 }
 
+func hoursUsed(used run.RoomSeconds) RoomHours { return hoursOf(run.Size(used), time.Second) }
+
+// hoursTaken returns the room that a run's tasks have taken until a time, in the attempts that it remembers.
+func hoursTaken(r *run.Run, p *run.Plan, end run.Instant) RoomHours {
+	hours := hoursUsed(r.Used)
+	for i, slot := range r.Slots {
+		stopped := slot.Phase == run.SlotDone || slot.Phase == run.SlotFailed
+		inUsed := stopped && r.Used != run.RoomSeconds{}
+		if from := placedAt(r, slot); from != 0 && !inUsed {
+			hours = hours.plus(hoursOf(p.Option(i, slot.Intent.Option).Size, max(end.Since(from), 0)))
+		}
+	}
+	for _, attempt := range r.Earlier {
+		switch {
+		case attempt.Used != run.RoomSeconds{}:
+			hours = hours.plus(hoursUsed(attempt.Used))
+		case attempt.StartedAt != 0:
+			hours = hours.plus(hoursOf(attempt.Size, max(attempt.FinishedAt.Since(attempt.StartedAt), 0)))
+		}
+	}
+	return hours
+}
+
+// placedAt returns when a slot's task got room, or zero.
+func placedAt(r *run.Run, slot run.Slot) run.Instant {
+	if slot.Task == nil {
+		return 0
+	}
+	// A short task may be first heard of when it has stopped.
+	return cmp.Or(slot.Task.PlacedAt, r.StartedAt)
+}
+
 func spentBy(r *run.Run, p *run.Plan, now run.Instant) Spent {
 	end, spent := cmp.Or(r.FinishedAt, now), Spent{Timeout: p.Timeout}
 	gotRoom := end
 	for _, role := range p.Roles {
 		spent.Size = spent.Size.Plus(role.Options[r.Fallbacks].Size, role.Count)
 	}
-	for i, slot := range r.Slots {
-		if slot.Task == nil {
-			continue
-		}
-		// A short task may be first heard of when it has stopped.
-		if from := cmp.Or(slot.Task.PlacedAt, r.StartedAt); from != 0 {
-			spent.Placed, gotRoom = true, min(gotRoom, from)
-			spent.Hours = spent.Hours.plus(hoursOf(p.Option(i, slot.Intent.Option).Size, max(end.Since(from), 0)))
+	for _, slot := range r.Slots {
+		if from := placedAt(r, slot); from != 0 {
+			spent.Placed = true
+			gotRoom = min(gotRoom, from)
 		}
 	}
-	for _, attempt := range r.Earlier {
-		if attempt.StartedAt != 0 {
-			spent.Hours = spent.Hours.plus(hoursOf(attempt.Size, max(attempt.FinishedAt.Since(attempt.StartedAt), 0)))
-		}
+	waitedUntil := gotRoom
+	if p.MultiRole { // it waits until it is whole
+		waitedUntil = cmp.Or(r.StartedAt, end)
+		gotRoom = cmp.Or(r.StartedAt, gotRoom)
 	}
+	spent.Hours = hoursTaken(r, p, end)
 	spent.Held = end.Since(gotRoom)
 	// A large array's later members have waited since before their own clocks were started.
 	from, blocked := r.SubmittedAt, len(r.Unmet) > 0 || len(p.DependsOn) > 0 && r.WaitingSince == 0
 	if r.Number > 1 || len(p.DependsOn) > 0 {
 		from = cmp.Or(r.WaitingSince, from)
 	}
-	if spent.From = from.Time(); gotRoom != 0 && !blocked {
-		spent.Waited = max(gotRoom.Since(from)-r.NotWaiting, 0)
+	if spent.From = from.Time(); waitedUntil != 0 && !blocked {
+		spent.Waited = max(waitedUntil.Since(from)-r.NotWaiting, 0)
 	}
 	return spent
 }

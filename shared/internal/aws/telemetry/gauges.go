@@ -32,7 +32,7 @@ type Runs struct {
 }
 
 func (r Runs) plus(entry run.Gauge, now run.Instant) Runs {
-	r.Waiting, r.Running, r.InUse = r.Waiting+entry.Waiting, r.Running+entry.Active, r.InUse.Plus(entry.Size, entry.Active)
+	r.Waiting, r.Running, r.InUse = r.Waiting+entry.Waiting, r.Running+entry.Active, r.InUse.Plus(entry.InUse(), 1)
 	if entry.Since != 0 {
 		r.OldestWait = max(r.OldestWait, now.Since(entry.Since))
 	}

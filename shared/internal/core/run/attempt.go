@@ -17,6 +17,8 @@ type Attempt struct {
 	BelowMinSince Instant `json:"shortSince,omitempty"`
 	StartedAt     Instant `json:"startedAt,omitempty"`
 	Address       string  `json:"address,omitempty"`
+	// PastTasks' slices are replaced, never changed.
+	PastTasks
 
 	Ending *Ending `json:"ending,omitempty"`
 	// StopAt is when the rate limit lets the tasks in ToStop be stopped, if not at once.

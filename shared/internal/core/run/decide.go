@@ -135,7 +135,7 @@ func (m *machine) end(verdict Ending) {
 
 // conclude acts on the verdict of an attempt whose tasks have all stopped.
 func (m *machine) conclude() {
-	verdict := m.Ending
+	verdict := new(m.explainNeverWhole(*m.Ending))
 	m.Ending = nil
 	switch {
 	case verdict.Status == Waiting:

@@ -73,6 +73,15 @@ type Unmet struct {
 // Blocked reports whether the run waits for a dependency.
 func (r *Run) Blocked() bool { return len(r.Unmet) > 0 && r.Live() && r.Ending == nil }
 
+// notNeededSince starts the message of a run that was not needed. Stored runs
+// have no other mark of that, so it must not change.
+const notNeededSince = "Not needed, since "
+
+// NotNeeded reports whether the run was cancelled because a run that had to fail first succeeded.
+func (r *Run) NotNeeded() bool {
+	return r.Status == Cancelled && strings.HasPrefix(r.Message, notNeededSince)
+}
+
 // WaitsFor returns the Unmet dependencies. Those of a member name members.
 func (r *Run) WaitsFor(p *Plan) []Dependency {
 	var dependencies []Dependency
@@ -185,7 +194,7 @@ func (in Resolve) apply(m *machine) {
 		case p.unknown && overdue && m.now.Since(p.redeliveredAt) > redeliveredWithin:
 			m.end(failure(DependencyFailed, needed+"no run has that id after "+formatDuration(arrivalPatience)+"; it was never sent, was refused, or has expired"))
 		case p.status == Succeeded:
-			m.end(Ending{Status: Cancelled, Message: fmt.Sprintf("Not needed, since %q succeeded.", d.ID)})
+			m.end(Ending{Status: Cancelled, Message: fmt.Sprintf("%s%q succeeded.", notNeededSince, d.ID)})
 		case p.status == Failed:
 			m.end(failure(DependencyFailed, needed+"that failed"))
 		case p.status == Cancelled:

@@ -27,6 +27,8 @@ type Gauge struct {
 	Size    Size `json:"z,omitzero"`
 	Fargate bool `json:"f,omitempty"`
 	Counted bool `json:"k,omitempty"`
+	// Placed is the part of a multi-role run that has room, even while the run counts as Waiting.
+	Placed Size `json:"p,omitzero"`
 	// Unplaced is the run's place in the order while a task of it waits in ECS.
 	// Size is then that task's.
 	Unplaced SortKey `json:"u,omitempty"`
@@ -40,6 +42,9 @@ func (g Gauge) ShareName() string { return cmp.Or(g.Share, DefaultShare) }
 
 // HasTasks reports whether the run takes room, or has asked ECS for some.
 func (g Gauge) HasTasks() bool { return g.Active > 0 || g.Size != Size{} || g.Unplaced != "" }
+
+// InUse returns the room that the run's tasks take.
+func (g Gauge) InUse() Size { return cmp.Or(g.Placed, Size{}.Plus(g.Size, g.Active)) }
 
 // Gauge returns what the run counts as.
 func (r *Run) Gauge(p *Plan) Gauge {
@@ -67,6 +72,9 @@ func (r *Run) Gauge(p *Plan) Gauge {
 	if r.anyLive() || justEnded {
 		g.Size, g.Fargate, g.Counted = p.runSize(r.Fallbacks), r.leaderOption(p).Fargate, r.Counted != nil
 	}
+	if p.MultiRole {
+		g.Placed = r.placedSize(p)
+	}
 	if slot := r.unplacedSlot(); slot >= 0 {
 		g.Size, g.Unplaced = p.Option(slot, r.Slots[slot].Intent.Option).Size, r.QueueEntry(p).SortKey
 	}
@@ -82,6 +90,15 @@ func (r *Run) Gauge(p *Plan) Gauge {
 		g.Active = 1
 	}
 	return g
+}
+
+func (r *Run) placedSize(p *Plan) (total Size) {
+	for i, slot := range r.Slots {
+		if slot.Phase == SlotStarting || slot.Phase == SlotRunning {
+			total = total.Plus(p.Option(i, slot.Intent.Option).Size, 1)
+		}
+	}
+	return total
 }
 
 // unplacedSlot returns a slot whose task waits in ECS for an instance, or -1.

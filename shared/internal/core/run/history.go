@@ -19,9 +19,11 @@ type AttemptSummary struct {
 	FinishedAt   Instant       `json:"end,omitempty"`
 	Reason       Reason        `json:"reason,omitempty"`
 	ExitCode     *int          `json:"exit,omitempty"`
+	// Used is the room that a multi-role run's tasks took.
+	Used RoomSeconds `json:"used,omitzero"`
 }
 
-// AttemptTask is the last task that a slot had in an attempt.
+// AttemptTask is a task that a slot had in an attempt.
 type AttemptTask struct {
 	Slot   int    `json:"slot,omitempty"`
 	Option int    `json:"option,omitempty"`
@@ -54,14 +56,14 @@ func (r *Run) Attempts(p *Plan) []AttemptSummary {
 func (r *Run) presentAttempt(p *Plan) AttemptSummary {
 	present := AttemptSummary{
 		Number: r.Attempt.Number, Size: r.leaderOption(p).Size, ExitCode: r.ExitCode,
-		WaitingSince: r.WaitingSince, StartedAt: r.StartedAt, FinishedAt: r.FinishedAt,
+		WaitingSince: r.WaitingSince, StartedAt: r.StartedAt, FinishedAt: r.FinishedAt, Used: r.Used,
 	}
 	if r.Status == Failed {
 		present.Reason = r.Reason
 	}
 	for i, slot := range r.Slots {
 		if slot.ARN() != "" {
-			present.Tasks = append(present.Tasks, AttemptTask{Slot: i, Option: slot.Intent.Option, ARN: slot.Task.ARN})
+			present.Tasks = append(present.Tasks, r.taskOf(i))
 		}
 	}
 	return present

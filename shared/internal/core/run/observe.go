@@ -211,6 +211,7 @@ func (m *machine) stopped(task Task, stuck Ending) {
 		verdict = failure(StartFailed, "The task could not start: "+stop.failedContainers(option, ""))
 	}
 	slot.Task.ExitCode, verdict.Slot = verdict.ExitCode, i
+	m.rememberStop(task, verdict, stuck, ran)
 
 	switch {
 	case m.Ending != nil:
@@ -280,6 +281,9 @@ func (m *machine) replace(i int, verdict Ending) {
 // its role unable to reach min.
 func (m *machine) giveUpOn(i int, verdict Ending) {
 	m.Slots[i].Phase = SlotFailed
+	if m.Slots[i].Task == nil { // a refused launch; a task was counted when it stopped
+		m.countFailure(i, verdict)
+	}
 	role := m.roles(m.plan)[m.plan.roleOf(i)]
 	if m.plan.MultiRole {
 		verdict.Message = fmt.Sprintf("In role %q, %s", role.Name, uncapitalise(verdict.Message))
@@ -301,6 +305,10 @@ func (m *machine) lose(i int, words string) {
 	slot := &m.Slots[i]
 	slot.Call, slot.Task, slot.Backoff.NotBefore = nil, cmp.Or(slot.Task, &SlotTask{}), 0
 	slot.Task.Status = "MISSING"
+	m.countUse(i, slot.Task.PlacedAt)
+	if !slot.Task.StopRequested {
+		m.countFailure(i, verdict)
+	}
 	switch {
 	case m.Ending != nil:
 		slot.Phase = SlotDone

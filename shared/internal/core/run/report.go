@@ -36,11 +36,15 @@ type Report struct {
 	Counts   *Counts `json:"counts,omitempty"`
 	// Roles has the count of each role, once an update has set any.
 	Roles map[string]int `json:"roles,omitempty"`
-	Tasks []TaskReport   `json:"tasks,omitempty"`
+	// RoleTasks is set for a multi-role run, by the role's name.
+	RoleTasks map[string]RoleTasks `json:"roleTasks,omitempty"`
+	Tasks     []TaskReport         `json:"tasks,omitempty"`
 	// Attempts are the latest ten, oldest first.
 	Attempts []AttemptReport `json:"attempts,omitempty"`
 	// WaitingFor are the ids of the dependencies that are not met yet.
 	WaitingFor []string `json:"waitingFor,omitempty"`
+	// NotNeeded is set if it is CANCELLED because a run that had to fail first succeeded.
+	NotNeeded bool `json:"notNeeded,omitempty"`
 
 	SubmittedAt  time.Time `json:"submittedAt,omitzero"`
 	WaitingSince time.Time `json:"waitingSince,omitzero"`
@@ -88,6 +92,11 @@ func (r *Run) Report(stack string, p *Plan) Report {
 		for i, role := range p.Roles {
 			report.Roles[role.Name] = p.Counts[i]
 		}
+	}
+	report.NotNeeded = r.NotNeeded()
+	report.RoleTasks = r.roleTasks(p)
+	if r.Status == Succeeded {
+		report.Message += explainFailedTasks(report.RoleTasks)
 	}
 	if len(r.Moves) > 0 {
 		report.Message = strings.TrimSpace(report.Message + " " + r.Moves[len(r.Moves)-1].explain())

@@ -121,7 +121,7 @@ func (e *Engine) answer(ctx context.Context, token string, report run.Report) (e
 		const longestCause = 32768
 		cause := encode(report)
 		if len(*cause) > longestCause {
-			report.Tasks, report.Tags = nil, nil
+			report.Tasks, report.RoleTasks, report.Tags = nil, nil, nil
 			cause = encode(report)
 		}
 		_, err = e.workflow.SendTaskFailure(ctx, &sfn.SendTaskFailureInput{TaskToken: &token, Error: &name, Cause: cause})

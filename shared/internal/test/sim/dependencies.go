@@ -130,7 +130,7 @@ func (s *simulation) checkDependencies(j *job, report run.Report) {
 }
 
 func endedByDependency(report run.Report) bool {
-	return report.Reason == run.DependencyFailed || report.Status == run.Cancelled && strings.HasPrefix(report.Message, "Not needed")
+	return report.Reason == run.DependencyFailed || report.NotNeeded
 }
 
 // dependencyExplains reports whether the dependency that a run's message names explains its end.
