@@ -77,9 +77,10 @@ func TestSizesMayHaveUnits(t *testing.T) {
 		header + "a,0,600,.5vcpus,16Gi\n",
 		header + "a,0,600,512,\"16,384\u00a0MiB\"\n",
 		"id;arrives;holds;cpu;memory\na;0;600;0,5 vCPU;16,0 GB\n",
+		"id;arrives;holds;cpu;memory\na;0;600,5;0.5 vCPU;16 GB\n",
 	} {
 		runs, notes, err := Read(strings.NewReader(text))
-		if err != nil || runs[0].Size != (localecs.Resources{CPU: 512, Memory: 16384}) || notes.Doubts != nil {
+		if err != nil || runs[0].Size != (localecs.Resources{CPU: 512, Memory: 16384}) || len(notes.Doubts) > 0 {
 			t.Errorf("%q: got %v, %v, %v", text, runs, notes, err)
 		}
 	}
@@ -96,5 +97,19 @@ func TestSizesThatLookLikeCoresAndGBAreNoted(t *testing.T) {
 	}
 	if diff := cmp.Diff(want, notes.Doubts); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestOtherLikelySlipsAreNoted(t *testing.T) {
+	for text, want := range map[string]string{
+		arriving("46399.99861", "46400.00104"):                     `line 2, column 2 (arrives): "46399.99861" is read as seconds; if it is a spreadsheet's date`,
+		arriving("46399", "50000"):                                 "",
+		"share," + header + "ml,a,0,1,512,512\nML,b,0,1,512,512\n": `line 3, column 1 (share): "ML" and "ml" are two shares`,
+	} {
+		_, notes, err := Read(strings.NewReader(text))
+		got := strings.Join(notes.Doubts, "\n")
+		if err != nil || !strings.HasPrefix(got, want) || (got == "") != (want == "") {
+			t.Errorf("%q: got %q, %v; want %q", text, got, err, want)
+		}
 	}
 }

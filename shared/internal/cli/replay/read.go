@@ -46,7 +46,7 @@ func Read(file io.Reader) ([]Run, Notes, error) {
 	if err != nil {
 		return nil, Notes{}, err
 	}
-	return runs, Notes{Unstarted: s.unstarted, Doubts: s.sizeDoubts(runs)}, nil
+	return runs, Notes{Unstarted: s.unstarted, Doubts: s.doubts(runs)}, nil
 }
 
 func (s *sheet) checkedRuns() ([]Run, error) {
@@ -117,7 +117,8 @@ func dependsOnNotation(cell string) bool {
 	if parts := withUnit.FindStringSubmatch(cell); parts != nil {
 		cell = parts[1]
 	}
-	return decimalPoint.plain(cell) != decimalComma.plain(cell)
+	withPoint, withComma := decimalPoint.plain(cell), decimalComma.plain(cell)
+	return withPoint != "" && withComma != "" && withPoint != withComma
 }
 
 // runsIn returns the runs before the first bad cell, and that cell's fault.

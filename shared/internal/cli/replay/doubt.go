@@ -1,0 +1,58 @@
+package replay
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// doubts returns a note for each kind of value that can be played, but is probably not what was meant.
+func (s *sheet) doubts(runs []Run) []string {
+	notes := []string{s.dayNumbers(runs), s.smallSizes(runs, cpuColumn), s.smallSizes(runs, memoryColumn), s.shareInTwoCases(runs)}
+	return slices.DeleteFunc(notes, func(note string) bool { return note == "" })
+}
+
+// dayNumbers notes dates that a spreadsheet has saved as its count of days.
+func (s *sheet) dayNumbers(runs []Run) string {
+	const year2000, year2100 = 36526 * time.Second, 73051 * time.Second
+	for _, r := range runs {
+		if r.Arrives < year2000 || r.Arrives > year2100 || (r.Arrives-runs[0].Arrives).Abs() > maxDays*time.Second {
+			return ""
+		}
+	}
+	return s.fault(s.rows[0], "arrives", "is read as seconds; if it is a spreadsheet's date, format the column as dates and save the file again.").Error()
+}
+
+// smallSizes notes bare numbers that look like cores or GB.
+func (s *sheet) smallSizes(runs []Run, column sizeColumn) string {
+	const leastLikely = 128 // the least CPU that ECS gives a task, and as little memory
+	var small []int
+	for i, r := range runs {
+		amount := column.of(r.Size)
+		if amount > 0 && amount < leastLikely && !withUnit.MatchString(s.rows[i].cell(column.name)) {
+			small = append(small, i)
+		}
+	}
+	if len(small) == 0 {
+		return ""
+	}
+	first := small[0]
+	meant := fmt.Sprint(column.of(runs[first].Size), " ", column.largeUnit)
+	problem := fmt.Sprintf("is read as %s; if you mean %s, write %q. The %s is below %d in %d of %d runs.",
+		column.plainUnit, column.largeUnit, meant, column.name, leastLikely, len(small), len(runs))
+	return s.fault(s.rows[first], column.name, problem).Error()
+}
+
+// shareInTwoCases notes the first share that differs from an earlier one only in letter case.
+func (s *sheet) shareInTwoCases(runs []Run) string {
+	spellings := map[string]string{}
+	for i, r := range runs {
+		folded := strings.ToLower(r.Share)
+		if earlier, seen := spellings[folded]; seen && earlier != r.Share {
+			return s.fault(s.rows[i], "share", fmt.Sprintf("and %q are two shares, since letter case counts; if you mean one, spell them alike.", earlier)).Error()
+		}
+		spellings[folded] = r.Share
+	}
+	return ""
+}
