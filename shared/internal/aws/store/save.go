@@ -133,8 +133,10 @@ func (s *Store) transact(ctx context.Context, writes []types.TransactWriteItem, 
 			return ErrChanged
 		case code == "ConditionalCheckFailed":
 			return &SemaphoreFullError{Semaphore: taken[i-1]}
-		case code == "TransactionConflict", code == "ThrottlingError":
+		case code == "TransactionConflict":
 			return errContended
+		case code == "ThrottlingError":
+			return errThrottled
 		}
 	}
 	return writeError(writes[0].Put.Item, err)

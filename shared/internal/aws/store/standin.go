@@ -149,7 +149,7 @@ func (s *Store) getStates(ctx context.Context, ids []string, key func(id string)
 			}
 		}
 		if keys = out.UnprocessedKeys[*s.table].Keys; len(keys) > 0 {
-			return errContended
+			return errThrottled
 		}
 		return nil
 	})

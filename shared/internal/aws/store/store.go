@@ -144,9 +144,6 @@ func (s *Store) query(ctx context.Context, in *dynamodb.QueryInput, each func(it
 	return nil
 }
 
-// errContended means that a transaction had the item, so the write may be repeated.
-var errContended = errors.New("the record is in use by a transaction")
-
 func writeError(key item, err error) error {
 	if err == nil {
 		return nil
@@ -157,15 +154,20 @@ func writeError(key item, err error) error {
 	if _, contended := errors.AsType[*types.TransactionConflictException](err); contended {
 		return errContended
 	}
+	// The SDK has repeated a transaction whose first try is still under way.
+	if _, underWay := errors.AsType[*types.TransactionInProgressException](err); underWay {
+		return errInProgress
+	}
 	return fmt.Errorf("writing %s: %w", key.text("pk"), err)
 }
 
-// retryConflicts repeats a write that met a transaction, which the SDK does not.
+// retryConflicts repeats a write that met a transaction or a throttle, where the SDK does not.
 func (s *Store) retryConflicts(ctx context.Context, write func() error) error {
 	const tries, firstPause, longestPause = 12, 20 * time.Millisecond, 500 * time.Millisecond
 	for try := 1; ; try++ {
 		err := write()
-		if !errors.Is(err, errContended) || try == tries {
+		mayPass := errors.Is(err, errContended) || errors.Is(err, errThrottled)
+		if !mayPass || try == tries {
 			return err
 		}
 		pause := min(firstPause<<try, longestPause)

@@ -3,6 +3,8 @@ package telemetry
 import (
 	"fmt"
 	"log/slog"
+
+	"ecsq/shared/internal/aws/store"
 )
 
 // runError is an error about one run.
@@ -24,6 +26,7 @@ func WithRunID(id string, err error) error {
 
 // Fault logs errors that the function will get past, by a redelivery or the
 // sweep. Lambda's Errors metric does not see those. id may be empty.
+// A write conflict is got past in the same way, but is no fault and is not counted.
 func (l *Log) Fault(id string, err error) {
 	switch err := err.(type) { //nolint:errorlint // it takes the outermost error apart
 	case nil:
@@ -37,6 +40,10 @@ func (l *Log) Fault(id string, err error) {
 		attrs := []slog.Attr{slog.String("detail", err.Error())}
 		if id != "" {
 			attrs = append(attrs, slog.String("run", id))
+		}
+		if store.IsConflict(err) {
+			l.write(slog.LevelInfo, "write conflict", attrs, nil)
+			return
 		}
 		l.write(slog.LevelError, "fault", attrs, count("Faults"))
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/aws/aws-lambda-go/events"
 	"github.com/aws/aws-lambda-go/lambda"
@@ -61,6 +62,21 @@ func (f finalizer) taskChanged(ctx context.Context, detail []byte) error {
 	if !ours {
 		return nil
 	}
+	// An error of the function counts towards an alarm, and Lambda tries only twice more.
+	for {
+		err := f.observe(ctx, task)
+		if !store.IsConflict(err) || !f.HasTime(ctx, batchTime) {
+			return err
+		}
+		f.Log.Fault("", err)
+		if err := f.Clock.Sleep(ctx, time.Second); err != nil {
+			return err
+		}
+	}
+}
+
+// observe tells a task's run of it.
+func (f finalizer) observe(ctx context.Context, task run.Task) error {
 	record, err := f.Store.Load(ctx, task.Launch.Key)
 	if err != nil || record.Run.Nonce != task.Launch.Nonce {
 		return err
