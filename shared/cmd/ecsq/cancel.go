@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/service"
 )
 
@@ -48,7 +49,10 @@ have not ended; "ecsq list" with the same selectors shows which.`,
 func (a *app) warnOfNoOpCancels(ctx context.Context, ids []string) {
 	reports, unknown, _ := a.service.Statuses(ctx, ids)
 	for _, report := range reports {
-		if report.Status.Final() {
+		switch {
+		case report.Reason == run.InvalidRequest:
+			a.notes.Linef("%q was refused; a corrected request that is still in the queue, or is sent within 15 minutes, will be cancelled", report.ID)
+		case report.Status.Final():
 			a.notes.Linef("%q has already ended %s", report.ID, report.Status)
 		}
 	}

@@ -38,6 +38,8 @@ func (s *Service) Update(ctx context.Context, updates ...request.Update) (notes 
 		switch record := records[i]; {
 		case record == nil:
 			notes = append(notes, fmt.Sprintf("no run %q is recorded; one that is still in the queue, or is sent within 15 minutes, will be updated", u.ID))
+		case !record.Run.TakesID():
+			notes = append(notes, fmt.Sprintf("%q was refused; a corrected request that is still in the queue, or is sent within 15 minutes, will be updated", u.ID))
 		case record.Run.Status.Final():
 			notes = append(notes, fmt.Sprintf("%q has already ended %s", u.ID, record.Run.Status))
 		default:

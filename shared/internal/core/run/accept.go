@@ -47,6 +47,10 @@ func Accept(replaced *Run, plan *Plan, a Arrival, now Instant) *Run {
 		}
 	}
 	r.inherit(replaced.earlyUpdates(), a.Priority, plan)
+	if len(plan.Roles) == 0 { // it will be refused, and what came early is for its correction
+		r.CancelUntil = replaced.CancelUntil
+		r.Updates = replaced.earlyUpdates()
+	}
 	if a.SentAt <= replaced.CancelUntil {
 		r.Ending = &cancelled
 	} else if plan.Name != "" && a.Member == nil && len(plan.Roles) > 0 {
@@ -95,7 +99,7 @@ type Cancel struct {
 
 func (c Cancel) apply(m *machine) {
 	switch {
-	case m.Kind() == KindNone:
+	case !m.TakesID():
 		m.CancelUntil = m.now.Add(cancelMemory)
 		m.note(Note{Event: CancelRemembered})
 	case m.Status.Final():

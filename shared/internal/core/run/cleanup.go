@@ -45,6 +45,8 @@ func (r *Run) ExpiresAt() Instant {
 	case r.Kind() == KindNone:
 		// The request may sit in the queue, or its array take weeks to reach it.
 		return max(r.CancelUntil, r.Updates.lastSent(), r.WatchedAt).Add(Retention)
+	case r.DueAt == 0 && !r.TakesID():
+		return max(r.FinishedAt, r.CancelUntil, r.Updates.lastSent()).Add(Retention)
 	case r.DueAt == 0:
 		return r.FinishedAt.Add(Retention)
 	}

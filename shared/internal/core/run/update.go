@@ -59,7 +59,7 @@ type Update struct {
 }
 
 func (u Update) apply(m *machine) {
-	if m.Status.Final() {
+	if m.TakesID() && m.Status.Final() {
 		return
 	}
 	if priority := latest(m.Updates.Priority, u.Priority); priority != m.Updates.Priority {
@@ -74,7 +74,7 @@ func (u Update) apply(m *machine) {
 	before := m.plan
 	for _, name := range slices.Sorted(maps.Keys(u.Roles)) {
 		earlier, known := m.Updates.Roles[name]
-		if m.plan.CheckRole(name) == nil || m.Kind() == KindNone && (known || len(m.Updates.Roles) < MaxRoles) {
+		if m.plan.CheckRole(name) == nil || !m.TakesID() && (known || len(m.Updates.Roles) < MaxRoles) {
 			m.setRole(name, latest(earlier, u.Roles[name]))
 		}
 	}

@@ -60,6 +60,7 @@ func TestPromises(t *testing.T) {
 	expected := slices.Concat(callFaults, otherFaults, []string{
 		"Spot interruption", "host loss", "drained instance", "someone else's task", "paused share", "full subnet", "stuck task", "retired revision",
 		"wait for a dependency", "met dependency", "met counterpart", "FAILED DependencyFailed", "unknown dependency", "cycle",
+		"corrected request", "cancel ahead of a corrected request",
 		"kept lease", "lapsed lease", "checked priority", "checked count", "checked workers", "added worker", "raised memory", "checked item",
 		"SUCCEEDED", "CANCELLED", "FAILED ExitCode", "FAILED NameInUse", "FAILED Timeout", "FAILED WaitTimeout",
 	})

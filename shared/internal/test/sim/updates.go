@@ -84,6 +84,9 @@ func (s *simulation) checkUpdated(j *job) bool {
 		want.takenAt = now
 	}
 	whole := s.report(j.id)
+	if s.isFirstVersion(whole) {
+		return true
+	}
 	if whole.Status == "" || whole.Status == run.Stopping || whole.Status.Final() {
 		return !whole.Status.Final()
 	}

@@ -3,6 +3,7 @@ package sim
 import (
 	"bytes"
 	"encoding/json"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -23,6 +24,9 @@ const (
 	notOurs     = "touched what is not ours"
 	idled       = "idle room"
 )
+
+// conflictAsError matches a log line that takes a write conflict for a fault.
+var conflictAsError = regexp.MustCompile(`"ERROR".*(changed meanwhile|in use by a transaction)`)
 
 // watch is what the checks remember during a simulation.
 type watch struct {
@@ -47,6 +51,9 @@ func (s *simulation) startWatching() {
 	s.OnLog = func(line []byte) {
 		if bytes.Contains(line, []byte("panic: ")) {
 			s.violate("panicked", "%s", line)
+		}
+		if conflictAsError.Match(line) {
+			s.violate("false alarm", "%s", line)
 		}
 	}
 	s.Events.DiscardPublished = true
@@ -138,6 +145,9 @@ func (s *simulation) checkEvent(event localevents.Event) {
 		s.violate(misreported, "an event is unreadable: %v", err)
 	}
 	s.tracef("event: %s v%d %s %s %s", report.ID, report.Version, report.Status, report.Reason, report.Message)
+	if s.isFirstVersion(report) {
+		return // its id is still free
+	}
 	for _, other := range s.watch.published[report.ID] {
 		older, newer := other, report
 		if older.Version > newer.Version {

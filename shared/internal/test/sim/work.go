@@ -15,6 +15,8 @@ import (
 type job struct {
 	id, body string
 	invalid  bool
+	// corrected is set if an invalid request with its id is sent too.
+	corrected bool
 	// members is the count of an array, and workers of a multi-role run.
 	members, workers int
 	// slots is the size of a task for "batch", which is simple if nothing but room holds it up.
@@ -61,6 +63,7 @@ func (s *simulation) drawJobs() {
 		j := s.drawJob(fmt.Sprint("job-", i))
 		s.jobs = append(s.jobs, j)
 		at := pick(s, 0, s.upTo(busyTime))
+		s.drawCorrection(j, at)
 		s.sendAt(at, j.body)
 		if s.chance(0.2) {
 			s.sendAt(at+pick(s, 0, s.upTo(busyTime)), j.body)
