@@ -116,6 +116,7 @@ func (s *stack) crowdIndex(name string, runs int, gauge string) {
 
 func TestALeaseLapsesBehindMoreRunsThanASweepReads(t *testing.T) {
 	s := newStack(t)
+	s.send(job("first")) // a run that queues behind it is not due for hours
 	s.crowdIndex("plain", 20_400, `{"w":1,"q":true}`)
 	s.Pass(2 * time.Minute)
 
@@ -135,4 +136,30 @@ func TestALeaseLapsesBehindMoreRunsThanASweepReads(t *testing.T) {
 	s.crowdIndex("leased", 41_000, fmt.Sprintf(`{"w":1,"q":true,"l":{"key":"kept","for":%d,"since":%d}}`, 24*time.Hour, s.Clock.Now().UnixMilli()))
 	s.send(job("behind leased runs", leased("laptop", time.Minute)))
 	s.reaches("behind leased runs", "CANCELLED", 3*time.Minute+lapseLag, "was not renewed")
+}
+
+func TestALapseSurvivesADeathAtItsCalls(t *testing.T) {
+	for _, mention := range []string{"SET leasedAt", "steadyUntil", "lease#"} {
+		for when, death := range map[string]localaws.Fault{"before": {DieBefore: true}, "after": {DieAfter: true}} {
+			t.Run(when+" "+mention, func(t *testing.T) {
+				s := newStack(t)
+				s.AddSlots("batch", 1)
+				died := map[string]bool{}
+				s.Intercept = func(call *localaws.Call) localaws.Fault {
+					if died[call.Function] || !bytes.Contains(call.Body, []byte(mention)) {
+						return localaws.Fault{}
+					}
+					died[call.Function] = true
+					return death
+				}
+				for _, id := range s.sendMany("a", 3, leased("laptop", time.Minute), sleeps(100_000)) {
+					s.reaches(id, "CANCELLED", 10*time.Minute, "was not renewed")
+				}
+				s.isClean()
+				if len(died) == 0 || len(s.ECS.Tasks()) > 1 {
+					t.Errorf("with the deaths of %v there were %d tasks", died, len(s.ECS.Tasks()))
+				}
+			})
+		}
+	}
 }
