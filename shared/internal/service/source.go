@@ -123,7 +123,7 @@ func (s *Service) Request(ctx context.Context, id string) (*request.Request, err
 	if len(record.Plan.Request) == 0 {
 		return nil, Usagef("%q has no stored request; if it was refused, see `ecsq dead-letters list --bodies`", id)
 	}
-	message, err := request.Parse(record.Plan.Request)
+	message, err := request.Reopen(record.Plan.Request)
 	if err != nil {
 		return nil, err
 	}

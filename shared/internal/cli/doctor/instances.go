@@ -43,16 +43,21 @@ func judgeCapacity(option *run.Option, instances []sched.Instance, scales bool) 
 	}
 	places, free := 0, 0
 	for _, host := range instances {
-		places, free = places+host.Registered.Fits(option.Size), free+host.Free.Fits(option.Size)
+		size := option.GPUKind.SizeOn(option.Size, host.Registered)
+		places += host.Registered.Fits(size)
+		free += host.Free.Fits(size)
 	}
 	if places == 0 {
 		largest := slices.MaxFunc(instances, func(a, b sched.Instance) int {
 			return cmp.Or(cmp.Compare(a.Registered.GPU, b.Registered.GPU), cmp.Compare(a.Registered.Memory, b.Registered.Memory), cmp.Compare(a.Registered.CPU, b.Registered.CPU))
 		})
-		return found(Failed, name, "a task of %s is larger than every instance of cluster %s; the largest has %s", formatSize(option.Size), option.Cluster, formatSize(largest.Registered)).
+		return found(Failed, name, "a task of %s is larger than every instance of cluster %s; the largest has %s", option.GPUKind.Spell(option.Size), option.Cluster, formatSize(largest.Registered)).
 			fix("ask for less, or add a larger instance")
 	}
-	return found(Passed, name, "cluster %s holds %d tasks of %s, and has room for %d now", option.Cluster, places, formatSize(option.Size), free)
+	if option.GPUKind == run.SharedGPU || option.GPUKind == run.FractionalGPU {
+		return found(Skipped, name, "cluster %s has GPUs, but only ECS can tell which suit a task of %s", option.Cluster, option.GPUKind.Spell(option.Size))
+	}
+	return found(Passed, name, "cluster %s holds %d tasks of %s, and has room for %d now", option.Cluster, places, option.GPUKind.Spell(option.Size), free)
 }
 
 // instancesOf returns the instances that can take a task.

@@ -28,6 +28,7 @@ type draft struct {
 	// strategy is the request's, or else the cluster's if that decides.
 	strategy []types.CapacityProviderStrategyItem
 	fargate  bool
+	gpus     request.GPUNeed
 }
 
 func (d *draft) named() bool { return d.task.TaskDefinition != nil }
@@ -57,6 +58,7 @@ func (b *builder) option(ctx context.Context, task *request.Task, leader bool) (
 		b.adaptToManagedInstances(d)
 	}
 	binding := task.Bind(d.definition, d.fargate, &b.problems)
+	d.gpus = binding.GPUs
 	b.checkRoles(d)
 	if !d.named() {
 		b.checkHostAccess(d)
@@ -78,6 +80,7 @@ func (b *builder) option(ctx context.Context, task *request.Task, leader bool) (
 	option := run.Option{
 		Cluster:    d.cluster,
 		Size:       binding.Size(),
+		GPUKind:    binding.GPUs.Kind,
 		Fargate:    d.fargate,
 		LaunchType: string(d.input.LaunchType),
 		Main:       binding.Main,
@@ -157,7 +160,7 @@ func (b *builder) checkOwnCluster(task *request.Task) {
 		b.problems.Add(task.Path("launchType"), advice)
 	case task.NamesCapacity() && !fargate:
 		b.problems.Add(task.Path("capacityProviderStrategy"), advice)
-	case task.GPU > 0:
+	case task.GPU != "":
 		b.problems.Add(task.Path("gpu"), advice)
 	case task.NeedsInstance():
 		b.problems.Add(task.Path("networkMode"), advice)

@@ -151,7 +151,7 @@ func TestShortForm(t *testing.T) {
 
 func TestInlineDefinitionKeepsWhatItNames(t *testing.T) {
 	const content = `"executionRoleArn": "etl-1", "containerDefinitions": [{"name": "c", "image": "i", "memory": 64, "logConfiguration": {"logDriver": "syslog"},
-		"resourceRequirements": [{"type": "GPU", "value": "1", "sharingStrategy": {"nvidiaMps": {"memory": 1024}}}]}]`
+		"resourceRequirements": [{"type": "GPU", "sharingStrategy": {"nvidiaMps": {"memory": 1024}}}]}]`
 	option := firstOption(t, `"taskDefinition": {"family": "mine", `+content+`}`)
 	wantJSON(t, option.Definition, `{"family": "`+option.Family+`", `+content+`}`)
 	if !strings.HasPrefix(option.Family, "ecsq-mine-") {

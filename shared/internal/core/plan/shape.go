@@ -16,6 +16,8 @@ import (
 // task finds none, neither would another with the same placement.
 type placement struct {
 	Size             run.Size
+	GPUKind          run.GPUKind
+	GPUAmount        float64
 	LaunchType       types.LaunchType
 	Strategy         []types.CapacityProviderStrategyItem
 	PlatformVersion  *string
@@ -35,6 +37,8 @@ type placement struct {
 func shapeOf(d *draft, size run.Size) string {
 	p := placement{
 		Size:             size,
+		GPUKind:          d.gpus.Kind,
+		GPUAmount:        d.gpus.Amount,
 		LaunchType:       d.input.LaunchType,
 		Strategy:         d.input.CapacityProviderStrategy,
 		PlatformVersion:  d.input.PlatformVersion,
@@ -75,7 +79,7 @@ func hostNeeds(d *draft, mode types.NetworkMode) []string {
 	for _, container := range d.definition.ContainerDefinitions {
 		needs = append(needs, hostPorts(container, mode)...)
 		for _, requirement := range container.ResourceRequirements {
-			if requirement.Type != types.ResourceTypeGpu || requirement.SharingStrategy != nil {
+			if requirement.Type != types.ResourceTypeGpu {
 				needs = append(needs, "resource "+string(request.Wire(requirement)))
 			}
 		}

@@ -26,13 +26,14 @@ type Binding struct {
 	Main []string
 	// Overrides are the request's, with command, env and the like folded in.
 	Overrides types.TaskOverride
-	// CPU, Memory and GPU are the room that the task takes.
-	CPU, Memory, GPU int
-	MemorySteps      []run.MemoryStep
+	// CPU, Memory and GPUs are the room that the task takes.
+	CPU, Memory int
+	GPUs        GPUNeed
+	MemorySteps []run.MemoryStep
 }
 
 // Size returns the room that the task takes.
-func (b *Binding) Size() run.Size { return run.Size{CPU: b.CPU, Memory: b.Memory, GPU: b.GPU} }
+func (b *Binding) Size() run.Size { return run.Size{CPU: b.CPU, Memory: b.Memory, GPU: b.GPUs.Count} }
 
 // Bind fits a task to its definition, and adds what does not fit to problems.
 func (t *Task) Bind(definition *ecs.RegisterTaskDefinitionInput, fargate bool, problems *Problems) Binding {
@@ -55,7 +56,7 @@ func (t *Task) Bind(definition *ecs.RegisterTaskDefinitionInput, fargate bool, p
 	case len(names) > maxContainers:
 		problems.Add(t.Path("taskDefinition"), "has %d containers; ECS's limit is %d", len(names), maxContainers)
 		return b
-	case len(b.Main) > 1 && (t.Command != nil || t.GPU > 0):
+	case len(b.Main) > 1 && (t.Command != nil || t.GPU != ""):
 		problems.Add(t.Path("mainContainer"), "is required, to say which of %s gets the command or the GPUs", listNames(b.Main))
 	}
 	b.Overrides = t.fold(definition, b.Main)
@@ -146,28 +147,13 @@ func (b *Binding) measure(definition *ecs.RegisterTaskDefinitionInput) {
 		}
 		cpu += int(cmp.Or(aws.ToInt32(override.Cpu), container.Cpu))
 		memory += int(aws.ToInt32(cmp.Or(override.MemoryReservation, container.MemoryReservation, override.Memory, container.Memory)))
-		if override.ResourceRequirements == nil {
-			b.GPU += gpusIn(container.ResourceRequirements)
-		}
 	}
-	for _, override := range b.Overrides.ContainerOverrides {
-		b.GPU += gpusIn(override.ResourceRequirements)
+	b.GPUs = GPUNeed{}
+	for _, requirement := range gpuRequirements(definition, &b.Overrides) {
+		b.GPUs = b.GPUs.plus(requirement)
 	}
 	b.CPU = cmp.Or(cpuUnit.of(b.Overrides.Cpu), cpuUnit.of(definition.Cpu), cpu)
 	b.Memory = cmp.Or(memoryUnit.of(b.Overrides.Memory), memoryUnit.of(definition.Memory), memory)
-}
-
-func gpusIn(requirements []types.ResourceRequirement) (count int) {
-	for _, requirement := range requirements {
-		if requirement.Type == types.ResourceTypeGpu {
-			n, err := strconv.ParseUint(aws.ToString(requirement.Value), 10, 16)
-			if err != nil {
-				n = 1 // a word, such as ALL: at least one
-			}
-			count += int(n)
-		}
-	}
-	return count
 }
 
 func (t *Task) checkLength(b Binding, problems *Problems) {
@@ -238,9 +224,9 @@ func isWindows(definition *ecs.RegisterTaskDefinitionInput) bool {
 }
 
 func (t *Task) checkFargateFeatures(b Binding, problems *Problems) {
-	if b.GPU > 0 {
+	if b.GPUs.any() {
 		key := "taskDefinition"
-		if t.GPU > 0 {
+		if t.GPU != "" {
 			key = "gpu"
 		} else if t.Overrides != nil && slices.ContainsFunc(t.Overrides.ContainerOverrides, asksForGPUs) {
 			key = "overrides"
@@ -256,7 +242,7 @@ func (t *Task) checkFargateFeatures(b Binding, problems *Problems) {
 }
 
 func asksForGPUs(override types.ContainerOverride) bool {
-	return gpusIn(override.ResourceRequirements) > 0
+	return slices.ContainsFunc(override.ResourceRequirements, isGPU)
 }
 
 func (t *Task) checkFargateSize(cpu, memory int, windows bool, problems *Problems) {

@@ -39,6 +39,13 @@ var misplacedKeys = map[string]string{
 	"environment":         `did you mean "env"?`,
 }
 
+// wrongList has advice for an entry that is in the wrong list, by its structure and its
+// folded key. The key is spelt right, so the nearest name would mislead.
+var wrongList = map[string]string{
+	"KeyValuePair.valuefrom": `an entry with "valueFrom" goes in "secrets", of the container's definition or beside "image"`,
+	"Secret.value":           `an entry with "value" is a plain variable, and goes in "environment" or "env"; a secret has its ARN in "valueFrom"`,
+}
+
 const unfilledPath = `a key that ends in ".$" is a Step Functions path, which must be filled in first; send this from a state machine, or drop the ".$" and give the value`
 
 // unknownKey refuses a key, and returns the known one that it may have meant.
@@ -52,6 +59,10 @@ func (p *parser) unknownKey(s *shape, parent, key string) []string {
 		p.add(path, unfilledPath)
 		f, _ := s.lookUp(plain)
 		return []string{f.name}
+	}
+	if advice, misplaced := wrongList[s.name+"."+fold(key)]; misplaced {
+		p.add(path, "%s", advice)
+		return []string{"value", "valueFrom"}
 	}
 	if place := properPlace(key); place != "" && s.own && s.name != "Limit" {
 		p.add(path, "%s", place)

@@ -40,6 +40,8 @@ func leaf(n *node, s *shape) (any, error) {
 		return readSpan(text, s)
 	case cpuKind:
 		return cpuUnit.read(text, s.asText)
+	case gpuKind:
+		return readGPUs(text)
 	case memoryKind:
 		return memoryUnit.read(text, s.asText)
 	default:

@@ -26,6 +26,7 @@ const (
 	durationKind
 	cpuKind
 	memoryKind
+	gpuKind
 	definitionKind
 	dependencyKind
 	indexesKind
@@ -105,7 +106,8 @@ const day = 24 * time.Hour
 var (
 	anyText      = text(nil)
 	argv         = &shape{kind: listKind, item: anyText, isArgv: true}
-	textSet      = &shape{kind: listKind, item: anyText, isSet: true}
+	resourceText = text(checkFilledIn)
+	textSet      = &shape{kind: listKind, item: resourceText, isSet: true}
 	runReference = text(CheckRunReference)
 )
 
@@ -153,6 +155,7 @@ var needs = map[string][]string{
 	"FSxWindowsFileServerVolumeConfiguration": {"fileSystemId"},
 	"KeyValuePair":                            {"name"},
 	"MountPoint":                              {"sourceVolume"},
+	"NvidiaMpsAllocation":                     {"memory"},
 	"PlacementConstraint":                     {"type"},
 	"PlacementStrategy":                       {"type"},
 	"ProxyConfiguration":                      {"containerName"},
@@ -166,6 +169,11 @@ var needs = map[string][]string{
 	"Tmpfs":                                   {"containerPath"},
 	"Volume":                                  {"name"},
 	"VolumeFrom":                              {"sourceContainer"},
+}
+
+// lacks reports whether a structure is without a field that it needs. A shared GPU has no value.
+func lacks(value object, name string) bool {
+	return value[name] == nil && (name != "value" || value["sharingStrategy"] == nil)
 }
 
 // pairFields names the key and value of the SDK's lists that are really maps.
@@ -223,6 +231,8 @@ func structureOf(t reflect.Type) *shape {
 		name := wireName(f.Name)
 		if refined, found := refinements[s.name+"."+name]; found {
 			s.set(name, refined)
+		} else if slices.Contains(resourceKeys, name) {
+			s.set(name, resourceText)
 		} else {
 			s.set(name, shapeOf(f.Type))
 		}
@@ -269,9 +279,9 @@ var model = sync.OnceValue(func() shapes {
 		"cpu":              {kind: cpuKind},
 		"memory":           {kind: memoryKind},
 		"maxMemory":        {kind: memoryKind},
-		"gpu":              exactInteger(0, 64),
-		"taskRoleArn":      anyText,
-		"executionRoleArn": anyText,
+		"gpu":              {kind: gpuKind},
+		"taskRoleArn":      resourceText,
+		"executionRoleArn": resourceText,
 		"mainContainer":    text(checkName(255)),
 		"networkMode":      &networkMode,
 	})

@@ -40,8 +40,8 @@ func (p *parser) normalise(n *node, s *shape, path string) any {
 		return p.definition(n, s, path)
 	}
 	value, err := leaf(n, s)
-	if err != nil {
-		p.add(path, "%v", err)
+	if p.refuses(err) {
+		p.add(path, "%v", cmp.Or(checkFilledIn(n.text), err))
 		return nil
 	}
 	return value
@@ -81,9 +81,12 @@ func (p *parser) structure(n *node, s *shape, path string) any {
 		return nil
 	}
 	for _, name := range s.needs {
-		if result[name] == nil && !slices.Contains(excused, name) {
+		if lacks(result, name) && !slices.Contains(excused, name) {
 			p.add(join(path, name), "is required")
 		}
+	}
+	if result["value"] != nil && result["sharingStrategy"] != nil && p.refuses(errValueAndSharing) {
+		p.add(path, "%v", errValueAndSharing)
 	}
 	return result
 }
@@ -104,7 +107,7 @@ func isPlaceholder(n *node, s *shape, value object) bool {
 	// {"type": "distinctInstance"} and {"type": "random"} are complete, so only
 	// the blank that a skeleton leaves beside them gives them away.
 	return blank("expression") || blank("field") || s.name == "PortMapping" ||
-		slices.ContainsFunc(s.needs, func(name string) bool { return value[name] == nil })
+		slices.ContainsFunc(s.needs, func(name string) bool { return lacks(value, name) })
 }
 
 func filledIn(value any) bool {
@@ -175,7 +178,10 @@ func (p *parser) textMap(n *node, path string) any {
 		return nil
 	}
 	result := object{}
-	p.eachEntry(n, path, func(key string, value *node, _ string) {
+	p.eachEntry(n, path, func(key string, value *node, entryPath string) {
+		if slices.Contains(resourceOptions, key) && p.refuses(checkFilledIn(value.text)) {
+			p.add(entryPath, "%v", errTemplate)
+		}
 		if placeholder := key == "KeyName" && value.text == ""; !placeholder {
 			result[key] = value.text
 		}
@@ -199,6 +205,8 @@ func (p *parser) eachEntry(n *node, path string, visit func(key string, value *n
 			visit(m.key, m.value, entryPath)
 		case len(m.value.members) == 1 && m.value.members[0].key == "hidden":
 			p.add(entryPath, "was hidden by `ecsq status --request`; add --show-env to that")
+		case m.value.member("valuefrom") != nil:
+			p.add(entryPath, `must be text; a "valueFrom" goes in "secrets", as "NAME": "ARN"`)
 		case m.value.kind != nullNode:
 			p.add(entryPath, "must be text; encode a list or an object as a string")
 		}
@@ -247,7 +255,7 @@ func (p *parser) pairsFromMap(n *node, s *shape, path string) object {
 			err = checkValue(value.text)
 		}
 		switch {
-		case err != nil:
+		case p.refuses(err):
 			p.add(entryPath, "%v", err)
 		case valueNeeded && value.text == "":
 			p.add(entryPath, "must not be empty")
@@ -291,7 +299,7 @@ func (p *parser) definition(n *node, s *shape, path string) any {
 		return p.normalise(n, s.item, path)
 	}
 	for _, m := range n.members {
-		if !slices.Contains([]string{"taskdefinition", "tags", "responsemetadata", "resultmetadata", "$metadata"}, fold(m.key)) {
+		if !slices.Contains(describedKeys, fold(m.key)) {
 			p.add(childPath(path, m.key), "unknown key; beside a described definition it would have no effect")
 		}
 	}

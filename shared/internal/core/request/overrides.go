@@ -216,13 +216,3 @@ func setEnvironment(container *types.ContainerOverride, values map[string]string
 	}
 	container.Environment = environment
 }
-
-func withGPUs(requirements []types.ResourceRequirement, count int) []types.ResourceRequirement {
-	if count == 0 {
-		return requirements
-	}
-	others := slices.DeleteFunc(slices.Clone(requirements), func(r types.ResourceRequirement) bool {
-		return r.Type == types.ResourceTypeGpu
-	})
-	return append(others, types.ResourceRequirement{Type: types.ResourceTypeGpu, Value: new(strconv.Itoa(count))})
-}

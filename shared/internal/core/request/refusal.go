@@ -75,6 +75,8 @@ type parser struct {
 	// items, if set, stand for the body's.
 	items    []string
 	problems Problems
+	// reopening is set by Reopen.
+	reopening bool
 	// faults counts problems, including those that were not recorded.
 	faults int
 	// broken holds the keys that could not be read, at any level. Checks that

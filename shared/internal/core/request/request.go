@@ -113,8 +113,13 @@ type Role struct {
 // Parse reads a message body. Its error is always a *Refusal.
 func Parse(body []byte) (Message, error) { return new(parser).parse(body) }
 
-func (p *parser) parse(body []byte) (Message, error) {
-	root, envelopeID := p.open(body)
+// Reopen is Parse for a request that was stored, or that is yet to be changed. It
+// lets pass a few mistakes that a stored one may have, such as an unfilled template.
+func Reopen(body []byte) (Message, error) { return (&parser{reopening: true}).parse(body) }
+
+func (p *parser) parse(body []byte) (Message, error) { return p.read(p.open(body)) }
+
+func (p *parser) read(root *node, envelopeID string) (Message, error) {
 	var message Message
 	switch {
 	case p.failed():
@@ -126,8 +131,8 @@ func (p *parser) parse(body []byte) (Message, error) {
 		message.Renew = p.soleKey(root, "renew", text(checkLabel), "the key of a lease")
 	case root.member("itempage") != nil && len(root.members) == 1:
 		message.ItemPage, _ = p.itemList(root.member("itempage"), "itemPage").([]string)
-	case root.member("containerdefinitions").given() && !root.member("taskdefinition").given():
-		p.add("", `this is a task definition, not a request; put it in "taskDefinition": {"taskDefinition": {...}}`)
+	case otherDocument(root) != "":
+		p.add("", "%s", otherDocument(root))
 	default:
 		normal, _ := p.normalise(root, model().request, "").(object)
 		if p.items != nil && normal != nil {

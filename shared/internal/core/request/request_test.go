@@ -197,9 +197,9 @@ func TestRolesAndFallbacksInherit(t *testing.T) {
 	const onEC2 = `"launchType":"EC2","placementStrategy":[{"type":"random"}]`
 	const tags = `"tags":[{"key":"t","value":"role"},{"key":"u","value":"outer"}]`
 	for i, want := range []string{
-		`{"env":{"A":"outer","B":"role"},"gPU":1,"image":"a","runTaskInput":{` + onEC2 + `,` + tags + `}}`,
+		`{"env":{"A":"outer","B":"role"},"gPU":"1","image":"a","runTaskInput":{` + onEC2 + `,` + tags + `}}`,
 		`{"env":{"A":"outer","B":"role","C":"first"},"image":"a","runTaskInput":{"capacityProviderStrategy":[{"capacityProvider":"FARGATE_SPOT"}],` + tags + `}}`,
-		`{"cPU":512,"env":{"A":"outer","B":"role"},"gPU":1,"image":"a","runTaskInput":{` + onEC2 + `,` + tags + `}}`,
+		`{"cPU":512,"env":{"A":"outer","B":"role"},"gPU":"1","image":"a","runTaskInput":{` + onEC2 + `,` + tags + `}}`,
 	} {
 		if got := string(Wire(r.Roles[1].Options[i])); got != want {
 			t.Errorf("option %d:\ngot  %s\nwant %s", i, got, want)

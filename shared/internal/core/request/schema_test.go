@@ -36,7 +36,7 @@ var descriptions = map[string]string{
 	"env":              "Variables for the main container.",
 	"executionRoleArn": "The role that pulls the image and reads secrets. Default: the stack's.",
 	"fallback":         "Fields that replace the request's once it has waited so long.",
-	"gpu":              "GPUs for the main container.",
+	"gpu":              "GPUs for the main container: a whole number, a fraction such as 0.25, or \"ALL\".",
 	"id":               "The idempotency key: the same id and request again changes nothing.",
 	"image":            "The short form, instead of taskDefinition: ecsq writes the definition.",
 	"indexes":          "Instead of count: the members that the array has, such as \"3,10-20\".",
@@ -120,6 +120,8 @@ func (w schemaWriter) of(s *shape) object {
 		return anyOf(between(cpuUnit.least, cpuUnit.most), matching(`^[0-9.]+( ?(vCPU|vcpu))?$`))
 	case memoryKind:
 		return anyOf(between(memoryUnit.least, memoryUnit.most), matching(`^[0-9.]+( ?[MG]i?B)?$`))
+	case gpuKind:
+		return anyOf(between(0, maxGPUs), object{"type": "number", "minimum": 0.001, "exclusiveMaximum": 1}, object{"const": allGPUs})
 	case definitionKind, dependencyKind:
 		return anyOf(object{"type": "string"}, w.of(s.item))
 	case indexesKind:
@@ -154,6 +156,10 @@ func (w schemaWriter) define(s *shape) {
 		definition["required"] = s.needs
 	}
 	has := func(keys ...string) object { return object{"required": keys} }
+	if s.get("sharingStrategy") != nil {
+		definition["required"] = []string{"type"}
+		definition["oneOf"] = []any{has("value"), has("sharingStrategy")}
+	}
 	if s.get("launchType") != nil {
 		definition["not"] = anyOf(has("image", "taskDefinition"), has("launchType", "capacityProviderStrategy"), has("count", "indexes"), has("count", "items"))
 	}

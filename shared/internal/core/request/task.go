@@ -29,7 +29,8 @@ type Task struct {
 	Command          []string
 	Env              map[string]string
 	Secrets          map[string]string
-	CPU, Memory, GPU int
+	CPU, Memory      int
+	GPU              GPUs
 	MaxMemory        int
 	TaskRoleArn      string
 	ExecutionRoleArn string
@@ -70,7 +71,7 @@ func (t *Task) NamesCapacity() bool { return t.LaunchType != "" || len(t.Capacit
 
 // NeedsInstance reports whether the task is a short form that Fargate can't run.
 func (t *Task) NeedsInstance() bool {
-	return t.Image != "" && (t.GPU > 0 || t.NetworkMode == types.NetworkModeBridge)
+	return t.Image != "" && (t.GPU != "" || t.NetworkMode == types.NetworkModeBridge)
 }
 
 // OwnDefinition returns a copy of the inline definition, or the one that the

@@ -189,6 +189,8 @@ func SyntaxError(body []byte, line, column int) error {
 		hint = "something follows the first value; send one request a message"
 	case strings.Contains(message, "in string"):
 		hint = "a line break, tab or backslash in text must be escaped"
+	case bytes.HasPrefix(body[max(offset-1, 0):], []byte("{{")), bytes.HasPrefix(body[offset:], []byte("${")):
+		hint = "it " + errTemplate.Error()
 	case body[offset] == '\'':
 		hint = "text takes double quotes; in Python, use json.dumps"
 	}

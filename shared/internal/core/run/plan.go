@@ -76,6 +76,8 @@ type Option struct {
 	// size included. Runs with one cluster and shape wait in one queue.
 	Shape string `json:"shape"`
 	Size  Size   `json:"size"`
+	// GPUKind is empty for whole GPUs, or none.
+	GPUKind GPUKind `json:"gpuKind,omitempty"`
 	// MemorySteps, under maxMemory, begin with the size that was asked for. Step
 	// is the one that Shape and Size are of, which only Plan.For raises.
 	MemorySteps []MemoryStep `json:"memorySteps,omitempty"`

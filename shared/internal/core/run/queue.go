@@ -37,6 +37,7 @@ type Queue struct {
 	Share   string  `json:"share"`
 	// Size is that of the task that its runs wait for.
 	Size       Size     `json:"size"`
+	GPUKind    GPUKind  `json:"gpuKind,omitempty"`
 	Fargate    bool     `json:"fargate,omitempty"`
 	LaunchType string   `json:"launchType,omitempty"`
 	Providers  []string `json:"providers,omitempty"`
@@ -49,6 +50,9 @@ type Queue struct {
 
 // Pool returns the queue's pool.
 func (q *Queue) Pool() PoolID { return PoolOf(q.Cluster, q.Fargate) }
+
+// SizeOn returns what one of its tasks would take of an instance that has so much in all.
+func (q *Queue) SizeOn(registered Size) Size { return q.GPUKind.SizeOn(q.Size, registered) }
 
 // WaitQueue returns the queue in which the run waits for its next task, or nil
 // if it wants none now.
@@ -70,7 +74,7 @@ func (r *Run) queueWithoutProviders(p *Plan, now Instant) (*Queue, *Option) {
 	option := p.Option(wanted[0], r.Fallbacks)
 	q := &Queue{
 		Cluster: r.ClusterOf(option), Share: p.ShareName(), Size: option.Size, Fargate: option.Fargate, LaunchType: option.LaunchType,
-		HasTimeouts: p.Timeout > 0 && !p.MultiRole,
+		HasTimeouts: p.Timeout > 0 && !p.MultiRole, GPUKind: option.GPUKind,
 	}
 	if !r.anyLive() {
 		q.RunSize = new(p.runSize(r.Fallbacks))

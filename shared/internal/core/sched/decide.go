@@ -149,13 +149,15 @@ func (c *cycle) launch(q *cursor, launch Launch) {
 	launch.Run = entry
 	c.out.Launches = append(c.out.Launches, launch)
 
+	size := q.Size
 	if len(launch.Instances) > 0 {
-		c.take(launch.Instances[0].ID, q.Size)
+		size = q.SizeOn(launch.Instances[0].Registered)
+		c.take(launch.Instances[0].ID, size)
 	}
 	for _, semaphore := range c.semaphores(q) {
 		c.Held[semaphore.ID()] = c.Held[semaphore.ID()].Plus(semaphore)
 	}
-	q.share.use = q.share.use.Plus(q.Size, 1)
+	q.share.use = q.share.use.Plus(size, 1)
 	if c.hold != nil && c.hold.Run == entry && !launch.Demand {
 		c.hold = nil
 	}
@@ -211,9 +213,9 @@ func (c *cycle) waitForRoom(q *cursor, room room) {
 	case room.instances == 0:
 		why.Cause, why.Message = run.CauseNoInstances, "The cluster has no instances that can take it"
 	case len(room.large) == 0:
-		why.Cause, why.Message = run.CauseTooLarge, fmt.Sprintf("No instance is large enough for %s, even when empty; ask for less, or add a larger one", q.Size.Spell())
+		why.Cause, why.Message = run.CauseTooLarge, fmt.Sprintf("No instance is large enough for %s, even when empty; ask for less, or add a larger one", q.GPUKind.Spell(q.Size))
 	default:
-		why.Cause, why.Message = run.CauseFull, fmt.Sprintf("No instance has %s free", q.Size.Spell())
+		why.Cause, why.Message = run.CauseFull, fmt.Sprintf("No instance has %s free", q.GPUKind.Spell(q.Size))
 	}
 	if q.BypassesScaling {
 		why.Message += "; " + run.LaunchTypeAdvice

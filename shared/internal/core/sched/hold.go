@@ -88,7 +88,7 @@ func (c *cycle) holdFor(q *cursor, large []*Instance) {
 		return -1
 	}
 	hold.instance = slices.MinFunc(large, func(a, b *Instance) int {
-		return cmp.Or(cmp.Compare(lastTry(a), lastTry(b)), cmp.Compare(a.shortfall(q.Size), b.shortfall(q.Size)))
+		return cmp.Or(cmp.Compare(lastTry(a), lastTry(b)), cmp.Compare(a.shortfall(q.SizeOn(a.Registered)), b.shortfall(q.SizeOn(b.Registered))))
 	})
 	hold.Instance, hold.Idle = hold.instance.ID, hold.instance.Free
 	c.hold = hold
@@ -131,7 +131,7 @@ func (c *cycle) readyAt() run.Instant {
 	slices.SortFunc(ending, func(a, b Active) int { return cmp.Compare(a.EndsBy, b.EndsBy) })
 	free := c.hold.Idle // before this cycle's backfill, which is gone again by then
 	for _, active := range ending {
-		if free = free.Plus(active.Size, 1); free.Covers(c.hold.queue.Size) {
+		if free = free.Plus(active.Size, 1); free.Covers(c.hold.queue.SizeOn(c.hold.instance.Registered)) {
 			return active.EndsBy
 		}
 	}

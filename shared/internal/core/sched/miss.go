@@ -53,16 +53,16 @@ func (m *Miss) Again(why run.Wait, missingQueues int, now run.Instant) *Miss {
 }
 
 // Confine limits a miss to those of the instances tried that, described again,
-// still have room for the size. The others were simply full. With no instances
+// still have room for a task of the queue. The others were simply full. With no instances
 // named, ECS was free to try all.
-func (m *Miss) Confine(size run.Size, tried []string, fresh []Instance) {
+func (m *Miss) Confine(queue *run.Queue, tried []string, fresh []Instance) {
 	limits := map[string]int{}
 	maps.Copy(limits, m.MaxTasks)
 	maps.DeleteFunc(limits, func(id string, _ int) bool {
 		return !slices.ContainsFunc(fresh, func(i Instance) bool { return i.ID == id })
 	})
 	for _, instance := range fresh {
-		if instance.Free.Covers(size) && (tried == nil || slices.Contains(tried, instance.ID)) {
+		if instance.Free.Covers(queue.SizeOn(instance.Registered)) && (tried == nil || slices.Contains(tried, instance.ID)) {
 			limits[instance.ID] = instance.Tasks
 		}
 	}

@@ -31,12 +31,13 @@ func (c *cycle) roomFor(q *cursor) (r room) {
 			continue
 		}
 		r.instances++
+		size := q.SizeOn(instance.Registered)
 		limit, hasRefused := q.Miss.maxTasks(instance.ID)
-		if r.refused = r.refused || hasRefused; !hasRefused && instance.Registered.Covers(q.Size) {
+		if r.refused = r.refused || hasRefused; !hasRefused && instance.Registered.Covers(size) {
 			r.large = append(r.large, instance)
 		}
 		switch {
-		case !instance.Free.Covers(q.Size):
+		case !instance.Free.Covers(size):
 		case hasRefused && instance.Tasks >= limit && !probing:
 			r.restricted = true
 		case c.keepsOff(q, instance):

@@ -53,7 +53,7 @@ func (d *Invocation) noteMisses(ctx context.Context, cluster string, missingQueu
 	return engine.Each(d.Engine, misses, func(m queueMiss) error {
 		miss := m.queue.Miss.Again(m.why, missingQueues, d.Now())
 		if onInstances(m) && blind == nil {
-			miss.Confine(m.queue.Size, m.tried, fresh)
+			miss.Confine(&m.queue.Queue, m.tried, fresh)
 		}
 		if !miss.Matters() && m.queue.Miss == nil {
 			return nil

@@ -17,7 +17,7 @@ import (
 func (d *Invocation) followFamily(ctx context.Context, record *store.Record, slot int, answer run.Answer) run.Answer {
 	role, _ := record.Plan.Locate(slot)
 	option := record.Run.Slots[slot].Intent.Option
-	parsed, err := request.Parse(record.Plan.Request)
+	parsed, err := request.Reopen(record.Plan.Request)
 	if err != nil || ecsapi.NamesRevision(*parsed.Request.Roles[role].Options[option].TaskDefinition) {
 		return answer
 	}

@@ -3,7 +3,6 @@ package localecs
 import (
 	"cmp"
 	"slices"
-	"strconv"
 )
 
 // containerOverride holds the fields of a container that RunTask can change.
@@ -12,7 +11,7 @@ type containerOverride struct {
 	Command                        []string
 	Environment                    []nameValue
 	CPU, Memory, MemoryReservation int
-	ResourceRequirements           []struct{ Type, Value string }
+	ResourceRequirements           []resourceRequirement
 }
 
 // container is the part of a container definition that has an effect here.
@@ -72,12 +71,8 @@ func reservation(size Resources, containers []container) Resources {
 	var sum Resources
 	for _, c := range containers {
 		sum = sum.plus(Resources{CPU: c.CPU, Memory: cmp.Or(c.MemoryReservation, c.Memory)})
-		for _, requirement := range c.ResourceRequirements {
-			if count, err := strconv.Atoi(requirement.Value); err == nil && requirement.Type == "GPU" {
-				sum.GPU += count
-			}
-		}
 	}
+	sum.GPU, _ = gpusOf(containers)
 	return Resources{cmp.Or(size.CPU, sum.CPU), cmp.Or(size.Memory, sum.Memory), sum.GPU}
 }
 

@@ -15,6 +15,10 @@ const zoneAttribute = "ecs.availability-zone"
 // Instance describes a container instance. Only Size is needed.
 type Instance struct {
 	Size Resources
+	// GPUFraction is set if its one GPU is part of a card, as on G6f.
+	GPUFraction float64
+	// GPUMemory is the MiB of each GPU. Without it, tasks can't share one.
+	GPUMemory int
 	// Attributes add to, or replace, ecs.availability-zone and ecs.os-type.
 	Attributes map[string]string
 	// ReservedPorts are the TCP ports that no task can have, besides 22.
@@ -43,6 +47,7 @@ type instance struct {
 	tasks          []*task
 	groups         map[string]int // tasks by group
 	usedInterfaces int
+	sharedGPUs     [][]*launch // the tasks on each GPU that is shared
 	// history has the versions of the last retention, oldest first.
 	history []instanceState
 }

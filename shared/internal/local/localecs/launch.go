@@ -54,6 +54,7 @@ type launch struct {
 	containers []container
 	main       *container
 	need       Resources
+	gpus       gpuNeed
 	// taskMemory is zero if only the containers have limits.
 	taskMemory int
 }
@@ -125,7 +126,8 @@ func (l *launch) applyOverrides() error {
 	l.main = mainContainer(l.containers, overrides.ContainerOverrides)
 	size, err := parseSize(cmp.Or(overrides.CPU, l.definition.CPU), cmp.Or(overrides.Memory, l.definition.Memory))
 	l.need, l.taskMemory = reservation(size, l.containers), size.Memory
-	return cmp.Or(err, overrides.EphemeralStorage.check())
+	_, l.gpus = gpusOf(l.containers)
+	return cmp.Or(err, overrides.EphemeralStorage.check(), checkGPUs(l.containers))
 }
 
 // chooseCapacity settles the launch type and the capacity provider.

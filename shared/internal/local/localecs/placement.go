@@ -30,7 +30,7 @@ const (
 
 // obstacle returns why an instance cannot take a task, or "" if it can.
 func (host *instance) obstacle(l *launch) string {
-	switch shortage := host.free.shortage(l.need); {
+	switch shortage := host.free.shortage(host.needOf(l)); {
 	case l.provider != "" && l.provider != host.Provider:
 		return emptyProvider
 	case host.status != active:
@@ -41,6 +41,8 @@ func (host *instance) obstacle(l *launch) string {
 		return agentDisconnected
 	case l.distinct && host.groups[l.group] > 0:
 		return notDistinct
+	case !host.suits(l):
+		return shortOfGPU
 	case shortage != "":
 		return shortage
 	case overlap(host.ports.tcp, l.definition.ports.tcp):
@@ -55,7 +57,8 @@ func (host *instance) obstacle(l *launch) string {
 
 // reserve takes what a task needs of an instance.
 func (host *instance) reserve(l *launch) {
-	host.free, host.ports = host.free.minus(l.need), host.ports.plus(l.definition.ports)
+	host.free = host.free.minus(host.take(l))
+	host.ports = host.ports.plus(l.definition.ports)
 	host.groups[l.group]++
 	if l.definition.awsvpc() {
 		host.usedInterfaces++
@@ -64,7 +67,8 @@ func (host *instance) reserve(l *launch) {
 
 // release undoes reserve.
 func (host *instance) release(l *launch) {
-	host.free, host.ports = host.free.plus(l.need), host.ports.minus(l.definition.ports)
+	host.free = host.free.plus(host.giveBack(l))
+	host.ports = host.ports.minus(l.definition.ports)
 	if host.groups[l.group]--; host.groups[l.group] == 0 {
 		delete(host.groups, l.group)
 	}

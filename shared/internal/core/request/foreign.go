@@ -1,0 +1,65 @@
+package request
+
+import (
+	"path"
+	"slices"
+)
+
+// copilotTypes are the values of "type" in AWS Copilot's manifests.
+var copilotTypes = []string{
+	"Backend Service", "Environment", "Load Balanced Web Service", "Request-Driven Web Service",
+	"Scheduled Job", "Static Site", "Worker Service",
+}
+
+// otherDocument says what a body is that was written for something else, or returns "".
+func otherDocument(root *node) string {
+	switch kind := root.member("type"); {
+	case isBareDefinition(root):
+		return `this is a task definition, not a request; put it in "taskDefinition": {"taskDefinition": {...}}`
+	case isEcspressoConfig(root):
+		return "this is ecspresso's configuration, not a request; give `ecsq run --file` what `ecspresso render taskdef` prints, or use `ecsq run --service`"
+	case kind != nil && slices.Contains(copilotTypes, kind.text):
+		return "this is an AWS Copilot manifest, not a request; run what Copilot deployed with `ecsq run --task-definition APP-ENV-NAME`, or `--service`"
+	}
+	return ""
+}
+
+func isBareDefinition(root *node) bool {
+	return root.member("containerdefinitions").given() && !root.member("taskdefinition").given()
+}
+
+func isEcspressoConfig(root *node) bool {
+	if root.member("servicedefinition").given() {
+		return true
+	}
+	definition := root.member("taskdefinition")
+	if definition == nil || !slices.Contains([]string{".json", ".jsonnet"}, path.Ext(definition.text)) {
+		return false
+	}
+	return slices.ContainsFunc([]string{"region", "service", "plugins", "requiredversion"}, func(key string) bool {
+		return root.member(key).given()
+	})
+}
+
+// describedKeys are all that the AWS CLI and the SDKs print for DescribeTaskDefinition.
+var describedKeys = []string{"taskdefinition", "tags", "responsemetadata", "resultmetadata", "$metadata"}
+
+func isDescribedDefinition(root *node) bool {
+	return root.member("taskdefinition").member("taskdefinitionarn").given() &&
+		!slices.ContainsFunc(root.members, func(m member) bool { return !slices.Contains(describedKeys, fold(m.key)) })
+}
+
+// ParseBase is Reopen for a body that may also be a task definition by itself,
+// as one registers it or as ECS describes it. That stands for a request to run it.
+func ParseBase(body []byte) (Message, error) {
+	message, err := Reopen(body)
+	if err == nil {
+		return message, nil
+	}
+	root, unreadable := readTree(body)
+	if unreadable != nil || !isBareDefinition(root) && !isDescribedDefinition(root) {
+		return message, err
+	}
+	p := parser{reopening: true}
+	return p.read(&node{kind: objectNode, members: []member{{key: "taskDefinition", value: root}}}, "")
+}
