@@ -27,18 +27,27 @@ func (b *bench) drain(plain *plainPolicy, jobs []job, slots int) (o outcome, err
 		}
 		if plain == nil {
 			err = t.finish(len(jobs))
-			o.policy, o.lost = "ecsq", len(jobs)-t.succeeded()
+			o.policy = "ecsq"
+			o.lost = len(jobs) - t.succeeded()
 		} else {
-			deadLetters := t.Stack.Outputs["DeadLetterQueueUrl"]
-			err = t.passUntil("the queue drained", func() bool {
-				return t.stopped+t.dropped+len(t.SQS.Messages(deadLetters)) >= len(jobs)
-			})
-			o.policy, o.lost = plain.name, len(jobs)-t.stopped
+			err = t.untilDrained(len(jobs))
+			o.policy = plain.name
+			o.lost = len(jobs) - t.stopped
 		}
-		o.callsPerRun, o.launches, o.stops = per(t.ECS.Counts().RunTask, len(jobs)), t.launches(), t.stops()
+		o.callsPerRun = per(t.ECS.Counts().RunTask, len(jobs))
+		o.launches = t.launches()
+		o.stops = t.stops()
 		return err
 	})
 	return o, err
+}
+
+// untilDrained lets time pass until a plain policy has run or lost so many requests.
+func (t *trial) untilDrained(requests int) error {
+	deadLetters := t.Stack.Outputs["DeadLetterQueueUrl"]
+	return t.passUntil("the queue drained", func() bool {
+		return t.stopped+t.dropped+len(t.SQS.Messages(deadLetters)) >= requests
+	})
 }
 
 func backlogRow(runs, slots int) func(*bench) error {
@@ -60,7 +69,8 @@ func backlogRow(runs, slots int) func(*bench) error {
 			return nil
 		}
 		for _, plain := range plainPolicies {
-			if o, err = b.drain(plain, jobs, slots); err != nil {
+			o, err := b.drain(plain, jobs, slots)
+			if err != nil {
 				return err
 			}
 			if o.lost > 0 { // its time is that of less work

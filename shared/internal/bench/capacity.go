@@ -7,7 +7,10 @@ import (
 )
 
 func (b *bench) slotsJoin() error {
-	const waiting, slots = 1000, 100
+	const (
+		waiting = 1000
+		slots   = 100
+	)
 	for _, perInstance := range []int{100, 10, 1} {
 		err := b.with(setup{}, func(t *trial) error {
 			if err := t.send(mapped(drawJobs(b.seed, waiting), job.onInstances)...); err != nil {
@@ -31,7 +34,10 @@ func (b *bench) slotsJoin() error {
 }
 
 func (b *bench) fargateRate() error {
-	const runs, fargateLimit = 5000, 20
+	const (
+		runs         = 5000
+		fargateLimit = 20
+	)
 	return b.with(setup{parameters: map[string]string{"LaunchRateShare": "100"}}, func(t *trial) error {
 		if err := t.complete(mapped(drawJobs(b.seed, runs), job.onFargate)); err != nil {
 			return err
@@ -45,11 +51,15 @@ func (b *bench) fargateRate() error {
 }
 
 func (b *bench) longWait() error {
-	const waiting, slots = 1000, 20
+	const (
+		waiting = 1000
+		slots   = 20
+	)
 	return b.with(setup{}, func(t *trial) error {
 		t.startWith(slots, slotsPerInstance)
 		for i := range slots {
-			if err := t.send(job{id: fmt.Sprint("holder-", i), slots: 1, holds: 2 * time.Hour}.onInstances()); err != nil {
+			holder := job{id: fmt.Sprint("holder-", i), slots: 1, holds: 2 * time.Hour}
+			if err := t.send(holder.onInstances()); err != nil {
 				return err
 			}
 		}

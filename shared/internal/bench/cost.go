@@ -77,8 +77,12 @@ func (b *bench) judgeBill(what string, charges bill, limit float64) {
 func (t *trial) usage() usage {
 	table := t.Dynamo.Usage()
 	u := usage{
-		writeUnits: table.WriteUnits, indexWriteUnits: table.IndexWriteUnits, readUnits: table.ReadUnits, storedBytes: float64(table.StoredBytes),
-		queueRequests: float64(t.SQS.BilledRequests()), events: float64(t.published),
+		writeUnits:      table.WriteUnits,
+		indexWriteUnits: table.IndexWriteUnits,
+		readUnits:       table.ReadUnits,
+		storedBytes:     float64(table.StoredBytes),
+		queueRequests:   float64(t.SQS.BilledRequests()),
+		events:          float64(t.published),
 	}
 	for _, function := range t.Stack.Usage() {
 		u.invocations += float64(function.Invocations)

@@ -21,7 +21,8 @@ func chainRow(length int) func(*bench) error {
 			var bodies []string
 			keys := ""
 			for _, j := range drawJobs(b.seed, length) {
-				bodies, keys = append(bodies, requestFor(j.id, j.holds, keys)), fmt.Sprintf(`,"dependsOn":[%q]`, j.id)
+				bodies = append(bodies, requestFor(j.id, j.holds, keys))
+				keys = fmt.Sprintf(`,"dependsOn":[%q]`, j.id)
 			}
 			if err := t.complete(bodies); err != nil {
 				return err
@@ -68,26 +69,16 @@ func graphsRow(runs int) func(*bench) error {
 			b.note(g.name, "")
 			var extra []float64
 			for _, n := range []int{runs, runs / 10} {
-				var calls [2]float64
-				for i, after := range []string{"", g.after} {
-					if err := b.with(setup{}, func(t *trial) error {
-						t.startWith(max(n/20, 1), slotsPerInstance)
-						before := t.TotalCalls()
-						bodies, records := g.requests(n, after)
-						if err := t.send(bodies...); err != nil {
-							return err
-						}
-						err := t.finish(records)
-						if calls[i] = per(t.TotalCalls()-before, len(t.tasks())); err == nil && t.succeeded() != records {
-							err = fmt.Errorf("%s: %d of %d succeeded", g.name, t.succeeded(), records)
-						}
-						return err
-					}); err != nil {
-						return err
-					}
+				without, err := b.graphCalls(g, n, "")
+				if err != nil {
+					return err
 				}
-				b.atMost(fmt.Sprintf("  of %d: AWS calls a run more than %.2f", n, calls[0]), "%.2f", calls[1]-calls[0], 5)
-				extra = append(extra, calls[1]-calls[0])
+				with, err := b.graphCalls(g, n, g.after)
+				if err != nil {
+					return err
+				}
+				b.atMost(fmt.Sprintf("  of %d: AWS calls a run more than %.2f", n, without), "%.2f", with-without, 5)
+				extra = append(extra, with-without)
 			}
 			b.atMost("  growth from the smaller to the larger", "%.2f", extra[0]-extra[1], 0.5)
 		}
@@ -95,33 +86,61 @@ func graphsRow(runs int) func(*bench) error {
 	}
 }
 
+// graphCalls returns the AWS calls a run of a graph of size n whose dependsOn is after.
+func (b *bench) graphCalls(g graph, n int, after string) (float64, error) {
+	return measured(b, setup{}, func(t *trial) (float64, error) {
+		t.startWith(max(n/20, 1), slotsPerInstance)
+		before := t.TotalCalls()
+		bodies, records := g.requests(n, after)
+		if err := t.send(bodies...); err != nil {
+			return 0, err
+		}
+		if err := t.finish(records); err != nil {
+			return 0, err
+		}
+		if t.succeeded() != records {
+			return 0, fmt.Errorf("%s: %d of %d succeeded", g.name, t.succeeded(), records)
+		}
+		return per(t.TotalCalls()-before, len(t.tasks())), nil
+	})
+}
+
 // patienceRow has runs wait for a long one, and counts the calls meanwhile.
 func patienceRow(runs int, span time.Duration) func(*bench) error {
 	return func(b *bench) error {
-		const settle = 20 * time.Minute
-		var calls [2]int
-		for i, n := range []int{0, runs} {
-			if err := b.with(setup{}, func(t *trial) error {
-				t.startWith(500, slotsPerInstance)
-				bodies, records := graphs[0].requests(n, graphs[0].after)
-				bodies[0] = requestFor("first", span+2*settle, "")
-				if err := t.send(bodies...); err != nil {
-					return err
-				}
-				t.Pass(settle)
-				before := t.TotalCalls()
-				t.Pass(span)
-				calls[i] = t.TotalCalls() - before
-				err := t.finish(records)
-				if err == nil && t.succeeded() != records {
-					err = fmt.Errorf("%d of %d succeeded", t.succeeded(), records)
-				}
-				return err
-			}); err != nil {
-				return err
-			}
+		alone, err := b.callsWhileWaiting(0, span)
+		if err != nil {
+			return err
 		}
-		b.atMost(fmt.Sprintf("AWS calls more than the %d with none waiting", calls[0]), "%.0f", float64(calls[1]-calls[0]), 0)
+		awaited, err := b.callsWhileWaiting(runs, span)
+		if err != nil {
+			return err
+		}
+		b.atMost(fmt.Sprintf("AWS calls more than the %d with none waiting", alone), "%.0f", float64(awaited-alone), 0)
 		return nil
 	}
+}
+
+// callsWhileWaiting counts the AWS calls of a span in which runs wait for one that is running.
+func (b *bench) callsWhileWaiting(runs int, span time.Duration) (int, error) {
+	const settle = 20 * time.Minute
+	return measured(b, setup{}, func(t *trial) (int, error) {
+		t.startWith(500, slotsPerInstance)
+		bodies, records := graphs[0].requests(runs, graphs[0].after)
+		bodies[0] = requestFor("first", span+2*settle, "")
+		if err := t.send(bodies...); err != nil {
+			return 0, err
+		}
+		t.Pass(settle)
+		before := t.TotalCalls()
+		t.Pass(span)
+		calls := t.TotalCalls() - before
+		if err := t.finish(records); err != nil {
+			return 0, err
+		}
+		if t.succeeded() != records {
+			return 0, fmt.Errorf("%d of %d succeeded", t.succeeded(), records)
+		}
+		return calls, nil
+	})
 }

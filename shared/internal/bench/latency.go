@@ -58,16 +58,19 @@ func (b *bench) besideOthers(t *trial, runs, rate int, watch time.Duration) erro
 	const sizes = 10
 	t.startWith(200, slotsPerInstance)
 	for i := range sizes {
-		if err := t.send(job{id: fmt.Sprint("large-", i), slots: slotsPerInstance + 1 + i, holds: time.Minute}.onInstances()); err != nil {
+		tooLarge := job{id: fmt.Sprint("large-", i), slots: slotsPerInstance + 1 + i, holds: time.Minute}
+		if err := t.send(tooLarge.onInstances()); err != nil {
 			return err
 		}
 	}
 	t.Pass(2 * time.Minute)
 	t.startOthers(rate)
 	t.Pass(5 * time.Second)
-	calls, stops := t.TotalCalls(), t.stopped
+	callsBefore := t.TotalCalls()
+	stopsBefore := t.stopped
 	t.Pass(watch)
-	calls, stops = t.TotalCalls()-calls, t.stopped-stops
+	calls := t.TotalCalls() - callsBefore
+	stops := t.stopped - stopsBefore
 	if float64(stops) < 0.9*float64(rate)*watch.Seconds() {
 		return fmt.Errorf("only %d of the others' tasks stopped in %v", stops, watch)
 	}
@@ -78,7 +81,10 @@ func (b *bench) besideOthers(t *trial, runs, rate int, watch time.Duration) erro
 		return err
 	}
 	// There is no telling how long a scheduler that misses the target would take.
-	const target, patience = 30 * time.Second, 50 * time.Second
+	const (
+		target   = 30 * time.Second
+		patience = 50 * time.Second
+	)
 	for len(t.launches()) < runs && t.Clock.Now().Sub(t.began) < patience {
 		t.Pass(time.Second)
 	}
@@ -97,7 +103,8 @@ const others = "others"
 // startOthers starts tasks ten to a call, for ever, which stop evenly at a rate a second.
 func (t *trial) startOthers(rate int) {
 	const perCall = 10
-	gap, started := time.Second/time.Duration(rate), 0
+	gap := time.Second / time.Duration(rate)
+	started := 0
 	t.ECS.Script = func(task *localecs.Task) localecs.Behaviour {
 		if task.StartedBy != others {
 			return localecs.DefaultScript(task)
@@ -105,7 +112,8 @@ func (t *trial) startOthers(rate int) {
 		started++
 		return localecs.Behaviour{StartAfter: pending, RunFor: time.Second + time.Duration(started%perCall)*gap}
 	}
-	client, input := ecs.NewFromConfig(t.Config()), runTaskInput(replay.Run{Size: sizeOf(1)}, others)
+	client := ecs.NewFromConfig(t.Config())
+	input := runTaskInput(replay.Run{Size: sizeOf(1)}, others)
 	input.Count = aws.Int32(perCall)
 	var tick func()
 	tick = func() {

@@ -25,19 +25,37 @@ type meter struct {
 	running      bool
 }
 
-func (m *meter) set(running bool) {
+func (m *meter) start() {
+	m.lap()
+	m.running = true
+}
+
+func (m *meter) stop() {
+	m.lap()
+	m.running = false
+}
+
+// lap adds the time since the last lap, if the meter was running.
+func (m *meter) lap() {
 	now := cpuTime()
 	if m.running {
 		m.total += now - m.since
 	}
-	m.since, m.running = now, running
+	m.since = now
 }
 
-// during runs code with the meter in one state, and leaves it in the other.
-func (m *meter) during(running bool, code func()) {
-	m.set(running)
+// counting runs code with the meter running, and then stops it.
+func (m *meter) counting(code func()) {
+	m.start()
 	code()
-	m.set(!running)
+	m.stop()
+}
+
+// notCounting runs code with the meter stopped, and then starts it.
+func (m *meter) notCounting(code func()) {
+	m.stop()
+	code()
+	m.start()
 }
 
 // collectBetweenHandlers takes over from the runtime's collector, which would
@@ -48,9 +66,11 @@ func (m *meter) collectBetweenHandlers(clock *vtime.Scheduler) (restore func()) 
 	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/objects:bytes"}}
 	var tick func()
 	tick = func() {
-		m.set(false)
+		m.stop()
 		metrics.Read(heap)
-		if live, all := heap[0].Value.Uint64(), heap[1].Value.Uint64(); all > live+max(2*live, leastGarbage) {
+		live := heap[0].Value.Uint64()
+		all := heap[1].Value.Uint64()
+		if all > live+max(2*live, leastGarbage) {
 			runtime.GC()
 		}
 		clock.After(100*time.Millisecond, tick)
@@ -59,45 +79,56 @@ func (m *meter) collectBetweenHandlers(clock *vtime.Scheduler) (restore func()) 
 	return func() { debug.SetGCPercent(percent) }
 }
 
+// attach returns a platform whose AWS calls and waits stop the meter.
+func (m *meter) attach(on platform.Platform) platform.Platform {
+	on.AWS.HTTPClient = meteredClient{HTTPClient: on.AWS.HTTPClient, meter: m}
+	on.Clock = meteredClock{Clock: on.Clock, meter: m}
+	return on
+}
+
 func (m *meter) measure(code localaws.Function) localaws.Function {
 	return func(on platform.Platform) (handler lambda.Handler, err error) {
-		on.AWS.HTTPClient, on.Clock = meteredClient{on.AWS.HTTPClient, m}, meteredClock{on.Clock, m}
-		m.during(true, func() { handler, err = code(on) })
-		return meteredHandler{handler, m}, err
+		on = m.attach(on)
+		m.counting(func() { handler, err = code(on) })
+		return meteredHandler{Handler: handler, meter: m}, err
 	}
 }
 
 type meteredHandler struct {
 	lambda.Handler
-	*meter
+	meter *meter
 }
 
 func (h meteredHandler) Invoke(ctx context.Context, payload []byte) (reply []byte, err error) {
-	h.during(true, func() { reply, err = h.Handler.Invoke(ctx, payload) })
+	h.meter.counting(func() { reply, err = h.Handler.Invoke(ctx, payload) })
 	return reply, err
 }
 
 type meteredClient struct {
 	aws.HTTPClient
-	*meter
+	meter *meter
 }
 
 func (c meteredClient) Do(request *http.Request) (*http.Response, error) {
-	c.set(false)
-	defer c.set(true)
+	c.meter.stop()
+	defer c.meter.start()
 	return c.HTTPClient.Do(request)
 }
 
 type meteredClock struct {
 	platform.Clock
-	*meter
+	meter *meter
 }
 
 func (c meteredClock) Sleep(ctx context.Context, d time.Duration) (err error) {
-	c.during(false, func() { err = c.Clock.Sleep(ctx, d) })
+	c.meter.notCounting(func() { err = c.Clock.Sleep(ctx, d) })
 	return err
 }
 
 func (c meteredClock) Parallel(n, width int, body func(int)) {
-	c.during(false, func() { c.Clock.Parallel(n, width, func(i int) { c.during(true, func() { body(i) }) }) })
+	c.meter.notCounting(func() {
+		c.Clock.Parallel(n, width, func(i int) {
+			c.meter.counting(func() { body(i) })
+		})
+	})
 }

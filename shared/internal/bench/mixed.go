@@ -10,7 +10,10 @@ import (
 )
 
 // The calls that a run may take, whatever the sizes.
-const mostRunTaskCalls, mostAWSCalls = 1.15, 35
+const (
+	mostRunTaskCalls = 1.15
+	mostAWSCalls     = 35
+)
 
 // mixedRow judges the mean of several workloads, since a second's difference
 // can move the waits of one by 15%.
@@ -51,13 +54,14 @@ func (b *bench) traceRow() error {
 		return fmt.Errorf("%s: run %q is larger than an instance of 96 vCPU, 384 GiB and 8 GPUs", b.trace, runs[i].ID)
 	}
 	c, err := b.compare(b, runs)
-	if err == nil {
-		b.judgeComparison(c)
+	if err != nil {
+		return err
 	}
-	return err
+	b.judgeComparison(c)
+	return nil
 }
 
-// A comparison is ecsq's calls a run, and its times as multiples of the yardstick's.
+// A comparison is ecsq's calls a run, and its times as multiples of the reference scheduler's.
 type comparison struct{ runTaskCalls, awsCalls, meanWait, longestWait, end float64 }
 
 func (c *comparison) add(other comparison, weight float64) {
@@ -75,24 +79,30 @@ func (b *bench) compare(on *bench, runs []replay.Run) (comparison, error) {
 	}
 	describe := func(who string, outcomes []replay.Outcome) replay.Summary {
 		s := replay.Summarise(outcomes)
-		large := replay.Summarise(slices.DeleteFunc(outcomes, func(o replay.Outcome) bool { return o.Size.GPU < 4 && o.Size.CPU < 64<<10 }))
+		large := replay.Summarise(slices.DeleteFunc(outcomes, isSmall))
 		b.note("  "+who+": mean wait, of large, longest, end", "%.0f s, %.0f s, %.0f s, %.0f s", s.MeanWait.Seconds(), large.MeanWait.Seconds(), s.LongestWait.Seconds(), s.End.Seconds())
 		return s
 	}
-	ideal, ours := describe("yardstick", idealOutcomes(runs, gpuInstances, gpuInstance)), describe("ecsq", result.Outcomes)
+	reference := describe("reference", referenceOutcomes(runs, gpuInstances, gpuInstance))
+	ours := describe("ecsq", result.Outcomes)
 	c := comparison{
-		per(result.RunTaskCalls, len(runs)), per(result.AWSCalls, len(runs)),
-		ratio(ours.MeanWait, ideal.MeanWait), ratio(ours.LongestWait, ideal.LongestWait), ratio(ours.End, ideal.End),
+		runTaskCalls: per(result.RunTaskCalls, len(runs)),
+		awsCalls:     per(result.AWSCalls, len(runs)),
+		meanWait:     ratio(ours.MeanWait, reference.MeanWait),
+		longestWait:  ratio(ours.LongestWait, reference.LongestWait),
+		end:          ratio(ours.End, reference.End),
 	}
 	b.note("  RunTask and AWS calls a run", "%.3f, %.1f", c.runTaskCalls, c.awsCalls)
 	return c, nil
 }
 
+func isSmall(o replay.Outcome) bool { return o.Size.GPU < 4 && o.Size.CPU < 64<<10 }
+
 func (b *bench) judgeComparison(c comparison) {
 	b.judgeCalls(c.runTaskCalls, c.awsCalls)
-	b.atMost("  mean wait against the yardstick", "%.2f", c.meanWait, 1.25)
-	b.atMost("  longest wait against the yardstick", "%.2f", c.longestWait, 1.25)
-	b.atMost("  end against the yardstick", "%.3f", c.end, 1.03)
+	b.atMost("  mean wait against the reference", "%.2f", c.meanWait, 1.25)
+	b.atMost("  longest wait against the reference", "%.2f", c.longestWait, 1.25)
+	b.atMost("  end against the reference", "%.3f", c.end, 1.03)
 }
 
 func (b *bench) judgeCalls(runTask, all float64) {
@@ -115,9 +125,15 @@ func sizesRow(runs, few, many int) func(*bench) error {
 				if err != nil {
 					return err
 				}
-				runTask, all, cost := per(result.RunTaskCalls, runs), per(result.AWSCalls, runs), t.usage().times(1e6/float64(runs)).total()
-				runTaskCalls, awsCalls, costs = append(runTaskCalls, runTask), append(awsCalls, all), append(costs, cost)
-				b.note(fmt.Sprint(sizes, " sizes"), "%.3f × best possible", ratio(replay.Summarise(result.Outcomes).End, bestPossible(drawJobs(b.seed, runs), 20)))
+				runTask := per(result.RunTaskCalls, runs)
+				all := per(result.AWSCalls, runs)
+				cost := t.usage().times(1e6 / float64(runs)).total()
+				runTaskCalls = append(runTaskCalls, runTask)
+				awsCalls = append(awsCalls, all)
+				costs = append(costs, cost)
+				end := replay.Summarise(result.Outcomes).End
+				best := bestPossible(drawJobs(b.seed, runs), 20)
+				b.note(fmt.Sprint(sizes, " sizes"), "%.3f × best possible", ratio(end, best))
 				if sizes == few {
 					b.judgeCalls(runTask, all)
 					b.atMost("  a million runs", "$%.2f", cost, 25)
@@ -143,13 +159,18 @@ const underWay = 2 * time.Second
 
 func wholeRow(small int) func(*bench) error {
 	return func(b *bench) error {
-		const instances, slots = 4, 5
+		const (
+			instances = 4
+			slots     = 5
+		)
 		work := append(drawRuns(b.seed, small), replay.Run{ID: "whole", Arrives: time.Minute, Holds: time.Minute, Size: sizeOf(slots), Priority: 10})
 		result, err := b.playOn(setup{}, instances, sizeOf(slots), work)
 		if err != nil {
 			return err
 		}
-		whole, drained, overtaken := result.Outcomes[small], map[string]time.Duration{}, 0
+		whole := result.Outcomes[small]
+		drained := map[string]time.Duration{}
+		overtaken := 0
 		for _, o := range result.Outcomes[:small] {
 			if o.Started < whole.Arrives+underWay {
 				drained[o.Instance] = max(drained[o.Instance], o.Finished)

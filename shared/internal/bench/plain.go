@@ -40,25 +40,32 @@ var plainPolicies = []*plainPolicy{
 }
 
 type plainHandler struct {
-	*plainPolicy
-	platform.Platform
-	ecs  *ecs.Client
-	sqs  *sqs.Client
-	drop func()
+	policy *plainPolicy
+	on     platform.Platform
+	ecs    *ecs.Client
+	sqs    *sqs.Client
+	drop   func()
 }
 
 func (p *plainPolicy) function(drop func()) localaws.Function {
 	return func(on platform.Platform) (lambda.Handler, error) {
 		oneCallATry := func(o *ecs.Options) { o.Retryer = aws.NopRetryer{} }
-		h := plainHandler{p, on, ecs.NewFromConfig(on.AWS, oneCallATry), sqs.NewFromConfig(on.AWS), drop}
+		h := plainHandler{
+			policy: p,
+			on:     on,
+			ecs:    ecs.NewFromConfig(on.AWS, oneCallATry),
+			sqs:    sqs.NewFromConfig(on.AWS),
+			drop:   drop,
+		}
 		return lambda.NewHandler(h.handle), nil
 	}
 }
 
 func (h plainHandler) handle(ctx context.Context, batch events.SQSEvent) (events.SQSEventResponse, error) {
 	n := len(batch.Records)
-	again, failures := make([]bool, n), make([]error, n)
-	h.Clock.Parallel(n, n, func(i int) { again[i], failures[i] = h.try(ctx, &batch.Records[i]) })
+	again := make([]bool, n)
+	failures := make([]error, n)
+	h.on.Clock.Parallel(n, n, func(i int) { again[i], failures[i] = h.try(ctx, &batch.Records[i]) })
 	var response events.SQSEventResponse
 	for i, m := range batch.Records {
 		if again[i] {
@@ -78,13 +85,14 @@ func (h plainHandler) try(ctx context.Context, m *events.SQSMessage) (again bool
 		return false, nil
 	}
 	receives, _ := strconv.Atoi(m.Attributes["ApproximateReceiveCount"])
-	if receives == h.tries {
+	if receives == h.policy.tries {
 		h.drop()
 		return false, nil
 	}
 	_, err = h.sqs.ChangeMessageVisibility(ctx, &sqs.ChangeMessageVisibilityInput{
-		QueueUrl: aws.String(h.Getenv("ECSQ_QUEUE_URL")), ReceiptHandle: &m.ReceiptHandle,
-		VisibilityTimeout: wake.Seconds(h.pause(receives, h.Random)),
+		QueueUrl:          aws.String(h.on.Getenv("ECSQ_QUEUE_URL")),
+		ReceiptHandle:     &m.ReceiptHandle,
+		VisibilityTimeout: wake.Seconds(h.policy.pause(receives, h.on.Random)),
 	})
 	return true, err
 }

@@ -10,13 +10,20 @@ import (
 
 // The plot has one panel a policy, on one time axis. Lengths are in pixels.
 const (
-	plotWidth, plotLeft, plotRight = 860, 44, 24
-	plotTop, plotBottom            = 44, 44
-	panelHeight, panelHeading      = 84, 36
+	plotWidth    = 860
+	plotLeft     = 44
+	plotRight    = 24
+	plotTop      = 44
+	plotBottom   = 44
+	panelHeight  = 84
+	panelHeading = 36
 )
 
 func (b *bench) writePlot(path string) error {
-	const runs, slots = 200, 20
+	const (
+		runs  = 200
+		slots = 20
+	)
 	jobs := drawJobs(b.seed, runs)
 	var outcomes []outcome
 	for _, plain := range append([]*plainPolicy{nil}, plainPolicies...) {
@@ -38,8 +45,8 @@ type step struct {
 
 func slotsInUse(launches, stops []time.Duration) []step {
 	steps := slices.Concat(
-		mapped(stops, func(at time.Duration) step { return step{at, -1} }),
-		mapped(launches, func(at time.Duration) step { return step{at, +1} }))
+		mapped(stops, func(at time.Duration) step { return step{at: at, inUse: -1} }),
+		mapped(launches, func(at time.Duration) step { return step{at: at, inUse: +1} }))
 	slices.SortStableFunc(steps, func(a, b step) int { return int(a.at - b.at) })
 	for i := 1; i < len(steps); i++ {
 		steps[i].inUse += steps[i-1].inUse
@@ -65,7 +72,8 @@ func plot(title string, outcomes []outcome, slots int, best time.Duration) strin
 	draw(`<text x="%d" y="26" text-anchor="end" fill="#b3261e">dashed: best possible finish</text>`, plotWidth-plotRight)
 	for i, o := range outcomes {
 		floor := plotTop + (i+1)*(panelHeading+panelHeight)
-		ceiling, colour := floor-panelHeight, "#8c959f"
+		ceiling := floor - panelHeight
+		colour := "#8c959f"
 		if i == 0 {
 			colour = "#0969da"
 		}

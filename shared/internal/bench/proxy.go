@@ -50,13 +50,17 @@ func (t *trial) newLauncher() *launcher {
 	l := &launcher{}
 	l.Client = ecs.NewFromConfig(proxytest.Through(t.Config(), func() *proxy.Proxy { return l.proxy }))
 	s, err := service.Open(context.Background(), t.Platform(), t.Stack.Name)
-	if l.note(err); err == nil {
-		l.proxy = proxy.New(s, proxy.Options{Secret: "secret", Notice: func(format string, args ...any) { l.note(fmt.Errorf(format, args...)) }})
+	l.keepFirst(err)
+	if err == nil {
+		l.proxy = proxy.New(s, proxy.Options{
+			Secret: "secret",
+			Notice: func(format string, args ...any) { l.keepFirst(fmt.Errorf(format, args...)) },
+		})
 	}
 	return l
 }
 
-func (l *launcher) note(err error) {
+func (l *launcher) keepFirst(err error) {
 	if l.err == nil {
 		l.err = err
 	}
@@ -66,10 +70,13 @@ func (l *launcher) note(err error) {
 func (l *launcher) start(n int, sleep string) (arns []string) {
 	for len(arns) < n && l.err == nil {
 		out, err := l.RunTask(context.Background(), &ecs.RunTaskInput{
-			Cluster: new(cluster), TaskDefinition: new(definition), Count: new(int32(min(n-len(arns), 10))),
-			Overrides: &types.TaskOverride{ContainerOverrides: []types.ContainerOverride{{Name: new("app"), Command: []string{"sleep", sleep}}}},
+			Cluster:        new(cluster),
+			TaskDefinition: new(definition),
+			Count:          new(int32(min(n-len(arns), 10))),
+			Overrides:      &types.TaskOverride{ContainerOverrides: []types.ContainerOverride{{Name: new("app"), Command: []string{"sleep", sleep}}}},
 		})
-		if l.note(err); err == nil {
+		l.keepFirst(err)
+		if err == nil {
 			arns = append(arns, mapped(out.Tasks, func(task types.Task) string { return *task.TaskArn })...)
 		}
 	}
@@ -80,7 +87,8 @@ func (l *launcher) start(n int, sleep string) (arns []string) {
 func (l *launcher) poll(arns ...string) (running int) {
 	for batch := range slices.Chunk(arns, 100) {
 		out, err := l.DescribeTasks(context.Background(), &ecs.DescribeTasksInput{Cluster: new(cluster), Tasks: batch})
-		if l.note(err); err != nil {
+		l.keepFirst(err)
+		if err != nil {
 			break
 		}
 		running += len(slices.DeleteFunc(out.Tasks, func(task types.Task) bool { return *task.LastStatus != "RUNNING" }))
@@ -90,7 +98,10 @@ func (l *launcher) poll(arns ...string) (running int) {
 
 // proxyPolling takes the worst case, a proxy that has just started and has every task to look up.
 func (b *bench) proxyPolling(n int) error {
-	const every, window = 6 * time.Second, time.Minute
+	const (
+		every  = 6 * time.Second
+		window = time.Minute
+	)
 	return b.with(setup{}, func(t *trial) error {
 		t.addSlots(n, slotsPerInstance)
 		sender := t.newLauncher()
@@ -99,20 +110,26 @@ func (b *bench) proxyPolling(n int) error {
 			return err
 		}
 		t.Pass(time.Minute)
-		l, calls, reads, began := t.newLauncher(), 0, map[time.Duration]int{}, t.Clock.Now()
+		l := t.newLauncher()
+		calls := 0
+		reads := map[time.Duration]int{}
+		began := t.Clock.Now()
 		t.Observe = func(call *localaws.Call, _ []byte, _ error) {
 			if call.Function != "" {
 				return
 			}
-			if calls++; call.Service == "ecs" {
+			calls++
+			if call.Service == "ecs" {
 				reads[t.Clock.Now().Sub(began)/every]++
 			}
 		}
 		t.Clock.Parallel(n, n, func(i int) {
-			for t.Pass(every * time.Duration(i) / time.Duration(n)); t.Clock.Now().Sub(began) < window; t.Pass(every) {
+			t.Pass(every * time.Duration(i) / time.Duration(n))
+			for t.Clock.Now().Sub(began) < window {
 				if l.poll(arns[i]) != 1 {
-					l.note(errors.New("a stand-in is not RUNNING"))
+					l.keepFirst(errors.New("a stand-in is not RUNNING"))
 				}
+				t.Pass(every)
 			}
 		})
 		busiest := slices.Max(slices.Collect(maps.Values(reads)))
@@ -121,11 +138,14 @@ func (b *bench) proxyPolling(n int) error {
 
 		for _, tasks := range []int{1, min(99, n)} {
 			eager := t.newLauncher()
-			for calls, began = 0, t.Clock.Now(); t.Clock.Now().Sub(began) < window; t.Pass(16 * time.Millisecond) {
+			calls = 0
+			began = t.Clock.Now()
+			for t.Clock.Now().Sub(began) < window {
 				eager.poll(arns[:tasks]...)
+				t.Pass(16 * time.Millisecond)
 			}
 			b.atMost(fmt.Sprintf("%d polled with no sleep: AWS calls a second", tasks), "%.2f", float64(calls)/window.Seconds(), 2)
-			l.note(eager.err)
+			l.keepFirst(eager.err)
 		}
 		return l.err
 	})
@@ -140,10 +160,12 @@ func (b *bench) proxyGrowth(uptime time.Duration) error {
 			l := t.newLauncher()
 			ctx, stop := context.WithCancel(context.Background())
 			t.Clock.Go(func() { l.proxy.Watch(ctx) })
-			for before := []string(nil); t.Clock.Now().Sub(t.began) < span && l.err == nil; t.Pass(30 * time.Second) {
+			var before []string
+			for t.Clock.Now().Sub(t.began) < span && l.err == nil {
 				arns := l.start(1, "45")
 				l.poll(append(before, arns...)...)
 				before = arns
+				t.Pass(30 * time.Second)
 			}
 			stop()
 			t.Pass(2 * time.Minute)
@@ -185,13 +207,18 @@ func (b *bench) proxyProcess(running, all int) error {
 	}
 	defer listener.Close()
 	endpoint := "http://" + listener.Addr().String()
-	world := localaws.Options{Start: time.Now().Add(-time.Hour), Endpoint: endpoint, Latency: localaws.Latency{Event: time.Millisecond, Poller: time.Millisecond}}
+	world := localaws.Options{
+		Start:    time.Now().Add(-time.Hour),
+		Endpoint: endpoint,
+		Latency:  localaws.Latency{Event: time.Millisecond, Poller: time.Millisecond},
+	}
 	return b.with(setup{world: world}, func(t *trial) error {
 		t.addSlots(running, slotsPerInstance)
 		sender := t.newLauncher()
 		var arns []string
-		for ; len(arns) < all && sender.err == nil; t.Pass(time.Second) { // within what a table takes
+		for len(arns) < all && sender.err == nil {
 			arns = append(arns, sender.start(min(100, all-len(arns)), "infinity")...)
+			t.Pass(time.Second) // to stay within what a table takes
 		}
 		if err := errors.Join(sender.err, t.untilLaunched(running)); err != nil {
 			return err
@@ -205,28 +232,37 @@ func (b *bench) proxyProcess(running, all int) error {
 
 func (b *bench) driveProxy(binary, endpoint, queue string, arns []string, running int) error {
 	process := exec.Command(binary, "--local", "--json", "proxy")
-	process.Env, process.Stderr = []string{connect.EndpointVariable + "=" + endpoint}, os.Stderr
+	process.Env = []string{connect.EndpointVariable + "=" + endpoint}
+	process.Stderr = os.Stderr
 	out, _ := process.StdoutPipe() // it fails only after Start
 	if err := process.Start(); err != nil {
 		return err
 	}
-	defer func() { _, _ = process.Process.Kill(), process.Wait() }()
+	defer func() {
+		_ = process.Process.Kill() // it never ends by itself
+		_ = process.Wait()
+	}()
 	var ready struct{ Env map[string]string }
 	if err := json.NewDecoder(out).Decode(&ready); err != nil {
 		return fmt.Errorf("the proxy did not start: %w", err)
 	}
 	at := func(endpoint string) aws.Config {
-		return aws.Config{Region: wire.Region, BaseEndpoint: &endpoint, Credentials: credentials.NewStaticCredentialsProvider(connect.DummyKey, connect.DummyKey, "")}
+		return aws.Config{
+			Region:       wire.Region,
+			BaseEndpoint: &endpoint,
+			Credentials:  credentials.NewStaticCredentialsProvider(connect.DummyKey, connect.DummyKey, ""),
+		}
 	}
-	ctx, l := context.Background(), &launcher{Client: ecs.NewFromConfig(at(ready.Env["AWS_ENDPOINT_URL_ECS"]))}
+	ctx := context.Background()
+	l := &launcher{Client: ecs.NewFromConfig(at(ready.Env["AWS_ENDPOINT_URL_ECS"]))}
 	for range 2 {
 		if seen := l.poll(arns...); seen != running {
-			l.note(fmt.Errorf("%d stand-ins are RUNNING, not %d", seen, running))
+			l.keepFirst(fmt.Errorf("%d stand-ins are RUNNING, not %d", seen, running))
 		}
 		_, err := l.ListTasks(ctx, &ecs.ListTasksInput{Cluster: new(cluster)})
-		l.note(err)
+		l.keepFirst(err)
 		_, err = l.DescribeClusters(ctx, &ecs.DescribeClustersInput{Clusters: []string{cluster}})
-		l.note(err)
+		l.keepFirst(err)
 	}
 	if peak, err := highWaterMark(process.Process.Pid); err == nil {
 		b.atMost(fmt.Sprintf("peak resident memory, %d stand-ins", len(arns)), "%.1f MB", float64(peak)/megabyte, 100)
@@ -237,15 +273,16 @@ func (b *bench) driveProxy(binary, endpoint, queue string, arns []string, runnin
 	lookUp := func(client *ecs.Client) func() {
 		return func() {
 			_, err := client.ListAccountSettings(ctx, &ecs.ListAccountSettingsInput{})
-			l.note(err)
+			l.keepFirst(err)
 		}
 	}
 	queues := sqs.NewFromConfig(at(endpoint))
 	send := func() {
 		_, err := queues.SendMessage(ctx, &sqs.SendMessageInput{QueueUrl: &queue, MessageBody: new(`{"taskDefinition": "job"}`)})
-		l.note(err)
+		l.keepFirst(err)
 	}
-	b.atMost("added to a call that passes through, median", "%.1f ms", addedMillis(lookUp(l.Client), lookUp(ecs.NewFromConfig(at(endpoint)))), 5)
+	direct := ecs.NewFromConfig(at(endpoint))
+	b.atMost("added to a call that passes through, median", "%.1f ms", addedMillis(lookUp(l.Client), lookUp(direct)), 5)
 	b.atMost("RunTask beyond one SendMessage, median", "%.1f ms", addedMillis(func() { l.start(1, "1") }, send), 5)
 	return l.err
 }

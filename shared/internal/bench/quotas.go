@@ -43,11 +43,13 @@ func limitRow(runs, limit int) func(*bench) error {
 		return b.with(setup{}, func(t *trial) error {
 			jobs := drawJobs(b.seed, runs)
 			key := fmt.Sprintf(`{"limit":{"key":"db","max":%d},`, limit)
-			if err := t.complete(mapped(jobs, func(j job) string { return strings.Replace(j.onFargate(), "{", key, 1) })); err != nil {
+			limited := func(j job) string { return strings.Replace(j.onFargate(), "{", key, 1) }
+			if err := t.complete(mapped(jobs, limited)); err != nil {
 				return err
 			}
 			b.atMost("runs lost", "%.0f", float64(runs-t.succeeded()), 0)
-			b.atMost("most tasks at once", "%.0f", float64(slices.Max(mapped(slotsInUse(t.launches(), t.stops()), func(s step) int { return s.inUse }))), float64(limit))
+			inUse := mapped(slotsInUse(t.launches(), t.stops()), func(s step) int { return s.inUse })
+			b.atMost("most tasks at once", "%.0f", float64(slices.Max(inUse)), float64(limit))
 			b.atMost("AWS calls a run", "%.1f", per(t.TotalCalls(), runs), 40)
 			b.note("time against the best possible", "%.3f", ratio(slices.Max(t.stops()), bestPossible(jobs, limit)))
 			return nil
@@ -81,7 +83,8 @@ func cancelsRow(runs int) func(*bench) error {
 				return len(t.ended) >= runs
 			})
 			took := t.Clock.Now().Sub(t.began)
-			if err := errors.Join(append(failures, err, t.untilLaunched(runs+len(sent)))...); err != nil {
+			failures = append(failures, err, t.untilLaunched(runs+len(sent)))
+			if err := errors.Join(failures...); err != nil {
 				return err
 			}
 			var longest time.Duration

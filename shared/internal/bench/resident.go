@@ -20,7 +20,12 @@ import (
 // The submitter gets full batches that all launch. The finalizer gets its
 // largest work: sweeps of as long a backlog as one reads, with tasks to check.
 func (b *bench) residentMemory(binaries map[string]string) error {
-	const backlog, slots, batches, age = 20_000, 200, 20, 5 * time.Minute
+	const (
+		backlog = 20_000
+		slots   = 200
+		batches = 20
+		age     = 5 * time.Minute
+	)
 	listener, err := localaws.Listen("127.0.0.1:0")
 	if err != nil {
 		return err
@@ -64,9 +69,10 @@ func (b *bench) residentMemory(binaries map[string]string) error {
 }
 
 func batchOf(bodies []string) []byte {
-	payload, _ := json.Marshal(events.SQSEvent{Records: mapped(bodies, func(body string) events.SQSMessage {
+	messages := mapped(bodies, func(body string) events.SQSMessage {
 		return events.SQSMessage{MessageId: "message", ReceiptHandle: "handle", Body: body}
-	})}) // strings always encode
+	})
+	payload, _ := json.Marshal(events.SQSEvent{Records: messages}) // strings always encode
 	return payload
 }
 

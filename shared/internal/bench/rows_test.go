@@ -57,7 +57,7 @@ func TestRowsGiveTheirFiguresAtSmallSizes(t *testing.T) {
 	}
 }
 
-func TestTheYardstickBackfillsUntilItReserves(t *testing.T) {
+func TestTheReferenceSchedulerBackfillsUntilItReserves(t *testing.T) {
 	var runs []replay.Run
 	for _, r := range [][3]int{ // arrives, holds, slots
 		{0, 1000, 1},
@@ -68,7 +68,7 @@ func TestTheYardstickBackfillsUntilItReserves(t *testing.T) {
 		times := seconds(r[0], r[1])
 		runs = append(runs, replay.Run{Arrives: times[0], Holds: times[1], Size: sizeOf(r[2])})
 	}
-	got := mapped(idealOutcomes(runs, 1, sizeOf(2)), func(o replay.Outcome) time.Duration { return o.Started })
+	got := mapped(referenceOutcomes(runs, 1, sizeOf(2)), func(o replay.Outcome) time.Duration { return o.Started })
 	if diff := cmp.Diff(seconds(0, 1000, 20, 1100), got); diff != "" {
 		t.Error(diff)
 	}
@@ -83,12 +83,12 @@ func TestGeneratedWorkIsMixedAndKeepsTheClusterBusy(t *testing.T) {
 				whole++
 			}
 		}
-		ideal := replay.Summarise(idealOutcomes(runs, gpuInstances, gpuInstance))
-		for _, use := range ideal.Utilisation(gpuInstance, runs[len(runs)-1].Arrives) {
+		reference := replay.Summarise(referenceOutcomes(runs, gpuInstances, gpuInstance))
+		for _, use := range reference.Utilisation(gpuInstance, runs[len(runs)-1].Arrives) {
 			busiest = max(busiest, use.Percent/gpuInstances)
 		}
-		if len(sizes) < 50 || whole < 10 || whole > 30 || busiest < 89 || busiest > 91 || ideal.Placed != len(runs) {
-			t.Errorf("seed %d: %d sizes, %d runs of 8 GPUs, %.1f%% load, %d placed", seed, len(sizes), whole, busiest, ideal.Placed)
+		if len(sizes) < 50 || whole < 10 || whole > 30 || busiest < 89 || busiest > 91 || reference.Placed != len(runs) {
+			t.Errorf("seed %d: %d sizes, %d runs of 8 GPUs, %.1f%% load, %d placed", seed, len(sizes), whole, busiest, reference.Placed)
 		}
 	}
 }

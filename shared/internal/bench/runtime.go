@@ -54,7 +54,8 @@ func peakResident(binary string, env map[string]string, payloads [][]byte) (int,
 
 	var log bytes.Buffer
 	process := exec.Command(binary)
-	process.Stdout, process.Stderr = &log, os.Stderr
+	process.Stdout = &log
+	process.Stderr = os.Stderr
 	process.Env = []string{
 		"AWS_LAMBDA_RUNTIME_API=" + server.Listener.Addr().String(), "AWS_EC2_METADATA_DISABLED=true",
 		"AWS_ACCESS_KEY_ID=dummy", "AWS_SECRET_ACCESS_KEY=dummy", "GOMAXPROCS=2", // Lambda shows two processors
@@ -65,7 +66,8 @@ func peakResident(binary string, env map[string]string, payloads [][]byte) (int,
 	if err := process.Start(); err != nil {
 		return 0, err
 	}
-	peak, err := 0, api.invoke(payloads)
+	peak := 0
+	err := api.invoke(payloads)
 	if err == nil {
 		peak, err = highWaterMark(process.Process.Pid)
 	}

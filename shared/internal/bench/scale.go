@@ -51,8 +51,10 @@ func (b *bench) compareSizes(send load, few, many int) error {
 			if err := t.finish(successes + len(t.ended) - t.succeeded()); err != nil { // cancelled runs have ended too
 				return err
 			}
-			callsPerRun, cpuPerRun := per(t.TotalCalls(), runs), 1000*handlers.total.Seconds()/float64(runs)
-			calls, cpu = append(calls, callsPerRun), append(cpu, cpuPerRun)
+			callsPerRun := per(t.TotalCalls(), runs)
+			cpuPerRun := 1000 * handlers.total.Seconds() / float64(runs)
+			calls = append(calls, callsPerRun)
+			cpu = append(cpu, cpuPerRun)
 			b.note("  all ended after", "%v", t.Clock.Now().Sub(t.began).Round(time.Second))
 			b.note("  a run's AWS calls, handlers' CPU, all allocations", "%.2f, %.2f ms, %.0f KB", callsPerRun, cpuPerRun, per(allocated()-allocatedBefore, runs)/1000)
 			b.atMost("  runs lost", "%.0f", float64(successes-t.succeeded()), 0)

@@ -32,24 +32,25 @@ type scaled struct {
 // besidePlain plays runs through ecsq, and then straight to the capacity provider.
 func (b *bench) besidePlain(g group, runs []replay.Run) (ecsq, plain scaled, err error) {
 	size := sizeOf(g.slots)
-	measure := func(s setup, play func(*trial) ([]replay.Outcome, error)) (result scaled, err error) {
+	measure := func(s setup, play func(*trial) ([]replay.Outcome, error)) (scaled, error) {
 		s.scaling = localecs.Scaling{Instance: localecs.Instance{Size: size}, Max: g.most}
-		err = b.with(s, func(t *trial) (err error) {
+		return measured(b, s, func(t *trial) (scaled, error) {
 			t.startWithInstances(g.instances, size)
-			result.outcomes, err = play(t)
-			result.tasks, result.peakProvisioning = len(t.ECS.Tasks()), t.ECS.PeakProvisioning()
-			return err
+			outcomes, err := play(t)
+			return scaled{outcomes: outcomes, tasks: len(t.ECS.Tasks()), peakProvisioning: t.ECS.PeakProvisioning()}, err
 		})
-		return result, err
 	}
 	ecsq, err = measure(setup{}, func(t *trial) ([]replay.Outcome, error) {
 		result, err := t.play(runs, size)
 		return result.Outcomes, err
 	})
-	if err == nil {
-		// The plain policy only keeps ecsq's functions out: nothing is sent to it.
-		plain, err = measure(setup{plain: plainPolicies[0]}, func(t *trial) ([]replay.Outcome, error) { return t.playPlain(runs, size) })
+	if err != nil {
+		return scaled{}, scaled{}, err
 	}
+	// The plain policy only keeps ecsq's functions out: nothing is sent to it.
+	plain, err = measure(setup{plain: plainPolicies[0]}, func(t *trial) ([]replay.Outcome, error) {
+		return t.playPlain(runs, size)
+	})
 	return ecsq, plain, err
 }
 
@@ -57,40 +58,59 @@ func (b *bench) besidePlain(g group, runs []replay.Run) (ecsq, plain scaled, err
 // runs at a time, oldest first, repeats a refused call after 5 seconds, and
 // starts again a task that ECS gave up placing.
 func (t *trial) playPlain(runs []replay.Run, instance localecs.Resources) ([]replay.Outcome, error) {
-	const mostCallers, pause = 20, 5 * time.Second
+	const (
+		mostCallers = 20
+		pause       = 5 * time.Second
+	)
 	client := ecs.NewFromConfig(t.Config(), func(o *ecs.Options) { o.Retryer = aws.NopRetryer{} })
 	var queue []int
-	callers, unfinished := 0, 0
+	callers := 0
+	unfinished := 0
+	launch := func(i int) {
+		for {
+			out, err := client.RunTask(context.Background(), runTaskInput(runs[i], strconv.Itoa(i)))
+			if err == nil && len(out.Tasks) > 0 {
+				return
+			}
+			t.Pass(pause)
+		}
+	}
 	call := func() {
 		for len(queue) > 0 {
-			i := queue[0]
-			for queue = queue[1:]; ; t.Pass(pause) {
-				if out, err := client.RunTask(context.Background(), runTaskInput(runs[i], strconv.Itoa(i))); err == nil && len(out.Tasks) > 0 {
-					break
-				}
-			}
+			oldest := queue[0]
+			queue = queue[1:]
+			launch(oldest)
 		}
 		callers--
 	}
 	start := func(i int) {
-		if queue = append(queue, i); callers < mostCallers {
+		queue = append(queue, i)
+		if callers < mostCallers {
 			callers++
 			t.Clock.Go(call)
 		}
 	}
 	outcomes := make([]replay.Outcome, len(runs))
 	t.ECS.OnChange = func(task *localecs.Task) {
-		switch i, _ := strconv.Atoi(task.StartedBy); {
-		case task.StoppedAt.IsZero():
-		case task.PlacedAt.IsZero():
-			start(i)
-		default:
-			outcomes[i] = replay.Outcome{Run: runs[i], Instance: task.EC2InstanceID, Started: task.PlacedAt.Sub(t.began), Finished: task.StoppedAt.Sub(t.began)}
-			unfinished--
+		if task.StoppedAt.IsZero() {
+			return
 		}
+		i, _ := strconv.Atoi(task.StartedBy)
+		if task.PlacedAt.IsZero() { // ECS gave up placing it
+			start(i)
+			return
+		}
+		outcomes[i] = replay.Outcome{
+			Run:      runs[i],
+			Instance: task.EC2InstanceID,
+			Started:  task.PlacedAt.Sub(t.began),
+			Finished: task.StoppedAt.Sub(t.began),
+		}
+		unfinished--
 	}
 	for i, r := range runs {
-		if t.Clock.After(r.Arrives, func() { start(i) }); r.Fits(instance) {
+		t.Clock.After(r.Arrives, func() { start(i) })
+		if r.Fits(instance) {
 			unfinished++
 		}
 	}
@@ -99,9 +119,13 @@ func (t *trial) playPlain(runs []replay.Run, instance localecs.Resources) ([]rep
 
 func runTaskInput(r replay.Run, startedBy string) *ecs.RunTaskInput {
 	return &ecs.RunTaskInput{
-		Cluster: aws.String(cluster), TaskDefinition: aws.String(definition), StartedBy: &startedBy,
+		Cluster:        aws.String(cluster),
+		TaskDefinition: aws.String(definition),
+		StartedBy:      &startedBy,
 		Overrides: &types.TaskOverride{ContainerOverrides: []types.ContainerOverride{{
-			Name: aws.String("app"), Cpu: aws.Int32(int32(r.Size.CPU)), Memory: aws.Int32(int32(r.Size.Memory)),
+			Name:    aws.String("app"),
+			Cpu:     aws.Int32(int32(r.Size.CPU)),
+			Memory:  aws.Int32(int32(r.Size.Memory)),
 			Command: []string{"sleep", fmt.Sprintf("%.3f", (r.Holds - pending).Seconds())},
 		}}},
 	}
@@ -120,7 +144,8 @@ func urgentRow(ahead, seeds int) func(*bench) error {
 			if err != nil {
 				return err
 			}
-			ours, plains = append(ours, ecsq.outcomes[ahead].Wait()), append(plains, plain.outcomes[ahead].Wait())
+			ours = append(ours, ecsq.outcomes[ahead].Wait())
+			plains = append(plains, plain.outcomes[ahead].Wait())
 		}
 		b.atMost(fmt.Sprintf("its wait, worst of %d seeds", seeds), "%.1f min", slices.Max(ours).Minutes(), 3)
 		b.note(plainProvider, "%.1f min", slices.Max(plains).Minutes())
@@ -132,7 +157,8 @@ func orderRow(runs int) func(*bench) error {
 	return func(b *bench) error {
 		work := drawRuns(b.seed, runs)
 		for i := range work {
-			work[i].Arrives, work[i].Holds = time.Duration(i)*100*time.Millisecond, 5*work[i].Holds
+			work[i].Arrives = time.Duration(i) * 100 * time.Millisecond
+			work[i].Holds = 5 * work[i].Holds
 		}
 		ecsq, plain, err := b.besidePlain(atMaximum, work)
 		if err != nil {
@@ -151,7 +177,8 @@ func orderRow(runs int) func(*bench) error {
 func outOfOrder(byArrival []replay.Outcome) (longest time.Duration) {
 	var lastStart time.Duration
 	for _, o := range byArrival {
-		longest, lastStart = max(longest, lastStart-o.Started), max(lastStart, o.Started)
+		longest = max(longest, lastStart-o.Started)
+		lastStart = max(lastStart, o.Started)
 	}
 	return longest
 }
@@ -198,10 +225,13 @@ func growRow(instances int) func(*bench) error {
 }
 
 func (s scaled) growth() string {
-	used, last := map[string]bool{}, time.Duration(0)
-	for _, o := range slices.SortedFunc(slices.Values(s.outcomes), func(a, b replay.Outcome) int { return cmp.Compare(a.Started, b.Started) }) {
+	used := map[string]bool{}
+	var last time.Duration
+	byStart := func(a, b replay.Outcome) int { return cmp.Compare(a.Started, b.Started) }
+	for _, o := range slices.SortedFunc(slices.Values(s.outcomes), byStart) {
 		if !used[o.Instance] {
-			used[o.Instance], last = true, o.Started
+			used[o.Instance] = true
+			last = o.Started
 		}
 	}
 	return fmt.Sprintf("%d, %.1f min, %.1f min", len(used), last.Minutes(), s.end().Minutes())

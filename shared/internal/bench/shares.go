@@ -26,7 +26,9 @@ func sharesRow(slots int, busy time.Duration) func(*bench) error {
 			if err != nil {
 				return err
 			}
-			newcomer, used, overtaken := result.Outcomes[len(work)-1], map[string]time.Duration{}, 0
+			newcomer := result.Outcomes[len(work)-1]
+			used := map[string]time.Duration{}
+			overtaken := 0
 			for _, o := range result.Outcomes {
 				used[o.Share] += min(o.Finished, busy) - min(o.Started, busy)
 				// Launches of one moment reach ECS in any order.

@@ -32,15 +32,15 @@ func topRow(waiting int) func(*bench) error {
 }
 
 func (b *bench) refreshTop(t *trial, waiting int) error {
-	m, on, reads := &meter{}, t.Platform(), 0
-	on.AWS.HTTPClient, on.Clock = meteredClient{on.AWS.HTTPClient, m}, meteredClock{on.Clock, m}
-	s, err := service.Open(context.Background(), on, t.Stack.Name)
+	m := &meter{}
+	s, err := service.Open(context.Background(), m.attach(t.Platform()), t.Stack.Name)
 	if err != nil {
 		return err
 	}
 	t.PausePollers(true) // the meter would count the handlers too
 	defer m.collectBetweenHandlers(t.Clock)()
 	t.Pass(time.Minute)
+	reads := 0
 	t.Observe = func(call *localaws.Call, _ []byte, _ error) {
 		if call.Function == "" {
 			reads++
@@ -49,12 +49,12 @@ func (b *bench) refreshTop(t *trial, waiting int) error {
 	var overview service.Overview
 	began := t.Clock.Now()
 	*m = meter{}
-	m.during(true, func() { overview, err = s.Overview(context.Background(), "") })
-	if err == nil && overview.Waiting != waiting {
-		err = fmt.Errorf("it counted %d waiting, not %d", overview.Waiting, waiting)
-	}
+	m.counting(func() { overview, err = s.Overview(context.Background(), "") })
 	if err != nil {
 		return err
+	}
+	if overview.Waiting != waiting {
+		return fmt.Errorf("it counted %d waiting, not %d", overview.Waiting, waiting)
 	}
 	calls := t.Clock.Now().Sub(began)
 	b.atMost("a refresh: its calls and its own CPU time", "%.2f s", (calls + m.total).Seconds(), 2)

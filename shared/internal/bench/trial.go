@@ -48,7 +48,8 @@ type ending struct {
 
 // with runs one trial and closes it.
 func (b *bench) with(s setup, body func(*trial) error) error {
-	s.world.Seed, s.world.DiscardFunctionLogs = b.seed, !s.keepLogs
+	s.world.Seed = b.seed
+	s.world.DiscardFunctionLogs = !s.keepLogs
 	world := localaws.New(s.world)
 	defer world.Close()
 
@@ -63,12 +64,14 @@ func (b *bench) with(s setup, body func(*trial) error) error {
 		}
 		defer s.meter.collectBetweenHandlers(world.Clock)()
 	}
-	var err error
-	if t.Sandbox, err = sandbox.DeployCode(world, "ecsq", s.parameters, code); err != nil {
+	box, err := sandbox.DeployCode(world, "ecsq", s.parameters, code)
+	if err != nil {
 		return err
 	}
+	t.Sandbox = box
 	t.AddLag()
-	t.Events.DiscardPublished, t.Events.OnPublish = true, func(localevents.Event) { t.published++ }
+	t.Events.DiscardPublished = true
+	t.Events.OnPublish = func(localevents.Event) { t.published++ }
 	t.OnEnd(t.noteEnd)
 	t.ECS.OnChange = func(task *localecs.Task) {
 		if !task.StoppedAt.IsZero() {
@@ -83,9 +86,20 @@ func (b *bench) with(s setup, body func(*trial) error) error {
 	return body(t)
 }
 
+// measured is with for a body that has a result.
+func measured[T any](b *bench, s setup, body func(*trial) (T, error)) (T, error) {
+	var result T
+	err := b.with(s, func(t *trial) error {
+		var err error
+		result, err = body(t)
+		return err
+	})
+	return result, err
+}
+
 func (t *trial) noteEnd(report run.Report) {
 	if _, repeated := t.ended[report.ID]; !repeated {
-		t.ended[report.ID] = ending{report.Status, t.Clock.Now()}
+		t.ended[report.ID] = ending{status: report.Status, at: t.Clock.Now()}
 	}
 }
 
@@ -95,10 +109,14 @@ func (t *trial) addSlots(slots, perInstance int) {
 	}
 }
 
-// startWith gives the cluster its slots, and starts the trial's time once the
-// instances are no longer new.
+// startWith gives the cluster its slots, and starts the trial's time.
 func (t *trial) startWith(slots, perInstance int) {
 	t.addSlots(slots, perInstance)
+	t.beginOnceSettled()
+}
+
+// beginOnceSettled starts the trial's time once the instances are no longer new.
+func (t *trial) beginOnceSettled() {
 	t.Pass(5 * time.Minute)
 	t.began = t.Clock.Now()
 }
@@ -107,7 +125,7 @@ func (t *trial) startWithInstances(instances int, size localecs.Resources) {
 	for range instances {
 		t.ECS.AddInstance(cluster, size)
 	}
-	t.startWith(0, 0)
+	t.beginOnceSettled()
 }
 
 // send is one producer, which sends a batch of ten at a time: 1,000 a second.
@@ -127,10 +145,12 @@ func (t *trial) burst(bodies []string) error {
 
 // passUntil lets time pass until a condition holds, which it must within a day.
 func (t *trial) passUntil(what string, done func() bool) error {
-	for end := t.Clock.Now().Add(24 * time.Hour); !done(); t.Pass(time.Second) {
+	end := t.Clock.Now().Add(24 * time.Hour)
+	for !done() {
 		if t.Clock.Now().After(end) {
 			return fmt.Errorf("a day passed before %s", what)
 		}
+		t.Pass(time.Second)
 	}
 	return nil
 }
@@ -177,7 +197,7 @@ func (t *trial) tasks() []*localecs.Task {
 	return slices.DeleteFunc(slices.Clone(t.ECS.Tasks()), func(task *localecs.Task) bool { return task.StartedBy == others })
 }
 
-// ratio takes the second time to be a second at least, since an ideal wait can be none.
+// ratio takes the second time to be a second at least, since the reference scheduler's wait can be none.
 func ratio(a, b time.Duration) float64 { return a.Seconds() / max(b, time.Second).Seconds() }
 
 func per(count, runs int) float64 { return float64(count) / float64(runs) }

@@ -76,7 +76,8 @@ func bestPossible(jobs []job, slots int) time.Duration {
 // refillDelays returns how long each freed slot stood idle, for tasks of one
 // slot that all waited from the start. The slot that freed first is refilled first.
 func refillDelays(launches, stops []time.Duration, slots int) []time.Duration {
-	launches, stops = slices.Sorted(slices.Values(launches)), slices.Sorted(slices.Values(stops))
+	launches = slices.Sorted(slices.Values(launches))
+	stops = slices.Sorted(slices.Values(stops))
 	var delays []time.Duration
 	for i := slots; i < len(launches); i++ {
 		delays = append(delays, launches[i]-stops[i-slots])

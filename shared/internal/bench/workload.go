@@ -28,14 +28,22 @@ func drawGPUWork(seed uint64, n int) []replay.Run {
 		part                     float64
 		sizes, gpus, least, most int
 	}{
-		{0.815, 42, 1, 2, 20}, {0.172, 15, 0, 6, 32}, {0.002, 2, 2, 12, 24}, {0.002, 2, 4, 24, 48}, {0.009, 3, 8, 60, 90},
+		{part: 0.815, sizes: 42, gpus: 1, least: 2, most: 20},
+		{part: 0.172, sizes: 15, gpus: 0, least: 6, most: 32},
+		{part: 0.002, sizes: 2, gpus: 2, least: 12, most: 24},
+		{part: 0.002, sizes: 2, gpus: 4, least: 24, most: 48},
+		{part: 0.009, sizes: 3, gpus: 8, least: 60, most: 90},
 	}
 	var runs []replay.Run
 	for _, kind := range kinds {
 		sizes := make([]localecs.Resources, kind.sizes)
 		for i := range sizes {
 			vCPUs := float64(kind.least) * math.Pow(per(kind.most, kind.least), random.Float64())
-			sizes[i] = localecs.Resources{CPU: int(1024 * vCPUs), Memory: int(1024 * vCPUs * (2 + 2*random.Float64())), GPU: kind.gpus}
+			sizes[i] = localecs.Resources{
+				CPU:    int(1024 * vCPUs),
+				Memory: int(1024 * vCPUs * (2 + 2*random.Float64())),
+				GPU:    kind.gpus,
+			}
 		}
 		popular := rand.NewZipf(random, 1.3, 1.5, uint64(kind.sizes-1))
 		for range int(math.Ceil(kind.part * float64(n))) {
@@ -53,14 +61,16 @@ func drawGPUWork(seed uint64, n int) []replay.Run {
 		if i%spell == 0 {
 			pace = math.Exp(0.3 * random.NormFloat64())
 		}
-		arrivals[i], now = now, now+pace*math.Pow(random.ExpFloat64(), 1.3)
+		arrivals[i] = now
+		now += pace * math.Pow(random.ExpFloat64(), 1.3)
 		cpu += per(r.Size.CPU, gpuInstance.CPU) * float64(r.Holds)
 		memory += per(r.Size.Memory, gpuInstance.Memory) * float64(r.Holds)
 		gpu += per(r.Size.GPU, gpuInstance.GPU) * float64(r.Holds)
 	}
 	span := max(cpu, memory, gpu) / gpuInstances / 0.9
 	for i := range runs {
-		runs[i].ID, runs[i].Arrives = fmt.Sprint("run-", i), time.Duration(arrivals[i]/now*span).Round(time.Millisecond)
+		runs[i].ID = fmt.Sprint("run-", i)
+		runs[i].Arrives = time.Duration(arrivals[i] / now * span).Round(time.Millisecond)
 	}
 	return runs
 }
@@ -86,13 +96,11 @@ func (t *trial) play(runs []replay.Run, instance localecs.Resources) (replay.Res
 }
 
 // playOn plays runs on a new stack with a cluster of equal instances.
-func (b *bench) playOn(s setup, instances int, size localecs.Resources, runs []replay.Run) (result replay.Result, err error) {
-	err = b.with(s, func(t *trial) (err error) {
+func (b *bench) playOn(s setup, instances int, size localecs.Resources, runs []replay.Run) (replay.Result, error) {
+	return measured(b, s, func(t *trial) (replay.Result, error) {
 		t.startWithInstances(instances, size)
-		result, err = t.play(runs, size)
-		return err
+		return t.play(runs, size)
 	})
-	return result, err
 }
 
 // reseeded returns the bench for the nth of a row's several seeds. It is only for making trials.
