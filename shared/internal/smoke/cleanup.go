@@ -49,8 +49,8 @@ func (s *session) cleanUp(ctx context.Context) (left []string) {
 		retry("task "+t.arn, func() error { return s.stop(ctx, t) })
 	}
 	for _, id := range s.made.runs {
-		cancelled := false
-		retry("run "+id, func() error { return s.endRun(ctx, id, &cancelled) })
+		ending := &runToEnd{id: id}
+		retry("run "+id, func() error { return s.endRun(ctx, ending) })
 	}
 	if s.made.cluster {
 		retry("cluster "+s.name, func() error { return s.removeCluster(ctx, s.name) })
@@ -72,9 +72,15 @@ func (s *session) stop(ctx context.Context, t task) error {
 	return err
 }
 
+// runToEnd is how far the cleanup has got with a run.
+type runToEnd struct {
+	id        string
+	cancelled bool
+}
+
 // endRun takes one step towards a run's end, and returns nil once it is there.
-func (s *session) endRun(ctx context.Context, id string, cancelled *bool) error {
-	report, err := s.Status(ctx, id)
+func (s *session) endRun(ctx context.Context, r *runToEnd) error {
+	report, err := s.Status(ctx, r.id)
 	unrecorded := errors.Is(err, service.ErrNoRun)
 	switch {
 	case err != nil && !unrecorded:
@@ -83,17 +89,17 @@ func (s *session) endRun(ctx context.Context, id string, cancelled *bool) error 
 		return s.removeCluster(ctx, report.Cluster)
 	case report.Status.Final():
 		return nil
-	case !*cancelled:
-		if err := s.Cancel(ctx, id); err != nil {
+	case !r.cancelled:
+		if err := s.Cancel(ctx, r.id); err != nil {
 			return err
 		}
-		*cancelled = true
+		r.cancelled = true
 		return errors.New("it was only just cancelled")
 	case unrecorded: // the cancel is behind it in the queue, or ahead and remembered
 		return nil
 	}
 	for _, t := range report.Tasks {
-		if err := s.stop(ctx, task{report.Cluster, t.ARN}); err != nil {
+		if err := s.stop(ctx, task{cluster: report.Cluster, arn: t.ARN}); err != nil {
 			return err
 		}
 	}
@@ -110,7 +116,7 @@ func (s *session) removeCluster(ctx context.Context, name string) error {
 		return err
 	}
 	for _, arn := range live.TaskArns {
-		if err := s.stop(ctx, task{name, arn}); err != nil {
+		if err := s.stop(ctx, task{cluster: name, arn: arn}); err != nil {
 			return err
 		}
 	}

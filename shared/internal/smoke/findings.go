@@ -15,31 +15,35 @@ type assumption struct {
 	relied bool
 }
 
+func reliedOn(claim string) assumption { return assumption{claim: claim, relied: true} }
+
+func notReliedOn(claim string) assumption { return assumption{claim: claim} }
+
 var (
-	exitCodeArrives = assumption{"A request becomes a task, and its exit code the run's", true}
-	eventsArrive    = assumption{"Task events arrive and carry startedBy", true}
-	leaderAddress   = assumption{"A running task has a private address to give to workers", true}
-	cancelStops     = assumption{"StopTask is allowed under the ecsq:stack tag condition", true}
-	ownClusterGoes  = assumption{"The stack can create and delete a run's own cluster", true}
-	waitingRunTried = assumption{"A run that met an empty cluster waits and is tried again", true}
-	noLoopDetection = assumption{"Redelivery does not count towards Lambda's loop detection", false}
+	exitCodeArrives = reliedOn("A request becomes a task, and its exit code the run's")
+	eventsArrive    = reliedOn("Task events arrive and carry startedBy")
+	leaderAddress   = reliedOn("A running task has a private address to give to workers")
+	cancelStops     = reliedOn("StopTask is allowed under the ecsq:stack tag condition")
+	ownClusterGoes  = reliedOn("The stack can create and delete a run's own cluster")
+	waitingRunTried = reliedOn("A run that met an empty cluster waits and is tried again")
+	noLoopDetection = notReliedOn("Redelivery does not count towards Lambda's loop detection")
 
-	usableAtOnce     = assumption{"A new cluster takes a task at once", false}
-	tokenReplays     = assumption{"A repeated clientToken returns the same task", true}
-	conflictNames    = assumption{"A changed request gets ConflictException with resourceIds", false}
-	listedByStarter  = assumption{"ListTasks finds a live task by startedBy", true}
-	starterAlone     = assumption{"ListTasks refuses startedBy with desiredStatus", false}
-	stoppedListed    = assumption{"A just-stopped task is listed by family and desiredStatus", true}
-	tokenOutlives    = assumption{"A clientToken still returns its task after StopTask", true}
-	emptyClusterText = assumption{"ECS's words for an empty cluster read as a lack of room", true}
-	refusalKeeps     = assumption{"A 4xx does not use a clientToken up", false}
-	groupLimit       = assumption{"A group may have 255 characters and no more", false}
-	missReplays      = assumption{"A reply with no task is replayed for its clientToken", false}
-	createRepeats    = assumption{"Repeating CreateCluster is harmless", true}
-	createKeepsTags  = assumption{"CreateCluster with other tags returns the cluster unchanged", false}
+	usableAtOnce     = notReliedOn("A new cluster takes a task at once")
+	tokenReplays     = reliedOn("A repeated clientToken returns the same task")
+	conflictNames    = notReliedOn("A changed request gets ConflictException with resourceIds")
+	listedByStarter  = reliedOn("ListTasks finds a live task by startedBy")
+	starterAlone     = notReliedOn("ListTasks refuses startedBy with desiredStatus")
+	stoppedListed    = reliedOn("A just-stopped task is listed by family and desiredStatus")
+	tokenOutlives    = reliedOn("A clientToken still returns its task after StopTask")
+	emptyClusterText = reliedOn("ECS's words for an empty cluster read as a lack of room")
+	refusalKeeps     = notReliedOn("A 4xx does not use a clientToken up")
+	groupLimit       = notReliedOn("A group may have 255 characters and no more")
+	missReplays      = notReliedOn("A reply with no task is replayed for its clientToken")
+	createRepeats    = reliedOn("Repeating CreateCluster is harmless")
+	createKeepsTags  = notReliedOn("CreateCluster with other tags returns the cluster unchanged")
 
-	redelivers     = assumption{"A message returns when its changed visibility ends", true}
-	handleIsAnyone = assumption{"The newest receipt handle works from another client", false}
+	redelivers     = reliedOn("A message returns when its changed visibility ends")
+	handleIsAnyone = notReliedOn("The newest receipt handle works from another client")
 )
 
 type verdict string
@@ -60,7 +64,7 @@ func (s *session) record(a assumption, v verdict, format string, args ...any) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if _, decided := s.findings[a]; !decided {
-		s.findings[a] = finding{a, v, fmt.Sprintf(format, args...)}
+		s.findings[a] = finding{assumption: a, verdict: v, evidence: fmt.Sprintf(format, args...)}
 		s.out.Linef("  %-12s  %s", v, a.claim)
 	}
 }

@@ -58,7 +58,8 @@ func main() {
 	flag.StringVar(&o.ec2Cluster, "ec2-cluster", "", "`name` of a cluster with an instance, to be asked twice for a task that can never fit")
 	flag.BoolVar(&o.yes, "yes", false, "do not ask before launching")
 	flag.Parse()
-	if o.stack == "" && !o.local || flag.NArg() > 0 {
+	namesStack := o.stack != "" || o.local
+	if !namesStack || flag.NArg() > 0 {
 		fmt.Fprintf(os.Stderr, "This is ecsq's smoke test. Give --stack NAME, or --local.\n\n%s\n\n", notice)
 		flag.PrintDefaults()
 		os.Exit(exitIncomplete)
@@ -98,10 +99,13 @@ func (o options) open(ctx context.Context) (*service.Service, error) {
 		return nil, err
 	}
 	stack, err := service.Open(ctx, platform.FromConfig(cfg), cmp.Or(o.stack, "ecsq"))
-	if err == nil && stack.Stack.Parameters["Subnets"] == "" {
-		err = fmt.Errorf("stack %s has no Subnets, which Fargate needs; deploy it with subnets that can reach public.ecr.aws", stack.Stack.Name)
+	if err != nil {
+		return nil, err
 	}
-	return stack, err
+	if stack.Stack.Parameters["Subnets"] == "" {
+		return nil, fmt.Errorf("stack %s has no Subnets, which Fargate needs; deploy it with subnets that can reach public.ecr.aws", stack.Stack.Name)
+	}
+	return stack, nil
 }
 
 func (o options) config(ctx context.Context) (aws.Config, error) {
@@ -114,11 +118,17 @@ func (o options) config(ctx context.Context) (aws.Config, error) {
 		return cfg, err
 	}
 	endpoint := cmp.Or(os.Getenv("ECSQ_LOCAL_ENDPOINT"), localaws.DefaultEndpoint)
-	address, err := netip.ParseAddrPort(strings.Replace(strings.TrimPrefix(endpoint, "http://"), "localhost", "127.0.0.1", 1))
+	hostPort := strings.TrimPrefix(endpoint, "http://")
+	address, err := netip.ParseAddrPort(strings.Replace(hostPort, "localhost", "127.0.0.1", 1))
 	if err != nil || !address.Addr().IsLoopback() {
 		return aws.Config{}, fmt.Errorf("ECSQ_LOCAL_ENDPOINT must be a loopback URL with a port, such as %s", localaws.DefaultEndpoint)
 	}
-	return aws.Config{Region: wire.Region, BaseEndpoint: aws.String("http://" + address.String()), Credentials: aws.AnonymousCredentials{}, HTTPClient: client}, nil
+	return aws.Config{
+		Region:       wire.Region,
+		BaseEndpoint: aws.String("http://" + address.String()),
+		Credentials:  aws.AnonymousCredentials{},
+		HTTPClient:   client,
+	}, nil
 }
 
 func (o options) confirm(stack *service.Service, in io.Reader, out *term.Printer) error {

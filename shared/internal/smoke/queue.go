@@ -35,7 +35,8 @@ func (s *session) visibility(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if message, err = s.receive(ctx, url); err != nil {
+	message, err = s.receive(ctx, url)
+	if err != nil {
 		return err
 	}
 	if message == nil {
@@ -54,10 +55,13 @@ func (s *session) visibility(ctx context.Context) error {
 		s.record(handleIsAnyone, broken, "%s", errorText(err))
 		return nil
 	}
-	if message, err = s.receive(ctx, url); err == nil {
-		s.judge(handleIsAnyone, message != nil, "released by a second client with the same credentials, the message %s", either(message != nil, "came back", "stayed hidden"))
+	message, err = s.receive(ctx, url)
+	if err != nil {
+		return err
 	}
-	return err
+	cameBack := message != nil
+	s.judge(handleIsAnyone, cameBack, "released by a second client with the same credentials, the message %s", either(cameBack, "came back", "stayed hidden"))
+	return nil
 }
 
 // receive hides a message for much longer than it waits for one. It returns nil
@@ -65,7 +69,9 @@ func (s *session) visibility(ctx context.Context) error {
 func (s *session) receive(ctx context.Context, url *string) (message *types.Message, err error) {
 	_, err = s.until(ctx, listTimeout, func() (bool, error) {
 		out, err := s.SQS.ReceiveMessage(ctx, &sqs.ReceiveMessageInput{
-			QueueUrl: url, WaitTimeSeconds: 2, VisibilityTimeout: int32(stackTimeout / time.Second),
+			QueueUrl:                    url,
+			WaitTimeSeconds:             2,
+			VisibilityTimeout:           int32(stackTimeout / time.Second),
 			MessageSystemAttributeNames: []types.MessageSystemAttributeName{receiveCount},
 		})
 		if err == nil && len(out.Messages) > 0 {

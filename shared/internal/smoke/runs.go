@@ -39,10 +39,14 @@ func (s *session) send(ctx context.Context, suffix, keys string) (string, error)
 func (s *session) follow(ctx context.Context, id string, wanted func(run.Report) bool) (report run.Report, err error) {
 	_, err = s.until(ctx, stackTimeout, func() (bool, error) {
 		var err error
-		if report, err = s.Status(ctx, id); errors.Is(err, service.ErrNoRun) {
+		report, err = s.Status(ctx, id)
+		if errors.Is(err, service.ErrNoRun) {
 			return false, nil
 		}
-		return err == nil && (wanted(report) || report.Status.Final()), err
+		if err != nil {
+			return false, err
+		}
+		return wanted(report) || report.Status.Final(), nil
 	})
 	return report, err
 }
@@ -53,7 +57,8 @@ func describe(r run.Report) string {
 	if r.Status == "" {
 		return "the request was never taken from the queue"
 	}
-	return strings.TrimSpace(fmt.Sprintf("%s is %s %s", r.ID, r.Status, r.Reason)) + strings.TrimSuffix(": "+r.Message, ": ")
+	status := strings.TrimSpace(fmt.Sprintf("%s is %s %s", r.ID, r.Status, r.Reason))
+	return status + strings.TrimSuffix(": "+r.Message, ": ")
 }
 
 // blockedByAccount reports whether the account's own setup held a run up: a
@@ -70,7 +75,10 @@ func (s *session) shortRun(ctx context.Context) error {
 	}
 	var stopped time.Time
 	report, err := s.follow(ctx, id, func(r run.Report) bool {
-		if stopped.IsZero() && len(r.Tasks) > 0 && s.hasStopped(ctx, r.Cluster, r.Tasks[0].ARN) {
+		if !stopped.IsZero() || len(r.Tasks) == 0 {
+			return false
+		}
+		if s.hasStopped(ctx, r.Cluster, r.Tasks[0].ARN) {
 			stopped = s.Clock.Now()
 		}
 		return false
@@ -81,7 +89,8 @@ func (s *session) shortRun(ctx context.Context) error {
 	if !blockedByAccount(report) {
 		s.judge(exitCodeArrives, aws.ToInt(report.ExitCode) == 3, "%s", describe(report))
 	}
-	switch took := report.FinishedAt.Sub(report.SubmittedAt).Round(time.Second); {
+	took := report.FinishedAt.Sub(report.SubmittedAt).Round(time.Second)
+	switch {
 	case report.Reason != run.ExitCode:
 		return errors.New(describe(report))
 	case took < firstRecheck:
@@ -109,7 +118,8 @@ func (s *session) cancelledRun(ctx context.Context) error {
 		return err
 	}
 	if report.Status != run.Running {
-		if len(report.Tasks) > 0 && report.Tasks[0].Status == "RUNNING" && report.Address == "" {
+		leaderRuns := len(report.Tasks) > 0 && report.Tasks[0].Status == "RUNNING"
+		if leaderRuns && report.Address == "" {
 			s.record(leaderAddress, broken, "%s", describe(report))
 		}
 		return errors.New(describe(report))
@@ -120,7 +130,8 @@ func (s *session) cancelledRun(ctx context.Context) error {
 	if err := s.Cancel(ctx, id); err != nil {
 		return err
 	}
-	if report, err = s.follow(ctx, id, toTheEnd); err != nil {
+	report, err = s.follow(ctx, id, toTheEnd)
+	if err != nil {
 		return err
 	}
 	s.judge(cancelStops, report.Status == run.Cancelled, "%s after the cancel, %s", s.since(cancelled), describe(report))
@@ -132,10 +143,11 @@ func (s *session) cancelledRun(ctx context.Context) error {
 	}
 	ended := s.Clock.Now()
 	gone, err := s.until(ctx, stackTimeout, func() (bool, error) { return s.clusterGone(ctx, report.Cluster) })
-	if err == nil {
-		s.judge(ownClusterGoes, gone, "%s %s %s after its run ended", report.Cluster, either(gone, "was gone", "was still there"), s.since(ended))
+	if err != nil {
+		return err
 	}
-	return err
+	s.judge(ownClusterGoes, gone, "%s %s %s after its run ended", report.Cluster, either(gone, "was gone", "was still there"), s.since(ended))
+	return nil
 }
 
 func (s *session) ownsCluster(r run.Report) bool {
@@ -160,14 +172,16 @@ func (s *session) waitingRun(ctx context.Context) error {
 		waited = waited || r.Reason == run.NoCapacity
 		return len(r.Tasks) > 0
 	})
-	switch launched := len(report.Tasks) > 0; {
+	launched := len(report.Tasks) > 0
+	blockedOtherwise := blockedByAccount(report) && report.Cause != run.CauseNoInstances
+	switch {
 	case err != nil:
 		return err
 	case launched && !waited:
 		return errors.New("the run fell back to Fargate without being seen as NoCapacity")
 	case launched:
 		s.record(waitingRunTried, held, "it waited with NoCapacity, then fell back to Fargate")
-	case report.Status == "" || blockedByAccount(report) && report.Cause != run.CauseNoInstances:
+	case report.Status == "" || blockedOtherwise:
 		return errors.New(describe(report))
 	default:
 		s.record(waitingRunTried, broken, "%s", describe(report))

@@ -19,18 +19,7 @@ const scratchTag = "ecsq-smoke"
 // setUp makes the scratch definitions and cluster, and returns the request and
 // answer of the first task there.
 func (s *session) setUp(ctx context.Context) (launch, error) {
-	const moreThanAnyInstance = 1 << 26 // MiB
-	for _, definition := range []*ecs.RegisterTaskDefinitionInput{
-		{
-			Family: &s.name, Cpu: aws.String("256"), Memory: aws.String("512"),
-			NetworkMode: types.NetworkModeAwsvpc, RequiresCompatibilities: []types.Compatibility{types.CompatibilityFargate},
-			ContainerDefinitions: []types.ContainerDefinition{{Name: aws.String("main"), Image: aws.String(image), Command: []string{"sleep", longSleep}}},
-		},
-		{
-			Family:               aws.String(s.oversizedFamily()),
-			ContainerDefinitions: []types.ContainerDefinition{{Name: aws.String("main"), Image: aws.String(image), Memory: aws.Int32(moreThanAnyInstance)}},
-		},
-	} {
+	for _, definition := range s.scratchDefinitions() {
 		s.track(func(m *made) { m.definitions = append(m.definitions, *definition.Family+":1") })
 		if _, err := s.ecs.RegisterTaskDefinition(ctx, definition); err != nil {
 			return launch{}, err
@@ -64,12 +53,36 @@ func (s *session) setUp(ctx context.Context) (launch, error) {
 	return second, nil
 }
 
+// scratchDefinitions returns one definition for Fargate, and one that fits no instance.
+func (s *session) scratchDefinitions() []*ecs.RegisterTaskDefinitionInput {
+	const moreThanAnyInstance = 1 << 26 // MiB
+	sleeper := &ecs.RegisterTaskDefinitionInput{
+		Family:                  &s.name,
+		Cpu:                     aws.String("256"),
+		Memory:                  aws.String("512"),
+		NetworkMode:             types.NetworkModeAwsvpc,
+		RequiresCompatibilities: []types.Compatibility{types.CompatibilityFargate},
+		ContainerDefinitions: []types.ContainerDefinition{
+			{Name: aws.String("main"), Image: aws.String(image), Command: []string{"sleep", longSleep}},
+		},
+	}
+	oversized := &ecs.RegisterTaskDefinitionInput{
+		Family: aws.String(s.oversizedFamily()),
+		ContainerDefinitions: []types.ContainerDefinition{
+			{Name: aws.String("main"), Image: aws.String(image), Memory: aws.Int32(moreThanAnyInstance)},
+		},
+	}
+	return []*ecs.RegisterTaskDefinitionInput{sleeper, oversized}
+}
+
 func (s *session) oversizedFamily() string { return s.name + "-oversized" }
 
 // createCluster makes the scratch cluster as ecsq makes a run's own.
 func (s *session) createCluster(ctx context.Context, tag string) error {
 	_, err := s.ecs.CreateCluster(ctx, &ecs.CreateClusterInput{
-		ClusterName: &s.name, Tags: []types.Tag{{Key: aws.String(scratchTag), Value: &tag}}, CapacityProviders: []string{"FARGATE", "FARGATE_SPOT"},
+		ClusterName:                     &s.name,
+		Tags:                            []types.Tag{{Key: aws.String(scratchTag), Value: &tag}},
+		CapacityProviders:               []string{"FARGATE", "FARGATE_SPOT"},
 		DefaultCapacityProviderStrategy: []types.CapacityProviderStrategyItem{{CapacityProvider: aws.String("FARGATE"), Weight: 1}},
 	})
 	return err
@@ -82,23 +95,29 @@ func (s *session) createAgain(ctx context.Context) error {
 	}
 	s.judge(createRepeats, err == nil, "%s", answer(err))
 
-	if err = s.createCluster(ctx, "other"); inconclusive(err) {
+	err = s.createCluster(ctx, "other")
+	if inconclusive(err) {
 		return err
 	}
 	cluster, describeErr := ecsapi.New(s.AWS, s.Stack.Name).Cluster(ctx, s.name)
 	if describeErr != nil {
 		return describeErr
 	}
-	var value string
-	if cluster != nil {
-		for _, tag := range cluster.Tags {
-			if aws.ToString(tag.Key) == scratchTag {
-				value = aws.ToString(tag.Value)
-			}
-		}
-	}
+	value := scratchTagOf(cluster)
 	s.judge(createKeepsTags, err == nil && value == "first", "%s; the tag that was \"first\" is now %q", answer(err), value)
 	return nil
+}
+
+func scratchTagOf(cluster *types.Cluster) string {
+	if cluster == nil {
+		return ""
+	}
+	for _, tag := range cluster.Tags {
+		if aws.ToString(tag.Key) == scratchTag {
+			return aws.ToString(tag.Value)
+		}
+	}
+	return ""
 }
 
 func answer(err error) string {
@@ -116,9 +135,14 @@ func (s *session) onFargate(label string) ecs.RunTaskInput {
 	}
 	token := s.name + "/" + label
 	return ecs.RunTaskInput{
-		Cluster: &s.name, TaskDefinition: &s.name, ClientToken: &token, StartedBy: &token,
+		Cluster:        &s.name,
+		TaskDefinition: &s.name,
+		ClientToken:    &token,
+		StartedBy:      &token,
 		NetworkConfiguration: &types.NetworkConfiguration{AwsvpcConfiguration: &types.AwsVpcConfiguration{
-			Subnets: list("Subnets"), SecurityGroups: list("SecurityGroups"), AssignPublicIp: types.AssignPublicIp(s.Stack.Parameters["AssignPublicIp"]),
+			Subnets:        list("Subnets"),
+			SecurityGroups: list("SecurityGroups"),
+			AssignPublicIp: types.AssignPublicIp(s.Stack.Parameters["AssignPublicIp"]),
 		}},
 	}
 }
@@ -127,7 +151,10 @@ func (s *session) onFargate(label string) ecs.RunTaskInput {
 // keeps a capacity provider from scaling out for it.
 func (s *session) oversized(cluster string) ecs.RunTaskInput {
 	return ecs.RunTaskInput{
-		Cluster: &cluster, TaskDefinition: aws.String(s.oversizedFamily()), LaunchType: types.LaunchTypeEc2, ClientToken: aws.String(s.name + "/oversized"),
+		Cluster:        &cluster,
+		TaskDefinition: aws.String(s.oversizedFamily()),
+		LaunchType:     types.LaunchTypeEc2,
+		ClientToken:    aws.String(s.name + "/oversized"),
 	}
 }
 
@@ -156,7 +183,7 @@ func (s *session) runTask(ctx context.Context, request ecs.RunTaskInput) launch 
 		result.err = err
 	case len(out.Tasks) > 0:
 		result.task = aws.ToString(out.Tasks[0].TaskArn)
-		s.track(func(m *made) { m.tasks = append(m.tasks, task{*request.Cluster, result.task}) })
+		s.track(func(m *made) { m.tasks = append(m.tasks, task{cluster: *request.Cluster, arn: result.task}) })
 	case len(out.Failures) > 0:
 		result.failure = aws.ToString(out.Failures[0].Reason)
 	}

@@ -50,8 +50,12 @@ type session struct {
 
 func newSession(stack *service.Service, ec2Cluster string, out *term.Printer) *session {
 	return &session{
-		Service: stack, ecs: ecs.NewFromConfig(stack.AWS), ec2Cluster: ec2Cluster,
-		name: "ecsq-smoke-" + run.NewNonce(stack.Random), out: out, findings: map[assumption]finding{},
+		Service:    stack,
+		ecs:        ecs.NewFromConfig(stack.AWS),
+		ec2Cluster: ec2Cluster,
+		name:       "ecsq-smoke-" + run.NewNonce(stack.Random),
+		out:        out,
+		findings:   map[assumption]finding{},
 	}
 }
 
@@ -102,7 +106,8 @@ func loopDetection(context.Context) error {
 
 // until polls a condition, and returns false if it is not met in time.
 func (s *session) until(ctx context.Context, limit time.Duration, met func() (bool, error)) (bool, error) {
-	for began := s.Clock.Now(); ; {
+	began := s.Clock.Now()
+	for {
 		if ok, err := met(); ok || err != nil {
 			return ok, err
 		}

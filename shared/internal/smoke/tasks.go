@@ -19,15 +19,7 @@ import (
 func (s *session) followTask(ctx context.Context, first launch) error {
 	s.repeat(ctx, tokenReplays, first)
 
-	changed := first.request
-	changed.Group = aws.String("changed")
-	if clash := s.runTask(ctx, changed); inconclusive(clash.err) {
-		s.record(conflictNames, untested, "%s", clash)
-	} else if conflict, ok := errors.AsType[*types.ConflictException](clash.err); ok {
-		s.judge(conflictNames, slices.Contains(conflict.ResourceIds, first.task), "resourceIds was %v", conflict.ResourceIds)
-	} else {
-		s.record(conflictNames, broken, "it got %s", clash)
-	}
+	s.repeatChanged(ctx, first)
 
 	if err := s.listed(ctx, listedByStarter, first.task, ecs.ListTasksInput{StartedBy: first.request.StartedBy}); err != nil {
 		return err
@@ -38,7 +30,7 @@ func (s *session) followTask(ctx context.Context, first launch) error {
 	}
 	s.judge(starterAlone, err != nil, "%s", answer(err))
 
-	if err := s.stop(ctx, task{s.name, first.task}); err != nil {
+	if err := s.stop(ctx, task{cluster: s.name, arn: first.task}); err != nil {
 		return err
 	}
 	if err := s.listed(ctx, stoppedListed, first.task, ecs.ListTasksInput{Family: &s.name, DesiredStatus: types.DesiredStatusStopped}); err != nil {
@@ -49,10 +41,27 @@ func (s *session) followTask(ctx context.Context, first launch) error {
 }
 
 func (s *session) repeat(ctx context.Context, a assumption, first launch) {
-	if again := s.runTask(ctx, first.request); inconclusive(again.err) {
+	again := s.runTask(ctx, first.request)
+	if inconclusive(again.err) {
 		s.record(a, untested, "%s", again)
 	} else {
 		s.judge(a, again.task == first.task, "first %s, then %s", first, again)
+	}
+}
+
+// repeatChanged sends another request with the first one's token.
+func (s *session) repeatChanged(ctx context.Context, first launch) {
+	changed := first.request
+	changed.Group = aws.String("changed")
+	clash := s.runTask(ctx, changed)
+	conflict, isConflict := errors.AsType[*types.ConflictException](clash.err)
+	switch {
+	case inconclusive(clash.err):
+		s.record(conflictNames, untested, "%s", clash)
+	case isConflict:
+		s.judge(conflictNames, slices.Contains(conflict.ResourceIds, first.task), "resourceIds was %v", conflict.ResourceIds)
+	default:
+		s.record(conflictNames, broken, "it got %s", clash)
 	}
 }
 
@@ -105,7 +114,8 @@ func (s *session) longGroups(ctx context.Context) error {
 	for extra := range got {
 		request := s.onFargate(fmt.Sprint("group-", longest+extra))
 		request.Group = aws.String(strings.Repeat("g", longest+extra))
-		if got[extra] = s.runTask(ctx, request); inconclusive(got[extra].err) {
+		got[extra] = s.runTask(ctx, request)
+		if inconclusive(got[extra].err) {
 			return got[extra].err
 		}
 	}

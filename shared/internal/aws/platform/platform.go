@@ -53,7 +53,13 @@ func FromProcess(ctx context.Context) (Platform, error) {
 
 // FromConfig is FromProcess for a caller that has its AWS configuration.
 func FromConfig(cfg aws.Config) Platform {
-	return Platform{AWS: cfg, Getenv: os.Getenv, Log: os.Stdout, Clock: WallClock{}, Random: rand.New(runtimeSource{})}
+	return Platform{
+		AWS:    cfg,
+		Getenv: os.Getenv,
+		Log:    os.Stdout,
+		Clock:  WallClock{},
+		Random: rand.New(runtimeSource{}),
+	}
 }
 
 // runtimeSource is the runtime's generator, which is safe for concurrent use.
@@ -82,7 +88,10 @@ func (WallClock) Parallel(n, width int, body func(i int)) {
 	var group errgroup.Group
 	group.SetLimit(width)
 	for i := range n {
-		group.Go(func() error { body(i); return nil })
+		group.Go(func() error {
+			body(i)
+			return nil
+		})
 	}
 	_ = group.Wait() // no body returns an error
 }

@@ -17,8 +17,8 @@ import (
 )
 
 // Wake names a run or a pool. Wakes in flight outlive a deployment, so a
-// field may be added but never renamed. One of format 1 that names a line or a
-// scope asks for nothing: the next sweep takes those over.
+// field may be added but never renamed. The first release's wakes may name a line
+// or a scope. Those ask for nothing, since the next sweep does their work.
 type Wake struct {
 	Run  run.Key    `json:"run,omitempty"`
 	Pool run.PoolID `json:"pool,omitempty"`
@@ -38,8 +38,11 @@ type envelope struct {
 
 // Parse returns the wake in a message body, if it is one.
 func Parse(body string) (Wake, bool) {
+	if !strings.HasPrefix(body, `{"ecsq:wake":`) {
+		return Wake{}, false
+	}
 	var e envelope
-	if !strings.HasPrefix(body, `{"ecsq:wake":`) || json.Unmarshal([]byte(body), &e) != nil {
+	if err := json.Unmarshal([]byte(body), &e); err != nil {
 		return Wake{}, false
 	}
 	return e.Wake, true
@@ -50,7 +53,9 @@ func Parse(body string) (Wake, bool) {
 func Send(ctx context.Context, client *sqs.Client, queueURL string, w Wake, delay time.Duration) error {
 	body, _ := json.Marshal(envelope{w})
 	_, err := client.SendMessage(ctx, &sqs.SendMessageInput{
-		QueueUrl: &queueURL, MessageBody: aws.String(string(body)), DelaySeconds: Seconds(delay),
+		QueueUrl:     &queueURL,
+		MessageBody:  aws.String(string(body)),
+		DelaySeconds: Seconds(delay),
 	})
 	if err != nil {
 		return fmt.Errorf("sending a wake: %w", err)

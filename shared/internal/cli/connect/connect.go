@@ -61,8 +61,12 @@ func (t Target) Open(ctx context.Context) (*service.Service, error) {
 
 func (t Target) accountConfig(ctx context.Context) (aws.Config, error) {
 	const orLocal = "or use `ecsq local` and --local, which need no account"
-	cfg, err := config.LoadDefaultConfig(ctx, config.WithRegion(t.Region), config.WithSharedConfigProfile(t.Profile),
-		config.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(callTimeout)))
+	cfg, err := config.LoadDefaultConfig(
+		ctx,
+		config.WithRegion(t.Region),
+		config.WithSharedConfigProfile(t.Profile),
+		config.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(callTimeout)),
+	)
 	if err != nil {
 		return cfg, service.Usagef("reading the AWS settings: %w", err)
 	}
@@ -90,30 +94,40 @@ func (t Target) localConfig(ctx context.Context) (aws.Config, error) {
 		return aws.Config{}, fmt.Errorf("nothing listens at %s; start `ecsq local` in another terminal, or set %s to the address that it printed", address, EndpointVariable)
 	}
 	_ = probe.Close() // nothing was written
+	noProxy := func(transport *http.Transport) { transport.Proxy = nil }
 	return aws.Config{
-		Region: wire.Region, BaseEndpoint: aws.String("http://" + address.String()),
-		Credentials: credentials.NewStaticCredentialsProvider(DummyKey, DummyKey, ""),
-		HTTPClient:  awshttp.NewBuildableClient().WithTimeout(callTimeout).WithTransportOptions(func(transport *http.Transport) { transport.Proxy = nil }),
+		Region:       wire.Region,
+		BaseEndpoint: aws.String("http://" + address.String()),
+		Credentials:  credentials.NewStaticCredentialsProvider(DummyKey, DummyKey, ""),
+		HTTPClient:   awshttp.NewBuildableClient().WithTimeout(callTimeout).WithTransportOptions(noProxy),
 	}, nil
 }
 
 func loopbackAddress(endpoint string) (netip.AddrPort, error) {
-	if parsed, err := url.Parse(endpoint); err == nil && parsed.Scheme == "http" {
-		host := parsed.Hostname()
-		if host == "localhost" {
-			host = "127.0.0.1" // whatever the resolver says
-		}
-		if address, err := netip.ParseAddrPort(net.JoinHostPort(host, parsed.Port())); err == nil && address.Addr().IsLoopback() {
-			return address, nil
-		}
+	notLoopback := service.Usagef("%s must be a loopback URL with a port, such as %s", EndpointVariable, localaws.DefaultEndpoint)
+	parsed, err := url.Parse(endpoint)
+	if err != nil || parsed.Scheme != "http" {
+		return netip.AddrPort{}, notLoopback
 	}
-	return netip.AddrPort{}, service.Usagef("%s must be a loopback URL with a port, such as %s", EndpointVariable, localaws.DefaultEndpoint)
+	host := parsed.Hostname()
+	if host == "localhost" {
+		host = "127.0.0.1" // whatever the resolver says
+	}
+	address, err := netip.ParseAddrPort(net.JoinHostPort(host, parsed.Port()))
+	if err != nil || !address.Addr().IsLoopback() {
+		return netip.AddrPort{}, notLoopback
+	}
+	return address, nil
 }
 
 // LocalEnv returns the variables that point any AWS client, and ecsq, at `ecsq local`.
 func LocalEnv(endpoint string) map[string]string {
 	return map[string]string{
-		"AWS_ENDPOINT_URL": endpoint, "AWS_REGION": wire.Region, "AWS_DEFAULT_REGION": wire.Region,
-		"AWS_ACCESS_KEY_ID": DummyKey, "AWS_SECRET_ACCESS_KEY": DummyKey, EndpointVariable: endpoint,
+		"AWS_ENDPOINT_URL":      endpoint,
+		"AWS_REGION":            wire.Region,
+		"AWS_DEFAULT_REGION":    wire.Region,
+		"AWS_ACCESS_KEY_ID":     DummyKey,
+		"AWS_SECRET_ACCESS_KEY": DummyKey,
+		EndpointVariable:        endpoint,
 	}
 }

@@ -18,7 +18,8 @@ var (
 func (p *Printer) CSV(row []string) {
 	safe := make([]string, len(row))
 	for i, text := range row {
-		if safe[i] = (Cell{Text: text}).safe(); !plainNumber.MatchString(text) {
+		safe[i] = Cell{Text: text}.safe()
+		if !plainNumber.MatchString(text) {
 			safe[i] = formulaStart.ReplaceAllString(safe[i], "$1'$2")
 		}
 	}

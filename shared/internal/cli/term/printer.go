@@ -103,6 +103,13 @@ func (p *Printer) Table(rows [][]Cell) { p.table(rows, math.MaxInt) }
 func (p *Printer) FittedTable(rows [][]Cell) { p.table(rows, cmp.Or(p.Width(), math.MaxInt)) }
 
 func (p *Printer) table(rows [][]Cell, fit int) {
+	widths := columnWidths(rows)
+	for _, row := range rows {
+		p.write(p.tableLine(row, widths, fit) + "\n")
+	}
+}
+
+func columnWidths(rows [][]Cell) []int {
 	var widths []int
 	for _, row := range rows {
 		for column, cell := range row {
@@ -112,26 +119,33 @@ func (p *Printer) table(rows [][]Cell, fit int) {
 			widths[column] = max(widths[column], uniseg.StringWidth(cell.safe()))
 		}
 	}
-	for _, row := range rows {
-		var line strings.Builder
-		room := fit
-		for column, cell := range row {
-			text, last := cell.safe(), column == len(widths)-1
-			if room < 1 || !last && widths[column] > room {
-				break
-			}
-			if last && len(text) > room {
-				text = text[:room-1] + "…"
-			}
-			room -= widths[column] + 2
-			before, after := "", strings.Repeat(" ", widths[column]-uniseg.StringWidth(text))
-			if cell.right {
-				before, after = after, before
-			}
-			line.WriteString(before + p.paint(cell.Colour, text) + after + "  ")
+	return widths
+}
+
+// tableLine returns as much of a row as there is room for.
+func (p *Printer) tableLine(row []Cell, widths []int, room int) string {
+	const gap = "  "
+	var line strings.Builder
+	for column, cell := range row {
+		last := column == len(widths)-1
+		leftOut := !last && widths[column] > room
+		if room < 1 || leftOut {
+			break
 		}
-		p.write(strings.TrimRight(line.String(), " ") + "\n")
+		text := cell.safe()
+		if last && len(text) > room {
+			text = text[:room-1] + "…"
+		}
+		room -= widths[column] + len(gap)
+		painted := p.paint(cell.Colour, text)
+		padding := strings.Repeat(" ", widths[column]-uniseg.StringWidth(text))
+		if cell.right {
+			line.WriteString(padding + painted + gap)
+		} else {
+			line.WriteString(painted + padding + gap)
+		}
 	}
+	return strings.TrimRight(line.String(), " ")
 }
 
 func (c Cell) safe() string { return strings.ReplaceAll(Text(c.Text), "\t", `\t`) }

@@ -15,10 +15,17 @@ const Unknown = -1
 
 // Progress starts a bar for so many steps. Print nothing else until its Clear.
 func (p *Printer) Progress(label string, total int) Progress {
-	return Progress{progressbar.NewOptions(total,
-		progressbar.OptionSetWriter(p.out), progressbar.OptionSetDescription(Text(label)), progressbar.OptionSetWidth(20),
-		progressbar.OptionShowCount(), progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(true),
-		progressbar.OptionThrottle(50*time.Millisecond), progressbar.OptionClearOnFinish(), progressbar.OptionSetVisibility(p.Animated && total != 0),
+	return Progress{progressbar.NewOptions(
+		total,
+		progressbar.OptionSetWriter(p.out),
+		progressbar.OptionSetDescription(Text(label)),
+		progressbar.OptionSetWidth(20),
+		progressbar.OptionShowCount(),
+		progressbar.OptionSetPredictTime(false),
+		progressbar.OptionSetElapsedTime(true),
+		progressbar.OptionThrottle(50*time.Millisecond),
+		progressbar.OptionClearOnFinish(),
+		progressbar.OptionSetVisibility(p.Animated && total != 0),
 	)}
 }
 

@@ -24,15 +24,22 @@ func (p *Printer) Screen(keys *os.File, quit func()) *Screen {
 		s.restore = func() { _ = term.Restore(int(keys.Fd()), before) } // nothing more can be done
 		go func() {
 			defer quit()
-			for key := make([]byte, 64); ; {
-				if n, err := keys.Read(key); err != nil || bytes.ContainsAny(key[:n], "qQ\x03") {
-					return
-				}
-			}
+			awaitQuitKey(keys)
 		}()
 	}
 	p.write("\x1b[?1049h\x1b[?25l\x1b[?7l") // the alternate screen, with no cursor and no wrapping
 	return s
+}
+
+// awaitQuitKey returns at q or Ctrl-C, or when no more keys can be read.
+func awaitQuitKey(keys *os.File) {
+	typed := make([]byte, 64)
+	for {
+		n, err := keys.Read(typed)
+		if err != nil || bytes.ContainsAny(typed[:n], "qQ\x03") {
+			return
+		}
+	}
 }
 
 // Close gives the window back as it was.
@@ -49,7 +56,8 @@ func (s *Screen) Draw(draw func(*Printer)) {
 	draw(inner)
 	lines := strings.Split(strings.TrimSuffix(page.String(), "\n"), "\n")
 	if height > 1 && len(lines) > height {
-		lines = append(lines[:height-1], inner.paint(Faint, fmt.Sprintf("… and %d more lines", len(lines)-height+1)))
+		more := fmt.Sprintf("… and %d more lines", len(lines)-height+1)
+		lines = append(lines[:height-1], inner.paint(Faint, more))
 	}
 	// Each line is cleared before it is written: afterwards, that would take a full line's last character.
 	s.printer.write("\x1b[H\x1b[K" + strings.Join(lines, "\r\n\x1b[K"))
@@ -75,11 +83,17 @@ func (p *Printer) Width() int {
 // Paragraph prints a heading and a text after it, broken into lines that fit the terminal.
 func (p *Printer) Paragraph(heading Cell, text string) {
 	const indent = "  "
-	width, used, gap := p.Width(), 0, ""
+	width := p.Width()
+	used := 0
+	gap := ""
 	for _, part := range []Cell{heading, {Text: text}} {
 		for word := range strings.FieldsSeq(part.safe()) {
-			if used += len(gap) + uniseg.StringWidth(word); width > 0 && used > width && gap != "" {
-				gap, used = "\n"+indent, len(indent)+uniseg.StringWidth(word)
+			wordWidth := uniseg.StringWidth(word)
+			used += len(gap) + wordWidth
+			overflows := width > 0 && used > width
+			if overflows && gap != "" { // the first word stays on the first line
+				gap = "\n" + indent
+				used = len(indent) + wordWidth
 			}
 			p.write(gap + p.paint(part.Colour, word))
 			gap = " "

@@ -21,10 +21,12 @@ func Text(line string) string {
 	var safe strings.Builder
 	for len(line) > 0 {
 		r, size := utf8.DecodeRuneInString(line)
+		invalid := r == utf8.RuneError && size == 1
+		control := r != '\t' && isControl(r)
 		switch {
-		case r == utf8.RuneError && size == 1, r != '\t' && isControl(r) && size == 1:
+		case invalid, control && size == 1:
 			fmt.Fprintf(&safe, `\x%02x`, line[0])
-		case r != '\t' && isControl(r):
+		case control:
 			fmt.Fprintf(&safe, `\u%04x`, r)
 		default:
 			safe.WriteRune(r)

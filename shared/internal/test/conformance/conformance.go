@@ -43,7 +43,7 @@ func Run(t *testing.T, fresh func(*testing.T) Stack) {
 		{"the submitted index", submittedIndex},
 		{"the wait queue index", waitQueueIndex},
 		{"pools list their queues", poolsListTheirQueues},
-		{"a pool is leased or marked", poolIsLeasedOrMarked},
+		{"a pool is locked or marked", poolIsLockedOrMarked},
 		{"a wait queue is empty only if nobody joined", waitQueueIsEmptyOnlyIfNobodyJoined},
 		{"one caller registers a definition", oneCallerRegisters},
 		{"counters", counters},

@@ -1,7 +1,6 @@
 package conformance
 
 import (
-	"errors"
 	"time"
 
 	"ecsq/shared/internal/aws/store"
@@ -10,7 +9,7 @@ import (
 
 func oneCallerRegisters(t *table) {
 	const family = "ecsq-job"
-	lease := func(holder string) error {
+	lock := func(holder string) error {
 		return t.store.LeaseDefinition(t.ctx, family, holder, t.now().Add(time.Minute))
 	}
 	revisionIs := func(want int) {
@@ -19,17 +18,23 @@ func oneCallerRegisters(t *table) {
 		t.ok(err)
 		t.equal("the revision", revision, want)
 	}
-	t.ok(errors.Join(lease("a"), lease("a"), t.store.ReleaseDefinition(t.ctx, family, "b")))
-	t.fails(lease("b"), store.ErrChanged)
-	t.ok(errors.Join(t.store.ReleaseDefinition(t.ctx, family, "a"), lease("b")))
+	t.ok(lock("a"))
+	t.ok(lock("a"))
+	t.ok(t.store.ReleaseDefinition(t.ctx, family, "b"))
+	t.fails(lock("b"), store.ErrChanged)
+	t.ok(t.store.ReleaseDefinition(t.ctx, family, "a"))
+	t.ok(lock("b"))
 	t.pass(time.Minute)
-	t.ok(lease("c"))
+	t.ok(lock("c"))
 	revisionIs(0)
 
-	t.ok(errors.Join(t.store.SetRevision(t.ctx, family, 7), t.store.ReleaseDefinition(t.ctx, family, "c"), t.store.ForgetRevision(t.ctx, family, 6)))
+	t.ok(t.store.SetRevision(t.ctx, family, 7))
+	t.ok(t.store.ReleaseDefinition(t.ctx, family, "c"))
+	t.ok(t.store.ForgetRevision(t.ctx, family, 6))
 	revisionIs(7)
-	t.fails(lease("c"), store.ErrChanged)
-	t.ok(errors.Join(t.store.ForgetRevision(t.ctx, family, 7), lease("d")))
+	t.fails(lock("c"), store.ErrChanged)
+	t.ok(t.store.ForgetRevision(t.ctx, family, 7))
+	t.ok(lock("d"))
 	revisionIs(0)
 }
 
@@ -37,7 +42,12 @@ func counters(t *table) {
 	for _, step := range []struct {
 		name      string
 		n, before int
-	}{{"a", 3, 0}, {"a", 4, 3}, {"b", 1, 0}, {"a", 1, 7}} {
+	}{
+		{name: "a", n: 3, before: 0},
+		{name: "a", n: 4, before: 3},
+		{name: "b", n: 1, before: 0},
+		{name: "a", n: 1, before: 7},
+	} {
 		before, err := t.store.Count(t.ctx, step.name, step.n)
 		t.ok(err)
 		t.equal("counter "+step.name, before, step.before)
@@ -62,7 +72,9 @@ func pauses(t *table) {
 	}
 	t.equal("the pauses at first", read(), run.Pauses{})
 
-	gpu, etl, overtaken := run.Scope{Cluster: "gpu"}, run.Scope{Share: "etl"}, false
+	gpu := run.Scope{Cluster: "gpu"}
+	etl := run.Scope{Share: "etl"}
+	overtaken := false
 	edited, err := t.store.EditPauses(t.ctx, func(pauses run.Pauses) run.Pauses {
 		if !overtaken {
 			overtaken = true

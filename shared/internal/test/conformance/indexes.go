@@ -65,7 +65,8 @@ func submittedIndex(t *table) {
 	var want []run.Key
 	for i := 0; len(want) < 130; i++ {
 		id := fmt.Sprint("run-", i)
-		if crowded := run.KeyOf(id)[0] == 'a'; crowded || len(want) < 20 {
+		crowded := run.KeyOf(id)[0] == 'a'
+		if crowded || len(want) < 20 {
 			want = append(want, t.add(id, newPlan()).Key)
 			t.pass(time.Millisecond)
 		}
@@ -93,7 +94,10 @@ func waitQueueIndex(t *table) {
 		t.pass(time.Second)
 		return t.add(id, plan, func(r *run.Run) { r.Queue = queue })
 	}
-	low, older, newer, high := join("low", -3, queue), join("older", 0, queue), join("newer", 0, queue), join("high", 20, queue)
+	low := join("low", -3, queue)
+	older := join("older", 0, queue)
+	newer := join("newer", 0, queue)
+	high := join("high", 20, queue)
 	join("elsewhere", 99, "batch/large")
 	firstAre := func(n int, want ...*store.Record) {
 		t.Helper()

@@ -1,7 +1,6 @@
 package conformance
 
 import (
-	"errors"
 	"time"
 
 	"ecsq/shared/internal/aws/store"
@@ -44,8 +43,10 @@ func (t *table) poolsAre(want ...run.PoolID) {
 }
 
 func poolsListTheirQueues(t *table) {
-	small, miss := queueOf("batch", "small"), &sched.Miss{Wait: run.WaitForRateLimit, Count: 2}
-	t.ok(errors.Join(t.store.SetMiss(t.ctx, small, miss), t.store.SetWait(t.ctx, small, run.WaitForResume)))
+	small := queueOf("batch", "small")
+	miss := &sched.Miss{Wait: run.WaitForRateLimit, Count: 2}
+	t.ok(t.store.SetMiss(t.ctx, small, miss))
+	t.ok(t.store.SetWait(t.ctx, small, run.WaitForResume))
 	t.poolsAre() // neither made an item
 
 	t.join(queueOf("batch2", "small"), 0)
@@ -53,23 +54,24 @@ func poolsListTheirQueues(t *table) {
 	t.join(small, 0)
 	_, urgent := t.join(small, 5)
 	t.join(small, 0)
-	t.ok(errors.Join(t.store.SetMiss(t.ctx, small, miss), t.store.SetWait(t.ctx, small, run.WaitForResume)))
+	t.ok(t.store.SetMiss(t.ctx, small, miss))
+	t.ok(t.store.SetWait(t.ctx, small, run.WaitForResume))
 	want := &store.Queue{Queue: *small, Head: urgent, Joins: 3, JoinedAt: t.now(), Wait: run.WaitForResume, Miss: miss}
 	t.equal("the pool's queues", t.pool(small.Pool()).Queues, []*store.Queue{large, want})
 	t.poolsAre(small.Pool(), run.PoolOf("batch2", false))
 }
 
-func poolIsLeasedOrMarked(t *table) {
+func poolIsLockedOrMarked(t *table) {
 	id := run.PoolOf("batch", false)
-	lease := func(holder string, want bool) {
+	lock := func(holder string, want bool) {
 		t.Helper()
-		leased, err := t.store.LeasePool(t.ctx, id, holder, t.now().Add(time.Minute), 1)
+		locked, err := t.store.LeasePool(t.ctx, id, holder, t.now().Add(time.Minute), 1)
 		t.ok(err)
-		t.equal("whether "+holder+" got the lease", leased, want)
+		t.equal("whether "+holder+" got the lock", locked, want)
 	}
-	lease("a", true)
+	lock("a", true)
 	stale := t.pool(id)
-	lease("b", false)
+	lock("b", false)
 	t.fails(t.store.ReleasePool(t.ctx, stale, "a", false), store.ErrChanged)
 
 	marked := t.pool(id)
@@ -78,9 +80,9 @@ func poolIsLeasedOrMarked(t *table) {
 	t.ok(t.store.ReleasePool(t.ctx, marked, "a", false))
 	t.equal("the released pool", t.pool(id), marked)
 
-	lease("b", true)
+	lock("b", true)
 	t.pass(time.Minute)
-	lease("c", true)
+	lock("c", true)
 	t.fails(t.store.ReleasePool(t.ctx, marked, "b", true), store.ErrChanged)
 }
 
@@ -89,7 +91,8 @@ func waitQueueIsEmptyOnlyIfNobodyJoined(t *table) {
 	stale, _ := t.join(small, 0)
 	current, second := t.join(small, 0)
 	t.fails(t.store.SetEmpty(t.ctx, stale), store.ErrChanged)
-	t.ok(errors.Join(t.store.SetHead(t.ctx, stale, second), t.store.DropQueue(t.ctx, stale)))
+	t.ok(t.store.SetHead(t.ctx, stale, second))
+	t.ok(t.store.DropQueue(t.ctx, stale))
 	t.equal("the wait queue that a run joined meanwhile", t.waitQueue(small), current)
 
 	t.ok(t.store.SetHead(t.ctx, current, second))

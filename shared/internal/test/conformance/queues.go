@@ -28,7 +28,7 @@ type queues struct {
 
 func newQueues(t *testing.T, stack Stack) *queues {
 	sender, err := service.New(stack.Platform, service.Stack{Name: "ecsq", Outputs: stack.Outputs})
-	q := &queues{checks{t}, sender}
+	q := &queues{checks: checks{t}, Service: sender}
 	q.ok(err)
 	return q
 }
@@ -38,8 +38,11 @@ func (q *queues) url(output string) *string { return aws.String(q.Stack.Outputs[
 func (q *queues) receive(output string, waitSeconds int32) []types.Message {
 	q.Helper()
 	out, err := q.SQS.ReceiveMessage(q.Context(), &sqs.ReceiveMessageInput{
-		QueueUrl: q.url(output), MaxNumberOfMessages: 10, WaitTimeSeconds: waitSeconds,
-		MessageAttributeNames: []string{"All"}, MessageSystemAttributeNames: []types.MessageSystemAttributeName{"All"},
+		QueueUrl:                    q.url(output),
+		MaxNumberOfMessages:         10,
+		WaitTimeSeconds:             waitSeconds,
+		MessageAttributeNames:       []string{"All"},
+		MessageSystemAttributeNames: []types.MessageSystemAttributeName{"All"},
 	})
 	q.ok(err)
 	return out.Messages
@@ -120,7 +123,8 @@ func hiddenMessageReturns(q *queues) {
 }
 
 func delayedWake(q *queues) {
-	sent, sentAt := wake.Wake{Pool: run.PoolOf("batch", false), Freed: true}, q.Now()
+	sent := wake.Wake{Pool: run.PoolOf("batch", false), Freed: true}
+	sentAt := q.Now()
 	q.ok(wake.Send(q.Context(), q.SQS, *q.url(service.OutputWakeQueue), sent, 1500*time.Millisecond))
 	arrived, _ := wake.Parse(*q.receiveOne(service.OutputWakeQueue).Body)
 	q.equal("the wake", arrived, sent)

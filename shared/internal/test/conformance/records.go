@@ -42,7 +42,7 @@ func staleWriteIsRefused(t *table) {
 // repeater sends each request twice, as the SDK does when a reply is lost.
 type repeater struct{ aws.HTTPClient }
 
-func (r repeater) Do(request *http.Request) (response *http.Response, err error) {
+func (r repeater) Do(request *http.Request) (*http.Response, error) {
 	body, err := io.ReadAll(request.Body)
 	if err != nil {
 		return nil, err
@@ -52,7 +52,8 @@ func (r repeater) Do(request *http.Request) (response *http.Response, err error)
 		try.Body = io.NopCloser(bytes.NewReader(body))
 		return r.HTTPClient.Do(try)
 	}
-	if response, err = send(); err != nil {
+	response, err := send()
+	if err != nil {
 		return nil, err
 	}
 	response.Body.Close()
@@ -70,7 +71,8 @@ func successorReplacesEndedRun(t *table) {
 	t.add("a", newPlan(), becoming(run.Failed))
 	plan := newPlan()
 	plan.Priority = 5
-	successor, rival := t.arrive(t.load("a"), plan), t.arrive(t.load("a"), newPlan())
+	successor := t.arrive(t.load("a"), plan)
+	rival := t.arrive(t.load("a"), newPlan())
 	t.equal("unsaved before", successor.Unsaved(), true)
 	t.ok(t.save(successor))
 	t.equal("unsaved after", successor.Unsaved(), false)
@@ -104,7 +106,8 @@ func plansOfAnySize(t *table) {
 	// As text, compressed, and too large unless compressed. moto counts a binary's
 	// size in base64, so nothing nearer the limit can be tried.
 	for _, size := range []int{8, 2_000, 440_000} {
-		id, plan := fmt.Sprint("plan-", size), withNoise(size)
+		id := fmt.Sprint("plan-", size)
+		plan := withNoise(size)
 		t.add(id, plan)
 		t.equal(id+" is as it was", bytes.Equal(t.load(id).Plan.Request, plan.Request), true)
 	}
@@ -127,7 +130,8 @@ func (t *table) full(err error, semaphore run.Semaphore) {
 
 func gatedPlan(name string, limit int) *run.Plan {
 	plan := newPlan()
-	plan.Name, plan.Limit = name, &run.Limit{Key: "db", Max: limit}
+	plan.Name = name
+	plan.Limit = &run.Limit{Key: "db", Max: limit}
 	return plan
 }
 
@@ -146,14 +150,21 @@ func nameHasOneHolder(t *table) {
 
 func limitCountsItsHolders(t *table) {
 	plan := gatedPlan("", 2)
-	limit, slot := plan.Semaphore(run.LimitSemaphore), holding(run.LimitSemaphore)
-	a, b, c := t.add("a", plan, slot), t.add("b", plan, slot), t.add("c", plan)
+	limit := plan.Semaphore(run.LimitSemaphore)
+	slot := holding(run.LimitSemaphore)
+	a := t.add("a", plan, slot)
+	b := t.add("b", plan, slot)
+	c := t.add("c", plan)
 	t.full(t.save(c, slot), limit)
 	roomier := t.add("d", gatedPlan("", 3), slot) // each run goes by its own max
 
 	t.ok(t.store.DropSemaphore(t.ctx, limit))
 	t.semaphoreIs(limit, store.SemaphoreState{Held: run.Held{Runs: 3}, LastHolder: "d"})
-	t.ok(errors.Join(t.save(a, holding()), t.save(roomier, holding()), t.save(c, slot), t.save(b, holding()), t.save(c, holding())))
+	t.ok(t.save(a, holding()))
+	t.ok(t.save(roomier, holding()))
+	t.ok(t.save(c, slot))
+	t.ok(t.save(b, holding()))
+	t.ok(t.save(c, holding()))
 	t.semaphoreIs(limit, store.SemaphoreState{LastHolder: "c"})
 	t.ok(t.store.DropSemaphore(t.ctx, limit))
 	t.semaphoreIs(limit, store.SemaphoreState{})
@@ -161,9 +172,11 @@ func limitCountsItsHolders(t *table) {
 
 func failedTransactionChangesNothing(t *table) {
 	plan := gatedPlan("", 2)
-	limit, assembly := plan.Semaphore(run.LimitSemaphore), plan.Semaphore(run.AssemblySemaphore)
+	limit := plan.Semaphore(run.LimitSemaphore)
+	assembly := plan.Semaphore(run.AssemblySemaphore)
 	t.add("assembling", plan, holding(run.AssemblySemaphore))
-	a, stale := t.add("a", plan), t.load("a")
+	a := t.add("a", plan)
+	stale := t.load("a")
 	t.full(t.save(a, holding(run.LimitSemaphore, run.AssemblySemaphore)), assembly)
 	t.semaphoreIs(limit, store.SemaphoreState{})
 	t.equal("the run", t.load("a").Run, stale.Run)
@@ -180,7 +193,10 @@ func membersKeepTheTally(t *table) {
 	parent := t.add("a", plan, func(r *run.Run) { r.Array = &run.Array{Opened: plan.Count} })
 	for index := range plan.Count {
 		t.add(run.MemberID("a", index), plan, func(r *run.Run) {
-			r.Nonce, r.Array, r.Member, r.Slots = parent.Run.Nonce, nil, &run.Member{Index: index}, make([]run.Slot, 1)
+			r.Nonce = parent.Run.Nonce
+			r.Array = nil
+			r.Member = &run.Member{Index: index}
+			r.Slots = make([]run.Slot, 1)
 		})
 	}
 	t.equal("the tally of waiting members", t.load("a").Tally, run.Tally{})

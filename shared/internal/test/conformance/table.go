@@ -52,8 +52,13 @@ func holding(kinds ...run.SemaphoreKind) edit { return func(r *run.Run) { r.Hold
 
 func becoming(status run.Status) edit {
 	return func(r *run.Run) {
-		if r.Status = status; status.Final() {
-			r.Reason, r.Holds, r.Queue, r.DueAt, r.FinishedAt = "", nil, "", 0, r.SubmittedAt
+		r.Status = status
+		if status.Final() {
+			r.Reason = ""
+			r.Holds = nil
+			r.Queue = ""
+			r.DueAt = 0
+			r.FinishedAt = r.SubmittedAt
 		}
 	}
 }
