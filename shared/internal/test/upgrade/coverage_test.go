@@ -19,9 +19,11 @@ func is(status, reason string) string {
 
 const live = `!"finishedAt"`
 
-// states are what commit 521ce1e can leave behind. Some one text of rawTexts must
-// match all of a state's patterns, and none of those that start with "!".
-var states = map[string][]string{
+// states are what each release can leave behind that the one before could not. Some one
+// text of rawTexts must match all of a state's patterns, and none of those that start with "!".
+var states = map[string]map[string][]string{"521ce1e": statesOf521ce1e, "87aed0d": statesOf87aed0d}
+
+var statesOf521ce1e = map[string][]string{
 	"waiting for capacity": {is("WAITING", "NoCapacity")},
 	"throttled":            {is("WAITING", "Throttled")},
 	"in a wait queue":      {is("WAITING", "InLine")},
@@ -128,12 +130,18 @@ var states = map[string][]string{
 }
 
 func TestTheRecordingsHoldEveryState(t *testing.T) {
-	files, err := filepath.Glob("testdata/521ce1e/*.json")
+	for release := range states {
+		t.Run(release, func(t *testing.T) { holdEveryState(t, release) })
+	}
+}
+
+func holdEveryState(t *testing.T, release string) {
+	files, err := filepath.Glob("testdata/" + release + "/*.json")
 	must(t, err)
 	var texts []string
 	for _, file := range files {
-		name := "521ce1e/" + strings.TrimSuffix(filepath.Base(file), ".json")
-		if name == releasedResources {
+		name := release + "/" + strings.TrimSuffix(filepath.Base(file), ".json")
+		if name == resourcesOf(release) {
 			continue
 		}
 		if _, tested := recordings[name]; !tested {
@@ -141,7 +149,7 @@ func TestTheRecordingsHoldEveryState(t *testing.T) {
 		}
 		texts = append(texts, rawTexts(t, read[recording](t, name))...)
 	}
-	for state, patterns := range states {
+	for state, patterns := range states[release] {
 		matching := slices.Clone(texts)
 		for _, pattern := range patterns {
 			pattern, negated := strings.CutPrefix(pattern, "!")
@@ -171,8 +179,8 @@ func rawTexts(t *testing.T, r recording) (texts []string) {
 		texts = append(texts, text)
 	}
 	for _, i := range r.Items {
-		if i["state"].S == "" && !strings.HasPrefix(i["sk"].S, "plan#") {
-			texts = append(texts, "item "+string(encode(t, i)))
+		if i["sk"].S != "run" && !strings.HasPrefix(i["sk"].S, "plan#") {
+			texts = append(texts, "item "+strings.ReplaceAll(string(encode(t, i)), `\"`, `"`))
 		}
 	}
 	for _, body := range r.Requests {

@@ -23,7 +23,8 @@ func TestRecordsAndPlansOpenWhole(t *testing.T) {
 			record, err := s.Store.LoadID(t.Context(), stored.ID)
 			must(t, err)
 			keeps(t, "the state of "+stored.ID, record.Run, []byte(stored.state["state"].S))
-			if stored.plan != nil {
+			raised := strings.Contains(stored.state["state"].S, `"raises"`) // its plan is loaded with the new memory
+			if stored.plan != nil && !raised {
 				keeps(t, "the plan of "+stored.ID, record.Plan, stored.planJSON(t))
 			}
 		}

@@ -44,7 +44,17 @@ func (e expectation) outcomes(withMessages bool) outcomes {
 }
 
 // recordings are the files in testdata, less ".json".
-var recordings = map[string]expectation{
+var recordings = merged(of521ce1e, of87aed0d)
+
+func merged(releases ...map[string]expectation) map[string]expectation {
+	all := map[string]expectation{}
+	for _, release := range releases {
+		maps.Copy(all, release)
+	}
+	return all
+}
+
+var of521ce1e = map[string]expectation{
 	"format1": {
 		held: outcomes{"paused": "WAITING Paused, 0", "limited": "WAITING Limit, 0"},
 		final: outcomes{

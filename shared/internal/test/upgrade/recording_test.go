@@ -2,8 +2,8 @@
 // left in mid-flight. If a test here fails, so would the update of a user's
 // stack: fix the code, never the data.
 //
-// The tests know the recorded format, but of today's code only the sandbox and
-// how to load a run, so that they hold while the rest is reshaped.
+// The tests know the recorded format, but of today's code only the sandbox, how to
+// load a run and what the commands call, so that they hold while the rest is reshaped.
 package upgrade_test
 
 import (
@@ -21,7 +21,9 @@ import (
 
 // recording is a stack at one moment, as testdata/record wrote it.
 type recording struct {
-	At         time.Time
+	At time.Time
+	// Instances are the ARNs of the account's, in the order in which they joined. 521ce1e stored none.
+	Instances  []string
 	ECSCalls   []ecsCall
 	TaskTokens []string
 	Items      []item
@@ -29,7 +31,7 @@ type recording struct {
 	Requests, Wakes []string
 }
 
-// ecsCall is a call that changed ECS, or "Interrupt" for Spot's doing.
+// ecsCall is a call that changed ECS, "Interrupt" for Spot's doing, or "Join" for an instance of one slot.
 type ecsCall struct {
 	// At is zero in format1.json, which also leaves out the tasks that had stopped.
 	At        time.Time
@@ -37,6 +39,7 @@ type ecsCall struct {
 	Request   json.RawMessage
 	Task      string
 	Mishap    mishap
+	Cluster   string
 }
 
 // mishap is what befalls a task, whatever its command says.
@@ -49,9 +52,10 @@ type mishap struct {
 type item map[string]attribute
 
 type attribute struct {
-	S string `json:",omitempty"`
-	N string `json:",omitempty"`
-	B []byte `json:",omitempty"`
+	S  string   `json:",omitempty"`
+	N  string   `json:",omitempty"`
+	SS []string `json:",omitempty"`
+	B  []byte   `json:",omitempty"`
 }
 
 // storedRun is a run as the recording has it.

@@ -12,9 +12,9 @@ import (
 	"ecsq/shared/internal/local/sandbox"
 )
 
-const releasedResources = "521ce1e/resources"
+func resourcesOf(release string) string { return release + "/resources" }
 
-// resources are a template's table and queues, by logical id.
+// resources are a template's, by logical id. Only the table and the queues have their properties recorded.
 type resources map[string]struct {
 	Type       string
 	Properties properties
@@ -45,21 +45,26 @@ func TestTheTemplateUpdatesInOneDeploy(t *testing.T) {
 	box, err := sandbox.New(localaws.Options{}, nil)
 	must(t, err)
 	defer box.Close()
-	released, today := read[resources](t, releasedResources), map[string]any{}
-	for _, resource := range released {
-		for _, id := range box.Stack.IDs(resource.Type) {
-			today[id] = map[string]any{"Type": resource.Type, "Properties": box.Stack.Properties(id)}
+	for release := range states {
+		released := read[resources](t, resourcesOf(release))
+		today := map[string]any{}
+		for _, resource := range released {
+			for _, id := range box.Stack.IDs(resource.Type) {
+				today[id] = map[string]any{"Type": resource.Type, "Properties": box.Stack.Properties(id)}
+			}
 		}
+		equal(t, "obstacles from "+release, obstacles(released, decode[resources](t, encode(t, today))), nil)
 	}
-	equal(t, "obstacles", obstacles(released, decode[resources](t, encode(t, today))), nil)
 }
 
 func TestObstaclesAreFound(t *testing.T) {
+	released := resourcesOf("87aed0d")
 	for _, c := range []struct {
 		old, new string
 		want     []string
 	}{
 		{`"WakeQueue"`, `"Wakes"`, []string{"WakeQueue is gone"}},
+		{`"FaultsAlarm"`, `"Faults"`, []string{"FaultsAlarm is gone"}},
 		{`"sk"`, `"sort"`, []string{"Table would be replaced"}},
 		{`"N"`, `"S"`, []string{"attribute dueAt changes its type", "attribute submittedAt changes its type"}},
 		{`"census"`, `"census", "share"`, []string{"index due changes"}},
@@ -67,7 +72,7 @@ func TestObstaclesAreFound(t *testing.T) {
 		{`"IndexName": "line"`, `"IndexName": "queue"`, []string{"2 indexes are added or removed"}},
 		{`"GlobalSecondaryIndexes": [`, `"GlobalSecondaryIndexes": [{"IndexName": "share"},`, nil},
 	} {
-		equal(t, c.old+" as "+c.new, obstacles(read[resources](t, releasedResources), read[resources](t, releasedResources, c.old, c.new)), c.want)
+		equal(t, c.old+" as "+c.new, obstacles(read[resources](t, released), read[resources](t, released, c.old, c.new)), c.want)
 	}
 }
 

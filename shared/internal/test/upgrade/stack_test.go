@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"path"
 	"strings"
 	"testing"
 	"time"
@@ -19,6 +20,10 @@ type stack struct {
 	*sandbox.Sandbox
 	recording
 	t *testing.T
+	// joined counts the recording's instances that have joined, and renamed has the
+	// recorded names of instances and tasks, each followed by its new one.
+	joined  int
+	renamed []string
 }
 
 // restore returns the stack at the recorded moment, with its queues empty.
@@ -31,21 +36,21 @@ func restore(t *testing.T, name string) *stack {
 	t.Cleanup(world.Close)
 
 	// The account is the recorder's. Its tasks start before there is a stack to hear of them.
-	s := &stack{Sandbox: &sandbox.Sandbox{World: world}, t: t}
+	s := &stack{Sandbox: &sandbox.Sandbox{World: world}, recording: recorded, t: t}
 	world.AddSubnet(sandbox.Subnet)
-	s.AddSlots("batch", 10)
-	s.AddSlots("narrow", 2)
-	s.AddSlots("paused", 1)
+	s.join("batch", 10)
+	s.join("narrow", 2)
+	s.join("paused", 1)
 	world.ECS.AddCluster(localecs.Cluster{Name: "full"})
 	world.ECS.AddCluster(localecs.Cluster{Name: "scaling", ManagedScaling: true})
 	world.ECS.AddCluster(localecs.Cluster{Name: "at-maximum", ManagedScaling: true})
 	world.ECS.StopDelay = 30 * time.Second
-	oldNew := s.replay(recorded.ECSCalls)
+	s.replay(recorded.ECSCalls)
 	s.passUntil(recorded.At)
 	for _, token := range recorded.TaskTokens {
-		oldNew = append(oldNew, token, world.StepFunctions.NewToken())
+		s.renamed = append(s.renamed, token, world.StepFunctions.NewToken())
 	}
-	s.recording = read[recording](t, name, oldNew...)
+	s.recording = read[recording](t, name, s.renamed...)
 
 	var err error
 	s.Sandbox, err = sandbox.Deploy(world, "ecsq", nil)
@@ -56,8 +61,19 @@ func restore(t *testing.T, name string) *stack {
 	return s
 }
 
-// replay repeats ECS's history, and returns each task's recorded ARN and its new one.
-func (s *stack) replay(calls []ecsCall) (oldNew []string) {
+// join adds the recording's next instance. Holds and constraints name it by its ids.
+func (s *stack) join(cluster string, slots int) {
+	arn := s.AddSlots(cluster, slots)
+	if s.Instances == nil {
+		return
+	}
+	recorded := s.Instances[s.joined]
+	s.joined++
+	s.renamed = append(s.renamed, path.Base(recorded), path.Base(arn), localecs.EC2InstanceID(recorded), localecs.EC2InstanceID(arn))
+}
+
+// replay repeats ECS's history.
+func (s *stack) replay(calls []ecsCall) {
 	var next mishap
 	s.ECS.Script = func(task *localecs.Task) localecs.Behaviour {
 		b := localecs.DefaultScript(task)
@@ -66,9 +82,13 @@ func (s *stack) replay(calls []ecsCall) (oldNew []string) {
 	}
 	for _, call := range calls {
 		s.passUntil(call.At)
-		renamed := strings.NewReplacer(oldNew...).Replace
-		if call.Operation == "Interrupt" {
+		renamed := strings.NewReplacer(s.renamed...).Replace
+		switch call.Operation {
+		case "Interrupt":
 			s.ECS.Interrupt(renamed(call.Task))
+			continue
+		case "Join":
+			s.join(call.Cluster, 1)
 			continue
 		}
 		next = call.Mishap
@@ -81,9 +101,8 @@ func (s *stack) replay(calls []ecsCall) (oldNew []string) {
 		if len(made) == 0 {
 			s.t.Fatalf("the embedded ECS no longer makes a task for %s: %s", call.Request, reply)
 		}
-		oldNew = append(oldNew, call.Task, made[0].TaskArn)
+		s.renamed = append(s.renamed, call.Task, made[0].TaskArn)
 	}
-	return oldNew
 }
 
 func (s *stack) passUntil(at time.Time) {

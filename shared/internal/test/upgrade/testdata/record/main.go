@@ -1,13 +1,13 @@
 // Command record writes stacks in mid-flight, as one release's handlers leave
-// them, and that release's table and queues.
+// them, and that release's resources.
 //
-// It need only compile at the commit that it records, which is 521ce1e; the go
-// tool skips testdata. Copy it into a checkout of that commit, and there:
+// Each release has a file of scenarios here, which need only compile at its commit;
+// the go tool skips testdata. Copy this directory into a checkout of that commit,
+// and in the copy:
 //
-//	go run ./shared/internal/test/upgrade/testdata/record DIRECTORY
+//	go run main.go COMMIT.go DIRECTORY
 //
-// For a later release, adapt it and use a new directory. It never replaces a
-// file, since each one stands for records in users' tables.
+// It never replaces a file, since each one stands for records in users' tables.
 package main
 
 import (
@@ -58,8 +58,15 @@ func create(name string, content []byte) {
 	}
 }
 
+// resources has every logical id, with the properties of the table and the queues.
 func resources(stack *localaws.Stack) []byte {
 	all := map[string]any{}
+	template := must(os.ReadFile("../../../../../../template.yaml"))
+	for _, kind := range regexp.MustCompile(`AWS::\w+::\w+`).FindAllString(string(template), -1) {
+		for _, id := range stack.IDs(kind) {
+			all[id] = map[string]any{"Type": kind}
+		}
+	}
 	for _, kind := range []string{"AWS::DynamoDB::Table", "AWS::SQS::Queue"} {
 		for _, id := range stack.IDs(kind) {
 			all[id] = map[string]any{"Type": kind, "Properties": stack.Properties(id)}
@@ -68,13 +75,14 @@ func resources(stack *localaws.Stack) []byte {
 	return append(must(json.MarshalIndent(all, "", " ")), '\n')
 }
 
-// ecsCall is a call that changed ECS, or "Interrupt" for Spot's doing.
+// ecsCall is a call that changed ECS, "Interrupt" for Spot's doing, or "Join" for an instance of one slot.
 type ecsCall struct {
 	At        time.Time
 	Operation string
 	Request   json.RawMessage `json:",omitempty"`
 	Task      string          `json:",omitempty"`
 	Mishap    mishap          `json:",omitzero"`
+	Cluster   string          `json:",omitempty"`
 }
 
 // mishap is what befalls a task, whatever its command says.
@@ -88,6 +96,8 @@ type recorder struct {
 	*sandbox.Sandbox
 	calls  []ecsCall
 	tokens []string
+	// instances are the ARNs of the account's, in the order in which they joined.
+	instances []string
 	// mishaps befall the next task of a run; befell has them by task.
 	mishaps, befell map[string]mishap
 }
@@ -99,9 +109,7 @@ func newRecorder(parameters map[string]string) *recorder {
 		mishaps: map[string]mishap{}, befell: map[string]mishap{},
 	}
 	r.Observe, r.ECS.Script, r.ECS.StopDelay = r.observe, r.script, 30*time.Second
-	r.AddSlots("batch", 10)
-	r.AddSlots("narrow", 2)
-	r.AddSlots("paused", 1)
+	r.instances = []string{r.AddSlots("batch", 10), r.AddSlots("narrow", 2), r.AddSlots("paused", 1)}
 	r.ECS.AddCluster(localecs.Cluster{Name: "full"})
 	r.ECS.AddCluster(localecs.Cluster{Name: "scaling", ManagedScaling: true})
 	r.ECS.AddCluster(localecs.Cluster{Name: "at-maximum", ManagedScaling: true})
@@ -169,6 +177,11 @@ func (r *recorder) interrupt(id string) {
 	r.ECS.Interrupt(r.taskOf(id))
 }
 
+func (r *recorder) join(cluster string) {
+	r.calls = append(r.calls, ecsCall{At: r.Clock.Now(), Operation: "Join", Cluster: cluster})
+	r.instances = append(r.instances, r.AddSlots(cluster, 1))
+}
+
 // fault sets what goes wrong with the calls of an operation that mention a text.
 func (r *recorder) fault(operation, mention string, fault localaws.Fault) {
 	others := r.Intercept
@@ -233,8 +246,8 @@ func (r *recorder) snapshot() []byte {
 	for _, item := range r.Dynamo.Items(r.Stack.Outputs["TableName"]) {
 		items = append(items, r.item(item["pk"].S, item["sk"].S))
 	}
-	return fmt.Appendf(nil, "{\"At\":%s%s%s%s%s%s}\n", must(json.Marshal(r.Clock.Now())),
-		list("ECSCalls", r.calls), list("TaskTokens", r.tokens), list("Items", items),
+	return fmt.Appendf(nil, "{\"At\":%s%s%s%s%s%s%s}\n", must(json.Marshal(r.Clock.Now())),
+		list("Instances", r.instances), list("ECSCalls", r.calls), list("TaskTokens", r.tokens), list("Items", items),
 		list("Requests", r.bodies("Queue")), list("Wakes", r.bodies("WakeQueue")))
 }
 
