@@ -56,7 +56,9 @@ func (a CacheAsOf) TaskDefinition(ctx context.Context, name string) (*types.Task
 			return nil, err
 		}
 	}
-	return a.definitions.Get(name, notBefore, a.now(), func() (*types.TaskDefinition, error) { return a.client.TaskDefinition(ctx, name) })
+	return a.definitions.Get(name, notBefore, a.now(), func() (*types.TaskDefinition, error) {
+		return a.client.TaskDefinition(ctx, name)
+	})
 }
 
 // NamesRevision reports whether a definition's name or ARN has more than a family.
@@ -66,17 +68,24 @@ func NamesRevision(name string) bool {
 
 // Cluster implements plan.Account.
 func (a CacheAsOf) Cluster(ctx context.Context, name string) (*types.Cluster, error) {
-	return a.clusters.Get(name, a.sentAt, a.now(), func() (*types.Cluster, error) { return a.client.Cluster(ctx, name) })
+	return a.clusters.Get(name, a.sentAt, a.now(), func() (*types.Cluster, error) {
+		return a.client.Cluster(ctx, name)
+	})
 }
 
 // ManagedInstances implements plan.Account.
 func (a CacheAsOf) ManagedInstances(ctx context.Context, provider string) (bool, error) {
-	return a.managed.Get(provider, a.sentAt, a.now(), func() (bool, error) { return a.client.ManagedInstances(ctx, provider) })
+	return a.managed.Get(provider, a.sentAt, a.now(), func() (bool, error) {
+		return a.client.ManagedInstances(ctx, provider)
+	})
 }
 
 // Providers returns a cluster's capacity providers, which seldom change.
 func (a *DescribeCache) Providers(ctx context.Context, cluster string) (Providers, error) {
-	return a.providers.Get(cluster, a.now().Add(-10*time.Minute), a.now(), func() (Providers, error) { return a.client.Providers(ctx, cluster) })
+	const maxAge = 10 * time.Minute
+	return a.providers.Get(cluster, a.now().Add(-maxAge), a.now(), func() (Providers, error) {
+		return a.client.Providers(ctx, cluster)
+	})
 }
 
 // Cache is a bounded map whose entries know when they were fetched.
@@ -96,7 +105,10 @@ type cached[V any] struct {
 // notBefore, and otherwise fetches it. Just after a throttle it fails at once
 // instead: the SDK's retries, for one message after another, would hold up the queue.
 func (c *Cache[V]) Get(key string, notBefore, now run.Instant, fetch func() (V, error)) (V, error) {
-	const capacity, throttlePause = 1000, 5 * time.Second
+	const (
+		capacity      = 1000
+		throttlePause = 5 * time.Second
+	)
 	if value, fresh := c.since(key, notBefore); fresh {
 		return value, nil
 	}
@@ -104,21 +116,22 @@ func (c *Cache[V]) Get(key string, notBefore, now run.Instant, fetch func() (V, 
 	throttle := c.throttle
 	c.mu.Unlock()
 	if throttle.value != nil && now.Since(throttle.fetchedAt) < throttlePause {
-		return *new(V), fmt.Errorf("not asking about %s, so soon after: %w", key, throttle.value)
+		var none V
+		return none, fmt.Errorf("not asking about %s, so soon after: %w", key, throttle.value)
 	}
 	value, err := fetch()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err != nil {
 		if Classify(err).Outcome == run.RateLimited {
-			c.throttle = cached[error]{err, now}
+			c.throttle = cached[error]{value: err, fetchedAt: now}
 		}
 		return value, err
 	}
 	if c.entries == nil || len(c.entries) >= capacity {
 		c.entries = map[string]cached[V]{}
 	}
-	c.entries[key] = cached[V]{value, now}
+	c.entries[key] = cached[V]{value: value, fetchedAt: now}
 	return value, nil
 }
 

@@ -35,49 +35,148 @@ const (
 
 // rules is tried in order. What no rule knows is Retryable.
 var rules = []rule{
-	{starts: []string{"accessdenied"}, outcome: run.Refused, cause: run.CauseDenied, meaning: refused,
-		advice: "the stack's AllowedClusters and PassableRoles parameters set what it may use"},
-	{starts: []string{"throttling", "toomanyrequests", "requestlimitexceeded"},
+	{
+		starts:  []string{"accessdenied"},
+		outcome: run.Refused,
+		cause:   run.CauseDenied,
+		meaning: refused,
+		advice:  "the stack's AllowedClusters and PassableRoles parameters set what it may use",
+	},
+	{
+		starts:  []string{"throttling", "toomanyrequests", "requestlimitexceeded"},
 		phrases: []string{"rate exceeded", "request limit exceeded", "errorcode: throttling", "too many concurrent attempts"},
-		outcome: run.RateLimited, meaning: "ECS is throttling"},
+		outcome: run.RateLimited,
+		meaning: "ECS is throttling",
+	},
 
-	{phrases: []string{"insufficientfreeaddressesinsubnet", "enough free addresses"}, outcome: run.Shortage, cause: run.CauseNetwork,
-		meaning: "the subnet has no free address", advice: "add subnets to the request or the stack"},
-	{starts: []string{"resource:eni"}, outcome: run.Shortage, cause: run.CauseNetwork, meaning: "no instance has a free network interface",
-		advice: `set "networkMode" to bridge, or turn on the account's awsvpcTrunking setting`},
-	{starts: []string{"resource:ports"}, outcome: run.Shortage, cause: run.CauseConstraint, meaning: "no instance has the task's host ports free"},
-	{starts: []string{"resource:"}, phrases: []string{
-		"capacity is unavailable", "provisioning capacity limit exceeded", "insufficient capacity", "insufficientinstancecapacity", "unfulfillablecapacity",
-	}, outcome: run.Shortage, cause: run.CauseFull, meaning: "ECS has no room for the task"},
-	{phrases: []string{"no container instances were found", "no active instances", "empty capacity provider"},
-		outcome: run.Shortage, cause: run.CauseNoInstances, meaning: "the cluster has no instances"},
-	{starts: []string{"attribute", "location", "memberof", "distinctinstance"}, outcome: run.Shortage, cause: run.CauseConstraint,
-		meaning: "no instance has what the task requires", advice: "check its constraints, subnets and required attributes"},
-	{starts: []string{"agent"}, outcome: run.Shortage, cause: run.CauseNoInstances, meaning: "an instance's agent is disconnected"},
-	{phrases: []string{"reached the limit on the number of"}, outcome: run.Shortage, cause: run.CauseQuota,
-		meaning: "the account is at its Fargate quota", advice: "Service Quotas can raise it"},
-	{phrases: []string{"vcpulimitexceeded", "maxspotinstancecountexceeded", "instancelimitexceeded", "networkinterfacelimitexceeded"},
-		outcome: run.Shortage, cause: run.CauseQuota, meaning: "the account is at an EC2 quota", advice: "Service Quotas can raise it"},
+	{
+		phrases: []string{"insufficientfreeaddressesinsubnet", "enough free addresses"},
+		outcome: run.Shortage,
+		cause:   run.CauseNetwork,
+		meaning: "the subnet has no free address",
+		advice:  "add subnets to the request or the stack",
+	},
+	{
+		starts:  []string{"resource:eni"},
+		outcome: run.Shortage,
+		cause:   run.CauseNetwork,
+		meaning: "no instance has a free network interface",
+		advice:  `set "networkMode" to bridge, or turn on the account's awsvpcTrunking setting`,
+	},
+	{
+		starts:  []string{"resource:ports"},
+		outcome: run.Shortage,
+		cause:   run.CauseConstraint,
+		meaning: "no instance has the task's host ports free",
+	},
+	{
+		starts: []string{"resource:"},
+		phrases: []string{
+			"capacity is unavailable", "provisioning capacity limit exceeded", "insufficient capacity", "insufficientinstancecapacity", "unfulfillablecapacity",
+		},
+		outcome: run.Shortage,
+		cause:   run.CauseFull,
+		meaning: "ECS has no room for the task",
+	},
+	{
+		phrases: []string{"no container instances were found", "no active instances", "empty capacity provider"},
+		outcome: run.Shortage,
+		cause:   run.CauseNoInstances,
+		meaning: "the cluster has no instances",
+	},
+	{
+		starts:  []string{"attribute", "location", "memberof", "distinctinstance"},
+		outcome: run.Shortage,
+		cause:   run.CauseConstraint,
+		meaning: "no instance has what the task requires",
+		advice:  "check its constraints, subnets and required attributes",
+	},
+	{
+		starts:  []string{"agent"},
+		outcome: run.Shortage,
+		cause:   run.CauseNoInstances,
+		meaning: "an instance's agent is disconnected",
+	},
+	{
+		phrases: []string{"reached the limit on the number of"},
+		outcome: run.Shortage,
+		cause:   run.CauseQuota,
+		meaning: "the account is at its Fargate quota",
+		advice:  "Service Quotas can raise it",
+	},
+	{
+		phrases: []string{"vcpulimitexceeded", "maxspotinstancecountexceeded", "instancelimitexceeded", "networkinterfacelimitexceeded"},
+		outcome: run.Shortage,
+		cause:   run.CauseQuota,
+		meaning: "the account is at an EC2 quota",
+		advice:  "Service Quotas can raise it",
+	},
 
-	{phrases: []string{"above your limit"}, outcome: run.Refused,
-		meaning: "the task is larger than the account's Fargate quota", advice: "ask for more in Service Quotas or use a smaller size"},
-	{phrases: []string{"taskdefinition is inactive"}, outcome: run.Refused, cause: run.CauseDefinitionInactive, meaning: refused, advice: checkDefinition},
-	{phrases: []string{"unable to describe task definition"}, outcome: run.Refused, cause: run.CauseDefinitionNotFound, meaning: refused, advice: checkDefinition},
+	{
+		phrases: []string{"above your limit"},
+		outcome: run.Refused,
+		meaning: "the task is larger than the account's Fargate quota",
+		advice:  "ask for more in Service Quotas or use a smaller size",
+	},
+	{
+		phrases: []string{"taskdefinition is inactive"},
+		outcome: run.Refused,
+		cause:   run.CauseDefinitionInactive,
+		meaning: refused,
+		advice:  checkDefinition,
+	},
+	{
+		phrases: []string{"unable to describe task definition"},
+		outcome: run.Refused,
+		cause:   run.CauseDefinitionNotFound,
+		meaning: refused,
+		advice:  checkDefinition,
+	},
 	// Only RunTask says this, and only of a definition that ECS has shown to exist.
-	{phrases: []string{"taskdefinition not found"}, outcome: run.Retryable, cause: run.CauseDefinitionNotFound, meaning: refused, advice: checkDefinition},
-	{starts: []string{"clusternotfound"}, phrases: []string{"cluster was inactive"}, outcome: run.Refused, cause: run.CauseClusterNotFound,
-		meaning: refused, advice: "check the cluster's name and Region"},
-	{phrases: []string{"task was not found"}, outcome: run.Refused, cause: run.CauseTaskNotFound, meaning: refused},
-	{phrases: []string{"unable to assume the service linked role"}, outcome: run.RateLimited, cause: run.CauseServiceRole,
+	{
+		phrases: []string{"taskdefinition not found"},
+		outcome: run.Retryable,
+		cause:   run.CauseDefinitionNotFound,
+		meaning: refused,
+		advice:  checkDefinition,
+	},
+	{
+		starts:  []string{"clusternotfound"},
+		phrases: []string{"cluster was inactive"},
+		outcome: run.Refused,
+		cause:   run.CauseClusterNotFound,
+		meaning: refused,
+		advice:  "check the cluster's name and Region",
+	},
+	{
+		phrases: []string{"task was not found"},
+		outcome: run.Refused,
+		cause:   run.CauseTaskNotFound,
+		meaning: refused,
+	},
+	{
+		phrases: []string{"unable to assume the service linked role"},
+		outcome: run.RateLimited,
+		cause:   run.CauseServiceRole,
 		meaning: "ECS's service-linked role is not ready",
-		advice:  "a new one takes a moment, and `aws iam create-service-linked-role --aws-service-name ecs.amazonaws.com` makes a missing one"},
-	{phrases: []string{"unable to assume the role"}, outcome: run.Retryable, // a new role takes a while
-		meaning: refused, advice: "the role must trust ecs-tasks.amazonaws.com"},
-	{starts: []string{"blocked", "platformunknown", "platformtaskdefinitionincompatibility", "unsupportedfeature"},
+		advice:  "a new one takes a moment, and `aws iam create-service-linked-role --aws-service-name ecs.amazonaws.com` makes a missing one",
+	},
+	// A new role takes a while.
+	{
+		phrases: []string{"unable to assume the role"},
+		outcome: run.Retryable,
+		meaning: refused,
+		advice:  "the role must trust ecs-tasks.amazonaws.com",
+	},
+	{
+		starts: []string{"blocked", "platformunknown", "platformtaskdefinitionincompatibility", "unsupportedfeature"},
 		phrases: []string{
 			"overrides length must be", "is not a container", "no fargate configuration exists", "setting for task",
 			"network configuration must be provided", "does not support launch_type", "does not exist",
-		}, outcome: run.Refused, meaning: refused},
+		},
+		outcome: run.Refused,
+		meaning: refused,
+	},
 }
 
 // names are what ECS quotes of the user's own: ARNs, images, paths and quoted
@@ -125,7 +224,9 @@ type Verdict struct {
 	Message string
 }
 
-func (r rule) verdict(words string) Verdict { return Verdict{r.outcome, r.cause, r.explain(words)} }
+func (r rule) verdict(words string) Verdict {
+	return Verdict{Outcome: r.outcome, Cause: r.cause, Message: r.explain(words)}
+}
 
 // Classify says what an error from ECS means for the call that got it.
 func Classify(err error) Verdict {
@@ -138,11 +239,20 @@ func Classify(err error) Verdict {
 		return unclear.verdict(rootCause(err).Error())
 	}
 	words := answer.ErrorCode() + ": " + answer.ErrorMessage()
-	response, ok := errors.AsType[*awshttp.ResponseError](err)
-	if answer.ErrorCode() == "ServerException" || ok && (response.HTTPStatusCode() >= 500 || response.HTTPStatusCode() == http.StatusRequestTimeout) {
+	if answer.ErrorCode() == "ServerException" || hasUnclearStatus(err) {
 		return unclear.verdict(words)
 	}
 	return match(words).verdict(words)
+}
+
+// hasUnclearStatus reports whether the HTTP status leaves open what became of the call.
+func hasUnclearStatus(err error) bool {
+	response, ok := errors.AsType[*awshttp.ResponseError](err)
+	if !ok {
+		return false
+	}
+	status := response.HTTPStatusCode()
+	return status >= http.StatusInternalServerError || status == http.StatusRequestTimeout
 }
 
 func rootCause(err error) error {
@@ -164,7 +274,9 @@ func classifyFailures(failures []types.Failure) Verdict {
 		if !slices.Contains(said, words) {
 			said = append(said, words)
 		}
-		if r := match(words); i == 0 || r.outcome < best.outcome || r.cause == run.CauseFull {
+		r := match(words)
+		moreHopeful := r.outcome < best.outcome || r.cause == run.CauseFull
+		if i == 0 || moreHopeful {
 			best = r
 		}
 	}

@@ -31,7 +31,10 @@ func New(cfg aws.Config, stack string) *Client {
 
 // once turns the SDK's retries off. They would hide an unknown outcome behind
 // whatever the next try is told.
-func once(o *ecs.Options) { o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0 }
+func once(o *ecs.Options) {
+	o.Retryer = aws.NopRetryer{}
+	o.RetryMaxAttempts = 0
+}
 
 // RunTask makes one call and classes its answer.
 func (c *Client) RunTask(ctx context.Context, in *ecs.RunTaskInput) run.Answer {
@@ -81,22 +84,26 @@ const stopPrefix = "ecsq: "
 // Stop asks ECS to stop a task. It returns nil if ECS does not know the task.
 func (c *Client) Stop(ctx context.Context, cluster, arn, reason string) (*run.Task, error) {
 	out, err := c.api.StopTask(ctx, &ecs.StopTaskInput{Cluster: &cluster, Task: &arn, Reason: aws.String(stopPrefix + reason)})
-	switch cause := causeOf(err); {
-	case cause == run.CauseClusterNotFound, cause == run.CauseTaskNotFound:
+	cause := causeOf(err)
+	if cause == run.CauseClusterNotFound || cause == run.CauseTaskNotFound {
 		return nil, nil
-	case cause == run.CauseDenied:
+	}
+	if cause == run.CauseDenied {
 		// IAM lets the stack stop tasks by their tag, and a task that ECS has
 		// forgotten, or was told to stop before, has no tags.
 		known, describeErr := c.Describe(ctx, cluster, []string{arn})
-		if task, exists := known[arn]; exists && task.StopRequested {
+		task, exists := known[arn]
+		if exists && task.StopRequested {
 			return &task, nil
-		} else if !exists && describeErr == nil {
+		}
+		if !exists && describeErr == nil {
 			return nil, nil
 		}
-		fallthrough
-	case err != nil:
+	}
+	if err != nil {
 		return nil, fmt.Errorf("stopping task %s: %w", arn, err)
-	case out.Task == nil:
+	}
+	if out.Task == nil {
 		return nil, nil
 	}
 	return new(c.observe(out.Task)), nil
@@ -110,15 +117,13 @@ const maxSearchPages = 30
 func (c *Client) Search(ctx context.Context, cluster, family string, launch run.Launch) (found *run.Task, thorough bool, err error) {
 	// ListTasks finds only unstopped tasks by startedBy. They come first, so
 	// that a task which stops meanwhile is among the stopped ones.
-	for _, filter := range []*ecs.ListTasksInput{
-		{Cluster: &cluster, StartedBy: aws.String(launch.Token(c.stack))},
-		{Cluster: &cluster, Family: &family, DesiredStatus: types.DesiredStatusStopped},
-	} {
-		if found, thorough, err = c.searchList(ctx, filter, launch); found != nil || !thorough {
-			break
-		}
+	unstopped := &ecs.ListTasksInput{Cluster: &cluster, StartedBy: aws.String(launch.Token(c.stack))}
+	found, thorough, err = c.searchList(ctx, unstopped, launch)
+	if found != nil || !thorough {
+		return found, thorough, err
 	}
-	return found, thorough, err
+	stopped := &ecs.ListTasksInput{Cluster: &cluster, Family: &family, DesiredStatus: types.DesiredStatusStopped}
+	return c.searchList(ctx, stopped, launch)
 }
 
 func (c *Client) searchList(ctx context.Context, filter *ecs.ListTasksInput, launch run.Launch) (*run.Task, bool, error) {
@@ -138,7 +143,8 @@ func (c *Client) searchList(ctx context.Context, filter *ecs.ListTasksInput, lau
 		for _, arn := range page.TaskArns {
 			if task := tasks[arn]; task.Launch == launch {
 				return &task, true, nil
-			} else if filter.StartedBy != nil {
+			}
+			if filter.StartedBy != nil { // it was listed by its token, but cannot be described yet
 				return &run.Task{ARN: arn, Launch: launch}, true, nil
 			}
 		}

@@ -37,7 +37,8 @@ func (i *InstanceState) Room() run.Size { return sizeOf(i.Remaining) }
 
 func sizeOf(resources []types.Resource) (size run.Size) {
 	for _, resource := range resources {
-		switch amount := int(resource.IntegerValue); aws.ToString(resource.Name) {
+		amount := int(resource.IntegerValue)
+		switch aws.ToString(resource.Name) {
 		case "CPU":
 			size.CPU = amount
 		case "MEMORY":
@@ -61,20 +62,36 @@ func (c *Client) Instances(ctx context.Context, cluster string) ([]sched.Instanc
 		if len(page.ContainerInstanceArns) == 0 {
 			continue
 		}
-		out, err := c.api.DescribeContainerInstances(ctx, &ecs.DescribeContainerInstancesInput{Cluster: &cluster, ContainerInstances: page.ContainerInstanceArns})
+		out, err := c.api.DescribeContainerInstances(ctx, &ecs.DescribeContainerInstancesInput{
+			Cluster:            &cluster,
+			ContainerInstances: page.ContainerInstanceArns,
+		})
 		if err != nil {
 			return nil, fmt.Errorf("describing the instances of cluster %s: %w", cluster, err)
 		}
 		for _, host := range out.ContainerInstances {
-			external := strings.HasPrefix(aws.ToString(host.Ec2InstanceId), "mi-") // of ECS Anywhere
-			if host.AgentConnected && aws.ToString(host.Status) == "ACTIVE" && !external {
-				instances = append(instances, sched.Instance{
-					ID: lastPart(aws.ToString(host.ContainerInstanceArn)), EC2ID: aws.ToString(host.Ec2InstanceId), Provider: aws.ToString(host.CapacityProviderName),
-					Registered: sizeOf(host.RegisteredResources), Free: sizeOf(host.RemainingResources),
-					Tasks: int(host.RunningTasksCount + host.PendingTasksCount), RegisteredAt: run.At(aws.ToTime(host.RegisteredAt)),
-				})
+			if takesTasks(host) {
+				instances = append(instances, instanceOf(host))
 			}
 		}
 	}
 	return instances, nil
+}
+
+// takesTasks leaves out the hosts of ECS Anywhere too, whose ids begin with "mi-".
+func takesTasks(host types.ContainerInstance) bool {
+	external := strings.HasPrefix(aws.ToString(host.Ec2InstanceId), "mi-")
+	return host.AgentConnected && aws.ToString(host.Status) == "ACTIVE" && !external
+}
+
+func instanceOf(host types.ContainerInstance) sched.Instance {
+	return sched.Instance{
+		ID:           lastPart(aws.ToString(host.ContainerInstanceArn)),
+		EC2ID:        aws.ToString(host.Ec2InstanceId),
+		Provider:     aws.ToString(host.CapacityProviderName),
+		Registered:   sizeOf(host.RegisteredResources),
+		Free:         sizeOf(host.RemainingResources),
+		Tasks:        int(host.RunningTasksCount + host.PendingTasksCount),
+		RegisteredAt: run.At(aws.ToTime(host.RegisteredAt)),
+	}
 }

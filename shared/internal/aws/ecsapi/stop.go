@@ -35,44 +35,83 @@ var (
 // dockerStartFailure is the exit code that Docker makes up for a container that it could not start.
 const dockerStartFailure = 128
 
+// unplacedPrefix goes before a placement failure in a stopped task's reason.
+const unplacedPrefix = "TaskFailedToStart: "
+
 // stop says how a stopped task ended.
 func (t *TaskState) stop() *run.Stop {
-	stop := &run.Stop{}
-	said, anyExited, anyUnstarted := []string{cmp.Or(t.StoppedReason, t.StopCode, "ECS gave no reason")}, false, false
+	words := t.stopWords()
+	stop := &run.Stop{Message: clip(words)}
 	for _, c := range t.Containers {
-		if c.ExitCode != nil && t.StartedAt.IsZero() && (*c.ExitCode == dockerStartFailure || startError.MatchString(withoutNames(c.Reason))) {
-			c.ExitCode, anyUnstarted = nil, true // it is not the program's
+		container := c.result()
+		if t.neverRan(c) {
+			container.ExitCode = nil // it is not the program's
 		}
-		stop.Containers = append(stop.Containers, run.Container{
-			Name: c.Name, ExitCode: c.ExitCode, OutOfMemory: mentions(c.Reason, "outofmemory"), Message: clip(c.Reason),
-		})
-		anyExited = anyExited || c.ExitCode != nil
-		if c.Reason != "" && !slices.Contains(said, c.Reason) {
-			said = append(said, c.Reason)
-		}
+		stop.Containers = append(stop.Containers, container)
 	}
-	words := strings.Join(said, "; ")
-	placement, unplaced := strings.CutPrefix(words, "TaskFailedToStart: ")
-	plain, shortage := withoutNames(words), match(placement)
-	failedToStart := t.StopCode == "TaskFailedToStart" || unplaced || anyUnstarted || !anyExited && startError.MatchString(plain)
-
-	stop.Message = clip(words)
+	shortage := match(strings.TrimPrefix(words, unplacedPrefix))
 	switch {
-	case slices.Contains([]string{"SpotInterruption", "TerminationNotice", "InfrastructureHealth", "ServiceSchedulerInitiated"}, t.StopCode),
-		mentions(words, "spot task was interrupted", "host ec2 (instance", "container instance deregistration forced"):
+	case t.evicted(words):
 		stop.Cause = run.Evicted
 	case t.StopCode == "UserInitiated" && strings.HasPrefix(words, stopPrefix):
 		stop.Cause = run.StoppedByUs
 	case t.StopCode == "UserInitiated":
 		stop.Cause = run.StoppedByOther
-	case !failedToStart:
+	case !t.failedToStart(words):
 		stop.Cause = run.Exited
 	case shortage.outcome == run.Shortage:
-		stop.Cause, stop.Shortage, stop.Message = run.NeverPlaced, shortage.cause, shortage.explain(words)
+		stop.Cause = run.NeverPlaced
+		stop.Shortage = shortage.cause
+		stop.Message = shortage.explain(words)
 	default:
-		stop.Cause = startCause(plain)
+		stop.Cause = startCause(withoutNames(words))
 	}
 	return stop
+}
+
+// stopWords joins the reasons of the task and of its containers, each once.
+func (t *TaskState) stopWords() string {
+	said := []string{cmp.Or(t.StoppedReason, t.StopCode, "ECS gave no reason")}
+	for _, c := range t.Containers {
+		if c.Reason != "" && !slices.Contains(said, c.Reason) {
+			said = append(said, c.Reason)
+		}
+	}
+	return strings.Join(said, "; ")
+}
+
+func (t *TaskState) evicted(words string) bool {
+	codes := []string{"SpotInterruption", "TerminationNotice", "InfrastructureHealth", "ServiceSchedulerInitiated"}
+	return slices.Contains(codes, t.StopCode) ||
+		mentions(words, "spot task was interrupted", "host ec2 (instance", "container instance deregistration forced")
+}
+
+func (t *TaskState) failedToStart(words string) bool {
+	if t.StopCode == "TaskFailedToStart" || strings.HasPrefix(words, unplacedPrefix) {
+		return true
+	}
+	if slices.ContainsFunc(t.Containers, t.neverRan) {
+		return true
+	}
+	anyExited := slices.ContainsFunc(t.Containers, func(c containerState) bool { return c.ExitCode != nil })
+	return !anyExited && startError.MatchString(withoutNames(words))
+}
+
+// neverRan reports whether a container has an exit code although its program never started.
+func (t *TaskState) neverRan(c containerState) bool {
+	if c.ExitCode == nil || !t.StartedAt.IsZero() {
+		return false
+	}
+	return *c.ExitCode == dockerStartFailure || startError.MatchString(withoutNames(c.Reason))
+}
+
+func (c containerState) result() run.Container {
+	return run.Container{
+		Name:        c.Name,
+		ExitCode:    c.ExitCode,
+		OutOfMemory: mentions(c.Reason, "outofmemory"),
+		Message:     clip(c.Reason),
+	}
 }
 
 // startCause says whether another launch might start where this one did not.
@@ -90,9 +129,7 @@ func (t *TaskState) stoppedContainers() []run.ContainerStop {
 		if c.LastStatus != "STOPPED" {
 			continue
 		}
-		stop := run.ContainerStop{Container: run.Container{
-			Name: c.Name, ExitCode: c.ExitCode, OutOfMemory: mentions(c.Reason, "outofmemory"), Message: clip(c.Reason),
-		}}
+		stop := run.ContainerStop{Container: c.result()}
 		if plain := withoutNames(c.Reason); startError.MatchString(plain) {
 			stop.ExitCode = nil // it is not the program's
 			stop.Cause = startCause(plain)

@@ -14,30 +14,32 @@ import (
 // TaskState is the part of an ECS task that ecsq reads, as its events spell it.
 // The overrides are left out on purpose: they hold environment values.
 type TaskState struct {
-	TaskARN              string    `json:"taskArn"`
-	ClusterARN           string    `json:"clusterArn"`
-	StartedBy            string    `json:"startedBy"`
-	Version              int64     `json:"version"`
-	LastStatus           string    `json:"lastStatus"`
-	DesiredStatus        string    `json:"desiredStatus"`
-	LaunchType           string    `json:"launchType"`
-	CapacityProviderName string    `json:"capacityProviderName"`
-	ContainerInstanceARN string    `json:"containerInstanceArn"`
-	StartedAt            time.Time `json:"startedAt"`
-	StopCode             string    `json:"stopCode"`
-	StoppedReason        string    `json:"stoppedReason"`
-	Containers           []struct {
-		Name              string `json:"name"`
-		LastStatus        string `json:"lastStatus"`
-		ExitCode          *int   `json:"exitCode"`
-		Reason            string `json:"reason"`
-		NetworkInterfaces []struct {
-			Address string `json:"privateIpv4Address"`
-		} `json:"networkInterfaces"`
-	} `json:"containers"`
-	Attachments []struct {
+	TaskARN              string           `json:"taskArn"`
+	ClusterARN           string           `json:"clusterArn"`
+	StartedBy            string           `json:"startedBy"`
+	Version              int64            `json:"version"`
+	LastStatus           string           `json:"lastStatus"`
+	DesiredStatus        string           `json:"desiredStatus"`
+	LaunchType           string           `json:"launchType"`
+	CapacityProviderName string           `json:"capacityProviderName"`
+	ContainerInstanceARN string           `json:"containerInstanceArn"`
+	StartedAt            time.Time        `json:"startedAt"`
+	StopCode             string           `json:"stopCode"`
+	StoppedReason        string           `json:"stoppedReason"`
+	Containers           []containerState `json:"containers"`
+	Attachments          []struct {
 		Details []struct{ Name, Value string } `json:"details"`
 	} `json:"attachments"`
+}
+
+type containerState struct {
+	Name              string `json:"name"`
+	LastStatus        string `json:"lastStatus"`
+	ExitCode          *int   `json:"exitCode"`
+	Reason            string `json:"reason"`
+	NetworkInterfaces []struct {
+		Address string `json:"privateIpv4Address"`
+	} `json:"networkInterfaces"`
 }
 
 // ParseTaskEvent reads the detail of an "ECS Task State Change" event.
@@ -80,22 +82,39 @@ func (t *TaskState) Fargate() bool {
 func (t *TaskState) Observation(stack string) (run.Task, bool) {
 	launch, ours := run.ParseToken(stack, t.StartedBy)
 	task := run.Task{
-		ARN: t.TaskARN, Launch: launch, Version: t.Version, Status: t.LastStatus,
-		Placed:        t.LastStatus != "PROVISIONING" && t.DesiredStatus != "STOPPED" || t.ContainerInstanceARN != "" || t.Fargate(),
-		StopRequested: t.DesiredStatus == "STOPPED", Address: t.address(), Instance: lastPart(t.ContainerInstanceARN), StartedAt: run.At(t.StartedAt),
+		ARN:           t.TaskARN,
+		Launch:        launch,
+		Version:       t.Version,
+		Status:        t.LastStatus,
+		Placed:        t.placed(),
+		StopRequested: t.DesiredStatus == "STOPPED",
+		Address:       t.address(),
+		Instance:      lastPart(t.ContainerInstanceARN),
+		StartedAt:     run.At(t.StartedAt),
 	}
 	task.StoppedContainers = t.stoppedContainers()
 	if task.Status == "DELETED" { // what DescribeTasks may call a stopped task
 		task.Status = "STOPPED"
 	}
-	switch {
-	case task.Status != "STOPPED":
-	case t.StopCode == "" && t.StoppedReason == "" && len(t.Containers) == 0:
-		task.Status = "" // all that a repeated RunTask says of a stopped task
-	default:
+	if task.Status != "STOPPED" {
+		return task, ours
+	}
+	// A repeated RunTask says that a task has stopped, but not how.
+	unexplained := t.StopCode == "" && t.StoppedReason == "" && len(t.Containers) == 0
+	if unexplained {
+		task.Status = ""
+	} else {
 		task.Stop = t.stop()
 	}
 	return task, ours
+}
+
+// placed reports whether the task has, or had, room.
+func (t *TaskState) placed() bool {
+	if t.ContainerInstanceARN != "" || t.Fargate() {
+		return true
+	}
+	return t.LastStatus != "PROVISIONING" && t.DesiredStatus != "STOPPED"
 }
 
 func (t *TaskState) address() string {

@@ -29,7 +29,9 @@ func (s *Store) Controls(ctx context.Context) (Controls, error) {
 	c := Controls{Shares: run.Shares{}, revs: map[string]int{}}
 	var unreadable error
 	err := s.query(ctx, itemsUnder(controlsPK), func(i item) bool {
-		switch c.revs[i.text("sk")] = i.int("rev"); i.text("sk") {
+		sk := i.text("sk")
+		c.revs[sk] = i.int("rev")
+		switch sk {
 		case pausesSK:
 			unreadable = json.Unmarshal([]byte(i.text("spans")), &c.Pauses)
 		case sharesSK:
@@ -37,7 +39,7 @@ func (s *Store) Controls(ctx context.Context) (Controls, error) {
 		}
 		return unreadable == nil
 	})
-	if err = errors.Join(err, unreadable); err != nil {
+	if err := errors.Join(err, unreadable); err != nil {
 		return c, fmt.Errorf("reading the pauses and shares: %w", err)
 	}
 	return c, nil
@@ -64,9 +66,11 @@ func editControl[T any](ctx context.Context, s *Store, sk, attribute string, edi
 		}
 		edited = edit(controls)
 		_, err = s.update(ctx, change{
-			key: keyOf(controlsPK, sk), update: "SET #value = :value, rev = :next", condition: "attribute_not_exists(rev) OR rev = :rev",
-			names:  map[string]string{"#value": attribute},
-			values: item{":value": jsonText(edited), ":rev": number(controls.revs[sk]), ":next": number(controls.revs[sk] + 1)},
+			key:       keyOf(controlsPK, sk),
+			update:    "SET #value = :value, rev = :next",
+			condition: "attribute_not_exists(rev) OR rev = :rev",
+			names:     map[string]string{"#value": attribute},
+			values:    item{":value": jsonText(edited), ":rev": number(controls.revs[sk]), ":next": number(controls.revs[sk] + 1)},
 		})
 		if !errors.Is(err, ErrChanged) {
 			return edited, err

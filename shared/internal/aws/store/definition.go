@@ -18,7 +18,8 @@ func (s *Store) Revision(ctx context.Context, family string) (int, error) {
 // It returns ErrChanged if someone else has that right or has used it.
 func (s *Store) LeaseDefinition(ctx context.Context, family, holder string, until run.Instant) error {
 	_, err := s.update(ctx, change{
-		key: definitionKey(family), update: "SET holder = :holder, leaseUntil = :until, expires = :expires",
+		key:       definitionKey(family),
+		update:    "SET holder = :holder, leaseUntil = :until, expires = :expires",
 		condition: "attribute_not_exists(revision) AND (attribute_not_exists(leaseUntil) OR leaseUntil <= :now OR holder = :holder)",
 		// ECS is asked before anything is registered, so the item is only a cache.
 		values: item{":holder": text(holder), ":until": number(until), ":now": number(s.now()), ":expires": expiry(s.now().Add(run.Retention))},
@@ -26,7 +27,7 @@ func (s *Store) LeaseDefinition(ctx context.Context, family, holder string, unti
 	return err
 }
 
-// ReleaseDefinition gives up a lease under which nothing was registered.
+// ReleaseDefinition gives up a lock under which nothing was registered.
 func (s *Store) ReleaseDefinition(ctx context.Context, family, holder string) error {
 	return s.deleteIf(ctx, definitionKey(family), "holder = :holder AND attribute_not_exists(revision)", item{":holder": text(holder)})
 }

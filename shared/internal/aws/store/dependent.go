@@ -15,7 +15,8 @@ func dependentsOf(id string) string { return "dependents#" + string(run.KeyOf(ru
 // the run's record, for a retry to find.
 func (s *Store) AddDependent(ctx context.Context, id string, dependent run.Dependent) error {
 	i := keyOf(dependentsOf(id), dependent.Topic)
-	i["id"], i["expires"] = text(dependent.ID), expiry(s.now().Add(planLife))
+	i["id"] = text(dependent.ID)
+	i["expires"] = expiry(s.now().Add(planLife))
 	_, err := s.db.PutItem(ctx, &dynamodb.PutItemInput{TableName: s.table, Item: i})
 	return writeError(i, err)
 }

@@ -19,8 +19,11 @@ func (s *Store) Gauges(ctx context.Context, each func(run.Gauge)) error {
 	failures := make([]error, shards)
 	s.clock.Parallel(shards, shards, func(shard int) {
 		failures[shard] = s.query(ctx, &dynamodb.QueryInput{
-			IndexName: aws.String("due"), KeyConditionExpression: aws.String("#shard = :shard"), ProjectionExpression: aws.String("census"),
-			ExpressionAttributeNames: map[string]string{"#shard": "shard"}, ExpressionAttributeValues: item{":shard": text(strconv.Itoa(shard))},
+			IndexName:                 aws.String("due"),
+			KeyConditionExpression:    aws.String("#shard = :shard"),
+			ProjectionExpression:      aws.String("census"),
+			ExpressionAttributeNames:  map[string]string{"#shard": "shard"},
+			ExpressionAttributeValues: item{":shard": text(strconv.Itoa(shard))},
 		}, func(i item) bool {
 			var gauge run.Gauge
 			i.hint("census", &gauge)

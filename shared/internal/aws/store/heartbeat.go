@@ -54,7 +54,9 @@ func (s *Store) Heartbeat(ctx context.Context) (Heartbeat, error) {
 // NoteHeartbeatSent records that a sweep has just sent one, and returns the result.
 func (s *Store) NoteHeartbeatSent(ctx context.Context) (Heartbeat, error) {
 	i, err := s.update(ctx, change{
-		key: heartbeatKey(), update: "SET sentAt = :now ADD beats :one", values: item{":now": number(s.now()), ":one": number(1)},
+		key:    heartbeatKey(),
+		update: "SET sentAt = :now ADD beats :one",
+		values: item{":now": number(s.now()), ":one": number(1)},
 	})
 	return decodeHeartbeat(i), err
 }
@@ -64,8 +66,10 @@ func (s *Store) NoteHeartbeatTaken(ctx context.Context, sentAt run.Instant) erro
 	steadySince := s.now()
 	if s.now().Since(sentAt) <= run.PromptDelivery {
 		_, err := s.update(ctx, change{
-			key: heartbeatKey(), update: "SET takenUpTo = :at", condition: "attribute_exists(steadySince) AND takenUpTo >= :previous AND takenUpTo <= :at",
-			values: item{":at": number(sentAt), ":previous": number(sentAt.Add(-run.HeartbeatGap))},
+			key:       heartbeatKey(),
+			update:    "SET takenUpTo = :at",
+			condition: "attribute_exists(steadySince) AND takenUpTo >= :previous AND takenUpTo <= :at",
+			values:    item{":at": number(sentAt), ":previous": number(sentAt.Add(-run.HeartbeatGap))},
 		})
 		if !errors.Is(err, ErrChanged) {
 			return err
@@ -73,8 +77,10 @@ func (s *Store) NoteHeartbeatTaken(ctx context.Context, sentAt run.Instant) erro
 		steadySince = sentAt
 	}
 	_, err := s.update(ctx, change{
-		key: heartbeatKey(), update: "SET takenUpTo = :at, steadySince = :since", condition: "attribute_not_exists(takenUpTo) OR takenUpTo < :at",
-		values: item{":at": number(sentAt), ":since": number(steadySince)},
+		key:       heartbeatKey(),
+		update:    "SET takenUpTo = :at, steadySince = :since",
+		condition: "attribute_not_exists(takenUpTo) OR takenUpTo < :at",
+		values:    item{":at": number(sentAt), ":since": number(steadySince)},
 	})
 	return ignoreChanged(err)
 }

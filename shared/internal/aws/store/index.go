@@ -38,11 +38,15 @@ func (s *Store) Unfinished(ctx context.Context, limit int) ([]*Unfinished, error
 
 // DueBy is Unfinished for the runs due by a time. cut is set if the limit left some out.
 func (s *Store) DueBy(ctx context.Context, by run.Instant, limit int) (entries []*Unfinished, cut bool, err error) {
-	const page = 250 // decoded, an entry takes a kilobyte until its page is done
-	found, failures := make([][]*Unfinished, shards), make([]error, shards)
+	const largestPage = 250 // decoded, an entry takes a kilobyte until its page is done
+	perShard := limit / shards
+	page := min(max(perShard, 1), largestPage)
+	found := make([][]*Unfinished, shards)
+	failures := make([]error, shards)
 	s.clock.Parallel(shards, shards, func(shard int) {
 		failures[shard] = s.query(ctx, &dynamodb.QueryInput{
-			IndexName: aws.String("due"), Limit: aws.Int32(int32(min(max(limit/shards, 1), page))),
+			IndexName:                 aws.String("due"),
+			Limit:                     aws.Int32(int32(page)),
 			KeyConditionExpression:    aws.String("#shard = :shard AND dueAt <= :by"),
 			ExpressionAttributeNames:  map[string]string{"#shard": "shard"},
 			ExpressionAttributeValues: item{":shard": text(strconv.Itoa(shard)), ":by": number(by)},
@@ -50,10 +54,11 @@ func (s *Store) DueBy(ctx context.Context, by run.Instant, limit int) (entries [
 			entry := &Unfinished{Key: run.Key(i.text("pk")), DueAt: i.instant("dueAt")}
 			i.hint("census", &entry.Gauge)
 			found[shard] = append(found[shard], entry)
-			return len(found[shard]) < limit/shards
+			return len(found[shard]) < perShard
 		})
 	})
-	entries, cut = slices.Concat(found...), slices.ContainsFunc(found, func(part []*Unfinished) bool { return len(part) >= limit/shards })
+	entries = slices.Concat(found...)
+	cut = slices.ContainsFunc(found, func(part []*Unfinished) bool { return len(part) >= perShard })
 	slices.SortStableFunc(entries, func(a, b *Unfinished) int { return int(a.DueAt - b.DueAt) })
 	return entries, cut, errors.Join(failures...)
 }
@@ -64,7 +69,10 @@ func (s *Store) Submitted(ctx context.Context, since run.Instant, each func([]ru
 	cursors := make([]*shardCursor, shards)
 	for shard := range cursors {
 		cursors[shard] = &shardCursor{pages: dynamodb.NewQueryPaginator(s.db, &dynamodb.QueryInput{
-			TableName: s.table, IndexName: aws.String("submitted"), ScanIndexForward: aws.Bool(false), Limit: aws.Int32(listPage),
+			TableName:                 s.table,
+			IndexName:                 aws.String("submitted"),
+			ScanIndexForward:          aws.Bool(false),
+			Limit:                     aws.Int32(listPage),
 			KeyConditionExpression:    aws.String("#shard = :shard AND submittedAt >= :since"),
 			ExpressionAttributeNames:  map[string]string{"#shard": "shard"},
 			ExpressionAttributeValues: item{":shard": text(strconv.Itoa(shard)), ":since": number(since)},
@@ -89,6 +97,8 @@ type shardCursor struct {
 	pending []item
 }
 
+func (c *shardCursor) nextSubmittedAt() run.Instant { return c.pending[0].instant("submittedAt") }
+
 func mergePage(ctx context.Context, cursors []*shardCursor) ([]run.Key, error) {
 	var page []run.Key
 	for len(page) < listPage {
@@ -97,7 +107,10 @@ func mergePage(ctx context.Context, cursors []*shardCursor) ([]run.Key, error) {
 			if err := c.refill(ctx); err != nil {
 				return nil, err
 			}
-			if len(c.pending) > 0 && (newest == nil || c.pending[0].instant("submittedAt") > newest.pending[0].instant("submittedAt")) {
+			if len(c.pending) == 0 {
+				continue
+			}
+			if newest == nil || c.nextSubmittedAt() > newest.nextSubmittedAt() {
 				newest = c
 			}
 		}

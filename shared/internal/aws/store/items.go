@@ -31,7 +31,8 @@ func (s *Store) PutItems(ctx context.Context, items []string) error {
 		return err
 	}
 	i := pageKey(run.ItemPageOf(items))
-	i["body"], i["expires"] = &types.AttributeValueMemberB{Value: packed}, expiry(s.now().Add(planLife))
+	i["body"] = &types.AttributeValueMemberB{Value: packed}
+	i["expires"] = expiry(s.now().Add(planLife))
 	_, err = s.db.PutItem(ctx, &dynamodb.PutItemInput{TableName: s.table, Item: i})
 	return writeError(i, err)
 }
@@ -42,7 +43,10 @@ func (s *Store) KeepItems(ctx context.Context, pages []run.ItemPage) error {
 	failures := make([]error, len(pages))
 	s.clock.Parallel(len(pages), width, func(i int) {
 		_, failures[i] = s.update(ctx, change{
-			key: pageKey(pages[i]), update: "SET expires = :expires", condition: "attribute_exists(pk)", values: item{":expires": expiry(s.now().Add(planLife))},
+			key:       pageKey(pages[i]),
+			update:    "SET expires = :expires",
+			condition: "attribute_exists(pk)",
+			values:    item{":expires": expiry(s.now().Add(planLife))},
 		})
 		if errors.Is(failures[i], ErrChanged) {
 			failures[i] = ErrNoItems

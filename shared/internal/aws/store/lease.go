@@ -28,8 +28,10 @@ func (s *Store) Renewal(ctx context.Context, key string) (run.Renewal, error) {
 // The item outlives the longest lease.
 func (s *Store) Renew(ctx context.Context, key string, sentAt run.Instant) error {
 	_, err := s.update(ctx, change{
-		key: leaseKey(key), update: "SET renewedAt = :at, expires = :expires", condition: "attribute_not_exists(renewedAt) OR renewedAt < :at",
-		values: item{":at": number(sentAt), ":expires": expiry(sentAt.Add(run.Retention))},
+		key:       leaseKey(key),
+		update:    "SET renewedAt = :at, expires = :expires",
+		condition: "attribute_not_exists(renewedAt) OR renewedAt < :at",
+		values:    item{":at": number(sentAt), ":expires": expiry(sentAt.Add(run.Retention))},
 	})
 	return ignoreChanged(err)
 }

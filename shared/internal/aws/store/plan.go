@@ -47,8 +47,9 @@ func ParentKey(member *run.Run) run.Key {
 
 // attachPlan gives a record its plan. found is the plan's item, if the query
 // that read the state saw it.
-func (s *Store) attachPlan(ctx context.Context, record *Record, found item) (err error) {
-	r, owner := record.Run, record.Key
+func (s *Store) attachPlan(ctx context.Context, record *Record, found item) error {
+	r := record.Run
+	owner := record.Key
 	if r.Member != nil {
 		owner = ParentKey(r)
 		if last := s.arrayPlan.Load(); last != nil && last.key == owner && last.nonce == r.Nonce {
@@ -57,16 +58,20 @@ func (s *Store) attachPlan(ctx context.Context, record *Record, found item) (err
 		}
 	}
 	if found == nil {
-		if found, err = s.get(ctx, keyOf(string(owner), planPrefix+r.Nonce)); err != nil {
+		stored, err := s.get(ctx, keyOf(string(owner), planPrefix+r.Nonce))
+		if err != nil {
 			return err
 		}
+		found = stored
 	}
 	if found.int("format") > Format {
 		return ErrNewerFormat
 	}
-	if record.Plan, err = decodePlan(found); err != nil {
+	plan, err := decodePlan(found)
+	if err != nil {
 		return fmt.Errorf("%w: its plan: %w", ErrUnreadable, err)
 	}
+	record.Plan = plan
 	record.planExpires = found.expiry()
 	if r.Member != nil {
 		s.arrayPlan.Store(&sharedPlan{key: owner, nonce: r.Nonce, plan: record.Plan})
@@ -77,7 +82,9 @@ func (s *Store) attachPlan(ctx context.Context, record *Record, found item) (err
 // keepPlan makes sure that the plan is stored and outlives the state.
 func (s *Store) keepPlan(ctx context.Context, record *Record, next *run.Run) error {
 	stateExpires := cmp.Or(next.ExpiresAt(), s.now().Add(run.Retention))
-	if !next.TakesID() || next.Member != nil || record.planExpires > stateExpires.Add(planMargin) {
+	ownsPlan := next.TakesID() && next.Member == nil // a member has its array's
+	outlivesState := record.planExpires > stateExpires.Add(planMargin)
+	if !ownsPlan || outlivesState {
 		return nil
 	}
 	expires := s.now().Add(planLife)
@@ -87,11 +94,13 @@ func (s *Store) keepPlan(ctx context.Context, record *Record, next *run.Run) err
 		}
 	}
 	i := keyOf(string(record.Key), planPrefix+next.Nonce)
-	i["format"], i["expires"] = number(Format), expiry(expires)
-	var err error
-	if i["body"], err = encodePlan(record.Plan); err != nil {
+	i["format"] = number(Format)
+	i["expires"] = expiry(expires)
+	body, err := encodePlan(record.Plan)
+	if err != nil {
 		return err
 	}
+	i["body"] = body
 	if _, err := s.db.PutItem(ctx, &dynamodb.PutItemInput{TableName: s.table, Item: i}); err != nil {
 		return writeError(i, err)
 	}

@@ -27,7 +27,7 @@ const (
 type Pool struct {
 	ID    run.PoolID
 	State sched.PoolState
-	// Marks counts the changes reported while the pool was leased, and Stops the
+	// Marks counts the changes reported while the pool was locked, and Stops the
 	// stops of tasks among all that were reported.
 	Marks, Stops int
 	Queues       []*Queue
@@ -51,7 +51,8 @@ func (s *Store) Pool(ctx context.Context, id run.PoolID) (*Pool, error) {
 	pool := &Pool{ID: id}
 	return pool, s.query(ctx, itemsUnder(poolPrefix+string(id)), func(i item) bool {
 		if i.text("sk") == poolSK {
-			pool.Marks, pool.Stops = i.int("marks"), i.int("stops")
+			pool.Marks = i.int("marks")
+			pool.Stops = i.int("stops")
 			i.hint("poolState", &pool.State)
 		} else {
 			pool.Queues = append(pool.Queues, decodeQueue(i))
@@ -81,24 +82,32 @@ func (s *Store) Pools(ctx context.Context) (ids []run.PoolID, err error) {
 }
 
 // LeasePool reports a change of a pool, in which so many tasks stopped. Either
-// the caller gets the pool until a time, or its present holder will see a mark.
-func (s *Store) LeasePool(ctx context.Context, id run.PoolID, holder string, until run.Instant, stops int) (leased bool, err error) {
+// the caller locks the pool until a time, or its present holder will see a mark.
+// The lock's end is stored as leaseUntil.
+func (s *Store) LeasePool(ctx context.Context, id run.PoolID, holder string, until run.Instant, stops int) (locked bool, err error) {
 	const tries = 3 // each further one takes another holder's coming or going
 	for range tries {
 		_, err = s.update(ctx, change{
-			key: poolKey(id), update: "SET holder = :holder, leaseUntil = :until, expires = :expires ADD stops :stops, marks :none",
+			key:       poolKey(id),
+			update:    "SET holder = :holder, leaseUntil = :until, expires = :expires ADD stops :stops, marks :none",
 			condition: "attribute_not_exists(leaseUntil) OR leaseUntil <= :now OR holder = :holder",
 			values: item{
-				":holder": text(holder), ":until": number(until), ":now": number(s.now()), ":expires": expiry(s.now().Add(poolLife)),
-				":stops": number(stops), ":none": number(0),
+				":holder":  text(holder),
+				":until":   number(until),
+				":now":     number(s.now()),
+				":expires": expiry(s.now().Add(poolLife)),
+				":stops":   number(stops),
+				":none":    number(0),
 			},
 		})
 		if !errors.Is(err, ErrChanged) {
 			return err == nil, err
 		}
 		_, err = s.update(ctx, change{
-			key: poolKey(id), update: "ADD stops :stops, marks :one", condition: "leaseUntil > :now",
-			values: item{":now": number(s.now()), ":stops": number(stops), ":one": number(1)},
+			key:       poolKey(id),
+			update:    "ADD stops :stops, marks :one",
+			condition: "leaseUntil > :now",
+			values:    item{":now": number(s.now()), ":stops": number(stops), ":one": number(1)},
 		})
 		if !errors.Is(err, ErrChanged) {
 			break
@@ -107,15 +116,18 @@ func (s *Store) LeasePool(ctx context.Context, id run.PoolID, holder string, unt
 	return false, err
 }
 
-// ReleasePool stores a leased pool's state and gives the pool back. Unless it is
+// ReleasePool stores a locked pool's state and unlocks the pool. Unless it is
 // forced to, it returns ErrChanged if the pool has been marked since it was read.
 func (s *Store) ReleasePool(ctx context.Context, pool *Pool, holder string, force bool) error {
 	c := change{
-		key: poolKey(pool.ID), update: "SET poolState = :state REMOVE leaseUntil", condition: "holder = :holder",
-		values: item{":state": jsonText(pool.State), ":holder": text(holder)},
+		key:       poolKey(pool.ID),
+		update:    "SET poolState = :state REMOVE leaseUntil",
+		condition: "holder = :holder",
+		values:    item{":state": jsonText(pool.State), ":holder": text(holder)},
 	}
 	if !force {
-		c.condition, c.values[":marks"] = c.condition+" AND marks = :marks", number(pool.Marks)
+		c.condition += " AND marks = :marks"
+		c.values[":marks"] = number(pool.Marks)
 	}
 	_, err := s.update(ctx, c)
 	return err

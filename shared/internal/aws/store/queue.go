@@ -63,8 +63,10 @@ func headText(entry run.QueueEntry) types.AttributeValue {
 func decodeQueue(i item) *Queue {
 	sortKey, key, _ := strings.Cut(i.text("head"), " ")
 	q := &Queue{
-		Head:  run.QueueEntry{SortKey: run.SortKey(sortKey), Key: run.Key(key)},
-		Joins: i.int("joins"), JoinedAt: i.instant("joinedAt"), EmptyAt: i.instant("emptyAt"),
+		Head:     run.QueueEntry{SortKey: run.SortKey(sortKey), Key: run.Key(key)},
+		Joins:    i.int("joins"),
+		JoinedAt: i.instant("joinedAt"),
+		EmptyAt:  i.instant("emptyAt"),
 	}
 	i.hint("spec", &q.Queue)
 	i.hint("waitsFor", &q.Wait)
@@ -93,10 +95,15 @@ func (s *Store) Queue(ctx context.Context, q *run.Queue) (*Queue, error) {
 
 // upsertQueue creates a queue's item if need be, where the sweep will find it.
 func (s *Store) upsertQueue(ctx context.Context, q *run.Queue, more string, values item) (*Queue, error) {
-	values[":spec"], values[":all"], values[":pool"], values[":now"] = jsonText(q), text(allQueues), text(string(q.Pool())), number(s.now())
+	values[":spec"] = jsonText(q)
+	values[":all"] = text(allQueues)
+	values[":pool"] = text(string(q.Pool()))
+	values[":now"] = number(s.now())
 	i, err := s.update(ctx, change{
-		key: queueKey(q), update: "SET spec = :spec, #line = :all, place = :pool, joinedAt = :now, " + more,
-		names: map[string]string{"#line": "line"}, values: values,
+		key:    queueKey(q),
+		update: "SET spec = :spec, #line = :all, place = :pool, joinedAt = :now, " + more,
+		names:  map[string]string{"#line": "line"},
+		values: values,
 	})
 	return decodeQueue(i), err
 }
@@ -158,7 +165,10 @@ func (s *Store) SetEmpty(ctx context.Context, q *Queue) error {
 	values := q.asRead()
 	values[":now"] = number(s.now())
 	_, err := s.update(ctx, change{
-		key: queueKey(&q.Queue), update: "SET emptyAt = :now REMOVE head, joins, waitsFor", condition: notJoinedSince, values: values,
+		key:       queueKey(&q.Queue),
+		update:    "SET emptyAt = :now REMOVE head, joins, waitsFor",
+		condition: notJoinedSince,
+		values:    values,
 	})
 	return err
 }
@@ -170,8 +180,10 @@ func (s *Store) DropQueue(ctx context.Context, q *Queue) error {
 
 func inQueue(id run.QueueID) *dynamodb.QueryInput {
 	return &dynamodb.QueryInput{
-		IndexName: aws.String("line"), KeyConditionExpression: aws.String("#line = :line"),
-		ExpressionAttributeNames: map[string]string{"#line": "line"}, ExpressionAttributeValues: item{":line": text(string(id))},
+		IndexName:                 aws.String("line"),
+		KeyConditionExpression:    aws.String("#line = :line"),
+		ExpressionAttributeNames:  map[string]string{"#line": "line"},
+		ExpressionAttributeValues: item{":line": text(string(id))},
 	}
 }
 
@@ -191,9 +203,11 @@ func (s *Store) QueueEntries(ctx context.Context, id run.QueueID, n int) ([]run.
 // CountEntries counts a queue's runs: all, or those before a place in the order.
 func (s *Store) CountEntries(ctx context.Context, id run.QueueID, before run.SortKey) (total int, err error) {
 	in := inQueue(id)
-	in.TableName, in.Select = s.table, types.SelectCount
+	in.TableName = s.table
+	in.Select = types.SelectCount
 	if before != "" {
-		in.KeyConditionExpression, in.ExpressionAttributeValues[":before"] = aws.String("#line = :line AND place < :before"), text(string(before))
+		in.KeyConditionExpression = aws.String("#line = :line AND place < :before")
+		in.ExpressionAttributeValues[":before"] = text(string(before))
 	}
 	for pages := dynamodb.NewQueryPaginator(s.db, in); pages.HasMorePages(); {
 		page, err := pages.NextPage(ctx)
@@ -205,12 +219,12 @@ func (s *Store) CountEntries(ctx context.Context, id run.QueueID, before run.Sor
 	return total, nil
 }
 
-// Format 1 kept the items of all queues under one key, with no pools.
-const format1Queues = "lines"
+// The first release kept the items of all queues under one key, with no pools.
+const firstReleaseQueues = "lines"
 
-// Format1Queues returns the queues that only format 1 knows of.
+// Format1Queues returns the queues that only the first release knows of.
 func (s *Store) Format1Queues(ctx context.Context) (ids []run.QueueID, err error) {
-	err = s.query(ctx, itemsUnder(format1Queues), func(i item) bool {
+	err = s.query(ctx, itemsUnder(firstReleaseQueues), func(i item) bool {
 		ids = append(ids, run.QueueID(i.text("sk")))
 		return true
 	})
@@ -219,5 +233,5 @@ func (s *Store) Format1Queues(ctx context.Context) (ids []run.QueueID, err error
 
 // DropFormat1Queue deletes the item of a queue whose runs a pool now has.
 func (s *Store) DropFormat1Queue(ctx context.Context, id run.QueueID) error {
-	return s.deleteIf(ctx, keyOf(format1Queues, string(id)), "attribute_exists(pk)", nil)
+	return s.deleteIf(ctx, keyOf(firstReleaseQueues, string(id)), "attribute_exists(pk)", nil)
 }

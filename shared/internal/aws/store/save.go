@@ -31,7 +31,8 @@ func (s *Store) Save(ctx context.Context, record *Record, next *run.Run) error {
 	}
 	put := &types.Put{TableName: s.table, Item: state, ConditionExpression: aws.String("attribute_not_exists(pk)")}
 	if record.stored != nil {
-		put.ConditionExpression, put.ExpressionAttributeValues = aws.String("rev = :rev"), item{":rev": number(record.stored.Version)}
+		put.ConditionExpression = aws.String("rev = :rev")
+		put.ExpressionAttributeValues = item{":rev": number(record.stored.Version)}
 	}
 	taken, others := s.transactionWrites(record, next)
 	err = s.retryConflicts(ctx, func() error {
@@ -40,10 +41,13 @@ func (s *Store) Save(ctx context.Context, record *Record, next *run.Run) error {
 		}
 		return s.transact(ctx, append([]types.TransactWriteItem{{Put: put}}, others...), taken)
 	})
-	if err == nil {
-		record.Run, record.Plan, record.stored = next, record.Plan.For(next), next
+	if err != nil {
+		return err
 	}
-	return err
+	record.Run = next
+	record.Plan = record.Plan.For(next)
+	record.stored = next
+	return nil
 }
 
 func stateItem(record *Record, r *run.Run) (item, error) {
@@ -52,15 +56,20 @@ func stateItem(record *Record, r *run.Run) (item, error) {
 		return nil, fmt.Errorf("encoding run %s: %w", record.Key, err)
 	}
 	i := keyOf(string(record.Key), stateSK)
-	i["format"], i["rev"], i["state"] = number(Format), number(r.Version), text(string(state))
+	i["format"] = number(Format)
+	i["rev"] = number(r.Version)
+	i["state"] = text(string(state))
 	if r.Status != "" {
-		i["shard"], i["submittedAt"] = text(shardOf(record.Key)), number(r.SubmittedAt)
+		i["shard"] = text(shardOf(record.Key))
+		i["submittedAt"] = number(r.SubmittedAt)
 	}
 	if r.DueAt != 0 {
-		i["dueAt"], i["census"] = number(r.DueAt), jsonText(r.Gauge(record.Plan.For(r)))
+		i["dueAt"] = number(r.DueAt)
+		i["census"] = jsonText(r.Gauge(record.Plan.For(r)))
 	}
 	if r.Queue != "" {
-		i["line"], i["place"] = text(string(r.Queue)), text(string(r.QueueEntry(record.Plan.For(r)).SortKey))
+		i["line"] = text(string(r.Queue))
+		i["place"] = text(string(r.QueueEntry(record.Plan.For(r)).SortKey))
 	}
 	if expires := r.ExpiresAt(); expires != 0 {
 		i["expires"] = expiry(expires)
@@ -77,8 +86,10 @@ func (s *Store) putState(ctx context.Context, put *types.Put) error {
 		values[":rev"] = rev
 	}
 	_, err := s.db.PutItem(ctx, &dynamodb.PutItemInput{
-		TableName: s.table, Item: put.Item, ExpressionAttributeValues: values,
-		ConditionExpression: aws.String(*put.ConditionExpression + " OR writer = :writer"),
+		TableName:                 s.table,
+		Item:                      put.Item,
+		ExpressionAttributeValues: values,
+		ConditionExpression:       aws.String(*put.ConditionExpression + " OR writer = :writer"),
 	})
 	return writeError(put.Item, err)
 }
@@ -92,21 +103,29 @@ func (s *Store) transactionWrites(record *Record, next *run.Run) (taken []run.Se
 		writes = append(writes, s.acquire(semaphore, next.ID, 1))
 	}
 	if growth, resized := next.CountedSince(before); resized {
-		taken, writes = append(taken, growth), append(writes, s.acquire(growth, next.ID, 0))
+		taken = append(taken, growth)
+		writes = append(writes, s.acquire(growth, next.ID, 0))
 	}
 	for _, semaphore := range before.SemaphoresNotIn(next, record.Plan) {
 		writes = append(writes, s.release(semaphore))
 	}
-	if delta := run.TallyOf(next.Status).Plus(run.TallyOf(before.Status), -1); next.Member != nil && delta != (run.Tally{}) {
+	delta := run.TallyOf(next.Status).Plus(run.TallyOf(before.Status), -1)
+	if next.Member != nil && delta != (run.Tally{}) {
 		writes = append(writes, types.TransactWriteItem{Update: &types.Update{
-			TableName: s.table, Key: tallyKey(ParentKey(next), next.Nonce, next.Member.Index%tallyShards),
+			TableName:        s.table,
+			Key:              tallyKey(ParentKey(next), next.Nonce, next.Member.Index%tallyShards),
 			UpdateExpression: aws.String("ADD nActive :a, nSucceeded :s, nFailed :f, nCancelled :c"),
 			ExpressionAttributeValues: item{
-				":a": number(delta.Active), ":s": number(delta.Succeeded), ":f": number(delta.Failed), ":c": number(delta.Cancelled),
+				":a": number(delta.Active),
+				":s": number(delta.Succeeded),
+				":f": number(delta.Failed),
+				":c": number(delta.Cancelled),
 			},
 		}})
 	}
-	if next.Array != nil && next.Array.Opened > 0 && next.Status.Final() && !before.Status.Final() {
+	hasMembers := next.Array != nil && next.Array.Opened > 0
+	endsNow := next.Status.Final() && !before.Status.Final()
+	if hasMembers && endsNow {
 		for shard := range tallyShards { // the state has the final tally
 			writes = append(writes, types.TransactWriteItem{Delete: &types.Delete{TableName: s.table, Key: tallyKey(record.Key, next.Nonce, shard)}})
 		}
@@ -121,14 +140,16 @@ func tallyKey(parent run.Key, nonce string, shard int) item {
 // transact expects the state's write first, then those that take the semaphores.
 func (s *Store) transact(ctx context.Context, writes []types.TransactWriteItem, taken []run.Semaphore) error {
 	_, err := s.db.TransactWriteItems(ctx, &dynamodb.TransactWriteItemsInput{
-		TransactItems: writes, ClientRequestToken: aws.String(run.NewNonce(s.random) + run.NewNonce(s.random)),
+		TransactItems:      writes,
+		ClientRequestToken: aws.String(run.NewNonce(s.random) + run.NewNonce(s.random)),
 	})
 	cancelled, ok := errors.AsType[*types.TransactionCanceledException](err)
 	if !ok {
 		return writeError(writes[0].Put.Item, err)
 	}
 	for i, reason := range cancelled.CancellationReasons {
-		switch code := aws.ToString(reason.Code); {
+		code := aws.ToString(reason.Code)
+		switch {
 		case code == "ConditionalCheckFailed" && i == 0:
 			return ErrChanged
 		case code == "ConditionalCheckFailed":

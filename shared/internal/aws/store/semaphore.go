@@ -30,7 +30,8 @@ func semaphoreKey(s run.Semaphore) item { return keyOf("gate#"+s.ID(), "gate") }
 
 func decodeSemaphore(i item) SemaphoreState {
 	state := SemaphoreState{
-		Held: run.Held{Runs: i.int("held"), Size: run.Size{CPU: i.int("cpu"), Memory: i.int("mib"), GPU: i.int("gpu")}}, LastHolder: i.text("holder"),
+		Held:       run.Held{Runs: i.int("held"), Size: run.Size{CPU: i.int("cpu"), Memory: i.int("mib"), GPU: i.int("gpu")}},
+		LastHolder: i.text("holder"),
 	}
 	if waiters, ok := i["waiters"].(*types.AttributeValueMemberSS); ok {
 		for _, pool := range waiters.Value {
@@ -51,8 +52,10 @@ func (s *Store) Semaphore(ctx context.Context, semaphore run.Semaphore) (Semapho
 func (s *Store) AwaitSemaphore(ctx context.Context, semaphore run.Semaphore, pool run.PoolID) (state SemaphoreState, err error) {
 	err = s.retryConflicts(ctx, func() error {
 		i, err := s.update(ctx, change{
-			key: semaphoreKey(semaphore), update: "ADD waiters :pool", condition: "attribute_exists(held)",
-			values: item{":pool": &types.AttributeValueMemberSS{Value: []string{string(pool)}}},
+			key:       semaphoreKey(semaphore),
+			update:    "ADD waiters :pool",
+			condition: "attribute_exists(held)",
+			values:    item{":pool": &types.AttributeValueMemberSS{Value: []string{string(pool)}}},
 		})
 		state = decodeSemaphore(i)
 		return ignoreChanged(err)
@@ -70,9 +73,14 @@ func (s *Store) DropSemaphore(ctx context.Context, semaphore run.Semaphore) erro
 // counts returns the update that adds a holder's amounts to a semaphore, or takes them off.
 func (s *Store) counts(semaphore run.Semaphore, sign int) *types.Update {
 	return &types.Update{
-		TableName: s.table, Key: semaphoreKey(semaphore), UpdateExpression: aws.String("ADD held :held, cpu :cpu, mib :mib, gpu :gpu"),
+		TableName:        s.table,
+		Key:              semaphoreKey(semaphore),
+		UpdateExpression: aws.String("ADD held :held, cpu :cpu, mib :mib, gpu :gpu"),
 		ExpressionAttributeValues: item{
-			":held": number(sign), ":cpu": number(sign * semaphore.Size.CPU), ":mib": number(sign * semaphore.Size.Memory), ":gpu": number(sign * semaphore.Size.GPU),
+			":held": number(sign),
+			":cpu":  number(sign * semaphore.Size.CPU),
+			":mib":  number(sign * semaphore.Size.Memory),
+			":gpu":  number(sign * semaphore.Size.GPU),
 		},
 	}
 }
@@ -81,7 +89,8 @@ func (s *Store) counts(semaphore run.Semaphore, sign int) *types.Update {
 func (s *Store) acquire(semaphore run.Semaphore, id string, holders int) types.TransactWriteItem {
 	update := s.counts(semaphore, 1)
 	update.ExpressionAttributeValues[":held"] = number(holders)
-	*update.UpdateExpression, update.ExpressionAttributeValues[":id"] = "SET holder = :id "+*update.UpdateExpression, text(id)
+	update.ExpressionAttributeValues[":id"] = text(id)
+	update.UpdateExpression = aws.String("SET holder = :id " + *update.UpdateExpression)
 	var conditions []string
 	within := func(name string, amount, bound int) {
 		if bound > 0 && (amount > 0 || holders > 0) {

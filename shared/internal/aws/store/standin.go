@@ -81,19 +81,27 @@ func (s *Store) SaveStandIn(ctx context.Context, standIn *StandIn) error {
 	next.Version++
 	state, _ := json.Marshal(next) // both hold only text and numbers
 	entry, _ := json.Marshal(next.StandInEntry)
-	i, shard := standInKey(next.ID), shardOf(run.KeyOf(next.ID))
-	i["format"], i["rev"], i["state"] = number(Format), number(next.Version), text(string(state))
+	i := standInKey(next.ID)
+	shard := shardOf(run.KeyOf(next.ID))
+	i["format"] = number(Format)
+	i["rev"] = number(next.Version)
+	i["state"] = text(string(state))
 	i["expires"] = expiry(next.CreatedAt.Add(openStandInLife))
 	switch {
 	case next.ClosedAt != 0:
-		i["shard"], i["dueAt"], i["census"] = text(stoppedStandIns+shard), number(next.ClosedAt), text(string(entry))
+		i["shard"] = text(stoppedStandIns + shard)
+		i["dueAt"] = number(next.ClosedAt)
+		i["census"] = text(string(entry))
 		i["expires"] = expiry(next.ClosedAt.Add(stoppedStandInLife))
 	case next.Sent:
-		i["shard"], i["dueAt"], i["census"] = text(openStandIns+shard), number(next.CreatedAt), text(string(entry))
+		i["shard"] = text(openStandIns + shard)
+		i["dueAt"] = number(next.CreatedAt)
+		i["census"] = text(string(entry))
 	}
 	put := &types.Put{TableName: s.table, Item: i, ConditionExpression: aws.String("attribute_not_exists(pk)")}
 	if standIn.Version > 0 {
-		put.ConditionExpression, put.ExpressionAttributeValues = aws.String("rev = :rev"), item{":rev": number(standIn.Version)}
+		put.ConditionExpression = aws.String("rev = :rev")
+		put.ExpressionAttributeValues = item{":rev": number(standIn.Version)}
 	}
 	if err := s.putState(ctx, put); err != nil {
 		return err
@@ -148,7 +156,8 @@ func (s *Store) getStates(ctx context.Context, ids []string, key func(id string)
 				return fmt.Errorf("%w: %w", ErrUnreadable, err)
 			}
 		}
-		if keys = out.UnprocessedKeys[*s.table].Keys; len(keys) > 0 {
+		keys = out.UnprocessedKeys[*s.table].Keys
+		if len(keys) > 0 {
 			return errThrottled
 		}
 		return nil
@@ -167,11 +176,13 @@ func (s *Store) ClosedStandIns(ctx context.Context, since run.Instant) ([]StandI
 
 func (s *Store) listStandIns(ctx context.Context, partition string, since run.Instant) ([]StandInEntry, error) {
 	const page = 500 // bounds the memory that decoding takes
-	found, failures := make([][]StandInEntry, shards), make([]error, shards)
+	found := make([][]StandInEntry, shards)
+	failures := make([]error, shards)
 	s.clock.Parallel(shards, shards, func(shard int) {
 		var unreadable error
 		err := s.query(ctx, &dynamodb.QueryInput{
-			IndexName: aws.String("due"), Limit: aws.Int32(page),
+			IndexName:                 aws.String("due"),
+			Limit:                     aws.Int32(page),
 			KeyConditionExpression:    aws.String("#shard = :shard AND dueAt >= :since"),
 			ExpressionAttributeNames:  map[string]string{"#shard": "shard"},
 			ExpressionAttributeValues: item{":shard": text(partition + strconv.Itoa(shard)), ":since": number(since)},

@@ -105,8 +105,13 @@ type change struct {
 // update returns the item as changed, or ErrChanged if the condition failed.
 func (s *Store) update(ctx context.Context, c change) (item, error) {
 	out, err := s.db.UpdateItem(ctx, &dynamodb.UpdateItemInput{
-		TableName: s.table, Key: c.key, UpdateExpression: &c.update, ConditionExpression: optional(c.condition),
-		ExpressionAttributeNames: c.names, ExpressionAttributeValues: c.values, ReturnValues: types.ReturnValueAllNew,
+		TableName:                 s.table,
+		Key:                       c.key,
+		UpdateExpression:          &c.update,
+		ConditionExpression:       optional(c.condition),
+		ExpressionAttributeNames:  c.names,
+		ExpressionAttributeValues: c.values,
+		ReturnValues:              types.ReturnValueAllNew,
 	})
 	if err != nil {
 		return nil, writeError(c.key, err)
@@ -117,7 +122,10 @@ func (s *Store) update(ctx context.Context, c change) (item, error) {
 // deleteIf deletes an item if the condition holds; if not, that is no error.
 func (s *Store) deleteIf(ctx context.Context, key item, condition string, values item) error {
 	_, err := s.db.DeleteItem(ctx, &dynamodb.DeleteItemInput{
-		TableName: s.table, Key: key, ConditionExpression: &condition, ExpressionAttributeValues: values,
+		TableName:                 s.table,
+		Key:                       key,
+		ConditionExpression:       &condition,
+		ExpressionAttributeValues: values,
 	})
 	return ignoreChanged(writeError(key, err))
 }
@@ -163,7 +171,11 @@ func writeError(key item, err error) error {
 
 // retryConflicts repeats a write that met a transaction or a throttle, where the SDK does not.
 func (s *Store) retryConflicts(ctx context.Context, write func() error) error {
-	const tries, firstPause, longestPause = 12, 20 * time.Millisecond, 500 * time.Millisecond
+	const (
+		tries        = 12
+		firstPause   = 20 * time.Millisecond
+		longestPause = 500 * time.Millisecond
+	)
 	for try := 1; ; try++ {
 		err := write()
 		mayPass := errors.Is(err, errContended) || errors.Is(err, errThrottled)

@@ -17,10 +17,13 @@ type value struct {
 	amount float64
 }
 
-func count(name string) *measurement { return &measurement{values: []value{{Name: name, amount: 1}}} }
+func measurementOf(values ...value) *measurement { return &measurement{values: values} }
+
+func count(name string) *measurement { return measurementOf(value{Name: name, amount: 1}) }
 
 func (m *measurement) by(dimension, dimensionValue string) *measurement {
-	m.dimension, m.dimensionValue = dimension, dimensionValue
+	m.dimension = dimension
+	m.dimensionValue = dimensionValue
 	return m
 }
 
@@ -35,12 +38,17 @@ func (m *measurement) embed(stack string, at time.Time) []slog.Attr {
 		Timestamp         int64
 		CloudWatchMetrics []directive
 	}
-	dimensions, attrs := []string{"Stack"}, []slog.Attr{slog.String("Stack", stack)}
+	dimensions := []string{"Stack"}
+	attrs := []slog.Attr{slog.String("Stack", stack)}
 	if m.dimension != "" {
-		dimensions, attrs = append(dimensions, m.dimension), append(attrs, slog.String(m.dimension, m.dimensionValue))
+		dimensions = append(dimensions, m.dimension)
+		attrs = append(attrs, slog.String(m.dimension, m.dimensionValue))
 	}
 	for _, v := range m.values {
 		attrs = append(attrs, slog.Float64(v.Name, v.amount))
 	}
-	return append(attrs, slog.Any("_aws", metadata{at.UnixMilli(), []directive{{Namespace, [][]string{dimensions}, m.values}}}))
+	return append(attrs, slog.Any("_aws", metadata{
+		Timestamp:         at.UnixMilli(),
+		CloudWatchMetrics: []directive{{Namespace: Namespace, Dimensions: [][]string{dimensions}, Metrics: m.values}},
+	}))
 }

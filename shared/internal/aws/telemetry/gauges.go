@@ -32,7 +32,9 @@ type Runs struct {
 }
 
 func (r Runs) plus(entry run.Gauge, now run.Instant) Runs {
-	r.Waiting, r.Running, r.InUse = r.Waiting+entry.Waiting, r.Running+entry.Active, r.InUse.Plus(entry.InUse(), 1)
+	r.Waiting += entry.Waiting
+	r.Running += entry.Active
+	r.InUse = r.InUse.Plus(entry.InUse(), 1)
 	if entry.Since != 0 {
 		r.OldestWait = max(r.OldestWait, now.Since(entry.Since))
 	}
@@ -57,12 +59,22 @@ func (g *Gauges) Add(entry run.Gauge, now run.Instant) {
 	}
 }
 
+func (r Runs) waiting() value { return value{Name: "Waiting", amount: float64(r.Waiting)} }
+
 func (r Runs) values() []value {
-	return []value{{Name: "Waiting", amount: float64(r.Waiting)}, {Name: "Running", amount: float64(r.Running)}, {"OldestWait", "Seconds", r.OldestWait.Seconds()}}
+	return []value{
+		r.waiting(),
+		{Name: "Running", amount: float64(r.Running)},
+		{Name: "OldestWait", Unit: "Seconds", amount: r.OldestWait.Seconds()},
+	}
 }
 
 func sizeValues(prefix string, size run.Size) []value {
-	return []value{{Name: prefix + "Cpu", amount: float64(size.CPU)}, {prefix + "Memory", "Megabytes", float64(size.Memory)}, {Name: prefix + "Gpu", amount: float64(size.GPU)}}
+	return []value{
+		{Name: prefix + "Cpu", amount: float64(size.CPU)},
+		{Name: prefix + "Memory", Unit: "Megabytes", amount: float64(size.Memory)},
+		{Name: prefix + "Gpu", amount: float64(size.GPU)},
+	}
 }
 
 func busiest(runs map[string]Runs) []string {
@@ -75,18 +87,21 @@ func busiest(runs map[string]Runs) []string {
 // Gauges logs the gauges of the stack and of its busiest clusters and shares.
 // Each metric is billed, so a stack with no shares or holds has none for them.
 func (l *Log) Gauges(g *Gauges) {
-	l.write(slog.LevelInfo, "census", nil, &measurement{values: g.values()})
+	l.write(slog.LevelInfo, "census", nil, measurementOf(g.values()...))
 	for _, cluster := range busiest(g.InCluster) {
-		l.write(slog.LevelInfo, "cluster census", nil, (&measurement{values: g.InCluster[cluster].values()[:1]}).by("Cluster", cluster))
+		waiting := g.InCluster[cluster].waiting()
+		l.write(slog.LevelInfo, "cluster census", nil, measurementOf(waiting).by("Cluster", cluster))
 	}
 	if shares := busiest(g.InShare); !slices.Equal(shares, []string{run.DefaultShare}) {
 		for _, share := range shares {
 			runs := g.InShare[share]
-			l.write(slog.LevelInfo, "share census", nil, (&measurement{values: append(runs.values(), sizeValues("Used", runs.InUse)...)}).by("Share", share))
+			values := append(runs.values(), sizeValues("Used", runs.InUse)...)
+			l.write(slog.LevelInfo, "share census", nil, measurementOf(values...).by("Share", share))
 		}
 	}
 	if g.Held > 0 {
-		l.write(slog.LevelInfo, "held", nil, &measurement{values: append(sizeValues("Held", g.Idle), value{Name: "HeldInstances", amount: float64(g.Held)})})
+		values := append(sizeValues("Held", g.Idle), value{Name: "HeldInstances", amount: float64(g.Held)})
+		l.write(slog.LevelInfo, "held", nil, measurementOf(values...))
 	}
 }
 

@@ -34,13 +34,17 @@ func New(p platform.Platform, stack string) *Log {
 
 // Decision logs a decision about a run, as it is after that decision.
 func (l *Log) Decision(r *run.Run, note run.Note) {
-	attrs, reason := []slog.Attr{slog.String("run", r.ID)}, r.Reason
+	attrs := []slog.Attr{slog.String("run", r.ID)}
+	reason := r.Reason
 	if r.Unexplained() {
 		reason = ""
 	}
 	for _, a := range []slog.Attr{
-		slog.String("status", string(r.Status)), slog.String("reason", string(reason)), slog.String("cause", string(r.Cause)),
-		slog.String("task", note.Task), slog.String("detail", note.Message),
+		slog.String("status", string(r.Status)),
+		slog.String("reason", string(reason)),
+		slog.String("cause", string(r.Cause)),
+		slog.String("task", note.Task),
+		slog.String("detail", note.Message),
 	} {
 		if a.Value.String() != "" {
 			attrs = append(attrs, a)
@@ -67,7 +71,7 @@ func measure(r *run.Run, note run.Note) *measurement {
 	case run.Missed:
 		return count("Misses").by("Cause", string(note.Cause))
 	case run.Placed:
-		return &measurement{values: []value{{"WaitTime", "Seconds", note.Waited.Seconds()}}}
+		return measurementOf(value{Name: "WaitTime", Unit: "Seconds", amount: note.Waited.Seconds()})
 	case run.TearingDown:
 		return count("Teardowns")
 	case run.Ended:
