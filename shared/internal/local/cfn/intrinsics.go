@@ -157,18 +157,21 @@ func (e *evaluator) holds(name string) bool {
 	condition, found := e.template.Conditions[name]
 	if !found {
 		e.fail("there is no condition %s", name)
+		return false
 	}
-	return found && e.test(condition)
+	return e.test(condition)
 }
 
 func (e *evaluator) test(condition any) bool {
 	mapping, _ := condition.(map[string]any)
-	switch name := intrinsicName(mapping); name {
+	name := intrinsicName(mapping)
+	switch name {
 	case "Fn::Equals":
 		args := e.arguments(name, mapping[name], 2)
 		return e.text(args[0]) == e.text(args[1])
 	case "Fn::Not":
-		return !e.test(e.arguments(name, mapping[name], 1)[0])
+		args := e.arguments(name, mapping[name], 1)
+		return !e.test(args[0])
 	}
 	e.fail("%v is not a condition", condition)
 	return false

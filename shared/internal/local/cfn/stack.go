@@ -29,14 +29,14 @@ type kind struct {
 const iamARN = "arn:aws:iam::" + wire.Account + ":"
 
 var kinds = map[string]kind{
-	Function:                          {"FunctionName", wire.ARN("lambda", "function:%s")},
-	Queue:                             {"QueueName", wire.ARN("sqs", "%s")},
-	Table:                             {"TableName", wire.ARN("dynamodb", "table/%s")},
-	LogGroup:                          {"LogGroupName", wire.ARN("logs", "log-group:%s:*")},
-	"AWS::IAM::Role":                  {"RoleName", iamARN + "role/%s"},
-	"AWS::IAM::ManagedPolicy":         {"ManagedPolicyName", iamARN + "policy/%s"},
-	"AWS::CloudWatch::Alarm":          {"AlarmName", wire.ARN("cloudwatch", "alarm:%s")},
-	"AWS::CloudWatch::CompositeAlarm": {"AlarmName", wire.ARN("cloudwatch", "alarm:%s")},
+	Function:                          {nameProperty: "FunctionName", arn: wire.ARN("lambda", "function:%s")},
+	Queue:                             {nameProperty: "QueueName", arn: wire.ARN("sqs", "%s")},
+	Table:                             {nameProperty: "TableName", arn: wire.ARN("dynamodb", "table/%s")},
+	LogGroup:                          {nameProperty: "LogGroupName", arn: wire.ARN("logs", "log-group:%s:*")},
+	"AWS::IAM::Role":                  {nameProperty: "RoleName", arn: iamARN + "role/%s"},
+	"AWS::IAM::ManagedPolicy":         {nameProperty: "ManagedPolicyName", arn: iamARN + "policy/%s"},
+	"AWS::CloudWatch::Alarm":          {nameProperty: "AlarmName", arn: wire.ARN("cloudwatch", "alarm:%s")},
+	"AWS::CloudWatch::CompositeAlarm": {nameProperty: "AlarmName", arn: wire.ARN("cloudwatch", "alarm:%s")},
 	"AWS::CloudWatch::Dashboard":      {nameProperty: "DashboardName"},
 	"AWS::Logs::QueryDefinition":      {},
 	"AWS::Logs::MetricFilter":         {nameProperty: "FilterName"},
@@ -102,19 +102,21 @@ func (t *Template) Resolve(in Input) (*Stack, error) {
 		Resources:  map[string]Resource{},
 		Outputs:    map[string]string{},
 	}
-	e := &evaluator{template: t, input: in, values: map[string]any{
+	pseudoParameters := map[string]any{
 		"AWS::AccountId": wire.Account,
 		"AWS::NoValue":   nil,
 		"AWS::Partition": "aws",
 		"AWS::Region":    wire.Region,
 		"AWS::StackId":   stack.ID,
 		"AWS::StackName": in.StackName,
-	}}
+	}
+	e := &evaluator{template: t, input: in, values: pseudoParameters}
 	if err := e.bindParameters(stack.Parameters); err != nil {
 		return nil, err
 	}
 	for _, id := range sortedKeys(t.Resources) {
-		if declared := t.Resources[id]; e.holds(declared.Condition) {
+		declared := t.Resources[id]
+		if e.holds(declared.Condition) {
 			resource := e.identify(id)
 			resource.Properties = e.object(declared.Properties)
 			stack.Resources[id] = resource
@@ -124,7 +126,8 @@ func (t *Template) Resolve(in Input) (*Stack, error) {
 		}
 	}
 	for _, id := range sortedKeys(t.Outputs) {
-		if output := t.Outputs[id]; e.holds(output.Condition) {
+		output := t.Outputs[id]
+		if e.holds(output.Condition) {
 			stack.Outputs[id] = e.text(output.Value)
 		}
 		if e.err != nil {
@@ -154,7 +157,8 @@ func (e *evaluator) bindParameters(texts map[string]string) error {
 		if err != nil {
 			return fmt.Errorf("parameter %s: %w", name, err)
 		}
-		texts[name], e.values[name] = text, value
+		texts[name] = text
+		e.values[name] = value
 	}
 	return nil
 }

@@ -62,10 +62,11 @@ func Parse(source []byte) (*Template, error) {
 		if p.AllowedPattern == "" {
 			continue
 		}
-		var err error
-		if p.pattern, err = regexp.Compile("^(?:" + p.AllowedPattern + ")$"); err != nil {
+		pattern, err := regexp.Compile("^(?:" + p.AllowedPattern + ")$")
+		if err != nil {
 			return nil, fmt.Errorf("parameter %s: %w", name, err)
 		}
+		p.pattern = pattern
 	}
 	for id, resource := range t.Resources {
 		if resource.Type == Function {
@@ -89,11 +90,13 @@ func expandShortForms(node *yaml.Node) {
 		name = "Fn::" + name
 	}
 	argument := *node
-	argument.Tag, argument.Style = "", 0
+	argument.Tag = ""
+	argument.Style = 0
 	if argument.Kind == yaml.ScalarNode {
 		argument.Tag = "!!str"
 	}
-	*node = yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{{Kind: yaml.ScalarNode, Value: name}, &argument}}
+	key := yaml.Node{Kind: yaml.ScalarNode, Value: name}
+	*node = yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{&key, &argument}}
 }
 
 // merge lays a function's properties over SAM's globals.
@@ -103,12 +106,17 @@ func merge(globals, own map[string]any) map[string]any {
 	for key, value := range own {
 		under, _ := merged[key].(map[string]any)
 		over, _ := value.(map[string]any)
-		if under != nil && over != nil && intrinsicName(under) == "" && intrinsicName(over) == "" {
+		if isPlainMapping(under) && isPlainMapping(over) {
 			value = merge(under, over)
 		}
 		merged[key] = value
 	}
 	return merged
+}
+
+// isPlainMapping reports whether a mapping exists and calls no intrinsic function.
+func isPlainMapping(mapping map[string]any) bool {
+	return mapping != nil && intrinsicName(mapping) == ""
 }
 
 // value checks a parameter's text and returns what Ref gives for it.

@@ -67,6 +67,9 @@ func (a attribute) same(b attribute) bool {
 	return a.kind() == b.kind() && order == 0
 }
 
+// signBit is flipped in a sortable number, so that negative numbers come first.
+const signBit = 1 << 63
+
 // sortable encodes a key so that text order is DynamoDB's order. The result
 // starts with a letter, which leaves room for bounds on both sides.
 func (a attribute) sortable() string {
@@ -74,7 +77,7 @@ func (a attribute) sortable() string {
 	case kindString:
 		return "S" + *a.S
 	case kindNumber:
-		return string(binary.BigEndian.AppendUint64([]byte("N"), uint64(*a.N)^1<<63))
+		return string(binary.BigEndian.AppendUint64([]byte("N"), uint64(*a.N)^signBit))
 	case kindBinary:
 		return "B" + string(a.B)
 	}
@@ -88,17 +91,25 @@ func (a attribute) size() int {
 	case kindStringSet:
 		return len(strings.Join(a.SS, ""))
 	case kindNumber:
-		// One byte, and one for each pair of significant digits.
-		n, size := *a.N, 1
-		for n != 0 && n%100 == 0 {
-			n /= 100
-		}
-		for ; n != 0; n /= 100 {
-			size++
-		}
-		return size
+		return numberSize(*a.N)
 	}
 	return len(a.B)
+}
+
+// numberSize is one byte, and one for each pair of significant digits.
+func numberSize(n int64) int {
+	for n != 0 && n%100 == 0 {
+		n /= 100
+	}
+	size := 1
+	for ; n != 0; n /= 100 {
+		size++
+	}
+	return size
+}
+
+func validSet(members []string) bool {
+	return len(members) > 0 && len(distinct(members, nil)) == len(members)
 }
 
 func (item attributes) size() int {
@@ -114,7 +125,7 @@ func (item attributes) validate() error {
 		if name == "" || value.kind() == kindAbsent {
 			return invalid("An attribute needs a name and exactly one of the supported datatypes")
 		}
-		if value.SS != nil && (len(value.SS) == 0 || len(distinct(value.SS, nil)) < len(value.SS)) {
+		if value.SS != nil && !validSet(value.SS) {
 			return invalid("One or more parameter values were invalid: A string set may not be empty or contain duplicates")
 		}
 	}

@@ -25,8 +25,9 @@ type batchGetOutput struct {
 
 // batchGetItem hands back the keys that were throttled, and fails only if all were.
 func (s *Service) batchGetItem(in batchGetInput) (batchGetOutput, error) {
-	out := batchGetOutput{map[string][]attributes{}, map[string]batchKeys{}}
-	seen, processed := map[string]bool{}, 0
+	out := batchGetOutput{Responses: map[string][]attributes{}, UnprocessedKeys: map[string]batchKeys{}}
+	seen := map[string]bool{}
+	processed := 0
 	var throttle error
 	for _, table := range slices.Sorted(maps.Keys(in.RequestItems)) {
 		asked := in.RequestItems[table]
@@ -40,7 +41,11 @@ func (s *Service) batchGetItem(in batchGetInput) (batchGetOutput, error) {
 			got, err := s.getItem(getInput{TableName: table, Key: k, ConsistentRead: asked.ConsistentRead})
 			switch {
 			case isThrottle(err):
-				throttle, out.UnprocessedKeys[table] = err, batchKeys{append(out.UnprocessedKeys[table].Keys, k), asked.ConsistentRead}
+				throttle = err
+				out.UnprocessedKeys[table] = batchKeys{
+					Keys:           append(out.UnprocessedKeys[table].Keys, k),
+					ConsistentRead: asked.ConsistentRead,
+				}
 				continue
 			case err != nil:
 				return out, err

@@ -16,8 +16,9 @@ type bindings struct {
 
 // check insists, as DynamoDB does, that the placeholders defined are exactly those used.
 func (b *bindings) check(used []string) error {
-	names, values := b.ExpressionAttributeNames, b.ExpressionAttributeValues
-	if names != nil && len(names) == 0 || values != nil && len(values) == 0 {
+	names := b.ExpressionAttributeNames
+	values := b.ExpressionAttributeValues
+	if givenEmpty(names) || givenEmpty(values) {
 		return invalid("ExpressionAttributeNames and ExpressionAttributeValues must not be empty")
 	}
 	for _, placeholder := range used {
@@ -25,12 +26,15 @@ func (b *bindings) check(used []string) error {
 			return invalid("A placeholder used in an expression is not defined: %s", placeholder)
 		}
 	}
-	if unused := append(unusedKeys(names, used), unusedKeys(values, used)...); len(unused) > 0 {
+	unused := slices.Concat(unusedKeys(names, used), unusedKeys(values, used))
+	if len(unused) > 0 {
 		slices.Sort(unused)
 		return invalid("Placeholders unused in expressions: keys: {%s}", strings.Join(unused, ", "))
 	}
 	return values.validate()
 }
+
+func givenEmpty[V any](defined map[string]V) bool { return defined != nil && len(defined) == 0 }
 
 func unusedKeys[V any](defined map[string]V, used []string) []string {
 	var unused []string
@@ -72,10 +76,18 @@ func (b *bindings) holds(c *condition, item attributes) bool {
 	case "attribute_not_exists":
 		return subject.kind() == kindAbsent
 	case "contains":
-		part := b.value(c.operands[1], item)
-		return part.S != nil && (subject.S != nil && strings.Contains(*subject.S, *part.S) || slices.Contains(subject.SS, *part.S))
+		return subject.contains(b.value(c.operands[1], item))
 	}
 	return compares(subject, c.operator, b.value(c.operands[1], item))
+}
+
+// contains reports whether part is a substring of a string, or a member of a set.
+func (a attribute) contains(part attribute) bool {
+	if part.S == nil {
+		return false
+	}
+	isSubstring := a.S != nil && strings.Contains(*a.S, *part.S)
+	return isSubstring || slices.Contains(a.SS, *part.S)
 }
 
 // compares is false for absent attributes and mixed types, except with "<>".
@@ -95,6 +107,7 @@ func compares(a attribute, operator string, b attribute) bool {
 	case ">=":
 		return ordered && order >= 0
 	}
+	// What is left is begins_with, which numbers don't have.
 	return ordered && a.N == nil && strings.HasPrefix(a.sortable(), b.sortable())
 }
 
@@ -123,31 +136,39 @@ func (b *bindings) updated(item attributes, actions []action) (attributes, error
 			delete(next, name)
 			continue
 		}
-		value := b.value(a.source, item)
-		if value.kind() == kindAbsent && a.fallback != "" {
-			value = b.value(a.fallback, item)
-		}
-		if value.kind() == kindAbsent {
-			return nil, invalid("The provided expression refers to an attribute that does not exist in the item")
-		}
-		if a.verb == "ADD" {
-			if !a.source.isValue() {
-				return nil, wrongOperand()
-			}
-			var err error
-			if value, err = item[name].plus(value); err != nil {
-				return nil, err
-			}
+		value, err := b.result(a, item)
+		if err != nil {
+			return nil, err
 		}
 		next[name] = value
 	}
 	return next, nil
 }
 
+// result returns the value that a SET or an ADD gives its target.
+func (b *bindings) result(a action, item attributes) (attribute, error) {
+	value := b.value(a.source, item)
+	if value.kind() == kindAbsent && a.fallback != "" {
+		value = b.value(a.fallback, item)
+	}
+	if value.kind() == kindAbsent {
+		return attribute{}, invalid("The provided expression refers to an attribute that does not exist in the item")
+	}
+	if a.verb == "SET" {
+		return value, nil
+	}
+	if !a.source.isValue() {
+		return attribute{}, wrongOperand()
+	}
+	return item[b.name(a.target)].plus(value)
+}
+
 // plus is ADD: the sum of numbers or the union of sets. The first may be absent.
 func (a attribute) plus(b attribute) (attribute, error) {
 	switch {
-	case b.N == nil && b.SS == nil || a.kind() != kindAbsent && a.kind() != b.kind():
+	case b.N == nil && b.SS == nil:
+		return a, wrongOperand()
+	case a.kind() != kindAbsent && a.kind() != b.kind():
 		return a, wrongOperand()
 	case b.SS != nil:
 		return attribute{SS: distinct(a.SS, b.SS)}, nil
@@ -155,7 +176,8 @@ func (a attribute) plus(b attribute) (attribute, error) {
 		return b, nil
 	}
 	sum := *a.N + *b.N
-	if (sum < *a.N) != (*b.N < 0) {
+	overflowed := (sum < *a.N) != (*b.N < 0)
+	if overflowed {
 		return a, wire.Unsupported("numbers beyond 64 bits")
 	}
 	return attribute{N: &sum}, nil

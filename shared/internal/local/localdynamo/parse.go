@@ -20,6 +20,8 @@ var reservedWords = strings.Fields(`ACTION ADD AND ATTRIBUTE BETWEEN BUCKET CAPA
 	NAME NEXT NOT NUMBER OR ORDER OWNER PLAN POSITION RANGE RECORD REQUEST RESULT ROLE SEQUENCE SET SHARD
 	SIZE SOURCE START STATE STATUS TIME TIMESTAMP TOKEN TOTAL TTL TYPE USER VALUE WAIT`)
 
+var comparators = []string{"=", "<>", "<", "<=", ">", ">="}
+
 // An operand is a :value, a #name or a bare attribute name.
 type operand string
 
@@ -73,7 +75,7 @@ func (c cache[T]) parse(text *string) (expression[T], error) {
 	if p.err != nil {
 		return expression[T]{}, p.err
 	}
-	c.parsed[*text] = expression[T]{tree, p.placeholders}
+	c.parsed[*text] = expression[T]{tree: tree, placeholders: p.placeholders}
 	return c.parsed[*text], nil
 }
 
@@ -87,7 +89,8 @@ type parser struct {
 
 func (p *parser) fail(err error) {
 	if p.err == nil {
-		p.err, p.tokens = err, nil
+		p.err = err
+		p.tokens = nil
 	}
 }
 
@@ -105,17 +108,14 @@ func (p *parser) next() string {
 	return token
 }
 
-func (p *parser) accept(token string) bool {
-	found := len(p.tokens) > 0 && strings.EqualFold(p.tokens[0], token)
-	if found {
-		p.tokens = p.tokens[1:]
-	}
-	return found
+// at reports whether this token comes next.
+func (p *parser) at(token string) bool {
+	return len(p.tokens) > 0 && strings.EqualFold(p.tokens[0], token)
 }
 
 func (p *parser) expect(token string) {
-	if !p.accept(token) {
-		p.unexpected(p.next())
+	if found := p.next(); !strings.EqualFold(found, token) {
+		p.unexpected(found)
 	}
 }
 
@@ -146,7 +146,8 @@ func (p *parser) condition() *condition {
 
 func (p *parser) chain(operator string, part func() *condition) *condition {
 	parts := []*condition{part()}
-	for p.accept(operator) {
+	for p.at(operator) {
+		p.next()
 		parts = append(parts, part())
 	}
 	if len(parts) == 1 {
@@ -157,20 +158,24 @@ func (p *parser) chain(operator string, part func() *condition) *condition {
 
 func (p *parser) term() *condition {
 	switch {
-	case p.accept("NOT"):
+	case p.at("NOT"):
+		p.next()
 		return &condition{operator: "NOT", parts: []*condition{p.term()}}
-	case p.accept("("):
-		defer p.expect(")")
-		return p.condition()
+	case p.at("("):
+		p.next()
+		inner := p.condition()
+		p.expect(")")
+		return inner
 	case len(p.tokens) > 1 && p.tokens[1] == "(":
 		return p.function()
 	}
-	c := &condition{operands: []operand{p.operand()}, operator: strings.ToUpper(p.next())}
-	if !slices.Contains([]string{"=", "<>", "<", "<=", ">", ">="}, c.operator) {
-		p.unexpected(c.operator)
+	left := p.operand()
+	comparator := strings.ToUpper(p.next())
+	if !slices.Contains(comparators, comparator) {
+		p.unexpected(comparator)
 	}
-	c.operands = append(c.operands, p.operand())
-	return c
+	right := p.operand()
+	return &condition{operator: comparator, operands: []operand{left, right}}
 }
 
 func (p *parser) function() *condition {
@@ -179,29 +184,33 @@ func (p *parser) function() *condition {
 	c.operands = []operand{p.path()}
 	switch c.operator {
 	case "attribute_exists", "attribute_not_exists":
+		p.expect(")")
 	case "begins_with", "contains":
 		p.expect(",")
 		c.operands = append(c.operands, p.operand())
+		p.expect(")")
 	default:
 		p.unexpected(c.operator)
 	}
-	p.expect(")")
 	return c
 }
 
 func (p *parser) update() []action {
 	var actions []action
-	for more := true; more; more = len(p.tokens) > 0 {
+	for {
 		verb := strings.ToUpper(p.next())
 		if slices.ContainsFunc(actions, func(a action) bool { return a.verb == verb }) {
 			p.fail(invalid("The %q section can only be used once in an update expression", verb))
 		}
 		actions = append(actions, p.action(verb))
-		for p.accept(",") {
+		for p.at(",") {
+			p.next()
 			actions = append(actions, p.action(verb))
 		}
+		if len(p.tokens) == 0 {
+			return actions
+		}
 	}
-	return actions
 }
 
 func (p *parser) action(verb string) action {
@@ -213,7 +222,8 @@ func (p *parser) action(verb string) action {
 		p.expect("=")
 	}
 	switch {
-	case verb == "SET" && p.accept("if_not_exists"):
+	case verb == "SET" && p.at("if_not_exists"):
+		p.next()
 		p.expect("(")
 		a.source = p.path()
 		p.expect(",")

@@ -35,7 +35,8 @@ func (s *Service) getItem(in getInput) (getOutput, error) {
 		return getOutput{}, err
 	}
 	r := t.readable(in.ConsistentRead).get(k)
-	return getOutput{r.attributes()}, s.chargeRead(&t.view, k.hash, readUnits(r.bytes(), in.ConsistentRead))
+	units := readUnits(r.bytes(), in.ConsistentRead)
+	return getOutput{Item: r.attributes()}, s.chargeRead(&t.view, k.hash, units)
 }
 
 type queryInput struct {
@@ -64,11 +65,7 @@ func (s span) contains(k key) bool { return k.hash == s.hash && s.low <= k.sort 
 
 func (s *Service) query(in queryInput) (queryOutput, error) {
 	var out queryOutput
-	switch in.Select {
-	case "":
-		out.Items = []attributes{}
-	case "COUNT":
-	default:
+	if in.Select != "" && in.Select != "COUNT" {
 		return out, wire.Unsupported("Select %q", in.Select)
 	}
 	if strings.ContainsFunc(in.ProjectionExpression, func(r rune) bool { return !unicode.IsLetter(r) }) {
@@ -97,11 +94,15 @@ func (s *Service) query(in queryInput) (queryOutput, error) {
 	if in.Limit != nil && *in.Limit < 1 {
 		return out, invalid("Limit must be greater than or equal to 1")
 	}
-	rows, bytes := v, 0
+	rows := v
 	if !v.isIndex {
 		rows = t.readable(in.ConsistentRead)
 	}
-	rows.walk(keys, cursor, in.ScanIndexForward == nil || *in.ScanIndexForward, func(r *row) bool {
+	if in.Select != "COUNT" {
+		out.Items = []attributes{}
+	}
+	bytes := 0
+	rows.walk(keys, cursor, in.forward(), func(r *row) bool {
 		// What the filter drops is paid for, and counts towards the limit.
 		out.ScannedCount++
 		bytes += r.size
@@ -109,13 +110,18 @@ func (s *Service) query(in queryInput) (queryOutput, error) {
 			in.add(&out, v, r)
 		}
 		// A full page has a cursor even when nothing follows it.
-		if bytes >= maxPageBytes || in.Limit != nil && out.ScannedCount == *in.Limit {
+		if bytes >= maxPageBytes || in.limitReached(out.ScannedCount) {
 			out.LastEvaluatedKey = r.item.pick(v.cursorNames)
+			return false
 		}
-		return out.LastEvaluatedKey == nil
+		return true
 	})
 	return out, s.chargeRead(v, keys.hash, readUnits(bytes, in.ConsistentRead))
 }
+
+func (in *queryInput) forward() bool { return in.ScanIndexForward == nil || *in.ScanIndexForward }
+
+func (in *queryInput) limitReached(scanned int) bool { return in.Limit != nil && scanned == *in.Limit }
 
 // add puts a row in the answer, as far as the query asks for it.
 func (in *queryInput) add(out *queryOutput, v *view, r *row) {
@@ -132,17 +138,23 @@ func (in *queryInput) add(out *queryOutput, v *view, r *row) {
 
 // walk visits the rows of a span that lie beyond the cursor, which may be nil.
 func (v *view) walk(keys span, cursor *row, forward bool, visit func(*row) bool) {
-	iterate, edge := v.rows.AscendGreaterOrEqual, keys.low
+	iterate := v.rows.AscendGreaterOrEqual
+	edge := keys.low
 	if !forward {
-		iterate, edge = v.rows.DescendLessOrEqual, keys.high
+		iterate = v.rows.DescendLessOrEqual
+		edge = keys.high
 	}
-	start := cmp.Or(cursor, &row{key: key{keys.hash, edge}})
+	start := cmp.Or(cursor, &row{key: key{hash: keys.hash, sort: edge}})
 	startsOutside := cursor != nil || !forward
 	iterate(start, func(r *row) bool {
-		if startsOutside && r.key == start.key && r.primary == start.primary {
+		isStart := r.key == start.key && r.primary == start.primary
+		if isStart && startsOutside {
 			return true
 		}
-		return keys.contains(r.key) && visit(r)
+		if !keys.contains(r.key) {
+			return false
+		}
+		return visit(r)
 	})
 }
 
@@ -195,19 +207,20 @@ func (in *queryInput) span(s *Service, t *table, v *view, usedByFilter []string)
 	var seen []string
 	for _, term := range terms {
 		name, value, err := in.keyTerm(term, t, v)
-		switch {
-		case err != nil:
-		case slices.Contains(seen, name):
-			err = invalid("KeyConditionExpressions must only contain one condition per key")
-		case name != v.keyNames[0]:
-			err = keys.narrow(term.operator, value)
-		case term.operator == "=":
-			keys.hash = value.sortable()
-		}
 		if err != nil {
 			return keys, err
 		}
+		if slices.Contains(seen, name) {
+			return keys, invalid("KeyConditionExpressions must only contain one condition per key")
+		}
 		seen = append(seen, name)
+		if name != v.keyNames[0] {
+			if err := keys.narrow(term.operator, value); err != nil {
+				return keys, err
+			}
+		} else if term.operator == "=" {
+			keys.hash = value.sortable()
+		}
 	}
 	if keys.hash == "" {
 		return keys, invalid("Query condition missed key schema element: %s", v.keyNames[0])
@@ -217,10 +230,12 @@ func (in *queryInput) span(s *Service, t *table, v *view, usedByFilter []string)
 
 // keyTerm returns the key that a term is about and the value it is compared with.
 func (in *queryInput) keyTerm(term *condition, t *table, v *view) (string, attribute, error) {
-	if len(term.operands) != 2 || !slices.Contains(v.keyNames, in.name(term.operands[0])) || !term.operands[1].isValue() {
+	comparesWithValue := len(term.operands) == 2 && term.operands[1].isValue()
+	if !comparesWithValue || !slices.Contains(v.keyNames, in.name(term.operands[0])) {
 		return "", attribute{}, invalid("Query key condition not supported")
 	}
-	name, value := in.name(term.operands[0]), in.value(term.operands[1], nil)
+	name := in.name(term.operands[0])
+	value := in.value(term.operands[1], nil)
 	return name, value, t.checkKeys(v, attributes{name: value})
 }
 
@@ -230,7 +245,8 @@ func (s *span) narrow(operator string, value attribute) error {
 	justAfter := first + "\x00"
 	switch {
 	case operator == "=":
-		s.low, s.high = first, justAfter
+		s.low = first
+		s.high = justAfter
 	case operator == "<":
 		s.high = first
 	case operator == "<=":
@@ -240,7 +256,8 @@ func (s *span) narrow(operator string, value attribute) error {
 	case operator == ">=":
 		s.low = first
 	case operator == "begins_with" && value.N == nil:
-		s.low, s.high = first, afterPrefix(first)
+		s.low = first
+		s.high = afterPrefix(first)
 	default:
 		return invalid("Query key condition not supported: %s", operator)
 	}

@@ -76,11 +76,16 @@ func newView(resource, hashKey, rangeKey string) view {
 	if rangeKey != "" {
 		names = append(names, rangeKey)
 	}
-	return view{resource: resource, keyNames: names, cursorNames: names, rows: btree.NewG(treeDegree, (*row).before)}
+	return view{
+		resource:    resource,
+		keyNames:    names,
+		cursorNames: names,
+		rows:        btree.NewG(treeDegree, (*row).before),
+	}
 }
 
 func (v *view) keyOf(item attributes) (k key, complete bool) {
-	k.hash = item[v.keyNames[0]].sortable()
+	k = key{hash: item[v.keyNames[0]].sortable()}
 	if len(v.keyNames) == 1 {
 		return k, k.hash != ""
 	}
@@ -129,10 +134,18 @@ func newTable(description Table) *table {
 		keyKinds:     map[string]kind{},
 		locked:       map[key]bool{},
 	}
-	t.replica = &index{view: newView(description.Name, description.HashKey, description.RangeKey), arrivals: map[key]time.Time{}}
+	t.replica = &index{
+		view:     newView(description.Name, description.HashKey, description.RangeKey),
+		arrivals: map[key]time.Time{},
+	}
 	for _, d := range description.Indexes {
-		x := &index{view: newView(description.Name+"/index/"+d.Name, d.HashKey, d.RangeKey), name: d.Name, arrivals: map[key]time.Time{}}
-		x.isIndex, x.cursorNames = true, distinct(x.keyNames, t.keyNames)
+		x := &index{
+			view:     newView(description.Name+"/index/"+d.Name, d.HashKey, d.RangeKey),
+			name:     d.Name,
+			arrivals: map[key]time.Time{},
+		}
+		x.isIndex = true
+		x.cursorNames = distinct(x.keyNames, t.keyNames)
 		if !d.All {
 			x.projected = distinct(x.cursorNames, d.Include)
 		}
@@ -141,8 +154,11 @@ func newTable(description Table) *table {
 	return t
 }
 
+// distinct returns the strings of both lists, sorted and once each.
 func distinct(a, b []string) []string {
-	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
+	all := slices.Concat(a, b)
+	slices.Sort(all)
+	return slices.Compact(all)
 }
 
 // readable returns the rows that a read of the table sees.
@@ -171,10 +187,16 @@ func (t *table) parseKey(given attributes) (key, error) {
 func (t *table) checkKeys(v *view, item attributes) error {
 	for i, name := range v.keyNames {
 		value, present := item[name]
-		limit := [...]int{maxHashKeyBytes, maxRangeKeyBytes}[i]
+		if !present {
+			continue
+		}
+		limit := maxHashKeyBytes
+		if i > 0 {
+			limit = maxRangeKeyBytes
+		}
+		wantKind := cmp.Or(t.keyKinds[name], value.kind())
 		switch {
-		case !present:
-		case value.sortable() == "" || value.kind() != cmp.Or(t.keyKinds[name], value.kind()):
+		case value.sortable() == "" || value.kind() != wantKind:
 			return invalid("One or more parameter values were invalid: Type mismatch for key %s", name)
 		case value.size() == 0:
 			return invalid("The AttributeValue for a key attribute cannot contain an empty value. Key: %s", name)
@@ -225,11 +247,12 @@ func (x *index) sameProjection(a, b attributes) bool {
 
 // store replaces a row of a table and returns the write units that this
 // takes in its indexes. Either row may be nil.
-func (s *Service) store(t *table, old, next *row) (indexUnits float64) {
+func (s *Service) store(t *table, old, next *row) float64 {
 	t.replace(old, next)
 	s.propagate(t.replica, cmp.Or(old, next).key, old, next)
 	t.learnKeyKinds(&t.view, next.attributes())
 	s.usage.StoredBytes += storedBytes(next) - storedBytes(old)
+	var indexUnits float64
 	for _, x := range t.indexes {
 		t.learnKeyKinds(&x.view, next.attributes())
 		indexUnits += s.reindex(x, old, next)
@@ -249,11 +272,12 @@ func (x *index) change(old, next *row) (from, to *row) {
 	return x.entryOf(old), x.entryOf(next)
 }
 
-func (s *Service) reindex(x *index, old, next *row) (units float64) {
+func (s *Service) reindex(x *index, old, next *row) float64 {
 	from, to := x.change(old, next)
 	if from == nil && to == nil {
 		return 0
 	}
+	var units float64
 	for _, d := range x.demands(from, to) {
 		units += d.units
 	}
@@ -290,9 +314,11 @@ func (s *Service) propagate(x *index, primary key, from, to *row) {
 
 // scheduleExpiry deletes an item late and free of charge, unless its TTL changes first.
 func (s *Service) scheduleExpiry(t *table, k key, expiry attribute) {
-	at := time.Unix(*expiry.N, 0).Add(time.Duration(s.random.Int64N(int64(maxExpiryDelay))))
+	delay := time.Duration(s.random.Int64N(int64(maxExpiryDelay)))
+	at := time.Unix(*expiry.N, 0).Add(delay)
 	s.clock.After(at.Sub(s.clock.Now()), func() {
-		if r := t.get(k); r.attributes()[t.ttlAttribute].same(expiry) {
+		r := t.get(k)
+		if r.attributes()[t.ttlAttribute].same(expiry) {
 			s.store(t, r, nil)
 		}
 	})

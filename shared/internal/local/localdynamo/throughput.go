@@ -45,9 +45,17 @@ type partition struct {
 
 func (p partition) String() string {
 	if kind(p.hash[:1]) == kindNumber {
-		return p.view.resource + " " + strconv.FormatInt(int64(binary.BigEndian.Uint64([]byte(p.hash[1:]))^1<<63), 10)
+		number := int64(binary.BigEndian.Uint64([]byte(p.hash[1:])) ^ signBit)
+		return p.view.resource + " " + strconv.FormatInt(number, 10)
 	}
 	return p.view.resource + " " + p.hash[1:]
+}
+
+func (p partition) limit() float64 {
+	if p.write {
+		return maxWriteUnits
+	}
+	return maxReadUnits
 }
 
 func (p partition) throttledMessage() string {
@@ -63,32 +71,42 @@ type demand struct {
 	units float64
 }
 
+func (v *view) readDemand(hash string, units float64) demand {
+	return demand{partition: partition{view: v, hash: hash}, units: units}
+}
+
+func (v *view) writeDemand(hash string, units float64) demand {
+	return demand{partition: partition{view: v, hash: hash, write: true}, units: units}
+}
+
 // traffic is a partition's units in the current second.
 type traffic struct{ asked, granted float64 }
 
 // admit grants all demands of a call, or none and returns those that are over
 // their limit. An idle key grants anything, or a large transaction would never pass.
-func (s *Service) admit(demands []demand) (refused []demand) {
-	if second := s.clock.Now().Unix(); second != s.second || s.traffic == nil {
-		s.second, s.traffic = second, map[partition]traffic{}
+func (s *Service) admit(demands []demand) []demand {
+	second := s.clock.Now().Unix()
+	if second != s.second || s.traffic == nil {
+		s.second = second
+		s.traffic = map[partition]traffic{}
 	}
 	totals := make(map[partition]float64, len(demands))
 	for _, d := range demands {
 		totals[d.partition] += d.units
 	}
+	var refused []demand
 	for _, d := range demands {
-		limit, t := float64(maxReadUnits), s.traffic[d.partition]
-		if d.write {
-			limit = maxWriteUnits
-		}
-		if t.granted > 0 && t.granted+totals[d.partition] > limit {
+		granted := s.traffic[d.partition].granted
+		if granted > 0 && granted+totals[d.partition] > d.limit() {
 			refused = append(refused, d)
 		}
 	}
 	for _, d := range demands {
 		t := s.traffic[d.partition]
-		if t.asked += d.units; d.write && t.asked > s.load.PeakWriteUnits {
-			s.load.PeakWriteUnits, s.load.PeakKey = t.asked, d.String()
+		t.asked += d.units
+		if d.write && t.asked > s.load.PeakWriteUnits {
+			s.load.PeakWriteUnits = t.asked
+			s.load.PeakKey = d.String()
 		}
 		if refused == nil {
 			t.granted += d.units
@@ -107,7 +125,9 @@ func (s *Service) throttle(demands ...demand) error {
 	if refused == nil {
 		return nil
 	}
-	first, resource, operation := refused[0], "Table", "Read"
+	first := refused[0]
+	resource := "Table"
+	operation := "Read"
 	if first.view.isIndex {
 		resource = "Index"
 	}
@@ -115,15 +135,17 @@ func (s *Service) throttle(demands ...demand) error {
 		operation = "Write"
 	}
 	err := wire.Errorf("ThrottlingException", "%s", first.throttledMessage())
-	err.Fields = map[string]any{"throttlingReasons": []map[string]string{{
-		"reason": resource + operation + "KeyRangeThroughputExceeded", "resource": wire.ARN("dynamodb", "table/"+first.view.resource),
-	}}}
+	reason := map[string]string{
+		"reason":   resource + operation + "KeyRangeThroughputExceeded",
+		"resource": wire.ARN("dynamodb", "table/"+first.view.resource),
+	}
+	err.Fields = map[string]any{"throttlingReasons": []map[string]string{reason}}
 	return err
 }
 
 // chargeRead admits a read and bills it.
 func (s *Service) chargeRead(v *view, hash string, units float64) error {
-	err := s.throttle(demand{partition{view: v, hash: hash}, units})
+	err := s.throttle(v.readDemand(hash, units))
 	if err == nil {
 		s.usage.ReadUnits += units
 	}
@@ -133,23 +155,26 @@ func (s *Service) chargeRead(v *view, hash string, units float64) error {
 // demands returns what a write needs: so many units of its table and, if it
 // takes effect, room in each index that it changes.
 func (w *write) demands(tableUnits float64, takesEffect bool) []demand {
-	demands := []demand{{partition{&w.table.view, w.key.hash, true}, tableUnits}}
+	demands := []demand{w.table.writeDemand(w.key.hash, tableUnits)}
 	if takesEffect {
 		for _, x := range w.table.indexes {
-			demands = append(demands, x.demands(x.change(w.old, w.next))...)
+			from, to := x.change(w.old, w.next)
+			demands = append(demands, x.demands(from, to)...)
 		}
 	}
 	return demands
 }
 
 // demands returns the writes that replace one entry by another. Either may be nil.
-func (x *index) demands(from, to *row) (demands []demand) {
+func (x *index) demands(from, to *row) []demand {
 	if from != nil && to != nil && from.key == to.key {
-		return []demand{{partition{&x.view, to.key.hash, true}, writeUnits(max(from.size, to.size))}}
+		units := writeUnits(max(from.size, to.size))
+		return []demand{x.writeDemand(to.key.hash, units)}
 	}
+	var demands []demand
 	for _, entry := range []*row{from, to} {
 		if entry != nil {
-			demands = append(demands, demand{partition{&x.view, entry.key.hash, true}, writeUnits(entry.size)})
+			demands = append(demands, x.writeDemand(entry.key.hash, writeUnits(entry.size)))
 		}
 	}
 	return demands

@@ -33,20 +33,31 @@ type cancellationReason struct {
 	Message string `json:",omitempty"`
 }
 
-func (item transactItem) plan(s *Service) (*write, error) {
-	switch item {
-	case transactItem{}:
-	case transactItem{Put: item.Put}:
-		return item.Put.plan(s)
-	case transactItem{Update: item.Update}:
-		return item.Update.plan(s)
-	case transactItem{Delete: item.Delete}:
-		return item.Delete.plan(s)
+// requests returns the writes that the item holds. A valid one holds one.
+func (item transactItem) requests() []planner {
+	var requests []planner
+	if item.Put != nil {
+		requests = append(requests, item.Put)
 	}
-	return nil, invalid("TransactItems can only contain one of Check, Put, Update or Delete")
+	if item.Update != nil {
+		requests = append(requests, item.Update)
+	}
+	if item.Delete != nil {
+		requests = append(requests, item.Delete)
+	}
+	return requests
 }
 
-func (s *Service) transactWriteItems(in transactInput) (done struct{}, err error) {
+func (item transactItem) plan(s *Service) (*write, error) {
+	requests := item.requests()
+	if len(requests) != 1 {
+		return nil, invalid("TransactItems can only contain one of Check, Put, Update or Delete")
+	}
+	return requests[0].plan(s)
+}
+
+func (s *Service) transactWriteItems(in transactInput) (struct{}, error) {
+	var done struct{}
 	token := in.ClientRequestToken
 	if len(token) > maxTokenLength {
 		return done, invalid("ClientRequestToken must have length less than or equal to %d", maxTokenLength)
@@ -64,7 +75,8 @@ func (s *Service) transactWriteItems(in transactInput) (done struct{}, err error
 		}
 		return done, nil
 	}
-	if err := cancellation(writes, s.admitTransaction(writes)); err != nil {
+	throttled := s.admitTransaction(writes)
+	if err := cancellation(writes, throttled); err != nil {
 		return done, err
 	}
 	for _, w := range writes {
@@ -82,7 +94,8 @@ func (s *Service) planTransaction(items []transactItem) ([]*write, error) {
 	if len(items) == 0 || len(items) > maxTransactionItems {
 		return nil, invalid("TransactItems must have between 1 and %d members", maxTransactionItems)
 	}
-	writes, size := make([]*write, 0, len(items)), 0
+	writes := make([]*write, 0, len(items))
+	size := 0
 	for _, item := range items {
 		w, err := item.plan(s)
 		if err != nil {
@@ -91,7 +104,8 @@ func (s *Service) planTransaction(items []transactItem) ([]*write, error) {
 		if slices.ContainsFunc(writes, func(other *write) bool { return other.table == w.table && other.key == w.key }) {
 			return nil, invalid("Transaction request cannot include multiple operations on one item")
 		}
-		if size += w.next.bytes(); size > maxTransactionBytes {
+		size += w.next.bytes()
+		if size > maxTransactionBytes {
 			return nil, invalid("Transaction request cannot be larger than 4 MB")
 		}
 		writes = append(writes, w)
@@ -101,19 +115,21 @@ func (s *Service) planTransaction(items []transactItem) ([]*write, error) {
 
 // admitTransaction returns the message for each write that is throttled. If none
 // is, it bills them all: a cancelled transaction costs as much as a committed one.
-func (s *Service) admitTransaction(writes []*write) (throttled map[*write]string) {
+func (s *Service) admitTransaction(writes []*write) map[*write]string {
 	commits := !slices.ContainsFunc(writes, func(w *write) bool { return !w.allowed || w.table.locked[w.key] })
-	demands, total := make([][]demand, len(writes)), 0.0
+	demands := make([][]demand, len(writes))
+	total := 0.0
 	for i, w := range writes {
 		units := 2 * writeUnits(w.bytes())
-		demands[i], total = w.demands(units, commits), total+units
+		demands[i] = w.demands(units, commits)
+		total += units
 	}
 	refused := s.admit(slices.Concat(demands...))
 	if refused == nil {
 		s.usage.WriteUnits += total
 		return nil
 	}
-	throttled = map[*write]string{}
+	throttled := map[*write]string{}
 	for i, w := range writes {
 		if j := slices.IndexFunc(demands[i], func(d demand) bool { return slices.Contains(refused, d) }); j >= 0 {
 			throttled[w] = demands[i][j].throttledMessage()
@@ -124,20 +140,13 @@ func (s *Service) admitTransaction(writes []*write) (throttled map[*write]string
 
 // cancellation returns why a transaction cannot commit, or nil if it can.
 func cancellation(writes []*write, throttled map[*write]string) error {
-	reasons, codes, cancelled := make([]cancellationReason, len(writes)), make([]string, len(writes)), false
+	reasons := make([]cancellationReason, len(writes))
+	codes := make([]string, len(writes))
 	for i, w := range writes {
-		switch {
-		case throttled[w] != "":
-			reasons[i], cancelled = cancellationReason{Code: "ThrottlingError", Message: throttled[w]}, true
-		case w.table.locked[w.key]:
-			reasons[i], cancelled = cancellationReason{Code: "TransactionConflict", Message: conflictMessage}, true
-		case !w.allowed:
-			reasons[i], cancelled = cancellationReason{"ConditionalCheckFailed", conditionFailedMessage}, true
-		default:
-			reasons[i].Code = "None"
-		}
+		reasons[i] = w.cancellationReason(throttled[w])
 		codes[i] = reasons[i].Code
 	}
+	cancelled := slices.ContainsFunc(codes, func(code string) bool { return code != "None" })
 	if !cancelled {
 		return nil
 	}
@@ -145,6 +154,18 @@ func cancellation(writes []*write, throttled map[*write]string) error {
 		"Transaction cancelled, please refer cancellation reasons for specific reasons [%s]", strings.Join(codes, ", "))
 	err.Fields = map[string]any{"CancellationReasons": reasons}
 	return err
+}
+
+func (w *write) cancellationReason(throttledMessage string) cancellationReason {
+	switch {
+	case throttledMessage != "":
+		return cancellationReason{Code: "ThrottlingError", Message: throttledMessage}
+	case w.table.locked[w.key]:
+		return cancellationReason{Code: "TransactionConflict", Message: conflictMessage}
+	case !w.allowed:
+		return cancellationReason{Code: "ConditionalCheckFailed", Message: conditionFailedMessage}
+	}
+	return cancellationReason{Code: "None"}
 }
 
 func (s *Service) lock(t *table, k key) {

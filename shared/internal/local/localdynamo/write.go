@@ -1,7 +1,6 @@
 package localdynamo
 
 import (
-	"cmp"
 	"slices"
 
 	"ecsq/shared/internal/local/wire"
@@ -74,7 +73,10 @@ func (in *writeInput) begin(s *Service, t *table, itemKey attributes, otherPlace
 
 func (in *putInput) plan(s *Service) (*write, error) {
 	t, err := s.table(in.TableName)
-	if err = cmp.Or(err, in.Item.validate()); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	if err := in.Item.validate(); err != nil {
 		return nil, err
 	}
 	w, err := in.begin(s, t, in.Item.pick(t.keyNames), nil)
@@ -109,14 +111,18 @@ func (in *updateInput) plan(s *Service) (*write, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := in.checkTargets(update.tree, t.keyNames); err != nil || !w.allowed {
-		return w, err
+	if err := in.checkTargets(update.tree, t.keyNames); err != nil {
+		return nil, err
+	}
+	if !w.allowed {
+		return w, nil
 	}
 	item := in.Key
 	if w.old != nil {
 		item = w.old.item
 	}
-	if item, err = in.updated(item, update.tree); err != nil {
+	item, err = in.updated(item, update.tree)
+	if err != nil {
 		return nil, err
 	}
 	if in.ReturnValues == "ALL_NEW" {
@@ -143,7 +149,7 @@ func (s *Service) writeItem(request planner) (writeOutput, error) {
 		return writeOutput{}, wire.Errorf("ConditionalCheckFailedException", conditionFailedMessage)
 	}
 	s.commit(w)
-	return writeOutput{w.returned}, nil
+	return writeOutput{Attributes: w.returned}, nil
 }
 
 func (s *Service) commit(w *write) {

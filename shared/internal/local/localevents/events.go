@@ -99,8 +99,15 @@ func (e Event) JSON() []byte {
 
 func (s *Service) newEvent(source, detailType string, detail []byte, resources ...string) Event {
 	return Event{
-		Version: "0", ID: wire.UUID(s.random), Account: wire.Account, Region: wire.Region, Time: s.clock.Now().UTC().Truncate(time.Second),
-		Source: source, DetailType: detailType, Detail: detail, Resources: append([]string{}, resources...),
+		Version:    "0",
+		ID:         wire.UUID(s.random),
+		Account:    wire.Account,
+		Region:     wire.Region,
+		Time:       s.clock.Now().UTC().Truncate(time.Second),
+		Source:     source,
+		DetailType: detailType,
+		Detail:     detail,
+		Resources:  append([]string{}, resources...),
 	}
 }
 

@@ -45,7 +45,8 @@ func (s *Service) SetQuota(entries int) {
 // Throttled returns how many PutEvents calls the quota has refused.
 func (s *Service) Throttled() int { return s.throttled }
 
-func (s *Service) putEvents(in struct{ Entries []putEntry }) (reply putReply, err error) {
+func (s *Service) putEvents(in struct{ Entries []putEntry }) (putReply, error) {
+	var reply putReply
 	if len(in.Entries) == 0 || len(in.Entries) > maxEntries {
 		return reply, wire.Errorf("ValidationException", "Value at 'entries' failed to satisfy constraint: Member must have length between 1 and %d", maxEntries)
 	}
@@ -79,12 +80,14 @@ func (s *Service) put(entry putEntry) putResult {
 		return putResult{ErrorCode: "NotAuthorizedForSourceException", ErrorMessage: "Not authorized for the source."}
 	case detail[0] != '{' || !json.Valid(detail):
 		return putResult{ErrorCode: "MalformedDetail", ErrorMessage: "Detail is malformed."}
-	case s.FailEntry != nil && s.FailEntry():
+	}
+	if s.FailEntry != nil && s.FailEntry() {
 		return putResult{ErrorCode: "InternalFailure", ErrorMessage: "Internal Service Failure"}
 	}
 	event := s.newEvent(entry.Source, entry.DetailType, detail)
 	// EventBridge reports success for a bus that does not exist.
-	if bus := strings.TrimPrefix(entry.EventBusName, wire.ARN("events", "event-bus/")); bus == "" || bus == "default" {
+	bus := strings.TrimPrefix(entry.EventBusName, wire.ARN("events", "event-bus/"))
+	if bus == "" || bus == "default" {
 		s.publish(event)
 	}
 	return putResult{EventID: event.ID}

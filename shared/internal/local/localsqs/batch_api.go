@@ -7,7 +7,10 @@ import (
 	"ecsq/shared/internal/local/wire"
 )
 
-const maxBatch = 10
+const (
+	maxBatch         = 10
+	maxEntryIDLength = 80
+)
 
 type entry interface {
 	action
@@ -65,7 +68,12 @@ func applyBatch[E entry](q *Queue, in batchRequest[E]) (batchReply, error) {
 	for _, e := range in.Entries {
 		result, err := e.apply(q)
 		if refusal, refused := errors.AsType[*wire.Error](err); refused {
-			reply.Failed = append(reply.Failed, failure{entryID{e.id()}, LegacyCode(refusal.Code), refusal.Message, true})
+			reply.Failed = append(reply.Failed, failure{
+				entryID:     entryID{ID: e.id()},
+				Code:        LegacyCode(refusal.Code),
+				Message:     refusal.Message,
+				SenderFault: true,
+			})
 			continue
 		}
 		result.ID = e.id()
@@ -85,7 +93,7 @@ func checkEntries[E entry](entries []E) error {
 	}
 	seen := map[string]bool{}
 	for _, e := range entries {
-		if len(e.id()) > 80 || !validEntryID.MatchString(e.id()) {
+		if len(e.id()) > maxEntryIDLength || !validEntryID.MatchString(e.id()) {
 			return wire.Errorf("InvalidBatchEntryId", "A batch entry id can only contain alphanumeric characters, hyphens and underscores. It can be at most 80 letters long.")
 		}
 		if seen[e.id()] {

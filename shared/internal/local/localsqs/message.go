@@ -77,7 +77,13 @@ func validate(body string, attributes map[string]Attribute) error {
 }
 
 func forbidden(r rune) bool {
-	return r < ' ' && r != '\t' && r != '\n' && r != '\r' || r == 0xFFFE || r == 0xFFFF
+	switch r {
+	case '\t', '\n', '\r':
+		return false
+	case 0xFFFE, 0xFFFF:
+		return true
+	}
+	return r < ' '
 }
 
 var (
@@ -86,10 +92,14 @@ var (
 	decimal       = regexp.MustCompile(`^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$`)
 )
 
+func validAttributeName(name string) bool {
+	return len(name) <= 256 && attributeName.MatchString(name) && !reservedName.MatchString(name)
+}
+
 func (a Attribute) problem(name string) string {
 	kind, _, _ := strings.Cut(a.DataType, ".")
 	switch {
-	case len(name) > 256 || !attributeName.MatchString(name) || reservedName.MatchString(name):
+	case !validAttributeName(name):
 		return "has an invalid name"
 	case kind != "String" && kind != "Number" && kind != "Binary":
 		return "must have a type that starts with String, Number or Binary"
@@ -112,6 +122,14 @@ func (a Attribute) value() []byte {
 	return []byte(a.StringValue)
 }
 
+// transportType is how the checksum tells a binary value from text.
+func (a Attribute) transportType() byte {
+	if a.binary() {
+		return 2
+	}
+	return 1
+}
+
 func digest(data []byte) string {
 	sum := md5.Sum(data)
 	return hex.EncodeToString(sum[:])
@@ -124,16 +142,14 @@ func attributesDigest(attributes map[string]Attribute) string {
 	}
 	var encoded []byte
 	put := func(field []byte) {
-		encoded = append(binary.BigEndian.AppendUint32(encoded, uint32(len(field))), field...)
+		encoded = binary.BigEndian.AppendUint32(encoded, uint32(len(field)))
+		encoded = append(encoded, field...)
 	}
 	for _, name := range slices.Sorted(maps.Keys(attributes)) {
-		a, transport := attributes[name], byte(1)
-		if a.binary() {
-			transport = 2
-		}
+		a := attributes[name]
 		put([]byte(name))
 		put([]byte(a.DataType))
-		encoded = append(encoded, transport)
+		encoded = append(encoded, a.transportType())
 		put(a.value())
 	}
 	return digest(encoded)

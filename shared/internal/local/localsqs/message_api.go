@@ -93,17 +93,48 @@ type receiveReply struct {
 	Messages []received `json:",omitempty"`
 }
 
-func (q *Queue) receiveMessage(in receiveRequest) (reply receiveReply, err error) {
-	limit, visibility := 1, q.Visibility
-	if in.MaxNumberOfMessages != nil {
-		if limit = *in.MaxNumberOfMessages; limit < 1 || limit > maxBatch {
-			return reply, invalidValue("Value %d for parameter MaxNumberOfMessages is invalid. Reason: Must be between 1 and 10, if provided.", limit)
-		}
+func (in receiveRequest) limit() (int, error) {
+	if in.MaxNumberOfMessages == nil {
+		return 1, nil
 	}
-	if in.VisibilityTimeout != nil {
-		if visibility, err = visibilityOf(*in.VisibilityTimeout); err != nil {
-			return reply, err
-		}
+	limit := *in.MaxNumberOfMessages
+	if limit < 1 || limit > maxBatch {
+		return 0, invalidValue("Value %d for parameter MaxNumberOfMessages is invalid. Reason: Must be between 1 and 10, if provided.", limit)
+	}
+	return limit, nil
+}
+
+func (in receiveRequest) visibility(q *Queue) (time.Duration, error) {
+	if in.VisibilityTimeout == nil {
+		return q.Visibility, nil
+	}
+	return visibilityOf(*in.VisibilityTimeout)
+}
+
+// render returns a message with the attributes that the request asks for.
+func (in receiveRequest) render(m Message) received {
+	systemNames := slices.Concat(in.AttributeNames, in.MessageSystemAttributeNames)
+	attributes := selected(m.Attributes, in.MessageAttributeNames)
+	return received{
+		MessageID:              m.ID,
+		ReceiptHandle:          m.ReceiptHandle,
+		Body:                   m.Body,
+		MD5OfBody:              m.BodyMD5,
+		Attributes:             selected(m.SystemAttributes(), systemNames),
+		MessageAttributes:      attributes,
+		MD5OfMessageAttributes: attributesDigest(attributes),
+	}
+}
+
+func (q *Queue) receiveMessage(in receiveRequest) (receiveReply, error) {
+	var reply receiveReply
+	limit, err := in.limit()
+	if err != nil {
+		return reply, err
+	}
+	visibility, err := in.visibility(q)
+	if err != nil {
+		return reply, err
 	}
 	wait, err := secondsUpTo("WaitTimeSeconds", in.WaitTimeSeconds, maxLongPoll)
 	if err != nil {
@@ -113,12 +144,7 @@ func (q *Queue) receiveMessage(in receiveRequest) (reply receiveReply, err error
 		return reply, wire.Errorf("OverLimit", "The maximum number of in flight messages is reached.")
 	}
 	for _, m := range q.longPoll(limit, visibility, wait) {
-		attributes := selected(m.Attributes, in.MessageAttributeNames)
-		reply.Messages = append(reply.Messages, received{
-			MessageID: m.ID, ReceiptHandle: m.ReceiptHandle, Body: m.Body, MD5OfBody: m.BodyMD5,
-			Attributes:        selected(m.SystemAttributes(), slices.Concat(in.AttributeNames, in.MessageSystemAttributeNames)),
-			MessageAttributes: attributes, MD5OfMessageAttributes: attributesDigest(attributes),
-		})
+		reply.Messages = append(reply.Messages, in.render(m))
 	}
 	return reply, nil
 }
@@ -127,7 +153,8 @@ func (q *Queue) longPoll(limit int, visibility, wait time.Duration) []Message {
 	clock := q.service.clock
 	deadline := clock.Now().Add(wait)
 	for {
-		messages, left := q.Receive(limit, visibility), deadline.Sub(clock.Now())
+		messages := q.Receive(limit, visibility)
+		left := deadline.Sub(clock.Now())
 		if len(messages) > 0 || left <= 0 {
 			return messages
 		}
@@ -140,16 +167,21 @@ func (q *Queue) longPoll(limit int, visibility, wait time.Duration) []Message {
 	}
 }
 
-// selected keeps the attributes asked for by name, as "prefix.*" or as "All".
+// selected keeps the attributes that are wanted.
 func selected[V any](attributes map[string]V, wanted []string) map[string]V {
 	kept := maps.Clone(attributes)
-	maps.DeleteFunc(kept, func(name string, _ V) bool {
-		return !slices.ContainsFunc(wanted, func(want string) bool {
-			prefix, wildcard := strings.CutSuffix(want, ".*")
-			return want == "All" || want == name || wildcard && strings.HasPrefix(name, prefix)
-		})
-	})
+	maps.DeleteFunc(kept, func(name string, _ V) bool { return !isWanted(name, wanted) })
 	return kept
+}
+
+// isWanted reports whether an attribute is asked for by name, as "prefix.*" or as "All".
+func isWanted(name string, wanted []string) bool {
+	return slices.ContainsFunc(wanted, func(want string) bool {
+		if prefix, wildcard := strings.CutSuffix(want, ".*"); wildcard {
+			return strings.HasPrefix(name, prefix)
+		}
+		return want == "All" || want == name
+	})
 }
 
 type deleteRequest struct {

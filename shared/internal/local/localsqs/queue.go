@@ -49,7 +49,13 @@ func older(a, b *stored) bool {
 // Send enqueues a message that is known to be valid, and returns it.
 func (q *Queue) Send(body string, attributes map[string]Attribute, delay time.Duration) Message {
 	s := q.service
-	message := Message{ID: wire.UUID(s.random), Body: body, BodyMD5: digest([]byte(body)), Attributes: attributes, SentAt: s.clock.Now()}
+	message := Message{
+		ID:         wire.UUID(s.random),
+		Body:       body,
+		BodyMD5:    digest([]byte(body)),
+		Attributes: attributes,
+		SentAt:     s.clock.Now(),
+	}
 	copies := []time.Duration{0}
 	if s.Deliveries != nil {
 		copies = s.Deliveries(q.URL, body)
@@ -86,6 +92,17 @@ func (q *Queue) showAfter(m *stored, delay time.Duration) {
 	q.service.clock.After(delay, show)
 }
 
+func (q *Queue) beginFlight(m *stored) {
+	m.InFlight = true
+	q.inFlight++
+	m.Receives++
+	m.receivedAt = q.service.clock.Now()
+	if m.FirstReceivedAt.IsZero() {
+		m.FirstReceivedAt = m.receivedAt
+	}
+	m.ReceiptHandle = q.Name + "/" + strconv.FormatUint(m.serial, 10) + "/" + strconv.Itoa(m.Receives)
+}
+
 func (q *Queue) endFlight(m *stored) {
 	if m.InFlight {
 		m.InFlight = false
@@ -106,8 +123,12 @@ func (q *Queue) remove(m *stored) {
 // expire applies retention when a queue is looked at, which needs no timers.
 func (q *Queue) expire() {
 	cutoff := q.service.clock.Now().Add(-q.Retention)
-	for m, found := q.byAge.Min(); found && !m.SentAt.After(cutoff); m, found = q.byAge.Min() {
-		q.remove(m)
+	for {
+		oldest, found := q.byAge.Min()
+		if !found || oldest.SentAt.After(cutoff) {
+			return
+		}
+		q.remove(oldest)
 	}
 }
 
@@ -123,7 +144,8 @@ func (q *Queue) WhenReady(fn func()) (cancel func()) {
 
 func (q *Queue) notify() {
 	for q.Ready() && q.watchers.Len() > 0 {
-		q.watchers.Remove(q.watchers.Front()).(func())()
+		watcher := q.watchers.Remove(q.watchers.Front()).(func())
+		watcher()
 	}
 }
 
@@ -134,16 +156,11 @@ func (q *Queue) Receive(limit int, visibility time.Duration) []Message {
 	for len(taken) < limit && q.Ready() {
 		m := q.visible.Remove(q.visible.Front()).(*stored)
 		m.element = nil
-		if q.redrive(m) {
+		if target := q.deadLetterQueueFor(m); target != nil {
+			q.redrive(m, target)
 			continue
 		}
-		m.InFlight = true
-		q.inFlight++
-		m.receivedAt = q.service.clock.Now()
-		if m.Receives++; m.FirstReceivedAt.IsZero() {
-			m.FirstReceivedAt = m.receivedAt
-		}
-		m.ReceiptHandle = q.Name + "/" + strconv.FormatUint(m.serial, 10) + "/" + strconv.Itoa(m.Receives)
+		q.beginFlight(m)
 		taken = append(taken, m)
 	}
 	messages := make([]Message, len(taken))
@@ -154,19 +171,19 @@ func (q *Queue) Receive(limit int, visibility time.Duration) []Message {
 	return messages
 }
 
-// redrive moves a message that has used up its receives. It keeps its age.
-func (q *Queue) redrive(m *stored) bool {
+// deadLetterQueueFor returns where a message goes if it has used up its receives, or nil.
+func (q *Queue) deadLetterQueueFor(m *stored) *Queue {
 	if q.MaxReceives == 0 || m.Receives < q.MaxReceives {
-		return false
+		return nil
 	}
-	target := q.service.QueueByARN(q.DeadLetterARN)
-	if target == nil {
-		return false
-	}
+	return q.service.QueueByARN(q.DeadLetterARN)
+}
+
+// redrive moves a message to another queue. It keeps its age.
+func (q *Queue) redrive(m *stored, target *Queue) {
 	q.remove(m)
 	m.ReceiptHandle = ""
 	target.store(m.Message, 0)
-	return true
 }
 
 // byHandle returns the message whose newest handle this is, or nil if it is stale.
@@ -220,7 +237,8 @@ func visibilityOf(seconds int) (time.Duration, error) {
 }
 
 func secondsUpTo(parameter string, seconds int, limit time.Duration) (time.Duration, error) {
-	if most := int(limit.Seconds()); seconds < 0 || seconds > most {
+	most := int(limit.Seconds())
+	if seconds < 0 || seconds > most {
 		return 0, invalidValue("Value %d for parameter %s is invalid. Reason: Must be between 0 and %d.", seconds, parameter, most)
 	}
 	return time.Duration(seconds) * time.Second, nil

@@ -51,8 +51,15 @@ func (s *Service) CreateQueue(name string, settings Settings) (*Queue, error) {
 		return nil, fmt.Errorf("the queue %s exists already", name)
 	}
 	q := &Queue{
-		Name: name, URL: s.URL(name), ARN: wire.ARN("sqs", name), Settings: settings,
-		service: s, bySerial: map[uint64]*stored{}, byAge: btree.NewG(16, older), visible: list.New(), watchers: list.New(),
+		Name:     name,
+		URL:      s.URL(name),
+		ARN:      wire.ARN("sqs", name),
+		Settings: settings,
+		service:  s,
+		bySerial: map[uint64]*stored{},
+		byAge:    btree.NewG(16, older),
+		visible:  list.New(),
+		watchers: list.New(),
 	}
 	s.queues[pathOf(name)] = q
 	return q, nil

@@ -36,23 +36,34 @@ type client wire.Operations
 
 func (c client) Do(request *http.Request) (*http.Response, error) {
 	_, name, _ := strings.Cut(request.Header.Get("X-Amz-Target"), ".")
-	if c[name] == nil {
+	operation := c[name]
+	if operation == nil {
 		return nil, fmt.Errorf("no operation %q", name)
 	}
 	body, err := io.ReadAll(request.Body)
 	if err != nil {
 		return nil, err
 	}
-	status := http.StatusOK
-	reply, err := c[name](body)
+	reply, err := operation(body)
 	if refusal, ok := errors.AsType[*wire.Error](err); ok {
-		fields := map[string]any{"__type": refusal.Code, "message": refusal.Message}
-		maps.Copy(fields, refusal.Fields)
-		status = refusal.Status
-		reply, err = json.Marshal(fields)
+		return refuse(refusal)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return &http.Response{StatusCode: status, Header: http.Header{}, Body: io.NopCloser(bytes.NewReader(reply))}, nil
+	return respond(http.StatusOK, reply), nil
+}
+
+func refuse(refusal *wire.Error) (*http.Response, error) {
+	fields := map[string]any{"__type": refusal.Code, "message": refusal.Message}
+	maps.Copy(fields, refusal.Fields)
+	reply, err := json.Marshal(fields)
+	if err != nil {
+		return nil, err
+	}
+	return respond(refusal.Status, reply), nil
+}
+
+func respond(status int, reply []byte) *http.Response {
+	return &http.Response{StatusCode: status, Header: http.Header{}, Body: io.NopCloser(bytes.NewReader(reply))}
 }

@@ -54,24 +54,37 @@ func (s *Scheduler) Go(body func()) {
 
 // Wait blocks the caller until the function given to arm is first called.
 func (s *Scheduler) Wait(arm func(wake func())) {
-	w, woken := s.current, false
-	arm(func() {
-		if !woken && w != nil {
-			s.After(0, func() { s.resume(w) })
-		}
-		woken = true
-	})
-	if w != nil {
-		if !w.yield(struct{}{}) {
-			panic(errClosed)
-		}
+	if s.current == nil {
+		s.runUntilWoken(arm)
 		return
 	}
+	s.suspendUntilWoken(s.current, arm)
+}
+
+// runUntilWoken is how the owner waits: it drives the scheduler meanwhile.
+func (s *Scheduler) runUntilWoken(arm func(wake func())) {
+	woken := false
+	arm(func() { woken = true })
 	for !woken {
 		if s.timers.Len() == 0 {
 			panic("vtime: waiting for something that nothing is left to do")
 		}
 		s.fireNext()
+	}
+}
+
+// suspendUntilWoken is how a process waits: it hands control back to the owner.
+func (s *Scheduler) suspendUntilWoken(w *worker, arm func(wake func())) {
+	woken := false
+	arm(func() {
+		if !woken {
+			s.After(0, func() { s.resume(w) })
+		}
+		woken = true
+	})
+	resumed := w.yield(struct{}{})
+	if !resumed {
+		panic(errClosed)
 	}
 }
 
@@ -89,8 +102,9 @@ func (s *Scheduler) Parallel(n, width int, body func(i int)) {
 	next := 0
 	work := func() {
 		for next < n {
+			i := next
 			next++
-			body(next - 1)
+			body(i)
 		}
 	}
 	running := min(n, width)
@@ -102,7 +116,8 @@ func (s *Scheduler) Parallel(n, width int, body func(i int)) {
 		for range running {
 			s.Go(func() {
 				work()
-				if running--; running == 0 {
+				running--
+				if running == 0 {
 					wake()
 				}
 			})
@@ -113,14 +128,9 @@ func (s *Scheduler) Parallel(n, width int, body func(i int)) {
 // Follow keeps virtual time level with the wall clock and serves Do, until
 // the context ends.
 func (s *Scheduler) Follow(ctx context.Context) {
-	began, origin := time.Now(), s.now
-	catchUp := func() {
-		target := origin.Add(time.Since(began))
-		for next, ok := s.timers.Min(); ok && !next.at.After(target); next, ok = s.timers.Min() {
-			s.fireNext()
-		}
-		s.now = target
-	}
+	began := time.Now()
+	origin := s.now
+	catchUp := func() { s.advanceTo(origin.Add(time.Since(began))) }
 	for {
 		catchUp()
 		var nextTimer <-chan time.Time
@@ -138,12 +148,28 @@ func (s *Scheduler) Follow(ctx context.Context) {
 	}
 }
 
+// advanceTo fires the timers that are due by target, and moves the time there.
+func (s *Scheduler) advanceTo(target time.Time) {
+	for {
+		next, found := s.timers.Min()
+		if !found || next.at.After(target) {
+			break
+		}
+		s.fireNext()
+	}
+	s.now = target
+}
+
 // Do runs body as a process of a scheduler that is in Follow, and waits for
 // it. After an error, body may still run.
 func (s *Scheduler) Do(ctx context.Context, body func()) error {
 	done := make(chan struct{})
+	process := func() {
+		defer close(done)
+		body()
+	}
 	select {
-	case s.outside <- func() { defer close(done); body() }:
+	case s.outside <- process:
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -165,7 +191,9 @@ func (s *Scheduler) Close() {
 		s.current = w
 		w.stop()
 	}
-	s.current, s.workers, s.idle = nil, nil, nil
+	s.current = nil
+	s.workers = nil
+	s.idle = nil
 	s.timers.Clear(false)
 }
 
@@ -208,7 +236,8 @@ func (s *Scheduler) takeWorker() *worker {
 // and would show only the owner's.
 func passPanicOn() {
 	cause := recover()
-	if err, _ := cause.(error); cause != nil && !errors.Is(err, errClosed) {
+	err, _ := cause.(error)
+	if cause != nil && !errors.Is(err, errClosed) {
 		panic(fmt.Sprintf("%v\n\nin a process of the virtual clock:\n%s", cause, debug.Stack()))
 	}
 }
