@@ -42,17 +42,23 @@ type tag struct {
 	Value string `json:"value"`
 }
 
+func (t tag) tooLong() bool {
+	return utf8.RuneCountInString(t.Key) > maxTagKey || utf8.RuneCountInString(t.Value) > maxTagValue
+}
+
+func reservedByAWS(text string) bool { return strings.HasPrefix(strings.ToLower(text), "aws:") }
+
 func checkTags(tags []tag) error {
 	if len(tags) > maxTags {
 		return invalidParameter("The maximum number of tags per resource is %d.", maxTags)
 	}
 	for i, t := range tags {
 		switch {
-		case t.Key == "" || utf8.RuneCountInString(t.Key) > maxTagKey || utf8.RuneCountInString(t.Value) > maxTagValue:
+		case t.Key == "" || t.tooLong():
 			return invalidParameter("Tag keys must be 1 to %d characters long, and values at most %d.", maxTagKey, maxTagValue)
 		case !tagText.MatchString(t.Key + t.Value):
 			return invalidParameter("Some tags contain invalid characters. Valid characters: UTF-8 letters, spaces, numbers and _ . / = + - : @.")
-		case strings.HasPrefix(strings.ToLower(t.Key), "aws:") || strings.HasPrefix(strings.ToLower(t.Value), "aws:"):
+		case reservedByAWS(t.Key) || reservedByAWS(t.Value):
 			return invalidParameter("Tag keys and values must not start with aws:.")
 		case slices.ContainsFunc(tags[:i], func(earlier tag) bool { return earlier.Key == t.Key }):
 			return invalidParameter("Multiple tags contain the same key.")
@@ -64,7 +70,7 @@ func checkTags(tags []tag) error {
 func tagList(tags map[string]string) []tag {
 	var list []tag
 	for _, key := range slices.Sorted(maps.Keys(tags)) {
-		list = append(list, tag{key, tags[key]})
+		list = append(list, tag{Key: key, Value: tags[key]})
 	}
 	return list
 }
@@ -106,10 +112,12 @@ func (p paging) bounds() (start, size int, err error) {
 	if size < 1 || size > maxBatch {
 		return 0, 0, invalidParameter("maxResults must be between 1 and %d.", maxBatch)
 	}
-	if p.NextToken != "" {
-		if start, err = strconv.Atoi(p.NextToken); err != nil || start < 0 {
-			return 0, 0, invalidParameter("Invalid nextToken.")
-		}
+	if p.NextToken == "" {
+		return 0, size, nil
+	}
+	start, err = strconv.Atoi(p.NextToken)
+	if err != nil || start < 0 {
+		return 0, 0, invalidParameter("Invalid nextToken.")
 	}
 	return start, size, nil
 }
@@ -119,7 +127,8 @@ func (p paging) cut(all []string) (page []string, nextToken string, err error) {
 	if err != nil {
 		return nil, "", err
 	}
-	page = append([]string{}, all[min(start, len(all)):]...)
+	rest := all[min(start, len(all)):]
+	page = append([]string{}, rest...) // never nil, which would encode as null
 	if len(page) > size {
 		return page[:size], strconv.Itoa(start + size), nil
 	}

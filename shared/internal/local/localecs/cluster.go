@@ -78,7 +78,14 @@ type clusterView struct {
 }
 
 func (c *cluster) view(tags []tag) clusterView {
-	view := clusterView{clusterFields: c.clusterFields, taskCounts: c.taskCounts, ARN: c.arn, Status: c.status, Instances: len(c.instances), Services: len(c.services)}
+	view := clusterView{
+		clusterFields: c.clusterFields,
+		taskCounts:    c.taskCounts,
+		ARN:           c.arn,
+		Status:        c.status,
+		Instances:     len(c.instances),
+		Services:      len(c.services),
+	}
 	view.Tags = tags
 	return view
 }
@@ -105,7 +112,8 @@ func (s *Service) AddCluster(description Cluster) {
 		fields.DefaultStrategy = attach(description.Name+"-managed", managedFleet)
 	}
 	s.role.create(s.clock.Now())
-	if c := s.ensureCluster(fields); description.Scaling.Instance.Size != (Resources{}) {
+	c := s.ensureCluster(fields)
+	if description.Scaling.Instance.Size != (Resources{}) {
 		c.scaler.Scaling = description.Scaling
 	}
 }
@@ -157,12 +165,17 @@ func clusterARN(name string) string { return wire.ARN("ecs", "cluster/"+name) }
 
 // findCluster resolves a name or an ARN, of a deleted cluster too.
 func (s *Service) findCluster(reference string) *cluster {
-	c := s.clusters[cmp.Or(lastPart(reference), "default")]
-	if c == nil || reference != "" && reference != c.Name && reference != c.arn {
+	if reference == "" {
+		return s.clusters["default"]
+	}
+	c := s.clusters[lastPart(reference)]
+	if c == nil || !c.goesBy(reference) {
 		return nil
 	}
 	return c
 }
+
+func (c *cluster) goesBy(reference string) bool { return reference == c.Name || reference == c.arn }
 
 func (s *Service) activeCluster(reference string) (*cluster, error) {
 	if c := s.findCluster(reference); c != nil && c.status == active {
@@ -178,7 +191,8 @@ type clusterOutput struct {
 }
 
 func (s *Service) createCluster(in clusterFields) (clusterOutput, error) {
-	if in.Name = cmp.Or(in.Name, "default"); !validName(in.Name) {
+	in.Name = cmp.Or(in.Name, "default")
+	if !validName(in.Name) {
 		return clusterOutput{}, invalidParameter("Cluster name must be 1 to %d letters, numbers, hyphens and underscores.", maxNameLength)
 	}
 	for _, provider := range in.Providers {
@@ -212,12 +226,14 @@ func (s *Service) deleteCluster(in struct{ Cluster string }) (clusterOutput, err
 		return clusterOutput{}, wire.Errorf("ClusterContainsServicesException", "The Cluster cannot be deleted while Services are active.")
 	case c.taskCounts != taskCounts{}:
 		return clusterOutput{}, wire.Errorf("ClusterContainsTasksException", "The Cluster cannot be deleted while Tasks are active.")
-	case s.RefuseDelete != nil:
+	}
+	if s.RefuseDelete != nil {
 		if refusal := s.RefuseDelete(c.Name); refusal != nil {
 			return clusterOutput{}, refusal
 		}
 	}
-	c.status, c.Tags = inactive, nil
+	c.status = inactive
+	c.Tags = nil
 	s.clock.After(retention, func() {
 		if s.clusters[c.Name] == c {
 			delete(s.clusters, c.Name)
@@ -237,7 +253,7 @@ type describeClustersOutput struct {
 }
 
 func (s *Service) describeClusters(in describeClustersInput) (describeClustersOutput, error) {
-	out := describeClustersOutput{[]clusterView{}, []failure{}}
+	out := describeClustersOutput{Clusters: []clusterView{}, Failures: []failure{}}
 	if len(in.Clusters) == 0 {
 		in.Clusters = []string{"default"}
 	}
@@ -245,7 +261,7 @@ func (s *Service) describeClusters(in describeClustersInput) (describeClustersOu
 		if c := s.findCluster(reference); c != nil {
 			out.Clusters = append(out.Clusters, c.view(in.Include.tags(c.Tags)))
 		} else {
-			out.Failures = append(out.Failures, failure{clusterARN(lastPart(reference)), "MISSING"})
+			out.Failures = append(out.Failures, failure{ARN: clusterARN(lastPart(reference)), Reason: "MISSING"})
 		}
 	}
 	return out, checkBatch("Clusters", in.Clusters)
@@ -261,5 +277,5 @@ func (s *Service) listClusters(in paging) (listClustersOutput, error) {
 	for i, name := range page {
 		page[i] = clusterARN(name)
 	}
-	return listClustersOutput{page, nextToken}, err
+	return listClustersOutput{ARNs: page, NextToken: nextToken}, err
 }

@@ -48,10 +48,13 @@ func parseConstraints(list []constraint) (constraints, error) {
 			return parsed, invalidParameter("A placement constraint's expression can have at most %d characters.", maxExpressionLength)
 		default:
 			p := queryParser{tokens: queryToken.FindAllString(c.Expression, -1)}
-			parsed.memberOf = append(parsed.memberOf, p.anyOf())
-			parsed.namesInstance = parsed.namesInstance || p.namesInstance
+			holds := p.anyOf()
 			if p.failed || len(p.tokens) > 0 {
 				return parsed, wire.Unsupported("the placement expression %q", c.Expression)
+			}
+			parsed.memberOf = append(parsed.memberOf, holds)
+			if p.namesInstance {
+				parsed.namesInstance = true
 			}
 		}
 	}
@@ -66,33 +69,45 @@ type queryParser struct {
 	failed, namesInstance bool
 }
 
-func (p *queryParser) require(condition bool) { p.failed = p.failed || !condition }
-
-func (p *queryParser) next() (token string) {
-	if p.require(len(p.tokens) > 0); !p.failed {
-		token, p.tokens = p.tokens[0], p.tokens[1:]
+// require fails the parse unless a condition holds.
+func (p *queryParser) require(condition bool) {
+	if !condition {
+		p.failed = true
 	}
+}
+
+// next takes a token. After a failure there are none.
+func (p *queryParser) next() string {
+	p.require(len(p.tokens) > 0)
+	if p.failed {
+		return ""
+	}
+	token := p.tokens[0]
+	p.tokens = p.tokens[1:]
 	return token
 }
 
-func (p *queryParser) accept(spellings ...string) bool {
-	return len(p.tokens) > 0 && slices.Contains(spellings, p.tokens[0]) && p.next() != ""
+// at reports whether one of these tokens comes next.
+func (p *queryParser) at(spellings ...string) bool {
+	return !p.failed && len(p.tokens) > 0 && slices.Contains(spellings, p.tokens[0])
 }
 
 func (p *queryParser) anyOf() predicate {
 	first := p.allOf()
-	if !p.accept("or", "||") {
+	if !p.at("or", "||") {
 		return first
 	}
+	p.next()
 	rest := p.anyOf()
 	return func(host *instance) bool { return first(host) || rest(host) }
 }
 
 func (p *queryParser) allOf() predicate {
 	first := p.term()
-	if !p.accept("and", "&&") {
+	if !p.at("and", "&&") {
 		return first
 	}
+	p.next()
 	rest := p.allOf()
 	return func(host *instance) bool { return first(host) && rest(host) }
 }
@@ -100,12 +115,15 @@ func (p *queryParser) allOf() predicate {
 // term is a comparison or an expression in parentheses. AWS does not say what
 // != and not_in make of an absent attribute; here no comparison holds for one.
 func (p *queryParser) term() predicate {
-	if p.accept("(") {
+	if p.at("(") {
+		p.next()
 		inner := p.anyOf()
-		p.require(p.accept(")"))
+		closing := p.next()
+		p.require(closing == ")")
 		return inner
 	}
-	subject, operator := p.next(), p.next()
+	subject := p.next()
+	operator := p.next()
 	if subject == ec2InstanceID {
 		p.namesInstance = true
 		p.require(operator != "=~" && operator != "exists")
@@ -119,31 +137,60 @@ func (p *queryParser) term() predicate {
 	}
 }
 
-func (p *queryParser) comparison(operator string) func(value string) bool {
-	unquote := func(text string) string { return strings.Trim(text, "' ") }
+// A valueTest is an operator with its argument.
+type valueTest func(value string) bool
+
+func (p *queryParser) comparison(operator string) valueTest {
 	switch operator {
 	case "exists":
 		return func(string) bool { return true }
-	case "==", "!=":
-		argument := unquote(p.next())
-		p.require(!strings.ContainsAny(argument, "[()"))
-		return func(value string) bool { return (value == argument) == (operator == "==") }
-	case "in", "not_in":
-		list, members := p.next(), map[string]bool{}
-		p.require(strings.HasPrefix(list, "[") && strings.HasSuffix(list, "]"))
-		for member := range strings.SplitSeq(strings.Trim(list, "[]"), ",") {
-			p.require(unquote(member) != "")
-			members[unquote(member)] = true
-		}
-		return func(value string) bool { return members[value] == (operator == "in") }
+	case "==":
+		return p.equals()
+	case "!=":
+		return negate(p.equals())
+	case "in":
+		return p.inList()
+	case "not_in":
+		return negate(p.inList())
 	case "=~":
-		if pattern, err := regexp.Compile("^(?:" + unquote(p.next()) + ")$"); err == nil {
-			return pattern.MatchString
-		}
+		return p.matches()
 	}
 	p.failed = true
 	return nil
 }
+
+func (p *queryParser) equals() valueTest {
+	argument := unquote(p.next())
+	p.require(!strings.ContainsAny(argument, "[()"))
+	return func(value string) bool { return value == argument }
+}
+
+func (p *queryParser) inList() valueTest {
+	list := p.next()
+	p.require(strings.HasPrefix(list, "[") && strings.HasSuffix(list, "]"))
+	members := map[string]bool{}
+	for member := range strings.SplitSeq(strings.Trim(list, "[]"), ",") {
+		p.require(unquote(member) != "")
+		members[unquote(member)] = true
+	}
+	return func(value string) bool { return members[value] }
+}
+
+func (p *queryParser) matches() valueTest {
+	argument := unquote(p.next())
+	pattern, err := regexp.Compile("^(?:" + argument + ")$")
+	if err != nil {
+		p.failed = true
+		return nil
+	}
+	return pattern.MatchString
+}
+
+func negate(test valueTest) valueTest {
+	return func(value string) bool { return !test(value) }
+}
+
+func unquote(text string) string { return strings.Trim(text, "' ") }
 
 // field returns what a constraint or a strategy reads of an instance.
 func (host *instance) field(subject string) (value string, present bool) {

@@ -81,19 +81,21 @@ func (s *Service) registerDefinition(in registerInput) (definitionOutput, error)
 	if err != nil {
 		return definitionOutput{}, err
 	}
-	now, earlier := s.clock.Now(), s.families[d.Family]
+	now := s.clock.Now()
+	earlier := s.families[d.Family]
 	if len(earlier) > 0 && now.Before(earlier[len(earlier)-1].busyUntil) {
 		return definitionOutput{}, clientError("Too many concurrent attempts to create a new revision of the specified family.")
 	}
 	d.Revision = len(earlier) + 1
 	d.ARN = wire.ARN("ecs", "task-definition/"+d.Family+":"+strconv.Itoa(d.Revision))
-	d.RegisteredAt, d.busyUntil = epochSeconds(now), now.Add(registrationWindow)
+	d.RegisteredAt = epochSeconds(now)
+	d.busyUntil = now.Add(registrationWindow)
 	s.families[d.Family] = append(earlier, d)
-	return definitionOutput{d, d.tags}, nil
+	return definitionOutput{TaskDefinition: d, Tags: d.tags}, nil
 }
 
 func newDefinition(in registerInput) (*definition, error) {
-	d := &definition{definitionFields: in.definitionFields, Status: active, Compatibilities: []string{ec2}, tags: in.Tags}
+	d := &definition{definitionFields: in.definitionFields, Status: active, tags: in.Tags}
 	if !validName(d.Family) {
 		return nil, clientError("Family must be 1 to %d letters, numbers, hyphens and underscores.", maxNameLength)
 	}
@@ -107,14 +109,31 @@ func newDefinition(in registerInput) (*definition, error) {
 	}
 	d.containers = typed.ContainerDefinitions
 	d.ports = d.fixedPorts()
-	if d.size, err = parseSize(d.CPU, d.Memory); err != nil {
+	d.size, err = parseSize(d.CPU, d.Memory)
+	if err != nil {
 		return nil, err
 	}
 	if err := cmp.Or(d.checkContainers(), d.checkConstraints(), d.EphemeralStorage.check(), checkTags(in.Tags)); err != nil {
 		return nil, err
 	}
+	d.Compatibilities, err = d.compatibilities()
+	if err != nil {
+		return nil, err
+	}
+	d.CPU = formatAmount(d.size.CPU)
+	d.Memory = formatAmount(d.size.Memory)
+	for i, fields := range d.ContainerDefinitions {
+		fields["essential"] = strconv.AppendBool(nil, d.containers[i].essential())
+	}
+	return d, nil
+}
+
+// compatibilities returns the launch types that can run the definition, and
+// fails if it requires one that cannot.
+func (d *definition) compatibilities() ([]string, error) {
+	launchTypes := []string{ec2}
 	if err := d.checkFargate(); err == nil {
-		d.Compatibilities = append(d.Compatibilities, fargate)
+		launchTypes = append(launchTypes, fargate)
 	} else if slices.Contains(d.RequiresCompatibilities, fargate) {
 		return nil, err
 	}
@@ -122,13 +141,9 @@ func newDefinition(in registerInput) (*definition, error) {
 		if !d.awsvpc() && d.NetworkMode != "host" {
 			return nil, clientError("Managed Instances only support the network modes 'awsvpc' and 'host'.")
 		}
-		d.Compatibilities = append(d.Compatibilities, managedInstances)
+		launchTypes = append(launchTypes, managedInstances)
 	}
-	d.CPU, d.Memory = formatAmount(d.size.CPU), formatAmount(d.size.Memory)
-	for i, fields := range d.ContainerDefinitions {
-		fields["essential"] = strconv.AppendBool(nil, d.containers[i].essential())
-	}
-	return d, nil
+	return launchTypes, nil
 }
 
 func (d *definition) checkContainers() error {
@@ -182,7 +197,8 @@ func (d *definition) windows() bool {
 // findDefinition resolves an ARN, "family:revision", or a family to its
 // latest active revision. It returns nil if there is none.
 func (s *Service) findDefinition(reference string) *definition {
-	family, number, pinned := strings.Cut(strings.TrimPrefix(reference, wire.ARN("ecs", "task-definition/")), ":")
+	name := strings.TrimPrefix(reference, wire.ARN("ecs", "task-definition/"))
+	family, number, pinned := strings.Cut(name, ":")
 	revisions := s.families[family]
 	if pinned {
 		if n, err := strconv.Atoi(number); err == nil && 1 <= n && n <= len(revisions) {
@@ -208,7 +224,7 @@ func (s *Service) describeDefinition(in describeDefinitionInput) (definitionOutp
 	if d == nil {
 		return definitionOutput{}, clientError("Unable to describe task definition.")
 	}
-	return definitionOutput{d, in.Include.tags(d.tags)}, nil
+	return definitionOutput{TaskDefinition: d, Tags: in.Include.tags(d.tags)}, nil
 }
 
 type listDefinitionsOutput struct {
@@ -227,7 +243,7 @@ func (s *Service) listDefinitions(in paging) (listDefinitionsOutput, error) {
 		}
 	}
 	page, nextToken, err := in.cut(arns)
-	return listDefinitionsOutput{page, nextToken}, err
+	return listDefinitionsOutput{ARNs: page, NextToken: nextToken}, err
 }
 
 func (s *Service) deregisterDefinition(in struct{ TaskDefinition string }) (definitionOutput, error) {
@@ -239,7 +255,8 @@ func (s *Service) deregisterDefinition(in struct{ TaskDefinition string }) (defi
 		return definitionOutput{}, clientError("The specified task definition does not exist.")
 	}
 	if d.Status == active {
-		d.Status, d.DeregisteredAt = inactive, epochSeconds(s.clock.Now())
+		d.Status = inactive
+		d.DeregisteredAt = epochSeconds(s.clock.Now())
 	}
 	return definitionOutput{TaskDefinition: d}, nil
 }

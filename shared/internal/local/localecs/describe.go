@@ -1,10 +1,8 @@
 package localecs
 
 import (
-	"cmp"
 	"encoding/json"
 	"strconv"
-	"strings"
 	"time"
 
 	"ecsq/shared/internal/local/wire"
@@ -90,7 +88,8 @@ func viewTask[T timestamp](t *task, format func(time.Time) T) taskView[T] {
 		view.PullStartedAt = format(t.PlacedAt)
 	}
 	if t.host != nil {
-		view.InstanceARN, view.AvailabilityZone = t.host.arn, t.host.Attributes[zoneAttribute]
+		view.InstanceARN = t.host.arn
+		view.AvailabilityZone = t.host.Attributes[zoneAttribute]
 	}
 	if l.launchType == fargate {
 		view.PlatformVersion = "1.4.0"
@@ -98,9 +97,11 @@ func viewTask[T timestamp](t *task, format func(time.Time) T) taskView[T] {
 	return view
 }
 
-func (t *task) describe(withTags bool) taskView[float64] {
-	view := viewTask(t, epochSeconds)
-	if withTags && !t.untagged {
+func (t *task) describe() taskView[float64] { return viewTask(t, epochSeconds) }
+
+func (t *task) describeWithTags() taskView[float64] {
+	view := t.describe()
+	if !t.untagged {
 		view.Tags = tagList(t.Tags)
 	}
 	return view
@@ -111,10 +112,17 @@ func (t *task) attachments() []attachment {
 	if vpc == nil || t.PlacedAt.IsZero() {
 		return []attachment{}
 	}
-	eni := attachment{Type: "ElasticNetworkInterface", Status: "PRECREATED", Details: []nameValue{{"subnetId", t.subnetID()}}}
+	eni := attachment{
+		Type:    "ElasticNetworkInterface",
+		Status:  "PRECREATED",
+		Details: []nameValue{{Name: "subnetId", Value: t.subnetID()}},
+	}
 	if t.address != "" {
 		eni.Status = "ATTACHED"
-		eni.Details = append(eni.Details, nameValue{"privateIPv4Address", t.address}, nameValue{"networkInterfaceId", t.interfaceID()})
+		eni.Details = append(eni.Details,
+			nameValue{Name: "privateIPv4Address", Value: t.address},
+			nameValue{Name: "networkInterfaceId", Value: t.interfaceID()},
+		)
 	}
 	if t.LastStatus == statusStopped {
 		eni.Status = "DELETED"
@@ -123,7 +131,8 @@ func (t *task) attachments() []attachment {
 }
 
 func (t *task) containerViews() []containerView {
-	exits, status := t.exits, t.LastStatus
+	exits := t.exits
+	status := t.LastStatus
 	if status != statusStopped {
 		exits = t.neverExited()
 	}
@@ -140,7 +149,7 @@ func (t *task) containerViews() []containerView {
 			views[i].Image = t.launch.containers[defined].Image
 		}
 		if t.address != "" {
-			views[i].NetworkInterfaces = []networkInterface{{t.address}}
+			views[i].NetworkInterfaces = []networkInterface{{Address: t.address}}
 		}
 	}
 	return views
@@ -162,98 +171,24 @@ type describeTasksInput struct {
 }
 
 func (s *Service) describeTasks(in describeTasksInput) (tasksOutput, error) {
-	out := tasksOutput{[]taskView[float64]{}, []failure{}}
+	out := tasksOutput{Tasks: []taskView[float64]{}, Failures: []failure{}}
 	c, err := s.activeCluster(in.Cluster)
-	if err = cmp.Or(err, checkBatch("Tasks", in.Tasks)); err != nil {
+	if err != nil {
+		return out, err
+	}
+	if err := checkBatch("Tasks", in.Tasks); err != nil {
 		return out, err
 	}
 	for _, reference := range in.Tasks {
-		if t := s.findTask(c, reference); t != nil {
-			out.Tasks = append(out.Tasks, t.describe(in.Include.wantTags()))
-		} else {
-			out.Failures = append(out.Failures, failure{reference, "MISSING"})
-		}
-	}
-	return out, nil
-}
-
-// listing is a task's entry under one of the filters that ListTasks offers.
-type listing struct {
-	filter   listFilter
-	sequence int
-	task     *task
-}
-
-type listFilter struct{ desiredStatus, family, startedBy string }
-
-func (l listing) before(other listing) bool {
-	a, b := l.filter, other.filter
-	if a == b {
-		return l.sequence < other.sequence
-	}
-	return cmp.Or(strings.Compare(a.desiredStatus, b.desiredStatus),
-		strings.Compare(a.family, b.family), strings.Compare(a.startedBy, b.startedBy)) < 0
-}
-
-func (t *task) filters() []listFilter {
-	if t.desiredStatus == "" {
-		return nil
-	}
-	filters := []listFilter{{desiredStatus: t.desiredStatus}, {desiredStatus: t.desiredStatus, family: t.launch.definition.Family}}
-	if t.desiredStatus == statusRunning && t.StartedBy != "" {
-		filters = append(filters, listFilter{desiredStatus: statusRunning, startedBy: t.StartedBy})
-	}
-	return filters
-}
-
-// setDesiredStatus sets the desired status and moves the task's listings. With "" it has none.
-func (t *task) setDesiredStatus(status string) {
-	listings := t.launch.cluster.listings
-	for _, filter := range t.filters() {
-		listings.Delete(listing{filter, t.sequence, t})
-	}
-	t.desiredStatus = status
-	for _, filter := range t.filters() {
-		listings.ReplaceOrInsert(listing{filter, t.sequence, t})
-	}
-}
-
-type listTasksInput struct {
-	paging
-	Cluster, DesiredStatus, Family, StartedBy, LaunchType string
-}
-
-type listTasksOutput struct {
-	ARNs      []string `json:"taskArns"`
-	NextToken string   `json:"nextToken,omitempty"`
-}
-
-func (s *Service) listTasks(in listTasksInput) (listTasksOutput, error) {
-	out := listTasksOutput{ARNs: []string{}}
-	if in.StartedBy != "" && in.DesiredStatus+in.Family+in.LaunchType != "" {
-		return out, invalidParameter("cannot specify startedBy with other arguments")
-	}
-	c, err := s.activeCluster(in.Cluster)
-	if err != nil {
-		return out, err
-	}
-	start, size, err := in.bounds()
-	if err != nil {
-		return out, err
-	}
-	filter := listFilter{cmp.Or(in.DesiredStatus, statusRunning), in.Family, in.StartedBy}
-	c.listings.AscendGreaterOrEqual(listing{filter: filter, sequence: start}, func(entry listing) bool {
-		switch t := entry.task; {
-		case entry.filter != filter:
-			return false
-		case s.clock.Now().Before(t.visibleAt) || in.LaunchType != "" && in.LaunchType != t.launch.launchType:
-		case len(out.ARNs) == size:
-			out.NextToken = strconv.Itoa(entry.sequence)
-			return false
+		t := s.findTask(c, reference)
+		switch {
+		case t == nil:
+			out.Failures = append(out.Failures, failure{ARN: reference, Reason: "MISSING"})
+		case in.Include.wantTags():
+			out.Tasks = append(out.Tasks, t.describeWithTags())
 		default:
-			out.ARNs = append(out.ARNs, t.ARN)
+			out.Tasks = append(out.Tasks, t.describe())
 		}
-		return true
-	})
+	}
 	return out, nil
 }

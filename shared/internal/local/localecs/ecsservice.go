@@ -35,8 +35,11 @@ type createServiceInput struct {
 
 func (s *Service) createService(in createServiceInput) (map[string]serviceView, error) {
 	task := runInput{
-		Cluster: in.Cluster, TaskDefinition: in.TaskDefinition, LaunchType: in.LaunchType,
-		CapacityProviderStrategy: in.CapacityProviderStrategy, PlacementConstraints: in.PlacementConstraints,
+		Cluster:                  in.Cluster,
+		TaskDefinition:           in.TaskDefinition,
+		LaunchType:               in.LaunchType,
+		CapacityProviderStrategy: in.CapacityProviderStrategy,
+		PlacementConstraints:     in.PlacementConstraints,
 	}
 	if in.NetworkConfiguration != nil {
 		if err := json.Unmarshal(in.NetworkConfiguration, &task.NetworkConfiguration); err != nil {
@@ -52,7 +55,12 @@ func (s *Service) createService(in createServiceInput) (map[string]serviceView, 
 	case l.cluster.services[in.Name].Status == active:
 		return nil, invalidParameter("Creation of service was not idempotent.")
 	}
-	view := serviceView{serviceFields: in.serviceFields, ARN: serviceARN(l.cluster, in.Name), ClusterARN: l.cluster.arn, Status: active}
+	view := serviceView{
+		serviceFields: in.serviceFields,
+		ARN:           serviceARN(l.cluster, in.Name),
+		ClusterARN:    l.cluster.arn,
+		Status:        active,
+	}
 	view.TaskDefinition = l.definition.ARN
 	if l.provider == "" {
 		view.LaunchType = l.launchType
@@ -80,16 +88,17 @@ type describeServicesOutput struct {
 }
 
 func (s *Service) describeServices(in describeServicesInput) (describeServicesOutput, error) {
-	out := describeServicesOutput{[]serviceView{}, []failure{}}
+	out := describeServicesOutput{Services: []serviceView{}, Failures: []failure{}}
 	c, err := s.activeCluster(in.Cluster)
 	if err != nil {
 		return out, err
 	}
 	for _, reference := range in.Services {
-		if view, exists := c.services[lastPart(reference)]; exists && (reference == view.Name || reference == view.ARN) {
+		view, exists := c.services[lastPart(reference)]
+		if exists && (reference == view.Name || reference == view.ARN) {
 			out.Services = append(out.Services, view)
 		} else {
-			out.Failures = append(out.Failures, failure{serviceARN(c, lastPart(reference)), "MISSING"})
+			out.Failures = append(out.Failures, failure{ARN: serviceARN(c, lastPart(reference)), Reason: "MISSING"})
 		}
 	}
 	return out, checkBatch("Services", in.Services)

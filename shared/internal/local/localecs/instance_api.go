@@ -1,7 +1,6 @@
 package localecs
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strconv"
@@ -32,26 +31,28 @@ type resource struct {
 	Strings []string `json:"stringSetValue,omitzero"`
 }
 
-func viewInstance[T timestamp](host *instance, state instanceState, format func(time.Time) T) instanceView[T] {
-	list := func(amount Resources, inUse ports) []resource {
-		resources := []resource{
-			{Name: "CPU", Type: "INTEGER", Integer: &amount.CPU},
-			{Name: "MEMORY", Type: "INTEGER", Integer: &amount.Memory},
-			{Name: "PORTS", Type: "STRINGSET", Strings: inUse.tcp},
-			{Name: "PORTS_UDP", Type: "STRINGSET", Strings: append([]string{}, inUse.udp...)},
-		}
-		if host.Size.GPU == 0 {
-			return resources
-		}
-		ids := make([]string, amount.GPU)
-		for i := range ids {
-			ids[i] = "GPU-" + strconv.Itoa(i)
-		}
-		return append(resources, resource{Name: "GPU", Type: "STRINGSET", Strings: ids})
+// resourceList returns an amount, and the ports in use, as ECS lists them.
+func (host *instance) resourceList(amount Resources, inUse ports) []resource {
+	resources := []resource{
+		{Name: "CPU", Type: "INTEGER", Integer: &amount.CPU},
+		{Name: "MEMORY", Type: "INTEGER", Integer: &amount.Memory},
+		{Name: "PORTS", Type: "STRINGSET", Strings: inUse.tcp},
+		{Name: "PORTS_UDP", Type: "STRINGSET", Strings: append([]string{}, inUse.udp...)},
 	}
+	if host.Size.GPU == 0 {
+		return resources
+	}
+	ids := make([]string, amount.GPU)
+	for i := range ids {
+		ids[i] = "GPU-" + strconv.Itoa(i)
+	}
+	return append(resources, resource{Name: "GPU", Type: "STRINGSET", Strings: ids})
+}
+
+func viewInstance[T timestamp](host *instance, state instanceState, format func(time.Time) T) instanceView[T] {
 	var attributes []nameValue
 	for _, name := range slices.Sorted(maps.Keys(host.Attributes)) {
-		attributes = append(attributes, nameValue{name, host.Attributes[name]})
+		attributes = append(attributes, nameValue{Name: name, Value: host.Attributes[name]})
 	}
 	return instanceView[T]{
 		taskCounts:     state.taskCounts,
@@ -62,8 +63,8 @@ func viewInstance[T timestamp](host *instance, state instanceState, format func(
 		Status:         state.status,
 		AgentConnected: state.connected,
 		Version:        state.version,
-		Registered:     list(host.Size, host.reservedPorts()),
-		Remaining:      list(state.free, state.ports),
+		Registered:     host.resourceList(host.Size, host.reservedPorts()),
+		Remaining:      host.resourceList(state.free, state.ports),
 		RegisteredAt:   format(host.registeredAt),
 	}
 }
@@ -90,7 +91,7 @@ func (s *Service) listInstances(in listInstancesInput) (listInstancesOutput, err
 		}
 	}
 	page, nextToken, err := in.cut(arns)
-	return listInstancesOutput{page, nextToken}, err
+	return listInstancesOutput{ARNs: page, NextToken: nextToken}, err
 }
 
 type describeInstancesInput struct {
@@ -105,9 +106,12 @@ type describeInstancesOutput struct {
 }
 
 func (s *Service) describeInstances(in describeInstancesInput) (describeInstancesOutput, error) {
-	out := describeInstancesOutput{[]instanceView[float64]{}, []failure{}}
+	out := describeInstancesOutput{ContainerInstances: []instanceView[float64]{}, Failures: []failure{}}
 	c, err := s.activeCluster(in.Cluster)
-	if err = cmp.Or(err, checkBatch("Container instances", in.ContainerInstances)); err != nil {
+	if err != nil {
+		return out, err
+	}
+	if err := checkBatch("Container instances", in.ContainerInstances); err != nil {
 		return out, err
 	}
 	var age time.Duration
@@ -116,9 +120,10 @@ func (s *Service) describeInstances(in describeInstancesInput) (describeInstance
 	}
 	for _, reference := range in.ContainerInstances {
 		if host := s.instances[lastPart(reference)]; host != nil && host.cluster == c {
-			out.ContainerInstances = append(out.ContainerInstances, viewInstance(host, host.stateAgo(s.clock.Now(), age), epochSeconds))
+			state := host.stateAgo(s.clock.Now(), age)
+			out.ContainerInstances = append(out.ContainerInstances, viewInstance(host, state, epochSeconds))
 		} else {
-			out.Failures = append(out.Failures, failure{reference, "MISSING"})
+			out.Failures = append(out.Failures, failure{ARN: reference, Reason: "MISSING"})
 		}
 	}
 	return out, nil

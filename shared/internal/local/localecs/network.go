@@ -1,7 +1,6 @@
 package localecs
 
 import (
-	"cmp"
 	"strings"
 
 	"ecsq/shared/internal/local/wire"
@@ -20,11 +19,14 @@ func (t *task) interfaceID() string { return "eni-" + lastPart(t.ARN) }
 // NetworkInterface returns an interface, from when its task has an address until it stops.
 func (s *Service) NetworkInterface(id string) (NetworkInterface, bool) {
 	t := s.known[strings.TrimPrefix(id, "eni-")]
-	if t == nil || t.interfaceID() != id || t.address == "" || t.LastStatus == statusStopped {
+	if t == nil || t.interfaceID() != id || !t.attached() {
 		return NetworkInterface{}, false
 	}
-	return NetworkInterface{t.subnetID(), t.address, t.launch.request.NetworkConfiguration.AwsvpcConfiguration.AssignPublicIP == "ENABLED"}, true
+	vpc := t.launch.request.NetworkConfiguration.AwsvpcConfiguration
+	return NetworkInterface{Subnet: t.subnetID(), Address: t.address, Public: vpc.AssignPublicIP == "ENABLED"}, true
 }
+
+func (t *task) attached() bool { return t.address != "" && t.LastStatus != statusStopped }
 
 type accountSettingsInput struct {
 	Name              string
@@ -34,12 +36,12 @@ type accountSettingsInput struct {
 // listAccountSettings knows the one setting that launchers ask about. Nobody has changed it.
 func (s *Service) listAccountSettings(in accountSettingsInput) (map[string][]nameValue, error) {
 	const known = "taskLongArnFormat"
-	if cmp.Or(in.Name, known) != known {
+	if in.Name != "" && in.Name != known {
 		return nil, wire.Unsupported("the account setting %s", in.Name)
 	}
 	settings := []nameValue{}
 	if in.EffectiveSettings {
-		settings = append(settings, nameValue{known, "enabled"})
+		settings = append(settings, nameValue{Name: known, Value: "enabled"})
 	}
 	return map[string][]nameValue{"settings": settings}, nil
 }

@@ -14,14 +14,14 @@ type portMapping struct {
 type ports struct{ tcp, udp []string }
 
 func (p ports) plus(other ports) ports {
-	return ports{slices.Concat(p.tcp, other.tcp), slices.Concat(p.udp, other.udp)}
+	return ports{tcp: slices.Concat(p.tcp, other.tcp), udp: slices.Concat(p.udp, other.udp)}
 }
 
 func (p ports) minus(other ports) ports {
 	except := func(list, gone []string) []string {
 		return slices.DeleteFunc(slices.Clone(list), func(port string) bool { return slices.Contains(gone, port) })
 	}
-	return ports{except(p.tcp, other.tcp), except(p.udp, other.udp)}
+	return ports{tcp: except(p.tcp, other.tcp), udp: except(p.udp, other.udp)}
 }
 
 func overlap(a, b []string) bool {
@@ -30,17 +30,23 @@ func overlap(a, b []string) bool {
 
 // fixedPorts returns the ports that each task of a definition takes of its
 // instance. An awsvpc task has ports of its own, and a dynamic port is always found.
-func (d *definition) fixedPorts() (fixed ports) {
+func (d *definition) fixedPorts() ports {
+	if d.awsvpc() {
+		return ports{}
+	}
+	var fixed ports
 	for _, c := range d.containers {
 		for _, mapping := range c.PortMappings {
 			if d.NetworkMode == "host" {
 				mapping.HostPort = mapping.ContainerPort
 			}
-			switch port := strconv.Itoa(mapping.HostPort); {
-			case d.awsvpc() || mapping.HostPort == 0:
-			case mapping.Protocol == "udp":
+			if mapping.HostPort == 0 {
+				continue
+			}
+			port := strconv.Itoa(mapping.HostPort)
+			if mapping.Protocol == "udp" {
 				fixed.udp = append(fixed.udp, port)
-			default:
+			} else {
 				fixed.tcp = append(fixed.tcp, port)
 			}
 		}

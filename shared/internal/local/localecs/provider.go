@@ -53,7 +53,7 @@ func (s strategy) check(attached []string) error {
 				"capacity provider and try again.")
 		case isFargate(item.CapacityProvider) != isFargate(s[0].CapacityProvider):
 			return invalidParameter("A capacity provider strategy cannot contain a mix of capacity providers using Auto Scaling groups and Fargate providers.")
-		case item.Weight < 0 || item.Weight > 1000 || item.Base < 0 || item.Base > 100000:
+		case !within(item.Weight, 1000) || !within(item.Base, 100000):
 			return invalidParameter("A capacity provider's weight must be between 0 and 1000, and its base between 0 and 100000.")
 		}
 	}
@@ -63,6 +63,8 @@ func (s strategy) check(attached []string) error {
 	return nil
 }
 
+func within(n, most int) bool { return 0 <= n && n <= most }
+
 // choose picks the provider for all tasks of a call: the one with a base, else one by weight.
 func (s strategy) choose(random *rand.Rand) string {
 	for _, item := range s {
@@ -70,9 +72,11 @@ func (s strategy) choose(random *rand.Rand) string {
 			return item.CapacityProvider
 		}
 	}
+	lot := random.IntN(s.totalWeight())
 	i := 0
-	for lot := random.IntN(s.totalWeight()); lot >= s[i].Weight; i++ {
+	for lot >= s[i].Weight {
 		lot -= s[i].Weight
+		i++
 	}
 	return s[i].CapacityProvider
 }
@@ -108,31 +112,40 @@ type providerView struct {
 }
 
 func (s *Service) describeProviders(in describeProvidersInput) (describeProvidersOutput, error) {
-	if in.MaxResults = cmp.Or(in.MaxResults, new(providersPage)); *in.MaxResults > providersPage {
+	in.MaxResults = cmp.Or(in.MaxResults, new(providersPage))
+	if *in.MaxResults > providersPage {
 		return describeProvidersOutput{}, invalidParameter("maxResults must be between 1 and %d.", providersPage)
 	}
 	if len(in.CapacityProviders) == 0 {
 		in.CapacityProviders = slices.Sorted(maps.Keys(s.providers))
 	}
 	page, nextToken, err := in.cut(in.CapacityProviders)
-	out := describeProvidersOutput{[]providerView{}, []failure{}, nextToken}
+	out := describeProvidersOutput{CapacityProviders: []providerView{}, Failures: []failure{}, NextToken: nextToken}
 	for _, reference := range page {
 		name := lastPart(reference)
-		view := providerView{ARN: wire.ARN("ecs", "capacity-provider/"+name), Name: name, Status: active}
-		switch kind := s.providers[name]; kind {
-		case builtIn:
-		case fixedGroup, scalingGroup:
-			view.Group.ARN = wire.ARN("autoscaling", "autoScalingGroup:0:autoScalingGroupName/"+name)
-			if view.Group.ManagedScaling.Status = "ENABLED"; kind == fixedGroup {
-				view.Group.ManagedScaling.Status = "DISABLED"
-			}
-		case managedFleet:
-			view.Managed.RoleARN = "arn:aws:iam::" + wire.Account + ":role/" + name
-		default:
-			out.Failures = append(out.Failures, failure{view.ARN, "MISSING"})
-			continue
+		if kind, exists := s.providers[name]; exists {
+			out.CapacityProviders = append(out.CapacityProviders, viewProvider(name, kind))
+		} else {
+			out.Failures = append(out.Failures, failure{ARN: providerARN(name), Reason: "MISSING"})
 		}
-		out.CapacityProviders = append(out.CapacityProviders, view)
 	}
 	return out, err
+}
+
+func providerARN(name string) string { return wire.ARN("ecs", "capacity-provider/"+name) }
+
+func viewProvider(name string, kind providerKind) providerView {
+	view := providerView{ARN: providerARN(name), Name: name, Status: active}
+	groupARN := wire.ARN("autoscaling", "autoScalingGroup:0:autoScalingGroupName/"+name)
+	switch kind {
+	case fixedGroup:
+		view.Group.ARN = groupARN
+		view.Group.ManagedScaling.Status = "DISABLED"
+	case scalingGroup:
+		view.Group.ARN = groupARN
+		view.Group.ManagedScaling.Status = "ENABLED"
+	case managedFleet:
+		view.Managed.RoleARN = "arn:aws:iam::" + wire.Account + ":role/" + name
+	}
+	return view
 }

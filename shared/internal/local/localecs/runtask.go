@@ -37,12 +37,7 @@ func (s *Service) runTask(in runInput) (tasksOutput, error) {
 	if err != nil {
 		return tasksOutput{}, err
 	}
-	if l.launchType == fargate {
-		err = s.draw(s.fargateCalls, 1)
-	} else if !l.managed() && len(l.cluster.instances) == 0 {
-		err = invalidParameter("No Container Instances were found in your cluster.")
-	}
-	if err != nil {
+	if err := s.checkBeforeToken(l); err != nil {
 		return tasksOutput{}, err
 	}
 	canonical, err := json.Marshal(in)
@@ -62,13 +57,29 @@ func (s *Service) runTask(in runInput) (tasksOutput, error) {
 	for i := 0; i < l.count && r.failures == nil; i++ {
 		s.startOne(l, r)
 	}
-	if c, token := l.cluster, in.ClientToken; token != "" {
-		c.runResults[token] = r
-		if len(r.tasks) == 0 {
-			s.clock.After(tokenLifetime, func() { c.release(token, r) })
-		}
+	if in.ClientToken != "" {
+		s.keepResult(l.cluster, in.ClientToken, r)
 	}
 	return r.reply(r.at), nil
+}
+
+// checkBeforeToken applies the refusals that meet a repeated call too.
+func (s *Service) checkBeforeToken(l *launch) error {
+	if l.launchType == fargate {
+		return s.draw(s.fargateCalls, 1)
+	}
+	if !l.managed() && len(l.cluster.instances) == 0 {
+		return invalidParameter("No Container Instances were found in your cluster.")
+	}
+	return nil
+}
+
+// keepResult stores a result under its token. One with tasks is released when they are forgotten.
+func (s *Service) keepResult(c *cluster, token string, r *runResult) {
+	c.runResults[token] = r
+	if len(r.tasks) == 0 {
+		s.clock.After(tokenLifetime, func() { c.release(token, r) })
+	}
 }
 
 // admit applies the limits that refuse a whole call.
@@ -92,14 +103,18 @@ func (s *Service) startOne(l *launch, r *runResult) {
 			return
 		}
 		s.fargateTasks++
-		s.place(s.newTask(l, r), nil)
+		t := s.newTask(l, r)
+		s.place(t, nil)
 		return
 	}
-	switch host := s.chooseInstance(l); {
+	host := s.chooseInstance(l)
+	switch {
 	case host != nil:
-		s.place(s.newTask(l, r), host)
+		t := s.newTask(l, r)
+		s.place(t, host)
 	case l.managed():
-		s.awaitRoom(s.newTask(l, r))
+		t := s.newTask(l, r)
+		s.awaitRoom(t)
 	default:
 		r.failures = []failure{l.miss()}
 	}
@@ -111,7 +126,7 @@ func (r *runResult) reply(now time.Time) tasksOutput {
 		if t.LastStatus == statusStopped {
 			out.Tasks = append(out.Tasks, taskView[float64]{ARN: t.ARN, LastStatus: statusStopped, DesiredStatus: statusStopped})
 		} else {
-			out.Tasks = append(out.Tasks, t.describe(true))
+			out.Tasks = append(out.Tasks, t.describeWithTags())
 		}
 	}
 	if len(r.failures) > 0 && now.Sub(r.at) > retention {

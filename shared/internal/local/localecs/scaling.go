@@ -74,7 +74,8 @@ func (s *Service) awaitRoom(t *task) {
 // fill places waiting tasks on an instance that has gained room. AWS does not
 // say in which order, so there is none.
 func (s *Service) fill(host *instance) {
-	for c := host.cluster; ; {
+	c := host.cluster
+	for {
 		var fitting []*task
 		for _, t := range c.unplaced {
 			if host.obstacle(t.launch) == "" {
@@ -98,7 +99,8 @@ func (s *Service) watch(c *cluster) {
 	c.scaler.watching = true
 	now := s.clock.Now()
 	period := cmp.Or(c.scaler.Period, defaultPeriod)
-	s.clock.After(now.Truncate(period).Add(period).Sub(now), func() {
+	nextLook := now.Truncate(period).Add(period)
+	s.clock.After(nextLook.Sub(now), func() {
 		c.scaler.watching = false
 		s.scaleOut(c)
 		s.watch(c)
@@ -109,7 +111,8 @@ func (s *Service) scaleOut(c *cluster) {
 	if s.clock.Now().Before(c.scaler.warmAt) {
 		return
 	}
-	model, present := c.withProvider(c.scaler.Instance), 0
+	model := c.withProvider(c.scaler.Instance)
+	present := 0
 	for _, host := range c.instances {
 		if host.Provider == model.Provider {
 			present++
@@ -126,7 +129,8 @@ func (s *Service) scaleOut(c *cluster) {
 		return
 	}
 	launchTime := cmp.Or(c.scaler.LaunchTime, defaultLaunchTime)
-	c.scaler.warmAt = s.clock.Now().Add(max(cmp.Or(c.scaler.WarmUp, defaultWarmUp), launchTime))
+	warmUp := cmp.Or(c.scaler.WarmUp, defaultWarmUp)
+	c.scaler.warmAt = s.clock.Now().Add(max(warmUp, launchTime))
 	s.clock.After(launchTime, func() {
 		for i := 0; i < step && c.status == active; i++ {
 			s.Join(c.Name, model)
@@ -146,7 +150,8 @@ func instancesFor(tasks []*task, model Instance) int {
 		}
 		i := slices.IndexFunc(packed, func(host *instance) bool { return host.obstacle(t.launch) == "" })
 		if i < 0 {
-			i, packed = len(packed), append(packed, newInstance(model))
+			i = len(packed)
+			packed = append(packed, newInstance(model))
 		}
 		packed[i].reserve(t.launch)
 	}

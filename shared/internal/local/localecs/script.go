@@ -63,12 +63,9 @@ type Program struct {
 // "sleep N", "exit N" and "false", also behind "sh -c" and joined by ";" or
 // "&&". Anything else runs for two seconds and exits 0.
 func DefaultScript(task *Task) Behaviour {
-	args := task.Command
-	if len(args) > 2 && strings.HasSuffix(args[0], "sh") && args[1] == "-c" {
-		args = args[2:3]
-	}
-	behaviour, slept := Behaviour{StartAfter: time.Second}, false
-	for step := range strings.SplitSeq(strings.ReplaceAll(strings.Join(args, " "), "&&", ";"), ";") {
+	behaviour := Behaviour{StartAfter: time.Second}
+	slept := false
+	for _, step := range commandSteps(task.Command) {
 		verb, argument, _ := strings.Cut(strings.TrimSpace(step), " ")
 		switch verb {
 		case "sleep":
@@ -76,7 +73,9 @@ func DefaultScript(task *Task) Behaviour {
 				behaviour.RunFor += pause
 				slept = true
 			}
-			behaviour.Forever = behaviour.Forever || argument == "infinity"
+			if argument == "infinity" {
+				behaviour.Forever = true
+			}
 		case "exit":
 			behaviour.ExitCode, _ = strconv.Atoi(argument)
 			return behaviour
@@ -89,4 +88,14 @@ func DefaultScript(task *Task) Behaviour {
 		behaviour.RunFor = 2 * time.Second
 	}
 	return behaviour
+}
+
+// commandSteps splits a command, or the script that it gives a shell, at ";" and "&&".
+func commandSteps(args []string) []string {
+	line := strings.Join(args, " ")
+	throughShell := len(args) > 2 && strings.HasSuffix(args[0], "sh") && args[1] == "-c"
+	if throughShell {
+		line = args[2]
+	}
+	return strings.Split(strings.ReplaceAll(line, "&&", ";"), ";")
 }

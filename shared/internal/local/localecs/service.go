@@ -93,6 +93,12 @@ func New(clock *vtime.Scheduler, random *rand.Rand, emit func(detailType string,
 		fargateLaunches: rate.NewLimiter(20, 100),
 		spotLaunches:    rate.NewLimiter(20, 100),
 	}
+	s.operations = s.newOperations()
+	return s
+}
+
+// newOperations puts each call behind the bucket that it shares with others of its kind.
+func (s *Service) newOperations() wire.Operations {
 	var (
 		taskWrites       = rate.NewLimiter(40, 100)
 		taskReads        = rate.NewLimiter(20, 100)
@@ -101,7 +107,7 @@ func New(clock *vtime.Scheduler, random *rand.Rand, emit func(detailType string,
 		clusterWrites    = rate.NewLimiter(1, 20)
 		clusterReads     = rate.NewLimiter(20, 100)
 	)
-	s.operations = wire.Operations{
+	return wire.Operations{
 		"RunTask":                    counted(&s.counts.RunTask, &s.counts.ThrottledRunTask, throttled(s, taskWrites, s.runTask)),
 		"StopTask":                   counted(&s.counts.StopTask, &s.counts.ThrottledStopTask, throttled(s, taskWrites, s.stopTask)),
 		"DescribeTasks":              throttled(s, taskReads, s.describeTasks),
@@ -122,7 +128,6 @@ func New(clock *vtime.Scheduler, random *rand.Rand, emit func(detailType string,
 		"ListClusters":              throttled(s, clusterReads, s.listClusters),
 		"DescribeCapacityProviders": throttled(s, clusterReads, s.describeProviders),
 	}
-	return s
 }
 
 // Operations returns the calls that the service answers.

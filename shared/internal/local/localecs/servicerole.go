@@ -14,7 +14,8 @@ type serviceRole struct {
 // create makes the role, unless it exists.
 func (r *serviceRole) create(usableAt time.Time) {
 	if !r.exists {
-		r.exists, r.usableAt = true, usableAt
+		r.exists = true
+		r.usableAt = usableAt
 	}
 }
 

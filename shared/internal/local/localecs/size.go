@@ -9,11 +9,11 @@ import (
 type Resources struct{ CPU, Memory, GPU int }
 
 func (r Resources) plus(other Resources) Resources {
-	return Resources{r.CPU + other.CPU, r.Memory + other.Memory, r.GPU + other.GPU}
+	return Resources{CPU: r.CPU + other.CPU, Memory: r.Memory + other.Memory, GPU: r.GPU + other.GPU}
 }
 
 func (r Resources) minus(other Resources) Resources {
-	return Resources{r.CPU - other.CPU, r.Memory - other.Memory, r.GPU - other.GPU}
+	return Resources{CPU: r.CPU - other.CPU, Memory: r.Memory - other.Memory, GPU: r.GPU - other.GPU}
 }
 
 // shortage returns ECS's reason why need does not fit, or "" if it does.
@@ -31,20 +31,48 @@ func (r Resources) shortage(need Resources) string {
 
 // fargateSizes is kept apart from the table that requests are validated with,
 // so that each checks the other.
-var fargateSizes = []struct {
+var fargateSizes = []fargateSize{
+	{cpu: 256, least: 512, most: 512, step: 1},
+	{cpu: 256, least: 1024, most: 2048, step: 1024},
+	{cpu: 512, least: 1024, most: 4096, step: 1024},
+	{
+		cpu:     1024,
+		least:   2048,
+		most:    8192,
+		step:    1024,
+		windows: true,
+	},
+	{
+		cpu:     2048,
+		least:   4096,
+		most:    16384,
+		step:    1024,
+		windows: true,
+	},
+	{
+		cpu:     4096,
+		least:   8192,
+		most:    30720,
+		step:    1024,
+		windows: true,
+	},
+	{cpu: 8192, least: 16384, most: 61440, step: 4096},
+	{cpu: 16384, least: 32768, most: 122880, step: 8192},
+	{cpu: 32768, least: 61440, most: 122880, step: 61440},
+	{cpu: 32768, least: 249856, most: 249856, step: 1},
+}
+
+// A fargateSize is an amount of CPU and the amounts of memory that go with it.
+type fargateSize struct {
 	cpu, least, most, step int
-	windows                bool
-}{
-	{256, 512, 512, 1, false},
-	{256, 1024, 2048, 1024, false},
-	{512, 1024, 4096, 1024, false},
-	{1024, 2048, 8192, 1024, true},
-	{2048, 4096, 16384, 1024, true},
-	{4096, 8192, 30720, 1024, true},
-	{8192, 16384, 61440, 4096, false},
-	{16384, 32768, 122880, 8192, false},
-	{32768, 61440, 122880, 61440, false},
-	{32768, 249856, 249856, 1, false},
+	// windows says whether Windows tasks can have it too.
+	windows bool
+}
+
+func (f fargateSize) allows(size Resources) bool {
+	inRange := f.least <= size.Memory && size.Memory <= f.most
+	onStep := (size.Memory-f.least)%f.step == 0
+	return f.cpu == size.CPU && inRange && onStep
 }
 
 func checkFargateSize(size Resources, windows bool) error {
@@ -52,8 +80,7 @@ func checkFargateSize(size Resources, windows bool) error {
 		return clientError("Tasks using the Fargate launch type do not support GPU resource requirements.")
 	}
 	for _, row := range fargateSizes {
-		inRange := row.least <= size.Memory && size.Memory <= row.most && (size.Memory-row.least)%row.step == 0
-		if row.cpu == size.CPU && inRange && (row.windows || !windows) {
+		if row.allows(size) && (row.windows || !windows) {
 			return nil
 		}
 	}

@@ -1,7 +1,5 @@
 package localecs
 
-import "cmp"
-
 // defaultSubnetSize is how many addresses a subnet has unless SetAddresses says otherwise.
 const defaultSubnetSize = 65531
 
@@ -9,7 +7,9 @@ const defaultSubnetSize = 65531
 type subnet struct{ size, used int }
 
 func (s *Service) subnet(id string) *subnet {
-	s.subnets[id] = cmp.Or(s.subnets[id], &subnet{size: defaultSubnetSize})
+	if s.subnets[id] == nil {
+		s.subnets[id] = &subnet{size: defaultSubnetSize}
+	}
 	return s.subnets[id]
 }
 
@@ -29,8 +29,9 @@ func (t *task) subnetID() string {
 // so a full subnet shows only as a task that stops.
 func (s *Service) attach(t *task) {
 	if s.FreeAddresses(t.subnetID()) == 0 {
-		s.finish(t, RawStop{StopCode: "TaskFailedToStart", Containers: t.neverExited(), StoppedReason: "Unexpected EC2 error while attempting to " +
-			"Create Network Interface in subnet '" + t.subnetID() + "': InsufficientFreeAddressesInSubnet"})
+		reason := "Unexpected EC2 error while attempting to Create Network Interface in subnet '" +
+			t.subnetID() + "': InsufficientFreeAddressesInSubnet"
+		s.finish(t, RawStop{StopCode: "TaskFailedToStart", StoppedReason: reason, Containers: t.neverExited()})
 		return
 	}
 	s.subnet(t.subnetID()).used++

@@ -64,15 +64,9 @@ type task struct {
 	stopProgram func()
 }
 
-// Interrupt reclaims a task as Spot does: a warning at once, and the end after StopDelay.
-func (s *Service) Interrupt(taskARN string) {
-	if t := s.known[lastPart(taskARN)]; t != nil {
-		s.requestStop(t, "SpotInterruption", "Your Spot Task was interrupted.")
-	}
-}
-
 func (s *Service) newTask(l *launch, r *runResult) *task {
-	id, now := s.newID(), s.clock.Now()
+	id := s.newID()
+	now := s.clock.Now()
 	t := &task{
 		Task: &Task{
 			ARN:         wire.ARN("ecs", "task/"+l.cluster.Name+"/"+id),
@@ -103,15 +97,16 @@ func (s *Service) newTask(l *launch, r *runResult) *task {
 
 // place starts a task on an instance, or on Fargate if host is nil.
 func (s *Service) place(t *task, host *instance) {
-	t.PlacedAt, t.host = s.clock.Now(), host
+	t.PlacedAt = s.clock.Now()
+	t.host = host
 	if host != nil {
 		t.EC2InstanceID = host.ec2ID
 		host.reserve(t.launch)
 		host.tasks = append(host.tasks, t)
 		host.taskCounts.add(t.LastStatus, 1)
-		defer s.instanceChanged(host)
 	}
-	behaviour, status := s.behaviourOf(t), statusPending
+	behaviour := s.behaviourOf(t)
+	status := statusPending
 	if t.launch.definition.awsvpc() {
 		status = statusProvisioning
 		s.unlessStopping(t, behaviour.StartAfter/2, func() { s.attach(t) })
@@ -120,6 +115,9 @@ func (s *Service) place(t *task, host *instance) {
 		s.unlessStopping(t, behaviour.StartAfter, func() { s.start(t, behaviour) })
 	}
 	s.advance(t, status)
+	if host != nil {
+		s.instanceChanged(host)
+	}
 }
 
 func (s *Service) behaviourOf(t *task) Behaviour {
@@ -136,7 +134,8 @@ func (s *Service) addressOf(t *task) string {
 	if s.Runner != nil {
 		return "127.0.0.1"
 	}
-	n := 1<<8 + 4 + t.sequence
+	const first = 1<<8 + 4 // 10.0.1.4
+	n := first + t.sequence
 	return netip.AddrFrom4([4]byte{10, byte(n >> 16), byte(n >> 8), byte(n)}).String()
 }
 
@@ -149,18 +148,23 @@ func (s *Service) unlessStopping(t *task, delay time.Duration, step func()) {
 	})
 }
 
+// startProgram has the Runner start the main container. The task then runs until the program exits.
+func (s *Service) startProgram(t *task) Behaviour {
+	program := t.launch.main.program(lastPart(t.ARN))
+	program.Memory = cmp.Or(t.launch.main.Memory, t.launch.taskMemory)
+	stop, err := s.Runner.Start(program, func(exitCode int, outOfMemory bool) {
+		s.mainExited(t, Behaviour{ExitCode: exitCode, OutOfMemory: outOfMemory})
+	})
+	if err != nil {
+		return Behaviour{StartError: "CannotStartContainerError: " + err.Error()}
+	}
+	t.stopProgram = stop
+	return Behaviour{Forever: true}
+}
+
 func (s *Service) start(t *task, behaviour Behaviour) {
 	if s.Runner != nil {
-		var err error
-		program := t.launch.main.program(lastPart(t.ARN))
-		program.Memory = cmp.Or(t.launch.main.Memory, t.launch.taskMemory)
-		t.stopProgram, err = s.Runner.Start(program, func(exitCode int, outOfMemory bool) {
-			s.mainExited(t, Behaviour{ExitCode: exitCode, OutOfMemory: outOfMemory})
-		})
-		if err != nil {
-			behaviour.StartError = "CannotStartContainerError: " + err.Error()
-		}
-		behaviour.Forever = true
+		behaviour = s.startProgram(t)
 	}
 	switch {
 	case behaviour.StartError != "" && !t.launch.main.essential():
@@ -226,73 +230,6 @@ func (t *task) neverExited() []ContainerExit {
 	return exits
 }
 
-// requestStop tells a task to stop. It may still exit by itself first.
-func (s *Service) requestStop(t *task, code, reason string) {
-	if !s.beginStopping(t, code, reason) {
-		return
-	}
-	switch {
-	case t.stopProgram != nil:
-		t.stopProgram()
-	case t.LastStatus == statusRunning:
-		s.clock.After(s.StopDelay, func() { s.finish(t, t.exited(exitTerminated, "")) })
-	default:
-		s.clock.After(s.StopDelay, func() { s.finish(t, RawStop{Containers: t.neverExited()}) })
-	}
-	s.advance(t, t.LastStatus)
-}
-
-// beginStopping records why a task stops, unless an earlier cause has.
-func (s *Service) beginStopping(t *task, code, reason string) bool {
-	if t.desiredStatus == statusStopped {
-		return false
-	}
-	t.StopCode, t.stoppedReason, t.stoppingAt = code, reason, s.clock.Now()
-	t.setDesiredStatus(statusStopped)
-	if c := t.launch.cluster; t.PlacedAt.IsZero() {
-		c.unplaced = without(c.unplaced, t)
-	}
-	return true
-}
-
-// finish stops a task for good and frees what it held.
-func (s *Service) finish(t *task, end RawStop) {
-	if t.LastStatus == statusStopped {
-		return
-	}
-	s.beginStopping(t, end.StopCode, end.StoppedReason)
-	t.StoppedAt, t.exits, t.stopProgram = s.clock.Now(), end.Containers, nil
-	for _, exit := range t.exits {
-		if exit.Name == t.launch.main.Name {
-			t.ExitCode = exit.ExitCode
-		}
-	}
-	if t.launch.launchType == fargate {
-		s.fargateTasks--
-	}
-	if t.address != "" {
-		s.subnet(t.subnetID()).used--
-	}
-	host := t.host
-	if host != nil {
-		host.release(t.launch)
-		host.tasks = without(host.tasks, t)
-	}
-	s.clock.After(retention, func() { s.forget(t) })
-	s.advance(t, statusStopped)
-	if host != nil && host.status != inactive {
-		s.instanceChanged(host)
-		s.fill(host)
-	}
-}
-
-func (s *Service) forget(t *task) {
-	t.forgotten = true
-	t.setDesiredStatus("")
-	delete(s.known, lastPart(t.ARN))
-	t.launch.cluster.release(t.ClientToken, t.runResult)
-}
-
 // advance makes a new version of a task and publishes its event. It comes last in
 // a step, since OnChange may act on the task.
 func (s *Service) advance(t *task, status string) {
@@ -310,27 +247,4 @@ func (s *Service) advance(t *task, status string) {
 	if s.OnChange != nil {
 		s.OnChange(t.Task)
 	}
-}
-
-type stopInput struct{ Cluster, Task, Reason string }
-
-type stopOutput struct {
-	Task taskView[float64] `json:"task"`
-}
-
-func (s *Service) stopTask(in stopInput) (stopOutput, error) {
-	c, err := s.activeCluster(in.Cluster)
-	if err != nil {
-		return stopOutput{}, err
-	}
-	if len([]rune(in.Reason)) > maxNameLength {
-		return stopOutput{}, invalidParameter("reason must be at most %d characters.", maxNameLength)
-	}
-	t := s.findTask(c, in.Task)
-	if t == nil {
-		return stopOutput{}, invalidParameter("The referenced task was not found.")
-	}
-	t.untagged = true
-	s.requestStop(t, "UserInitiated", cmp.Or(in.Reason, "Task stopped by user"))
-	return stopOutput{t.describe(false)}, nil
 }
