@@ -61,8 +61,10 @@ func (w *World) call(from *instance, call *Call) ([]byte, error) {
 		return nil, errKilled
 	}
 	if from != nil {
-		call.Stack, call.Function, call.Invocation = from.function.stack, from.function.id, from.invocation
-		w.calls[operation{call.Service, call.Operation}]++
+		call.Stack = from.function.stack
+		call.Function = from.function.id
+		call.Invocation = from.invocation
+		w.calls[operation{service: call.Service, name: call.Operation}]++
 	}
 	var fault Fault
 	if w.Intercept != nil {

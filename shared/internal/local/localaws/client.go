@@ -27,19 +27,23 @@ func (w *World) config(from *instance) aws.Config {
 		Region:                     wire.Region,
 		BaseEndpoint:               &w.options.Endpoint,
 		Credentials:                aws.AnonymousCredentials{},
-		HTTPClient:                 memoryClient{w, from},
+		HTTPClient:                 memoryClient{world: w, from: from},
 		DisableClockSkewCorrection: true,
 		APIOptions:                 []func(*middleware.Stack) error{skipAddressing},
 		Retryer:                    func() aws.Retryer { return w.retryer(retry.DefaultMaxAttempts, 50*time.Millisecond) },
-		ServiceOptions: []func(string, any){func(_ string, options any) {
-			switch options := options.(type) {
-			case *dynamodb.Options:
-				options.IdempotencyTokenProvider = seededTokens{w}
-				options.Retryer = w.retryer(4, 25*time.Millisecond) // DynamoDB's own defaults
-			case *ecs.Options:
-				options.IdempotencyTokenProvider = seededTokens{w}
-			}
-		}},
+		ServiceOptions:             []func(string, any){w.adjustClient},
+	}
+}
+
+// adjustClient sets the options that only some services' clients have.
+func (w *World) adjustClient(_ string, options any) {
+	tokens := seededTokens{world: w}
+	switch options := options.(type) {
+	case *dynamodb.Options:
+		options.IdempotencyTokenProvider = tokens
+		options.Retryer = w.retryer(4, 25*time.Millisecond) // DynamoDB's own defaults
+	case *ecs.Options:
+		options.IdempotencyTokenProvider = tokens
 	}
 }
 
@@ -61,14 +65,16 @@ func skipAddressing(stack *middleware.Stack) error {
 func (w *World) retryer(attempts int, baseDelay time.Duration) aws.Retryer {
 	return retry.NewStandard(func(o *retry.StandardOptions) {
 		throttles := retry.IsErrorThrottles(o.Throttles)
-		o.MaxAttempts, o.RateLimiter = attempts, ratelimit.None
+		o.MaxAttempts = attempts
+		o.RateLimiter = ratelimit.None
 		o.Backoff = retry.BackoffDelayerFunc(func(attempt int, err error) (time.Duration, error) {
 			base := baseDelay
 			if throttles.IsErrorThrottle(err).Bool() {
 				base = time.Second
 			}
 			ceiling := min(base<<min(attempt-1, 16), retry.DefaultMaxBackoff)
-			w.sleep(time.Duration(w.Random.Int64N(int64(ceiling))))
+			pause := time.Duration(w.Random.Int64N(int64(ceiling)))
+			w.sleep(pause)
 			return 0, nil
 		})
 	})
@@ -96,7 +102,10 @@ func (c memoryClient) Do(request *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	return &http.Response{
-		StatusCode: out.status, Header: out.header, Request: request,
-		Body: io.NopCloser(bytes.NewReader(out.body)), ContentLength: int64(len(out.body)),
+		StatusCode:    out.status,
+		Header:        out.header,
+		Request:       request,
+		Body:          io.NopCloser(bytes.NewReader(out.body)),
+		ContentLength: int64(len(out.body)),
 	}, nil
 }

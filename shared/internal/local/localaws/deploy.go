@@ -43,26 +43,41 @@ func (w *World) Deploy(name string, parameters map[string]string, functions map[
 		}
 	}
 	stack := &Stack{
-		Name: name, Outputs: resolved.Outputs,
-		world: w, resolved: resolved, createdAt: w.Clock.Now(), functions: map[string]*function{},
+		Name:      name,
+		Outputs:   resolved.Outputs,
+		world:     w,
+		resolved:  resolved,
+		createdAt: w.Clock.Now(),
+		functions: map[string]*function{},
 	}
-	for _, step := range []struct {
-		resourceType string
-		create       func(id string) error
-	}{
-		{cfn.Queue, stack.createQueue},
-		{cfn.Table, stack.createTable},
-		{cfn.LogGroup, stack.createLogGroup},
-		{cfn.Function, func(id string) error { return stack.createFunction(id, functions[id]) }},
-	} {
-		for _, id := range resolved.IDs(step.resourceType) {
-			if err := step.create(id); err != nil {
-				return nil, fmt.Errorf("resource %s: %w", id, err)
-			}
-		}
+	if err := stack.createResources(functions); err != nil {
+		return nil, err
 	}
 	w.stacks = append(w.stacks, stack)
 	return stack, nil
+}
+
+// createResources makes the functions last, since they refer to the rest.
+func (s *Stack) createResources(functions map[string]Function) error {
+	if err := s.createEach(cfn.Queue, s.createQueue); err != nil {
+		return err
+	}
+	if err := s.createEach(cfn.Table, s.createTable); err != nil {
+		return err
+	}
+	if err := s.createEach(cfn.LogGroup, s.createLogGroup); err != nil {
+		return err
+	}
+	return s.createEach(cfn.Function, func(id string) error { return s.createFunction(id, functions[id]) })
+}
+
+func (s *Stack) createEach(resourceType string, create func(id string) error) error {
+	for _, id := range s.IDs(resourceType) {
+		if err := create(id); err != nil {
+			return fmt.Errorf("resource %s: %w", id, err)
+		}
+	}
+	return nil
 }
 
 // inert is a property that changes nothing that the embedded AWS models. One
@@ -126,14 +141,21 @@ func (s *Stack) createTable(id string) error {
 	if err := resource.Decode(&p); err != nil {
 		return err
 	}
-	table := localdynamo.Table{Name: resource.Name, HashKey: p.KeySchema.attribute("HASH"), RangeKey: p.KeySchema.attribute("RANGE")}
+	table := localdynamo.Table{
+		Name:     resource.Name,
+		HashKey:  p.KeySchema.attribute("HASH"),
+		RangeKey: p.KeySchema.attribute("RANGE"),
+	}
 	if p.TimeToLiveSpecification.Enabled {
 		table.TTLAttribute = p.TimeToLiveSpecification.AttributeName
 	}
 	for _, index := range p.GlobalSecondaryIndexes {
 		table.Indexes = append(table.Indexes, localdynamo.Index{
-			Name: index.IndexName, HashKey: index.KeySchema.attribute("HASH"), RangeKey: index.KeySchema.attribute("RANGE"),
-			All: index.Projection.ProjectionType == "ALL", Include: index.Projection.NonKeyAttributes,
+			Name:     index.IndexName,
+			HashKey:  index.KeySchema.attribute("HASH"),
+			RangeKey: index.KeySchema.attribute("RANGE"),
+			All:      index.Projection.ProjectionType == "ALL",
+			Include:  index.Projection.NonKeyAttributes,
 		})
 	}
 	s.world.Dynamo.CreateTable(table)

@@ -36,7 +36,11 @@ func (s *Stack) createFunction(id string, code Function) error {
 		return err
 	}
 	f := &function{
-		world: s.world, stack: s.Name, id: id, arn: resource.ARN, code: code,
+		world:     s.world,
+		stack:     s.Name,
+		id:        id,
+		arn:       resource.ARN,
+		code:      code,
 		env:       map[string]string{"AWS_REGION": wire.Region},
 		timeout:   seconds(cmp.Or(p.Timeout, 3)),
 		memoryMiB: cmp.Or(p.MemorySize, 128),
@@ -50,7 +54,8 @@ func (s *Stack) createFunction(id string, code Function) error {
 		f.env[name] = string(value)
 	}
 	if arn := p.EventInvokeConfig.DestinationConfig.OnFailure.Destination; arn != "" {
-		if f.async.onFailure = s.world.SQS.QueueByARN(arn); f.async.onFailure == nil {
+		f.async.onFailure = s.world.SQS.QueueByARN(arn)
+		if f.async.onFailure == nil {
 			return wire.Unsupported("the failure destination %s", arn)
 		}
 	}
@@ -98,7 +103,10 @@ func (f *function) addPoller(event cfn.Resource) error {
 		return wire.Unsupported("batches of more than 10, or without ReportBatchItemFailures")
 	}
 	mapping := &poller{
-		function: f, queue: queue, batchSize: cmp.Or(p.BatchSize, 10), maxConcurrency: cmp.Or(p.ScalingConfig.MaximumConcurrency, 1250),
+		function:       f,
+		queue:          queue,
+		batchSize:      cmp.Or(p.BatchSize, 10),
+		maxConcurrency: cmp.Or(p.ScalingConfig.MaximumConcurrency, 1250),
 	}
 	f.world.pollers = append(f.world.pollers, mapping)
 	mapping.poll()

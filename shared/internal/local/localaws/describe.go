@@ -20,13 +20,14 @@ func queryValues(body []byte, parameter string) ([]string, error) {
 	}
 	var values []string
 	for _, key := range slices.Sorted(maps.Keys(form)) {
-		switch name, _, _ := strings.Cut(key, "."); name {
-		case "Action", "Version":
-		case parameter:
-			values = append(values, form.Get(key))
-		default:
+		name, _, _ := strings.Cut(key, ".")
+		if name == "Action" || name == "Version" {
+			continue
+		}
+		if name != parameter {
 			return nil, wire.Unsupported("the parameter %s", key)
 		}
+		values = append(values, form.Get(key))
 	}
 	return values, nil
 }
@@ -66,12 +67,17 @@ func (w *World) describeStacks(body []byte) ([]byte, error) {
 }
 
 func (s *Stack) describe() stackDescription {
-	d := stackDescription{StackName: s.Name, StackID: s.resolved.ID, StackStatus: "CREATE_COMPLETE", CreationTime: s.createdAt.UTC()}
+	d := stackDescription{
+		StackName:    s.Name,
+		StackID:      s.resolved.ID,
+		StackStatus:  "CREATE_COMPLETE",
+		CreationTime: s.createdAt.UTC(),
+	}
 	for _, key := range slices.Sorted(maps.Keys(s.resolved.Parameters)) {
-		d.Parameters = append(d.Parameters, stackParameter{key, s.resolved.Parameters[key]})
+		d.Parameters = append(d.Parameters, stackParameter{ParameterKey: key, ParameterValue: s.resolved.Parameters[key]})
 	}
 	for _, key := range slices.Sorted(maps.Keys(s.Outputs)) {
-		d.Outputs = append(d.Outputs, stackOutput{key, s.Outputs[key]})
+		d.Outputs = append(d.Outputs, stackOutput{OutputKey: key, OutputValue: s.Outputs[key]})
 	}
 	return d
 }
@@ -109,7 +115,13 @@ func (w *World) describeSubnets(body []byte) ([]byte, error) {
 		if !slices.Contains(w.subnets, id) {
 			return nil, wire.Errorf("InvalidSubnetID.NotFound", "The subnet ID '%s' does not exist", id)
 		}
-		reply.Subnets = append(reply.Subnets, subnet{ID: id, VPC: vpcID, State: "available", Zone: wire.Region + "a", FreeAddresses: w.ECS.FreeAddresses(id)})
+		reply.Subnets = append(reply.Subnets, subnet{
+			ID:            id,
+			VPC:           vpcID,
+			State:         "available",
+			Zone:          wire.Region + "a",
+			FreeAddresses: w.ECS.FreeAddresses(id),
+		})
 	}
 	return xml.Marshal(reply)
 }

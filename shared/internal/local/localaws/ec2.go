@@ -1,10 +1,9 @@
 package localaws
 
 import (
-	"cmp"
 	"encoding/xml"
+	"maps"
 	"net/url"
-	"slices"
 	"strings"
 
 	"ecsq/shared/internal/local/wire"
@@ -20,25 +19,41 @@ func selection(body []byte, idParameter string, facts map[string]string) (ids []
 	if err != nil {
 		return nil, false, wire.Errorf("MalformedQueryString", "%v", err)
 	}
-	passes, rest := true, url.Values{}
+	passes, err = passesFilters(form, facts)
+	if err != nil {
+		return nil, false, err
+	}
+	maps.DeleteFunc(form, func(key string, _ []string) bool { return strings.HasPrefix(key, "Filter.") })
+	ids, err = queryValues([]byte(form.Encode()), idParameter)
+	return ids, passes, err
+}
+
+// passesFilters reports whether each filter has the fact that it names among its values.
+func passesFilters(form url.Values, facts map[string]string) (bool, error) {
+	passes := true
 	for key := range form {
 		filter, isName := strings.CutSuffix(key, ".Name")
-		if !strings.HasPrefix(key, "Filter.") {
-			rest[key] = form[key]
-		} else if isName {
-			fact, known := facts[form.Get(key)]
-			if !known {
-				return nil, false, wire.Unsupported("the filter %s", form.Get(key))
-			}
-			matched := false
-			for other := range form {
-				matched = matched || strings.HasPrefix(other, filter+".Value.") && form.Get(other) == fact
-			}
-			passes = passes && matched
+		if !isName || !strings.HasPrefix(key, "Filter.") {
+			continue
+		}
+		fact, known := facts[form.Get(key)]
+		if !known {
+			return false, wire.Unsupported("the filter %s", form.Get(key))
+		}
+		if !filterHasValue(form, filter, fact) {
+			passes = false
 		}
 	}
-	ids, err = queryValues([]byte(rest.Encode()), idParameter)
-	return ids, passes, err
+	return passes, nil
+}
+
+func filterHasValue(form url.Values, filter, value string) bool {
+	for key := range form {
+		if strings.HasPrefix(key, filter+".Value.") && form.Get(key) == value {
+			return true
+		}
+	}
+	return false
 }
 
 func (w *World) describeVPCs(body []byte) ([]byte, error) {
@@ -53,15 +68,18 @@ func (w *World) describeVPCs(body []byte) ([]byte, error) {
 			VPCs []vpc `xml:"item"`
 		} `xml:"vpcSet"`
 	}
-	ids, passes, err := selection(body, "VpcId", map[string]string{"vpc-id": vpcID, "is-default": "true", "isDefault": "true"})
-	if at := slices.IndexFunc(ids, func(id string) bool { return id != vpcID }); at >= 0 {
-		return nil, wire.Errorf("InvalidVpcID.NotFound", "The vpc ID '%s' does not exist", ids[at])
-	}
+	facts := map[string]string{"vpc-id": vpcID, "is-default": "true", "isDefault": "true"}
+	ids, passes, err := selection(body, "VpcId", facts)
 	if err != nil {
 		return nil, err
 	}
+	for _, id := range ids {
+		if id != vpcID {
+			return nil, wire.Errorf("InvalidVpcID.NotFound", "The vpc ID '%s' does not exist", id)
+		}
+	}
 	if passes {
-		reply.Set.VPCs = []vpc{{vpcID, "available", true}}
+		reply.Set.VPCs = []vpc{{ID: vpcID, State: "available", IsDefault: true}}
 	}
 	return xml.Marshal(reply)
 }
@@ -83,17 +101,26 @@ func (w *World) describeNetworkInterfaces(body []byte) ([]byte, error) {
 		Interfaces []networkInterface `xml:"networkInterfaceSet>item"`
 	}
 	ids, err := queryValues(body, "NetworkInterfaceId")
+	if err != nil {
+		return nil, err
+	}
 	if len(ids) == 0 {
-		return nil, cmp.Or(err, error(wire.Unsupported("DescribeNetworkInterfaces without ids")))
+		return nil, wire.Unsupported("DescribeNetworkInterfaces without ids")
 	}
 	for _, id := range ids {
 		found, exists := w.ECS.NetworkInterface(id)
 		if !exists {
 			return nil, wire.Errorf("InvalidNetworkInterfaceID.NotFound", "The networkInterface ID '%s' does not exist", id)
 		}
-		described := networkInterface{ID: id, VPC: vpcID, Subnet: found.Subnet, Address: found.Address, Primary: found.Address}
+		described := networkInterface{
+			ID:      id,
+			VPC:     vpcID,
+			Subnet:  found.Subnet,
+			Address: found.Address,
+			Primary: found.Address,
+		}
 		if found.Public { // a task is reached the same way from everywhere
-			described.Association = &association{found.Address}
+			described.Association = &association{PublicIP: found.Address}
 		}
 		reply.Interfaces = append(reply.Interfaces, described)
 	}

@@ -71,11 +71,20 @@ func (s *iam) createRole(form url.Values) (createRoleReply, error) {
 		return createRoleReply{}, wire.Errorf("ValidationError", "roleName must be 1 to 64 letters, numbers and _+=,.@-")
 	}
 	if s.roles[name] != nil {
-		return createRoleReply{}, &wire.Error{Status: http.StatusConflict, Code: "EntityAlreadyExists", Message: "Role with name " + name + " already exists."}
+		return createRoleReply{}, &wire.Error{
+			Status:  http.StatusConflict,
+			Code:    "EntityAlreadyExists",
+			Message: "Role with name " + name + " already exists.",
+		}
 	}
-	r := &role{RoleName: name, Path: "/", ARN: "arn:aws:iam::" + wire.Account + ":role/" + name, CreateDate: s.clock.Now().UTC()}
+	r := &role{
+		RoleName:   name,
+		Path:       "/",
+		ARN:        "arn:aws:iam::" + wire.Account + ":role/" + name,
+		CreateDate: s.clock.Now().UTC(),
+	}
 	for _, member := range members(form, "Tags.member", ".Key") {
-		r.tags = append(r.tags, roleTag{form.Get(member + ".Key"), form.Get(member + ".Value")})
+		r.tags = append(r.tags, roleTag{Key: form.Get(member + ".Key"), Value: form.Get(member + ".Value")})
 	}
 	s.roles[name] = r
 	return createRoleReply{r}, nil
@@ -87,7 +96,11 @@ func (s *iam) deleteRole(form url.Values) (struct{}, error) {
 		return struct{}{}, err
 	}
 	if len(r.policies) > 0 {
-		return struct{}{}, &wire.Error{Status: http.StatusConflict, Code: "DeleteConflict", Message: "Cannot delete entity, must detach all policies first."}
+		return struct{}{}, &wire.Error{
+			Status:  http.StatusConflict,
+			Code:    "DeleteConflict",
+			Message: "Cannot delete entity, must detach all policies first.",
+		}
 	}
 	delete(s.roles, r.RoleName)
 	return struct{}{}, nil

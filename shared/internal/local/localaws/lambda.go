@@ -43,8 +43,8 @@ type failure struct {
 }
 
 var (
-	crashed  = &failure{"Runtime.ExitError", "Runtime exited with error: signal: killed"}
-	timedOut = &failure{"Sandbox.Timedout", "Task timed out"}
+	crashed  = &failure{Type: "Runtime.ExitError", Message: "Runtime exited with error: signal: killed"}
+	timedOut = &failure{Type: "Sandbox.Timedout", Message: "Task timed out"}
 )
 
 type function struct {
@@ -75,12 +75,14 @@ type instance struct {
 
 // invoke starts an invocation, and calls done once it has ended in any way.
 func (f *function) invoke(payload []byte, done func(reply []byte, failed *failure)) {
-	w, in := f.world, f.takeInstance()
+	w := f.world
+	in := f.takeInstance()
 	w.invocations++
 	f.usage.Invocations++
-	number, began := w.invocations, w.Clock.Now()
-	ctx, cancel := context.WithCancel(lambdacontext.NewContext(context.Background(),
-		&lambdacontext.LambdaContext{AwsRequestID: wire.UUID(w.Random), InvokedFunctionArn: f.arn}))
+	number := w.invocations
+	began := w.Clock.Now()
+	request := &lambdacontext.LambdaContext{AwsRequestID: wire.UUID(w.Random), InvokedFunctionArn: f.arn}
+	ctx, cancel := context.WithCancel(lambdacontext.NewContext(context.Background(), request))
 
 	in.invocation = number
 	in.finish = func(reply []byte, failed *failure) {
@@ -99,9 +101,9 @@ func (f *function) invoke(payload []byte, done func(reply []byte, failed *failur
 	})
 	w.Clock.Go(func() {
 		defer cancel()
-		reply, failed := in.run(virtualDeadline{ctx, began.Add(f.timeout)}, payload)
+		reply, failed := in.run(virtualDeadline{Context: ctx, at: began.Add(f.timeout)}, payload)
 		if in.finish != nil {
-			in.dead = in.handler == nil
+			in.dead = in.handler == nil // an instance whose cold start failed is not used again
 			in.finish(reply, failed)
 		}
 	})
@@ -114,7 +116,8 @@ func (f *function) takeInstance() *instance {
 		return in
 	}
 	f.usage.ColdStarts++
-	return &instance{function: f, stream: f.world.Clock.Now().UTC().Format("2006/01/02") + "/[$LATEST]" + strconv.Itoa(f.usage.ColdStarts)}
+	day := f.world.Clock.Now().UTC().Format("2006/01/02")
+	return &instance{function: f, stream: day + "/[$LATEST]" + strconv.Itoa(f.usage.ColdStarts)}
 }
 
 func (f *function) recordUsage(in *instance, took time.Duration, failed *failure) {
@@ -132,17 +135,20 @@ func (in *instance) run(ctx context.Context, payload []byte) ([]byte, *failure) 
 	f := in.function
 	if in.handler == nil {
 		handler, err := f.code(platform.Platform{
-			AWS: f.world.config(in), Getenv: func(name string) string { return f.env[name] },
-			Log: in, Clock: f.world.Clock, Random: f.world.Random,
+			AWS:    f.world.config(in),
+			Getenv: func(name string) string { return f.env[name] },
+			Log:    in,
+			Clock:  f.world.Clock,
+			Random: f.world.Random,
 		})
 		if err != nil {
-			return nil, &failure{"Runtime.InitError", err.Error()}
+			return nil, &failure{Type: "Runtime.InitError", Message: err.Error()}
 		}
 		in.handler = handler
 	}
 	reply, err := in.handler.Invoke(ctx, payload)
 	if err != nil {
-		return nil, &failure{fmt.Sprintf("%T", err), err.Error()}
+		return nil, &failure{Type: fmt.Sprintf("%T", err), Message: err.Error()}
 	}
 	return reply, nil
 }
@@ -165,7 +171,8 @@ func (in *instance) Write(text []byte) (int, error) {
 	}
 	for piece := range bytes.Lines(text) {
 		piece, ended := bytes.CutSuffix(piece, []byte("\n"))
-		if in.unfinished = append(in.unfinished, piece...); ended {
+		in.unfinished = append(in.unfinished, piece...)
+		if ended {
 			in.log(in.unfinished)
 			in.unfinished = in.unfinished[:0]
 		}

@@ -81,9 +81,8 @@ func (p *poller) watch() {
 func (p *poller) deliver(batch []localsqs.Message) {
 	w := p.function.world
 	p.running++
-	payload, size := p.event(batch)
-	w.SQS.Bill(size)
-	p.function.invoke(payload, func(reply []byte, failed *failure) {
+	w.SQS.Bill(bodyBytes(batch))
+	p.function.invoke(p.event(batch), func(reply []byte, failed *failure) {
 		var handled []localsqs.Message
 		if failed == nil {
 			handled = succeeded(batch, reply)
@@ -103,40 +102,61 @@ func (p *poller) delete(messages []localsqs.Message) {
 	}
 	w.SQS.Bill(0)
 	for _, m := range messages {
-		if w.LoseDelete == nil || !w.LoseDelete() {
-			_ = p.queue.Delete(m.ReceiptHandle) // it refuses only handles that it never issued
+		if w.LoseDelete != nil && w.LoseDelete() {
+			continue
 		}
+		_ = p.queue.Delete(m.ReceiptHandle) // it refuses only handles that it never issued
 	}
 }
 
-// event returns the payload for a batch, and the size of the bodies in it.
-func (p *poller) event(batch []localsqs.Message) (payload []byte, size int) {
+// event returns the payload for a batch.
+func (p *poller) event(batch []localsqs.Message) []byte {
 	records := make([]events.SQSMessage, len(batch))
 	for i, m := range batch {
-		attributes := make(map[string]events.SQSMessageAttribute, len(m.Attributes))
-		for name, a := range m.Attributes {
-			attribute := events.SQSMessageAttribute{DataType: a.DataType, BinaryValue: a.BinaryValue}
-			if a.StringValue != "" {
-				attribute.StringValue = &a.StringValue
-			}
-			attributes[name] = attribute
+		records[i] = p.record(m)
+	}
+	payload, _ := json.Marshal(events.SQSEvent{Records: records}) // strings and bytes always encode
+	return payload
+}
+
+func (p *poller) record(m localsqs.Message) events.SQSMessage {
+	attributes := make(map[string]events.SQSMessageAttribute, len(m.Attributes))
+	for name, a := range m.Attributes {
+		attribute := events.SQSMessageAttribute{DataType: a.DataType, BinaryValue: a.BinaryValue}
+		if a.StringValue != "" {
+			attribute.StringValue = &a.StringValue
 		}
-		records[i] = events.SQSMessage{
-			MessageId: m.ID, ReceiptHandle: m.ReceiptHandle, Body: m.Body, Md5OfBody: m.BodyMD5,
-			Attributes: m.SystemAttributes(), MessageAttributes: attributes,
-			EventSource: "aws:sqs", EventSourceARN: p.queue.ARN, AWSRegion: wire.Region,
-		}
+		attributes[name] = attribute
+	}
+	return events.SQSMessage{
+		MessageId:         m.ID,
+		ReceiptHandle:     m.ReceiptHandle,
+		Body:              m.Body,
+		Md5OfBody:         m.BodyMD5,
+		Attributes:        m.SystemAttributes(),
+		MessageAttributes: attributes,
+		EventSource:       "aws:sqs",
+		EventSourceARN:    p.queue.ARN,
+		AWSRegion:         wire.Region,
+	}
+}
+
+func bodyBytes(batch []localsqs.Message) int {
+	size := 0
+	for _, m := range batch {
 		size += len(m.Body)
 	}
-	payload, _ = json.Marshal(events.SQSEvent{Records: records}) // strings and bytes always encode
-	return payload, size
+	return size
 }
 
 // succeeded applies ReportBatchItemFailures: a reply that is not understood,
 // or names a message that is not in the batch, fails them all.
 func succeeded(batch []localsqs.Message, reply []byte) []localsqs.Message {
+	if len(bytes.TrimSpace(reply)) == 0 {
+		return batch
+	}
 	var report events.SQSEventResponse
-	if len(bytes.TrimSpace(reply)) > 0 && json.Unmarshal(reply, &report) != nil {
+	if err := json.Unmarshal(reply, &report); err != nil {
 		return nil
 	}
 	rest := slices.Clone(batch)

@@ -37,15 +37,31 @@ type response struct {
 
 // exchange answers one HTTP request, or fails as a connection would.
 func (w *World) exchange(from *instance, header http.Header, body []byte) (response, error) {
-	call, encode := &Call{Body: body}, encodeJSON
-	if target := header.Get("X-Amz-Target"); target != "" {
-		prefix, name, _ := strings.Cut(target, ".")
-		call.Service, call.Operation = cmp.Or(jsonServices[prefix], prefix), name
-	} else {
-		form, _ := url.ParseQuery(string(body)) // a broken form names no operation
-		call.Service, call.Operation = cmp.Or(queryServices[form.Get("Version")], "?"), cmp.Or(form.Get("Action"), "?")
-		encode = encodeXML
+	target := header.Get("X-Amz-Target")
+	if target == "" {
+		return w.answer(from, queryCall(body), encodeXML)
 	}
+	return w.answer(from, jsonCall(target, body), encodeJSON)
+}
+
+func jsonCall(target string, body []byte) *Call {
+	prefix, name, _ := strings.Cut(target, ".")
+	return &Call{Service: cmp.Or(jsonServices[prefix], prefix), Operation: name, Body: body}
+}
+
+func queryCall(body []byte) *Call {
+	form, _ := url.ParseQuery(string(body)) // a broken form names no operation
+	return &Call{
+		Service:   cmp.Or(queryServices[form.Get("Version")], "?"),
+		Operation: cmp.Or(form.Get("Action"), "?"),
+		Body:      body,
+	}
+}
+
+// An encoder completes a response in one protocol. refusal is nil for a success.
+type encoder func(out *response, service string, refusal *wire.Error) error
+
+func (w *World) answer(from *instance, call *Call, encode encoder) (response, error) {
 	reply, err := w.call(from, call)
 	refusal, refused := errors.AsType[*wire.Error](err)
 	if err != nil && !refused {
@@ -74,7 +90,7 @@ func (r *response) errorType() string {
 	return "Sender"
 }
 
-func encodeJSON(out *response, service string, refusal *wire.Error) (err error) {
+func encodeJSON(out *response, service string, refusal *wire.Error) error {
 	contentType := "application/x-amz-json-1.1"
 	if service == "sqs" || service == "dynamodb" || service == "states" {
 		contentType = "application/x-amz-json-1.0"
@@ -84,15 +100,20 @@ func encodeJSON(out *response, service string, refusal *wire.Error) (err error) 
 		// Which spelling a client reads depends on the exception.
 		members := map[string]any{"__type": refusal.Code, "message": refusal.Message, "Message": refusal.Message}
 		maps.Copy(members, refusal.Fields)
-		out.body, err = json.Marshal(members)
+		body, err := json.Marshal(members)
+		if err != nil {
+			return err
+		}
+		out.body = body
 		if service == "sqs" {
 			out.header.Set("X-Amzn-Query-Error", localsqs.LegacyCode(refusal.Code)+";"+out.errorType())
 		}
 	}
 	if service == "dynamodb" {
-		out.header.Set("X-Amz-Crc32", strconv.FormatUint(uint64(crc32.ChecksumIEEE(out.body)), 10))
+		checksum := crc32.ChecksumIEEE(out.body)
+		out.header.Set("X-Amz-Crc32", strconv.FormatUint(uint64(checksum), 10))
 	}
-	return err
+	return nil
 }
 
 type xmlError struct {
@@ -100,20 +121,28 @@ type xmlError struct {
 	Code, Message string
 }
 
-func encodeXML(out *response, service string, refusal *wire.Error) (err error) {
+type ec2ErrorReply struct {
+	XMLName xml.Name `xml:"Response"`
+	Error   xmlError `xml:"Errors>Error"`
+}
+
+type queryErrorReply struct {
+	XMLName xml.Name `xml:"ErrorResponse"`
+	Error   xmlError
+}
+
+func encodeXML(out *response, service string, refusal *wire.Error) error {
 	out.header.Set("Content-Type", "text/xml")
-	switch {
-	case refusal == nil:
-	case service == "ec2":
-		out.body, err = xml.Marshal(struct {
-			XMLName xml.Name `xml:"Response"`
-			Error   xmlError `xml:"Errors>Error"`
-		}{Error: xmlError{Code: refusal.Code, Message: refusal.Message}})
-	default:
-		out.body, err = xml.Marshal(struct {
-			XMLName xml.Name `xml:"ErrorResponse"`
-			Error   xmlError
-		}{Error: xmlError{out.errorType(), refusal.Code, refusal.Message}})
+	if refusal == nil {
+		return nil
+	}
+	problem := xmlError{Code: refusal.Code, Message: refusal.Message}
+	var err error
+	if service == "ec2" {
+		out.body, err = xml.Marshal(ec2ErrorReply{Error: problem})
+	} else {
+		problem.Type = out.errorType()
+		out.body, err = xml.Marshal(queryErrorReply{Error: problem})
 	}
 	return err
 }

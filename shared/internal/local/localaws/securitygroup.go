@@ -57,7 +57,8 @@ type groupReply struct {
 
 // index finds the group that a request names by id or by name.
 func (s *securityGroups) index(form url.Values) (int, error) {
-	id, name := form.Get("GroupId"), form.Get("GroupName")
+	id := form.Get("GroupId")
+	name := form.Get("GroupName")
 	at := slices.IndexFunc(s.groups, func(g securityGroup) bool { return g.ID == id || g.Name == name })
 	if at < 0 {
 		return 0, wire.Errorf("InvalidGroup.NotFound", "The security group '%s' does not exist", cmp.Or(id, name))
@@ -66,7 +67,11 @@ func (s *securityGroups) index(form url.Values) (int, error) {
 }
 
 func (s *securityGroups) create(form url.Values) (groupReply, error) {
-	group := securityGroup{Name: form.Get("GroupName"), Description: form.Get("GroupDescription"), VPC: cmp.Or(form.Get("VpcId"), vpcID)}
+	group := securityGroup{
+		Name:        form.Get("GroupName"),
+		Description: form.Get("GroupDescription"),
+		VPC:         cmp.Or(form.Get("VpcId"), vpcID),
+	}
 	switch {
 	case group.Name == "" || group.Description == "":
 		return groupReply{}, wire.Errorf("MissingParameter", "The request must contain the parameters GroupName and GroupDescription")
@@ -76,7 +81,7 @@ func (s *securityGroups) create(form url.Values) (groupReply, error) {
 		return groupReply{}, wire.Errorf("InvalidGroup.Duplicate", "The security group '%s' already exists for VPC '%s'", group.Name, vpcID)
 	}
 	for _, member := range members(form, "TagSpecification.1.Tag", ".Key") {
-		group.Tags = append(group.Tags, ec2Tag{form.Get(member + ".Key"), form.Get(member + ".Value")})
+		group.Tags = append(group.Tags, ec2Tag{Key: form.Get(member + ".Key"), Value: form.Get(member + ".Value")})
 	}
 	s.created++
 	group.ID = fmt.Sprintf("sg-%017x", s.created)
@@ -110,10 +115,15 @@ func (s *securityGroups) describe(form url.Values) (groupsReply, error) {
 		if !byTag {
 			return groupsReply{}, wire.Unsupported("the filter %s", key)
 		}
-		values := members(form, filter+".Value", "")
-		groups = slices.DeleteFunc(groups, func(g securityGroup) bool {
-			return !slices.ContainsFunc(values, func(value string) bool { return slices.Contains(g.Tags, ec2Tag{key, form.Get(value)}) })
-		})
+		var wanted []ec2Tag
+		for _, member := range members(form, filter+".Value", "") {
+			wanted = append(wanted, ec2Tag{Key: key, Value: form.Get(member)})
+		}
+		groups = slices.DeleteFunc(groups, func(g securityGroup) bool { return !g.hasAnyTag(wanted) })
 	}
 	return groupsReply{groups}, nil
+}
+
+func (g securityGroup) hasAnyTag(tags []ec2Tag) bool {
+	return slices.ContainsFunc(tags, func(tag ec2Tag) bool { return slices.Contains(g.Tags, tag) })
 }

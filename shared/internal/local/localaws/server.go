@@ -34,40 +34,48 @@ func Listen(addr string) (net.Listener, error) {
 }
 
 func isLoopback(host string) bool {
+	if strings.EqualFold(host, "localhost") {
+		return true
+	}
 	ip, err := netip.ParseAddr(host)
-	return err == nil && ip.IsLoopback() || strings.EqualFold(host, "localhost")
+	return err == nil && ip.IsLoopback()
 }
 
 // Handler serves the world's APIs while its owner is in Clock.Follow. Once ctx
 // has ended, requests get a 503.
 func (w *World) Handler(ctx context.Context) http.Handler {
 	return http.HandlerFunc(func(writer http.ResponseWriter, request *http.Request) {
-		if status, problem := checkNotFromBrowser(request); problem != "" {
-			http.Error(writer, problem, status)
-			return
-		}
-		body, err := io.ReadAll(http.MaxBytesReader(writer, request.Body, maxRequestBody))
-		if err != nil {
-			status := http.StatusBadRequest
-			if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-				status = http.StatusRequestEntityTooLarge
-			}
-			http.Error(writer, err.Error(), status)
-			return
-		}
-		var out response
-		var noReply error
-		if w.Clock.Do(ctx, func() { out, noReply = w.exchange(nil, request.Header, body) }) != nil || ctx.Err() != nil {
-			http.Error(writer, "the embedded AWS has stopped", http.StatusServiceUnavailable)
-			return
-		}
-		if noReply != nil {
-			panic(http.ErrAbortHandler) // net/http's way to drop the connection
-		}
-		maps.Copy(writer.Header(), out.header)
-		writer.WriteHeader(out.status)
-		_, _ = writer.Write(out.body) // a client that has left needs no answer
+		w.serve(ctx, writer, request)
 	})
+}
+
+func (w *World) serve(ctx context.Context, writer http.ResponseWriter, request *http.Request) {
+	if status, problem := checkNotFromBrowser(request); problem != "" {
+		http.Error(writer, problem, status)
+		return
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(writer, request.Body, maxRequestBody))
+	if err != nil {
+		status := http.StatusBadRequest
+		if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+			status = http.StatusRequestEntityTooLarge
+		}
+		http.Error(writer, err.Error(), status)
+		return
+	}
+	var out response
+	var noReply error
+	err = w.Clock.Do(ctx, func() { out, noReply = w.exchange(nil, request.Header, body) })
+	if err != nil || ctx.Err() != nil {
+		http.Error(writer, "the embedded AWS has stopped", http.StatusServiceUnavailable)
+		return
+	}
+	if noReply != nil {
+		panic(http.ErrAbortHandler) // net/http's way to drop the connection
+	}
+	maps.Copy(writer.Header(), out.header)
+	writer.WriteHeader(out.status)
+	_, _ = writer.Write(out.body) // a client that has left needs no answer
 }
 
 // checkNotFromBrowser refuses what a web page could make a browser send to loopback.
@@ -84,11 +92,16 @@ func checkNotFromBrowser(request *http.Request) (status int, problem string) {
 	if request.Method != http.MethodPost {
 		return http.StatusMethodNotAllowed, "the embedded AWS takes only POST requests"
 	}
-	contentType, _, _ := mime.ParseMediaType(request.Header.Get("Content-Type")) // a broken one matches nothing
-	isJSON := contentType == "application/x-amz-json-1.0" || contentType == "application/x-amz-json-1.1"
-	hasTarget := request.Header.Get("X-Amz-Target") != ""
-	if hasTarget && !isJSON || !hasTarget && contentType != "application/x-www-form-urlencoded" {
+	if !hasSDKContentType(request.Header) {
 		return http.StatusUnsupportedMediaType, "the Content-Type is not one that the AWS CLI or an SDK sends"
 	}
 	return http.StatusOK, ""
+}
+
+func hasSDKContentType(header http.Header) bool {
+	contentType, _, _ := mime.ParseMediaType(header.Get("Content-Type")) // a broken one matches nothing
+	if header.Get("X-Amz-Target") == "" {
+		return contentType == "application/x-www-form-urlencoded"
+	}
+	return contentType == "application/x-amz-json-1.0" || contentType == "application/x-amz-json-1.1"
 }

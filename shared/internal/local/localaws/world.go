@@ -41,7 +41,10 @@ type Latency struct {
 
 // DefaultLatency is assumed, not measured.
 var DefaultLatency = Latency{
-	Call: 10 * time.Millisecond, RunTask: 500 * time.Millisecond, Event: 500 * time.Millisecond, Poller: 100 * time.Millisecond,
+	Call:    10 * time.Millisecond,
+	RunTask: 500 * time.Millisecond,
+	Event:   500 * time.Millisecond,
+	Poller:  100 * time.Millisecond,
 }
 
 var defaultStart = time.Date(2027, time.January, 4, 9, 0, 0, 0, time.UTC)
@@ -98,7 +101,8 @@ func New(options Options) *World {
 	if options.Start.IsZero() {
 		options.Start = defaultStart
 	}
-	clock, random := vtime.New(options.Start), rand.New(rand.NewPCG(options.Seed, 0))
+	clock := vtime.New(options.Start)
+	random := rand.New(rand.NewPCG(options.Seed, 0))
 	w := &World{
 		Clock:         clock,
 		Random:        random,
@@ -116,13 +120,17 @@ func New(options Options) *World {
 	w.services = map[string]wire.Operations{
 		"cloudformation": {"DescribeStacks": w.describeStacks},
 		"dynamodb":       w.Dynamo.Operations(),
-		"ec2":            {"DescribeSubnets": w.describeSubnets, "DescribeVpcs": w.describeVPCs, "DescribeNetworkInterfaces": w.describeNetworkInterfaces},
-		"ecs":            w.ECS.Operations(),
-		"events":         w.Events.Operations(),
-		"iam":            iamOperations(clock),
-		"logs":           w.Logs.Operations(),
-		"sqs":            w.SQS.Operations(),
-		"states":         w.StepFunctions.Operations(),
+		"ec2": {
+			"DescribeSubnets":           w.describeSubnets,
+			"DescribeVpcs":              w.describeVPCs,
+			"DescribeNetworkInterfaces": w.describeNetworkInterfaces,
+		},
+		"ecs":    w.ECS.Operations(),
+		"events": w.Events.Operations(),
+		"iam":    iamOperations(clock),
+		"logs":   w.Logs.Operations(),
+		"sqs":    w.SQS.Operations(),
+		"states": w.StepFunctions.Operations(),
 	}
 	maps.Copy(w.services["ec2"], securityGroupOperations())
 	return w

@@ -21,28 +21,36 @@ type memoryWatch struct {
 
 // watch returns a channel that is closed if a process group goes over a limit. Zero is none.
 func (w *memoryWatch) watch(group, mebibytes int) (overLimit <-chan struct{}, stop func()) {
-	over, stopped := make(chan struct{}), make(chan struct{})
-	go func() {
-		for ticks := time.Tick(memoryInterval); mebibytes > 0; {
-			select {
-			case <-stopped:
-				return
-			case <-ticks:
-			}
-			if w.used(group) > int64(mebibytes)<<20 {
+	over := make(chan struct{})
+	stopped := make(chan struct{})
+	if mebibytes > 0 {
+		go w.poll(group, int64(mebibytes)<<20, over, stopped)
+	}
+	return over, func() { close(stopped) }
+}
+
+// poll closes over once a group holds more than limit bytes, unless stopped is closed first.
+func (w *memoryWatch) poll(group int, limit int64, over chan<- struct{}, stopped <-chan struct{}) {
+	ticks := time.Tick(memoryInterval)
+	for {
+		select {
+		case <-stopped:
+			return
+		case <-ticks:
+			if w.used(group) > limit {
 				close(over)
 				return
 			}
 		}
-	}()
-	return over, func() { close(stopped) }
+	}
 }
 
 func (w *memoryWatch) used(group int) int64 {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	if time.Since(w.lookedAt) >= memoryInterval/2 {
-		w.byGroup, w.lookedAt = memoryByGroup(), time.Now()
+		w.byGroup = memoryByGroup()
+		w.lookedAt = time.Now()
 	}
 	return w.byGroup[group]
 }

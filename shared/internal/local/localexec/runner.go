@@ -52,7 +52,13 @@ type Runner struct {
 // writeLog on the scheduler.
 func New(ctx context.Context, clock *vtime.Scheduler, writeLog func(group, stream, line string)) *Runner {
 	ctx, cancel := context.WithCancel(ctx)
-	return &Runner{Grace: 5 * time.Second, ctx: ctx, cancel: cancel, clock: clock, writeLog: writeLog}
+	return &Runner{
+		Grace:    5 * time.Second,
+		ctx:      ctx,
+		cancel:   cancel,
+		clock:    clock,
+		writeLog: writeLog,
+	}
 }
 
 // Start runs a program, without a shell, in a process group of its own. Its
@@ -70,16 +76,21 @@ func (r *Runner) Start(program localecs.Program, exited func(exitCode int, outOf
 	wanted, stop := context.WithCancel(r.ctx)
 	r.running.Go(func() {
 		defer stop()
-		defer output.Close()
-		var copying sync.WaitGroup
-		copying.Go(func() { r.copyLines(program, output) })
-		outOfMemory := r.supervise(wanted, cmd, program.Memory)
-		cutOff := time.AfterFunc(drainTime, func() { output.Close() })
-		defer cutOff.Stop()
-		copying.Wait()
-		r.onScheduler(func() { exited(exitCode(cmd.ProcessState), outOfMemory) })
+		r.attend(wanted, program, cmd, output, exited)
 	})
 	return stop, nil
+}
+
+// attend copies a started program's output, sees it to its end and reports that.
+func (r *Runner) attend(wanted context.Context, program localecs.Program, cmd *exec.Cmd, output io.ReadCloser, exited func(exitCode int, outOfMemory bool)) {
+	defer output.Close()
+	var copying sync.WaitGroup
+	copying.Go(func() { r.copyLines(program, output) })
+	outOfMemory := r.supervise(wanted, cmd, program.Memory)
+	cutOff := time.AfterFunc(drainTime, func() { output.Close() })
+	defer cutOff.Stop()
+	copying.Wait()
+	r.onScheduler(func() { exited(exitCode(cmd.ProcessState), outOfMemory) })
 }
 
 // Close stops all processes and waits for them. Their exits go unreported.
@@ -106,7 +117,10 @@ func spawn(program localecs.Program) (*exec.Cmd, io.ReadCloser, error) {
 	defer writer.Close()
 	cmd := exec.Command(file)
 	cmd.Args = program.Args
-	cmd.Env, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = environment(program.Env), writer, writer, ownGroup()
+	cmd.Env = environment(program.Env)
+	cmd.Stdout = writer
+	cmd.Stderr = writer
+	cmd.SysProcAttr = ownGroup()
 	if err := cmd.Start(); err != nil {
 		reader.Close()
 		return nil, nil, err
@@ -136,21 +150,29 @@ func (r *Runner) supervise(wanted context.Context, cmd *exec.Cmd, mebibytes int)
 		_ = cmd.Wait() // ProcessState has the outcome
 		close(done)
 	}()
-	select {
-	case <-done:
-	case <-overLimit:
-		outOfMemory = true
-	case <-wanted.Done():
-		terminateGroup(cmd.Process)
-		select {
-		case <-done:
-		case <-time.After(r.Grace):
-		}
-	}
+	outOfMemory = r.awaitEnd(wanted, cmd.Process, done, overLimit)
 	killGroup(cmd.Process)
 	_ = cmd.Process.Kill() // in case it has left its group
 	<-done
 	return outOfMemory
+}
+
+// awaitEnd returns once the process has exited, gone over its memory limit, or
+// been asked to stop and had its grace.
+func (r *Runner) awaitEnd(wanted context.Context, process *os.Process, done, overLimit <-chan struct{}) (outOfMemory bool) {
+	select {
+	case <-done:
+		return false
+	case <-overLimit:
+		return true
+	case <-wanted.Done():
+		terminateGroup(process)
+	}
+	select {
+	case <-done:
+	case <-time.After(r.Grace):
+	}
+	return false
 }
 
 func (r *Runner) copyLines(program localecs.Program, output io.Reader) {
@@ -161,7 +183,8 @@ func (r *Runner) copyLines(program localecs.Program, output io.Reader) {
 			return
 		}
 		// CloudWatch Logs takes neither empty events nor invalid UTF-8.
-		if line := strings.ToValidUTF8(string(raw), "\uFFFD"); line != "" && program.LogGroup != "" {
+		line := strings.ToValidUTF8(string(raw), "\uFFFD")
+		if line != "" && program.LogGroup != "" {
 			r.onScheduler(func() { r.writeLog(program.LogGroup, program.LogStream, line) })
 		}
 	}

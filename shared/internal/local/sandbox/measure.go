@@ -31,12 +31,23 @@ func (s *Sandbox) OnEnd(listen func(run.Report)) {
 		if earlier != nil {
 			earlier(event)
 		}
-		// Only a final status has finishedAt; the rest are not worth decoding.
-		var report run.Report
-		if bytes.Contains(event.Detail, []byte(`"finishedAt"`)) && json.Unmarshal(event.Detail, &report) == nil && report.Status.Final() {
+		if report, final := finalReport(event); final {
 			listen(report)
 		}
 	}
+}
+
+// finalReport returns an event's report, if it tells a final status.
+func finalReport(event localevents.Event) (run.Report, bool) {
+	// Only a final status has finishedAt; the rest are not worth decoding.
+	if !bytes.Contains(event.Detail, []byte(`"finishedAt"`)) {
+		return run.Report{}, false
+	}
+	var report run.Report
+	if err := json.Unmarshal(event.Detail, &report); err != nil {
+		return run.Report{}, false
+	}
+	return report, report.Status.Final()
 }
 
 // TotalCalls returns how many AWS calls the functions have made.

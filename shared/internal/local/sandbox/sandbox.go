@@ -67,7 +67,13 @@ func DeployCode(world *localaws.World, name string, parameters map[string]string
 
 // Platform returns the platform of a caller outside Lambda.
 func (s *Sandbox) Platform() platform.Platform {
-	return platform.Platform{AWS: s.Config(), Getenv: func(string) string { return "" }, Log: io.Discard, Clock: s.Clock, Random: s.Random}
+	return platform.Platform{
+		AWS:    s.Config(),
+		Getenv: func(string) string { return "" },
+		Log:    io.Discard,
+		Clock:  s.Clock,
+		Random: s.Random,
+	}
 }
 
 // Pass lets virtual time go by.
@@ -79,7 +85,10 @@ func (s *Sandbox) Send(bodies ...string) ([]string, error) {
 	for batch := range slices.Chunk(bodies, 10) {
 		in := &sqs.SendMessageBatchInput{QueueUrl: aws.String(s.Stack.Outputs["QueueUrl"])}
 		for i := range batch {
-			in.Entries = append(in.Entries, sqstypes.SendMessageBatchRequestEntry{Id: aws.String(strconv.Itoa(i)), MessageBody: &batch[i]})
+			in.Entries = append(in.Entries, sqstypes.SendMessageBatchRequestEntry{
+				Id:          aws.String(strconv.Itoa(i)),
+				MessageBody: &batch[i],
+			})
 		}
 		out, err := s.queues.SendMessageBatch(context.Background(), in)
 		if err != nil {
@@ -105,13 +114,21 @@ func (s *Sandbox) AddSlots(cluster string, slots int) string {
 // one container, "app", takes a Slot and the given GPUs.
 func (s *Sandbox) AddDefinition(family string, gpus int) error {
 	app := ecstypes.ContainerDefinition{
-		Name: aws.String("app"), Image: aws.String("example/app"), Cpu: int32(Slot.CPU), Memory: aws.Int32(int32(Slot.Memory)),
+		Name:   aws.String("app"),
+		Image:  aws.String("example/app"),
+		Cpu:    int32(Slot.CPU),
+		Memory: aws.Int32(int32(Slot.Memory)),
 	}
 	if gpus > 0 {
-		app.ResourceRequirements = []ecstypes.ResourceRequirement{{Type: ecstypes.ResourceTypeGpu, Value: aws.String(strconv.Itoa(gpus))}}
+		app.ResourceRequirements = []ecstypes.ResourceRequirement{{
+			Type:  ecstypes.ResourceTypeGpu,
+			Value: aws.String(strconv.Itoa(gpus)),
+		}}
 	}
-	_, err := ecs.NewFromConfig(s.Config()).RegisterTaskDefinition(context.Background(), &ecs.RegisterTaskDefinitionInput{
-		Family: &family, ContainerDefinitions: []ecstypes.ContainerDefinition{app},
+	client := ecs.NewFromConfig(s.Config())
+	_, err := client.RegisterTaskDefinition(context.Background(), &ecs.RegisterTaskDefinitionInput{
+		Family:               &family,
+		ContainerDefinitions: []ecstypes.ContainerDefinition{app},
 	})
 	return err
 }
