@@ -57,7 +57,8 @@ func (c *container) env() map[string]string {
 func (c *container) program(taskID string) Program {
 	program := Program{Args: slices.Concat(c.EntryPoint, c.Command), Env: c.env()}
 	if logs := c.LogConfiguration; logs.LogDriver == "awslogs" {
-		program.LogGroup, program.LogStream = logs.Options["awslogs-group"], taskID
+		program.LogGroup = logs.Options["awslogs-group"]
+		program.LogStream = taskID
 		if prefix := logs.Options["awslogs-stream-prefix"]; prefix != "" {
 			program.LogStream = prefix + "/" + c.Name + "/" + taskID
 		}
@@ -73,7 +74,7 @@ func reservation(size Resources, containers []container) Resources {
 		sum = sum.plus(Resources{CPU: c.CPU, Memory: cmp.Or(c.MemoryReservation, c.Memory)})
 	}
 	sum.GPU, _ = gpusOf(containers)
-	return Resources{cmp.Or(size.CPU, sum.CPU), cmp.Or(size.Memory, sum.Memory), sum.GPU}
+	return Resources{CPU: cmp.Or(size.CPU, sum.CPU), Memory: cmp.Or(size.Memory, sum.Memory), GPU: sum.GPU}
 }
 
 func indexOfContainer(containers []container, name string) int {
@@ -84,25 +85,40 @@ func indexOfContainer(containers []container, name string) int {
 // only one that is given a run's id, or else an essential one: by preference no
 // log router, and then one that the overrides name.
 func mainContainer(containers []container, overrides []containerOverride) *container {
-	given := slices.DeleteFunc(slices.Clone(overrides), func(o containerOverride) bool {
-		return !slices.ContainsFunc(o.Environment, func(v nameValue) bool { return v.Name == "ECSQ_RUN_ID" })
-	})
+	var given []containerOverride
+	for _, o := range overrides {
+		if o.setsRunID() {
+			given = append(given, o)
+		}
+	}
 	if len(given) == 1 {
 		return &containers[indexOfContainer(containers, given[0].Name)]
 	}
 	var main *container
 	best := 0
 	for i := range containers {
-		c, rank := &containers[i], 1
-		if c.FirelensConfiguration == nil {
-			rank += 2
-		}
-		if slices.ContainsFunc(overrides, func(o containerOverride) bool { return o.Name == c.Name }) {
-			rank++
-		}
+		c := &containers[i]
+		rank := c.rankAsMain(overrides)
 		if c.essential() && rank > best {
-			main, best = c, rank
+			main = c
+			best = rank
 		}
 	}
 	return main
+}
+
+func (o containerOverride) setsRunID() bool {
+	return slices.ContainsFunc(o.Environment, func(v nameValue) bool { return v.Name == "ECSQ_RUN_ID" })
+}
+
+// rankAsMain is at least 1, and the higher the more likely the container is the main one.
+func (c *container) rankAsMain(overrides []containerOverride) int {
+	rank := 1
+	if c.FirelensConfiguration == nil {
+		rank += 2
+	}
+	if slices.ContainsFunc(overrides, func(o containerOverride) bool { return o.Name == c.Name }) {
+		rank++
+	}
+	return rank
 }

@@ -19,22 +19,31 @@ type gpuNeed struct {
 	sharedMemory int
 }
 
-// gpusOf returns how many GPUs some containers need at least, and what else they ask.
-func gpusOf(containers []container) (count int, need gpuNeed) {
+func gpuRequirements(containers []container) []resourceRequirement {
+	var requirements []resourceRequirement
 	for _, c := range containers {
 		for _, r := range c.ResourceRequirements {
-			number, _ := strconv.ParseFloat(r.Value, 64)
-			switch {
-			case r.Type != "GPU":
-			case r.SharingStrategy != nil:
-				need.sharedMemory += r.SharingStrategy.NvidiaMps.Memory
-			case r.Value == "ALL":
-				need.all = true
-			case number < 1:
-				need.fraction = number
-			default:
-				count += int(number)
+			if r.Type == "GPU" {
+				requirements = append(requirements, r)
 			}
+		}
+	}
+	return requirements
+}
+
+// gpusOf returns how many GPUs some containers need at least, and what else they ask.
+func gpusOf(containers []container) (count int, need gpuNeed) {
+	for _, r := range gpuRequirements(containers) {
+		number, _ := strconv.ParseFloat(r.Value, 64)
+		switch {
+		case r.SharingStrategy != nil:
+			need.sharedMemory += r.SharingStrategy.NvidiaMps.Memory
+		case r.Value == "ALL":
+			need.all = true
+		case number < 1:
+			need.fraction = number
+		default:
+			count += int(number)
 		}
 	}
 	if need != (gpuNeed{}) {
@@ -45,26 +54,25 @@ func gpusOf(containers []container) (count int, need gpuNeed) {
 
 // checkGPUs follows AWS's documented rules. The wording is ours.
 func checkGPUs(containers []container) error {
-	whole, fractions, shared := 0, 0, 0
-	for _, c := range containers {
-		for _, r := range c.ResourceRequirements {
-			_, notWhole := strconv.ParseUint(r.Value, 10, 16)
-			switch {
-			case r.Type != "GPU":
-			case (r.SharingStrategy != nil) == (r.Value != ""):
-				return invalidParameter("A GPU requirement takes either a value or a sharingStrategy.")
-			case r.SharingStrategy != nil:
-				shared++
-			case slices.Contains([]string{"0.125", "0.25", "0.5"}, r.Value):
-				fractions++
-			case r.Value == "ALL" || notWhole == nil:
-				whole++
-			default:
-				return invalidParameter("A GPU value must be a whole number, 0.125, 0.25, 0.5 or ALL.")
-			}
+	var whole, fractions, shared int
+	for _, r := range gpuRequirements(containers) {
+		_, notWhole := strconv.ParseUint(r.Value, 10, 16)
+		switch {
+		case (r.SharingStrategy != nil) == (r.Value != ""):
+			return invalidParameter("A GPU requirement takes either a value or a sharingStrategy.")
+		case r.SharingStrategy != nil:
+			shared++
+		case slices.Contains([]string{"0.125", "0.25", "0.5"}, r.Value):
+			fractions++
+		case r.Value == "ALL" || notWhole == nil:
+			whole++
+		default:
+			return invalidParameter("A GPU value must be a whole number, 0.125, 0.25, 0.5 or ALL.")
 		}
 	}
-	if shared > 0 && whole > 0 || fractions > 0 && whole+fractions+shared > 1 {
+	sharedAndWhole := shared > 0 && whole > 0
+	fractionNotAlone := fractions > 0 && whole+fractions+shared > 1
+	if sharedAndWhole || fractionNotAlone {
 		return invalidParameter("The containers of a task must ask for GPUs in the same way, and only one for a fraction.")
 	}
 	return nil

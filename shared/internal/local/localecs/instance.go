@@ -68,9 +68,14 @@ func newInstance(description Instance) *instance {
 	maps.Copy(attributes, description.Attributes)
 	description.Attributes = attributes
 	return &instance{
-		Instance:      description,
-		instanceState: instanceState{status: active, connected: true, free: description.Size, ports: description.reservedPorts()},
-		groups:        map[string]int{},
+		Instance: description,
+		instanceState: instanceState{
+			status:    active,
+			connected: true,
+			free:      description.Size,
+			ports:     description.reservedPorts(),
+		},
+		groups: map[string]int{},
 	}
 }
 
@@ -82,10 +87,13 @@ func (s *Service) AddInstance(clusterName string, size Resources) string {
 // Join lets an instance join a cluster, which is added if need be, and returns its ARN.
 func (s *Service) Join(clusterName string, description Instance) string {
 	s.AddCluster(Cluster{Name: clusterName})
-	c, id := s.findCluster(clusterName), s.newID()
+	c := s.findCluster(clusterName)
+	id := s.newID()
 	host := newInstance(c.withProvider(description))
 	host.arn = wire.ARN("ecs", "container-instance/"+c.Name+"/"+id)
-	host.ec2ID, host.cluster, host.registeredAt = EC2InstanceID(host.arn), c, s.clock.Now()
+	host.ec2ID = EC2InstanceID(host.arn)
+	host.cluster = c
+	host.registeredAt = s.clock.Now()
 	s.instances[id] = host
 	c.instances = append(c.instances, host)
 	s.instanceChanged(host)
@@ -99,8 +107,10 @@ func EC2InstanceID(arn string) string { return "i-0" + lastPart(arn)[:16] }
 // SetDraining makes an instance DRAINING or ACTIVE. Its tasks run on.
 func (s *Service) SetDraining(arn string, draining bool) {
 	s.changeInstance(arn, func(host *instance) {
-		if host.status = active; draining {
+		if draining {
 			host.status = "DRAINING"
+		} else {
+			host.status = active
 		}
 	})
 }
@@ -125,7 +135,8 @@ func (s *Service) TerminateInstance(arn string) {
 		return
 	}
 	delete(s.instances, lastPart(arn))
-	host.status, host.connected = inactive, false
+	host.status = inactive
+	host.connected = false
 	host.cluster.instances = without(host.cluster.instances, host)
 	for len(host.tasks) > 0 {
 		t := host.tasks[0]
@@ -153,7 +164,8 @@ func (s *Service) instanceChanged(host *instance) {
 		host.history = host.history[1:]
 	}
 	view := viewInstance(host, host.instanceState, isoText)
-	view.ClusterARN, view.UpdatedAt = host.cluster.arn, isoText(host.changedAt)
+	view.ClusterARN = host.cluster.arn
+	view.UpdatedAt = isoText(host.changedAt)
 	s.publish("ECS Container Instance State Change", view)
 }
 

@@ -41,12 +41,12 @@ type network struct {
 
 // launch is a valid RunTask request, shared by the tasks that it starts.
 type launch struct {
-	constraints
-	request    runInput
-	cluster    *cluster
-	definition *definition
-	count      int
-	group      string
+	constraints constraints
+	request     runInput
+	cluster     *cluster
+	definition  *definition
+	count       int
+	group       string
 	// provider is empty for a request with a launch type.
 	launchType, provider string
 	providerKind         providerKind
@@ -60,12 +60,16 @@ type launch struct {
 }
 
 func (s *Service) newLaunch(in runInput) (*launch, error) {
-	l := &launch{request: in, count: *cmp.Or(in.Count, new(1)), definition: s.findDefinition(in.TaskDefinition)}
+	l := &launch{request: in, count: 1, definition: s.findDefinition(in.TaskDefinition)}
+	if in.Count != nil {
+		l.count = *in.Count
+	}
 	if err := cmp.Or(l.checkFields(), checkStrategies(in.PlacementStrategy), checkTags(in.Tags)); err != nil {
 		return nil, err
 	}
 	var err error
-	switch l.cluster, err = s.activeCluster(in.Cluster); {
+	l.cluster, err = s.activeCluster(in.Cluster)
+	switch {
 	case err != nil:
 		return nil, err
 	case l.definition == nil:
@@ -75,7 +79,9 @@ func (s *Service) newLaunch(in runInput) (*launch, error) {
 	}
 	l.group = cmp.Or(in.Group, "family:"+l.definition.Family)
 	l.constraints, err = parseConstraints(slices.Concat(in.PlacementConstraints, l.definition.PlacementConstraints))
-	if err := cmp.Or(err, l.applyOverrides(), s.chooseCapacity(l)); err != nil {
+	overridesErr := l.applyOverrides()
+	capacityErr := s.chooseCapacity(l)
+	if err := cmp.Or(err, overridesErr, capacityErr); err != nil {
 		return nil, err
 	}
 	return l, cmp.Or(l.checkFargate(), l.checkManagedInstances(), l.checkNetwork(), s.role.assume(s.clock.Now()))
@@ -88,7 +94,7 @@ func (l *launch) checkFields() error {
 		return invalidParameter("count must be between 1 and %d.", maxCount)
 	case len(in.StartedBy) > maxStartedByLength || !startedByText.MatchString(in.StartedBy):
 		return invalidParameter("startedBy must be at most %d letters, numbers, hyphens, forward slashes and underscores.", maxStartedByLength)
-	case len(in.ClientToken) > maxTokenLength || strings.ContainsFunc(in.ClientToken, func(r rune) bool { return r < '!' || r > '~' }):
+	case len(in.ClientToken) > maxTokenLength || strings.ContainsFunc(in.ClientToken, outsideVisibleASCII):
 		return invalidParameter("clientToken must be at most %d characters in the ASCII range 33-126.", maxTokenLength)
 	case len(in.Group) > maxNameLength:
 		return invalidParameter("group must be at most %d characters.", maxNameLength)
@@ -100,20 +106,37 @@ func (l *launch) checkFields() error {
 	return nil
 }
 
-func (l *launch) applyOverrides() error {
-	var overrides struct {
-		CPU, Memory        string
-		EphemeralStorage   *ephemeralStorage
-		ContainerOverrides []containerOverride
+func outsideVisibleASCII(r rune) bool { return r < '!' || r > '~' }
+
+// taskOverrides are the overrides that have an effect here.
+type taskOverrides struct {
+	CPU, Memory        string
+	EphemeralStorage   *ephemeralStorage
+	ContainerOverrides []containerOverride
+}
+
+func parseOverrides(raw json.RawMessage) (taskOverrides, error) {
+	var overrides taskOverrides
+	if raw == nil {
+		return overrides, nil
 	}
-	if raw := l.request.Overrides; raw != nil {
-		var compact bytes.Buffer
-		if err := cmp.Or(json.Compact(&compact, raw), json.Unmarshal(raw, &overrides)); err != nil {
-			return wire.Errorf("SerializationException", "%v", err)
-		}
-		if utf8.RuneCount(compact.Bytes()) > maxOverridesLength {
-			return invalidParameter("Container Overrides length must be at most %d", maxOverridesLength)
-		}
+	var compact bytes.Buffer
+	if err := json.Compact(&compact, raw); err != nil {
+		return overrides, wire.Errorf("SerializationException", "%v", err)
+	}
+	if err := json.Unmarshal(raw, &overrides); err != nil {
+		return overrides, wire.Errorf("SerializationException", "%v", err)
+	}
+	if utf8.RuneCount(compact.Bytes()) > maxOverridesLength {
+		return overrides, invalidParameter("Container Overrides length must be at most %d", maxOverridesLength)
+	}
+	return overrides, nil
+}
+
+func (l *launch) applyOverrides() error {
+	overrides, err := parseOverrides(l.request.Overrides)
+	if err != nil {
+		return err
 	}
 	l.containers = slices.Clone(l.definition.containers)
 	for _, override := range overrides.ContainerOverrides {
@@ -125,24 +148,29 @@ func (l *launch) applyOverrides() error {
 	}
 	l.main = mainContainer(l.containers, overrides.ContainerOverrides)
 	size, err := parseSize(cmp.Or(overrides.CPU, l.definition.CPU), cmp.Or(overrides.Memory, l.definition.Memory))
-	l.need, l.taskMemory = reservation(size, l.containers), size.Memory
+	l.need = reservation(size, l.containers)
+	l.taskMemory = size.Memory
 	_, l.gpus = gpusOf(l.containers)
 	return cmp.Or(err, overrides.EphemeralStorage.check(), checkGPUs(l.containers))
 }
 
 // chooseCapacity settles the launch type and the capacity provider.
 func (s *Service) chooseCapacity(l *launch) error {
-	providers := l.request.CapacityProviderStrategy
 	switch l.request.LaunchType {
 	case "":
+		return s.chooseProvider(l)
 	case ec2, fargate:
 		l.launchType = l.request.LaunchType
 		return nil
 	case "EXTERNAL":
 		return wire.Unsupported("the launch type EXTERNAL")
-	default:
-		return invalidParameter("launchType %s cannot be used with RunTask.", l.request.LaunchType)
 	}
+	return invalidParameter("launchType %s cannot be used with RunTask.", l.request.LaunchType)
+}
+
+// chooseProvider follows the request's strategy, or else the cluster's. With neither, the launch type is EC2.
+func (s *Service) chooseProvider(l *launch) error {
+	providers := l.request.CapacityProviderStrategy
 	if len(providers) == 0 {
 		providers = l.cluster.DefaultStrategy
 	}
@@ -152,7 +180,8 @@ func (s *Service) chooseCapacity(l *launch) error {
 	if len(providers) > 0 {
 		l.provider = providers.choose(s.random)
 	}
-	switch l.providerKind = s.providers[l.provider]; l.providerKind {
+	l.providerKind = s.providers[l.provider]
+	switch l.providerKind {
 	case builtIn:
 		l.launchType = fargate
 	case managedFleet:
@@ -167,11 +196,12 @@ func (s *Service) chooseCapacity(l *launch) error {
 func (l *launch) checkManagedInstances() error {
 	switch {
 	case l.launchType != managedInstances:
+		return nil
 	case !slices.Contains(l.definition.Compatibilities, managedInstances):
 		return invalidParameter("Task definition does not support launch_type MANAGED_INSTANCES.")
 	case len(l.request.PlacementStrategy) > 0:
 		return invalidParameter("Placement strategies are not supported with Managed Instances.")
-	case l.namesInstance:
+	case l.constraints.namesInstance:
 		return invalidParameter("Placement constraints on ec2InstanceId are not supported with Managed Instances.")
 	}
 	return nil

@@ -30,16 +30,17 @@ const (
 
 // obstacle returns why an instance cannot take a task, or "" if it can.
 func (host *instance) obstacle(l *launch) string {
-	switch shortage := host.free.shortage(host.needOf(l)); {
+	shortage := host.free.shortage(host.needOf(l))
+	switch {
 	case l.provider != "" && l.provider != host.Provider:
 		return emptyProvider
 	case host.status != active:
 		return noActiveInstances
-	case slices.ContainsFunc(l.memberOf, func(holds predicate) bool { return !holds(host) }):
+	case slices.ContainsFunc(l.constraints.memberOf, func(holds predicate) bool { return !holds(host) }):
 		return notMember
 	case !host.connected:
 		return agentDisconnected
-	case l.distinct && host.groups[l.group] > 0:
+	case l.constraints.distinct && host.groups[l.group] > 0:
 		return notDistinct
 	case !host.suits(l):
 		return shortOfGPU
@@ -49,10 +50,14 @@ func (host *instance) obstacle(l *launch) string {
 		return portsTaken
 	case overlap(host.ports.udp, l.definition.ports.udp):
 		return udpPortsTaken
-	case l.definition.awsvpc() && host.Interfaces > 0 && host.usedInterfaces == host.Interfaces:
+	case l.definition.awsvpc() && host.outOfInterfaces():
 		return shortOfInterfaces
 	}
 	return ""
+}
+
+func (host *instance) outOfInterfaces() bool {
+	return host.Interfaces > 0 && host.usedInterfaces == host.Interfaces
 }
 
 // reserve takes what a task needs of an instance.
@@ -69,7 +74,8 @@ func (host *instance) reserve(l *launch) {
 func (host *instance) release(l *launch) {
 	host.free = host.free.plus(host.giveBack(l))
 	host.ports = host.ports.minus(l.definition.ports)
-	if host.groups[l.group]--; host.groups[l.group] == 0 {
+	host.groups[l.group]--
+	if host.groups[l.group] == 0 {
 		delete(host.groups, l.group)
 	}
 	if l.definition.awsvpc() {
@@ -91,19 +97,21 @@ func (s *Service) chooseInstance(l *launch) *instance {
 	}
 	for _, strategy := range l.request.PlacementStrategy {
 		score := strategy.scorer(l)
-		best := score(slices.MinFunc(fitting, func(a, b *instance) int { return score(a) - score(b) }))
-		fitting = slices.DeleteFunc(fitting, func(host *instance) bool { return score(host) > best })
+		best := slices.MinFunc(fitting, func(a, b *instance) int { return score(a) - score(b) })
+		fitting = slices.DeleteFunc(fitting, func(host *instance) bool { return score(host) > score(best) })
 	}
 	return fitting[s.random.IntN(len(fitting))]
 }
 
 // miss says why a task has no place, for the instance that came closest.
 func (l *launch) miss() failure {
-	closest, rank := failure{Reason: emptyProvider}, 0
+	closest := failure{Reason: emptyProvider}
+	rank := 0
 	for _, host := range l.cluster.instances {
 		reason := host.obstacle(l)
 		if r := slices.Index(obstacles, reason); r > rank {
-			closest, rank = failure{host.arn, reason}, r
+			closest = failure{ARN: host.arn, Reason: reason}
+			rank = r
 		}
 	}
 	return closest
@@ -116,15 +124,24 @@ func checkStrategies(strategies []placementStrategy) error {
 		return invalidParameter("A task can have at most %d placement strategies.", maxStrategies)
 	}
 	for _, s := range strategies {
-		switch field := strings.ToLower(s.Field); {
-		case s.Type == "random":
-		case s.Type == "binpack" && (field == "cpu" || field == "memory"):
-		case s.Type == "spread" && (field == "instanceid" || field == "host" || strings.HasPrefix(s.Field, attributePrefix)):
-		default:
+		if !s.valid() {
 			return invalidParameter("The placement strategy %q does not take the field %q.", s.Type, s.Field)
 		}
 	}
 	return nil
+}
+
+func (s placementStrategy) valid() bool {
+	field := strings.ToLower(s.Field)
+	switch s.Type {
+	case "random":
+		return true
+	case "binpack":
+		return field == "cpu" || field == "memory"
+	case "spread":
+		return field == "instanceid" || field == "host" || strings.HasPrefix(s.Field, attributePrefix)
+	}
+	return false
 }
 
 // scorer rates instances for a task. The lowest score is the best.

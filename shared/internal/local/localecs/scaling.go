@@ -145,7 +145,7 @@ func instancesFor(tasks []*task, model Instance) int {
 	var packed []*instance
 	empty := newInstance(model)
 	for _, t := range tasks {
-		if len(t.launch.memberOf) > 0 || empty.obstacle(t.launch) != "" {
+		if len(t.launch.constraints.memberOf) > 0 || empty.obstacle(t.launch) != "" {
 			continue
 		}
 		i := slices.IndexFunc(packed, func(host *instance) bool { return host.obstacle(t.launch) == "" })
