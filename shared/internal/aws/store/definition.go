@@ -14,9 +14,9 @@ func (s *Store) Revision(ctx context.Context, family string) (int, error) {
 	return i.int("revision"), err
 }
 
-// LeaseDefinition wins the sole right to register a definition until a time.
+// LockDefinition wins the sole right to register a definition until a time.
 // It returns ErrChanged if someone else has that right or has used it.
-func (s *Store) LeaseDefinition(ctx context.Context, family, holder string, until run.Instant) error {
+func (s *Store) LockDefinition(ctx context.Context, family, holder string, until run.Instant) error {
 	_, err := s.update(ctx, change{
 		key:       definitionKey(family),
 		update:    "SET holder = :holder, leaseUntil = :until, expires = :expires",
@@ -27,8 +27,8 @@ func (s *Store) LeaseDefinition(ctx context.Context, family, holder string, unti
 	return err
 }
 
-// ReleaseDefinition gives up a lock under which nothing was registered.
-func (s *Store) ReleaseDefinition(ctx context.Context, family, holder string) error {
+// UnlockDefinition gives up a lock under which nothing was registered.
+func (s *Store) UnlockDefinition(ctx context.Context, family, holder string) error {
 	return s.deleteIf(ctx, definitionKey(family), "holder = :holder AND attribute_not_exists(revision)", item{":holder": text(holder)})
 }
 

@@ -81,10 +81,10 @@ func (s *Store) Pools(ctx context.Context) (ids []run.PoolID, err error) {
 	return slices.Compact(ids), err // they come sorted
 }
 
-// LeasePool reports a change of a pool, in which so many tasks stopped. Either
+// LockPool reports a change of a pool, in which so many tasks stopped. Either
 // the caller locks the pool until a time, or its present holder will see a mark.
 // The lock's end is stored as leaseUntil.
-func (s *Store) LeasePool(ctx context.Context, id run.PoolID, holder string, until run.Instant, stops int) (locked bool, err error) {
+func (s *Store) LockPool(ctx context.Context, id run.PoolID, holder string, until run.Instant, stops int) (locked bool, err error) {
 	const tries = 3 // each further one takes another holder's coming or going
 	for range tries {
 		_, err = s.update(ctx, change{
@@ -116,9 +116,9 @@ func (s *Store) LeasePool(ctx context.Context, id run.PoolID, holder string, unt
 	return false, err
 }
 
-// ReleasePool stores a locked pool's state and unlocks the pool. Unless it is
+// UnlockPool stores a locked pool's state and gives up the lock. Unless it is
 // forced to, it returns ErrChanged if the pool has been marked since it was read.
-func (s *Store) ReleasePool(ctx context.Context, pool *Pool, holder string, force bool) error {
+func (s *Store) UnlockPool(ctx context.Context, pool *Pool, holder string, force bool) error {
 	c := change{
 		key:       poolKey(pool.ID),
 		update:    "SET poolState = :state REMOVE leaseUntil",

@@ -222,8 +222,8 @@ func (s *Store) CountEntries(ctx context.Context, id run.QueueID, before run.Sor
 // The first release kept the items of all queues under one key, with no pools.
 const firstReleaseQueues = "lines"
 
-// Format1Queues returns the queues that only the first release knows of.
-func (s *Store) Format1Queues(ctx context.Context) (ids []run.QueueID, err error) {
+// FirstReleaseQueues returns the queues that only the first release knows of.
+func (s *Store) FirstReleaseQueues(ctx context.Context) (ids []run.QueueID, err error) {
 	err = s.query(ctx, itemsUnder(firstReleaseQueues), func(i item) bool {
 		ids = append(ids, run.QueueID(i.text("sk")))
 		return true
@@ -231,7 +231,7 @@ func (s *Store) Format1Queues(ctx context.Context) (ids []run.QueueID, err error
 	return ids, err
 }
 
-// DropFormat1Queue deletes the item of a queue whose runs a pool now has.
-func (s *Store) DropFormat1Queue(ctx context.Context, id run.QueueID) error {
+// DropFirstReleaseQueue deletes the item of a queue whose runs a pool now has.
+func (s *Store) DropFirstReleaseQueue(ctx context.Context, id run.QueueID) error {
 	return s.deleteIf(ctx, keyOf(firstReleaseQueues, string(id)), "attribute_exists(pk)", nil)
 }

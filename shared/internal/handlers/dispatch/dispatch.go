@@ -32,9 +32,9 @@ func New(e *engine.Engine) *Dispatcher { return &Dispatcher{Engine: e, Described
 // Invocation is the dispatcher at work on one batch of messages.
 type Invocation struct {
 	*Dispatcher
-	// leaseUntil lies past the deadline: by then this invocation is dead, and
+	// lockUntil lies past the deadline: by then this invocation is dead, and
 	// what it sent has arrived.
-	leaseUntil run.Instant
+	lockUntil run.Instant
 
 	mu sync.Mutex
 	// controls and pools are read once for the whole batch.
@@ -48,7 +48,7 @@ func (d *Dispatcher) Begin(ctx context.Context) *Invocation {
 	if !bounded {
 		deadline = d.Clock.Now().Add(15 * time.Minute) // Lambda's longest
 	}
-	return &Invocation{Dispatcher: d, leaseUntil: run.At(deadline.Add(5 * time.Second)), pools: map[run.PoolID]*store.Pool{}}
+	return &Invocation{Dispatcher: d, lockUntil: run.At(deadline.Add(5 * time.Second)), pools: map[run.PoolID]*store.Pool{}}
 }
 
 // Process does what can be done now for the run of a message. It reports whether

@@ -39,7 +39,7 @@ func (d *Invocation) launch(ctx context.Context, record *store.Record, claim run
 		return launchResult{}, err
 	}
 
-	claim.Holder, claim.Until = run.NewNonce(d.Random), d.leaseUntil
+	claim.Holder, claim.Until = run.NewNonce(d.Random), d.lockUntil
 	err = d.Apply(ctx, record, claim)
 	if full, ok := errors.AsType[*store.SemaphoreFullError](err); ok && full.Semaphore.Kind != run.NameSemaphore {
 		return launchResult{}, d.Apply(ctx, record, run.Enqueue{Wait: full.Semaphore.Wait()})

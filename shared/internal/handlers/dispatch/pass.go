@@ -19,8 +19,8 @@ const (
 	maxIdleRounds = 3
 )
 
-// pass is one invocation's turn at a pool, under its lease. It goes in rounds:
-// take a snapshot, decide, launch. The lease only saves calls: two passes at once
+// pass is one invocation's turn at a pool, under its lock. It goes in rounds:
+// take a snapshot, decide, launch. The lock only saves calls: two passes at once
 // could waste some, but the claim on each run keeps it from starting twice.
 type pass struct {
 	*Invocation
@@ -45,14 +45,14 @@ type departure struct {
 // schedule launches what can start in a pool, or leaves that to whoever is at it.
 func (d *Invocation) schedule(ctx context.Context, w wake.Wake) error {
 	holder := run.NewNonce(d.Random)
-	leased, err := d.Store.LeasePool(ctx, w.Pool, holder, d.leaseUntil, w.Stops)
-	if !leased {
+	locked, err := d.Store.LockPool(ctx, w.Pool, holder, d.lockUntil, w.Stops)
+	if !locked {
 		return err
 	}
 	p := &pass{Invocation: d, outcome: sched.Pass{ForRoom: w.Freed}, left: map[run.QueueEntry]departure{}, pageSize: map[run.QueueID]int{}}
 	for idle := 0; ; {
 		var again bool
-		// The lease must be given back whatever happens.
+		// The lock must be given back whatever happens.
 		err := engine.Recover(func() (err error) {
 			again, err = p.round(ctx, w.Pool)
 			return err
@@ -84,7 +84,7 @@ func (p *pass) lookAgainIn(d time.Duration) {
 // failure that stays as it was, and the wake's own redelivery is the next look.
 func (p *pass) release(ctx context.Context, id run.PoolID, holder string, force, failed bool) error {
 	if p.pool == nil {
-		return p.Store.ReleasePool(ctx, &store.Pool{ID: id}, holder, true)
+		return p.Store.UnlockPool(ctx, &store.Pool{ID: id}, holder, true)
 	}
 	released := *p.pool
 	var wakeAt run.Instant
@@ -92,7 +92,7 @@ func (p *pass) release(ctx context.Context, id run.PoolID, holder string, force,
 		released.State, wakeAt = p.pool.State.After(p.outcome, p.Now())
 		released.State.StopsSeen = p.stopsSeen
 	}
-	if err := p.Store.ReleasePool(ctx, &released, holder, force); err != nil || wakeAt == 0 {
+	if err := p.Store.UnlockPool(ctx, &released, holder, force); err != nil || wakeAt == 0 {
 		return err
 	}
 	return p.Wake(ctx, wake.Wake{Pool: id}, wakeAt.Since(p.Now()))

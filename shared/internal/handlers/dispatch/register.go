@@ -47,7 +47,7 @@ func (d *Invocation) revision(ctx context.Context, option *run.Option) (int, err
 		if revision, err := d.Store.Revision(ctx, option.Family); revision != 0 || err != nil {
 			return revision, err
 		}
-		err := d.Store.LeaseDefinition(ctx, option.Family, holder, d.leaseUntil)
+		err := d.Store.LockDefinition(ctx, option.Family, holder, d.lockUntil)
 		if err == nil {
 			return d.register(ctx, option, holder)
 		}
@@ -73,8 +73,8 @@ func (d *Invocation) register(ctx context.Context, option *run.Option, holder st
 	if err == nil {
 		return revision, d.Store.SetRevision(ctx, option.Family, revision)
 	}
-	if !mayExist { // else the lease runs out first, which gives ECS time to show it
-		d.Log.Fault("", d.Store.ReleaseDefinition(ctx, option.Family, holder))
+	if !mayExist { // else the lock runs out first, which gives ECS time to show it
+		d.Log.Fault("", d.Store.UnlockDefinition(ctx, option.Family, holder))
 	}
 	return 0, unregistered{ecsapi.Classify(err)}
 }

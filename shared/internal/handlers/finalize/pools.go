@@ -117,12 +117,12 @@ func (f finalizer) mendQueue(ctx context.Context, queue *store.Queue, first []ru
 	return err
 }
 
-// adoptFormat1Queues hands the runs that waited when the stack was updated to
+// adoptFirstReleaseQueues hands the runs that waited when the stack was updated to
 // their pools. A queue that still suits its runs is taken over whole, and the
 // runs of any other are moved one by one.
-func (f finalizer) adoptFormat1Queues(ctx context.Context) error {
+func (f finalizer) adoptFirstReleaseQueues(ctx context.Context) error {
 	const page, timeForTheRest = 100, 20 * time.Second
-	ids, err := f.Store.Format1Queues(ctx)
+	ids, err := f.Store.FirstReleaseQueues(ctx)
 	return errors.Join(err, engine.Each(f.Engine, ids, func(id run.QueueID) error {
 		for f.HasTime(ctx, timeForTheRest) {
 			entries, err := f.Store.QueueEntries(ctx, id, page)
@@ -142,7 +142,7 @@ func (f finalizer) adoptFormat1Queues(ctx context.Context) error {
 				return err
 			}
 			if adopted.Load() || len(entries) < page {
-				return f.Store.DropFormat1Queue(ctx, id)
+				return f.Store.DropFirstReleaseQueue(ctx, id)
 			}
 		}
 		return nil

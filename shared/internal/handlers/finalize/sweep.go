@@ -37,7 +37,7 @@ func (f finalizer) sweep(ctx context.Context) {
 	*f.sweeps++
 	rareChores := *f.sweeps <= 3 || *f.sweeps%10 == 0
 	if rareChores {
-		f.Log.Fault("", f.adoptFormat1Queues(ctx))
+		f.Log.Fault("", f.adoptFirstReleaseQueues(ctx))
 	}
 	pools, poolErr := f.sweepPools(ctx)
 	f.Log.Fault("", poolErr)

@@ -10,7 +10,7 @@ import (
 func oneCallerRegisters(t *table) {
 	const family = "ecsq-job"
 	lock := func(holder string) error {
-		return t.store.LeaseDefinition(t.ctx, family, holder, t.now().Add(time.Minute))
+		return t.store.LockDefinition(t.ctx, family, holder, t.now().Add(time.Minute))
 	}
 	revisionIs := func(want int) {
 		t.Helper()
@@ -20,16 +20,16 @@ func oneCallerRegisters(t *table) {
 	}
 	t.ok(lock("a"))
 	t.ok(lock("a"))
-	t.ok(t.store.ReleaseDefinition(t.ctx, family, "b"))
+	t.ok(t.store.UnlockDefinition(t.ctx, family, "b"))
 	t.fails(lock("b"), store.ErrChanged)
-	t.ok(t.store.ReleaseDefinition(t.ctx, family, "a"))
+	t.ok(t.store.UnlockDefinition(t.ctx, family, "a"))
 	t.ok(lock("b"))
 	t.pass(time.Minute)
 	t.ok(lock("c"))
 	revisionIs(0)
 
 	t.ok(t.store.SetRevision(t.ctx, family, 7))
-	t.ok(t.store.ReleaseDefinition(t.ctx, family, "c"))
+	t.ok(t.store.UnlockDefinition(t.ctx, family, "c"))
 	t.ok(t.store.ForgetRevision(t.ctx, family, 6))
 	revisionIs(7)
 	t.fails(lock("c"), store.ErrChanged)

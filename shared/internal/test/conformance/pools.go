@@ -65,25 +65,25 @@ func poolIsLockedOrMarked(t *table) {
 	id := run.PoolOf("batch", false)
 	lock := func(holder string, want bool) {
 		t.Helper()
-		locked, err := t.store.LeasePool(t.ctx, id, holder, t.now().Add(time.Minute), 1)
+		locked, err := t.store.LockPool(t.ctx, id, holder, t.now().Add(time.Minute), 1)
 		t.ok(err)
 		t.equal("whether "+holder+" got the lock", locked, want)
 	}
 	lock("a", true)
 	stale := t.pool(id)
 	lock("b", false)
-	t.fails(t.store.ReleasePool(t.ctx, stale, "a", false), store.ErrChanged)
+	t.fails(t.store.UnlockPool(t.ctx, stale, "a", false), store.ErrChanged)
 
 	marked := t.pool(id)
 	t.equal("the marks and stops", []int{marked.Marks, marked.Stops}, []int{1, 2})
 	marked.State.WakeOnStop = true
-	t.ok(t.store.ReleasePool(t.ctx, marked, "a", false))
+	t.ok(t.store.UnlockPool(t.ctx, marked, "a", false))
 	t.equal("the released pool", t.pool(id), marked)
 
 	lock("b", true)
 	t.pass(time.Minute)
 	lock("c", true)
-	t.fails(t.store.ReleasePool(t.ctx, marked, "b", true), store.ErrChanged)
+	t.fails(t.store.UnlockPool(t.ctx, marked, "b", true), store.ErrChanged)
 }
 
 func waitQueueIsEmptyOnlyIfNobodyJoined(t *table) {
