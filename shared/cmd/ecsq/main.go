@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,12 +17,14 @@ import (
 
 	"ecsq/shared/internal/cli/connect"
 	"ecsq/shared/internal/cli/term"
+	"ecsq/shared/internal/cli/wrap"
 	"ecsq/shared/internal/core/request"
 	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/service"
 )
 
 func main() {
+	wrap.SuperviseIfAsked()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second interrupt ends the process at once
 	a := &app{out: term.New(os.Stdout, os.Getenv), notes: term.New(os.Stderr, os.Getenv)}
@@ -60,7 +63,7 @@ Exit codes: 0 done, 1 a run failed or AWS did, 2 bad usage or request.`,
 		},
 	}
 	flags := root.PersistentFlags()
-	flags.StringVar(&a.target.Stack, "stack", "ecsq", "name of the CloudFormation stack")
+	flags.StringVar(&a.target.Stack, "stack", cmp.Or(os.Getenv("ECSQ_STACK"), "ecsq"), "name of the CloudFormation stack; ECSQ_STACK sets the default")
 	flags.StringVar(&a.target.Region, "region", "", "AWS Region, in place of the usual settings")
 	flags.StringVar(&a.target.Profile, "profile", "", "AWS profile, in place of the usual settings")
 	flags.BoolVar(&a.target.Local, "local", false, `use "ecsq local" at its default address or `+connect.EndpointVariable)

@@ -9,6 +9,8 @@ import (
 	"os/signal"
 	"runtime/debug"
 	"slices"
+	"strconv"
+	"sync"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -22,6 +24,9 @@ import (
 
 // proxyGCPercent trades processor time, of which a proxy takes little, for a sidecar's memory.
 const proxyGCPercent = 30
+
+// pidVariable holds the process id of a proxy in the background.
+const pidVariable = "ECSQ_PROXY_PID"
 
 // proxyFlags are the flags that wrap and proxy share.
 type proxyFlags struct {
@@ -60,7 +65,7 @@ command's code. RunTask then waits for room instead of failing.`,
 			if err := command.Context().Err(); err != nil { // a signal came before there was a command to take it
 				return errors.Join(err, server.Close())
 			}
-			env := maps.Clone(server.Env)
+			env := a.clientEnv(command.Context(), server)
 			if a.target.Local {
 				maps.Copy(env, connect.LocalEnv(*a.service.AWS.BaseEndpoint))
 				env["AWS_EC2_METADATA_DISABLED"] = "true"
@@ -80,33 +85,73 @@ command's code. RunTask then waits for room instead of failing.`,
 
 func (a *app) proxyCommand() *cobra.Command {
 	var flags proxyFlags
+	var background bool
 	command := &cobra.Command{
 		Use:   "proxy",
-		Short: "Serve ECS's API on loopback, as wrap does, for a sidecar",
-		Long: `Prints the two variables that point an ECS client at it, and serves until a signal comes.
+		Short: "Serve ECS's API on loopback, as wrap does, for a sidecar or a shell",
+		Long: `Prints the variables that point an ECS client at it, and serves until a signal comes.
+
+With --background it returns once it serves, and ` + pidVariable + ` is the process to stop.
+What it says later goes to standard error if that is a terminal or a file, not if it is a pipe.
 
 The URL holds a secret. For one that stays the same, give --listen and set ` + proxy.SecretVariable + `.`,
-		Example: "  " + proxy.SecretVariable + "=$(openssl rand -hex 16) ecsq proxy --listen 127.0.0.1:4600",
-		Args:    cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
+		Example: `  eval "$(ecsq proxy --background)"
+  ` + proxy.SecretVariable + "=$(openssl rand -hex 16) ecsq proxy --listen 127.0.0.1:4600",
+		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(command *cobra.Command, _ []string) error {
+			if background && !isDetached() {
+				return startDetached(command.Context())
+			}
 			server, err := a.startProxy(command.Context(), flags, nil)
 			if err != nil {
 				return err
 			}
-			if a.json {
-				a.out.JSON(map[string]map[string]string{"env": server.Env})
-			} else {
-				for _, name := range slices.Sorted(maps.Keys(server.Env)) {
-					a.out.Linef("export %s=%s", name, server.Env[name])
-				}
+			if err := a.printProxy(a.clientEnv(command.Context(), server), background); err != nil {
+				return errors.Join(err, server.Close())
 			}
 			<-command.Context().Done()
 			return server.Close()
 		},
 	}
 	command.Flags().StringVar(&flags.listen, "listen", "127.0.0.1:0", "loopback address; port 0 picks a free one")
+	command.Flags().BoolVar(&background, "background", false, "print the variables and return, leaving the proxy running")
 	flags.addTo(command)
 	return command
+}
+
+// printProxy prints a proxy's variables.
+func (a *app) printProxy(env map[string]string, background bool) error {
+	if background {
+		env[pidVariable] = strconv.Itoa(os.Getpid())
+	}
+	if a.json {
+		a.out.JSON(map[string]map[string]string{"env": env})
+	} else {
+		for _, name := range slices.Sorted(maps.Keys(env)) {
+			a.out.Linef("export %s=%s", name, env[name])
+		}
+	}
+	if !background {
+		return nil
+	}
+	if a.out.Err() != nil {
+		return errors.New("nobody is there to learn the proxy's URL")
+	}
+	return releaseOutput()
+}
+
+// clientEnv returns the variables with which an SDK uses a proxy.
+func (a *app) clientEnv(ctx context.Context, server *proxy.Server) map[string]string {
+	env := maps.Clone(server.Env)
+	if a.target.Local { // it reads no AWS settings
+		return env
+	}
+	for _, name := range wrap.EndpointConflicts(ctx) {
+		env[name] = "false"
+		a.notes.Linef("ecsq: setting %s=false for all of the command's AWS clients, as the Go SDK refuses the proxy otherwise; "+
+			"the proxy's own calls are unchanged. For boto3, which needs no such help, put `env %[1]s=true` before the command", name)
+	}
+	return env
 }
 
 func (a *app) startProxy(ctx context.Context, flags proxyFlags, wrapped []string) (*proxy.Server, error) {
@@ -114,10 +159,15 @@ func (a *app) startProxy(ctx context.Context, flags proxyFlags, wrapped []string
 	if err != nil {
 		return nil, err
 	}
+	var printing sync.Mutex
 	options := proxy.Options{
 		Secret: os.Getenv(proxy.SecretVariable), Keys: keys,
 		CancelOnExit: flags.cancelOnExit || flags.cleanUpOnExit, CleanUpOnExit: flags.cleanUpOnExit,
-		Notice: func(format string, args ...any) { a.notes.Linef("ecsq: "+format, args...) },
+		Notice: func(format string, args ...any) {
+			printing.Lock()
+			defer printing.Unlock()
+			a.notes.Linef("ecsq: "+format, args...)
+		},
 	}
 	if options.CancelOnExit {
 		options.Keys = options.Keys.WithLease()

@@ -14,20 +14,31 @@ import (
 	"syscall"
 )
 
-// Run runs a command to its end. One that a signal ends has the exit code that a
-// shell would give it.
-func Run(command, env []string) (exitCode int, err error) {
+// attached returns a command with this process's input and output.
+func attached(command, env []string) *exec.Cmd {
 	child := exec.Command(command[0], command[1:]...)
-	child.Env, child.Stdin, child.Stdout, child.Stderr = env, os.Stdin, os.Stdout, os.Stderr
+	child.Env = env
+	child.Stdin, child.Stdout, child.Stderr = os.Stdin, os.Stdout, os.Stderr
+	return child
+}
+
+// catchSignals returns a channel of the signals to pass on.
+func catchSignals() chan os.Signal {
 	signals := make(chan os.Signal, 8)
 	for _, each := range passedOn {
 		if !signal.Ignored(each) { // as under nohup, which the command must inherit
 			signal.Notify(signals, each)
 		}
 	}
+	return signals
+}
+
+// runToEnd starts a process, and passes signals on to it until it ends.
+func runToEnd(child *exec.Cmd) (status syscall.WaitStatus, err error) {
+	signals := catchSignals()
 	defer signal.Stop(signals)
 	if err := child.Start(); err != nil {
-		return 0, err
+		return status, err
 	}
 	ended := make(chan error)
 	go func() { ended <- child.Wait() }()
@@ -39,14 +50,20 @@ func Run(command, env []string) (exitCode int, err error) {
 			}
 		case err := <-ended:
 			if _, exited := errors.AsType[*exec.ExitError](err); err != nil && !exited {
-				return 0, err
+				return status, err
 			}
-			if status, ok := child.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
-				return 128 + int(status.Signal()), nil
-			}
-			return child.ProcessState.ExitCode(), nil
+			status, _ = child.ProcessState.Sys().(syscall.WaitStatus) // it is, on Unix and Windows
+			return status, nil
 		}
 	}
+}
+
+// codeOf returns the exit code that a shell would give.
+func codeOf(status syscall.WaitStatus) int {
+	if status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return status.ExitStatus()
 }
 
 // Environment returns the inherited variables with those that point a command at the
@@ -59,6 +76,10 @@ func Environment(inherited []string, added map[string]string, isolated bool) []s
 		}
 	}
 	maps.Copy(env, added)
+	if isolated { // a config file may turn them on, and every endpoint is a custom one
+		env[fipsVariable] = "false"
+		env[dualStackVariable] = "false"
+	}
 	// With this set, an SDK would go straight to ECS and say nothing.
 	env["AWS_IGNORE_CONFIGURED_ENDPOINT_URLS"] = "false"
 	// An HTTP proxy could not reach this machine's loopback, and would learn the secret.
