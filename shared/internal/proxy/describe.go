@@ -135,20 +135,7 @@ func (p *Proxy) stopTask(ctx context.Context, c call, in stopTaskInput) (any, er
 	if id == "" {
 		return p.forward(ctx, c)
 	}
-	s, err := p.load(ctx, id)
-	if s == nil {
-		return nil, cmp.Or(err, error(errNoTask))
-	}
-	if err := p.Cancel(ctx, id); err != nil {
-		return nil, err
-	}
-	s, err = p.update(ctx, s, func(s *store.StandIn) error {
-		const maxReason = 255
-		if reason := []rune(in.Reason); s.StopRequestedAt == 0 {
-			s.StopRequestedAt, s.StopReason = p.Now(), string(reason[:min(len(reason), maxReason)])
-		}
-		return nil
-	})
+	s, err := p.stop(ctx, id, in.Reason)
 	if err != nil {
 		return nil, err
 	}
@@ -157,6 +144,29 @@ func (p *Proxy) stopTask(ctx context.Context, c call, in stopTaskInput) (any, er
 		return nil, err
 	}
 	return map[string]task{"task": tasks[0]}, nil
+}
+
+// stop cancels a stand-in's run, and then records the first reason that was given.
+func (p *Proxy) stop(ctx context.Context, id, reason string) (*store.StandIn, error) {
+	const maxReason = 255
+	s, err := p.load(ctx, id)
+	if s == nil {
+		return nil, cmp.Or(err, error(errNoTask))
+	}
+	// A run that has failed already is still news, but one that ends of this is not.
+	_, _ = p.runsOf(ctx, s.StandInEntry)
+	if err := p.Cancel(ctx, id); err != nil {
+		return nil, err
+	}
+	p.awaited.remove(id)
+	return p.update(ctx, s, func(s *store.StandIn) error {
+		if s.StopRequestedAt == 0 {
+			letters := []rune(reason)
+			s.StopRequestedAt = p.Now()
+			s.StopReason = string(letters[:min(len(letters), maxReason)])
+		}
+		return nil
+	})
 }
 
 type tagInput struct {

@@ -210,3 +210,12 @@ func TestAStandInIsNotRunningBeforeECSShowsWhereItsTaskIs(t *testing.T) {
 		equal(t, "has its instance", task.ContainerInstanceArn != nil, placed)
 	}
 }
+
+// Dagster Pipes lists the failed containers by runtimeId.
+func TestEveryContainerThatHasEndedHasARuntimeID(t *testing.T) {
+	r := newRig(t, 1)
+	for _, in := range []*ecs.RunTaskInput{job("exit 3"), tooLarge("ecsq.maxWait", "1m")} {
+		arn := r.start(in)
+		equal(t, "runtimeId", r.until(arn, "STOPPED").Containers[0].RuntimeId, new(path.Base(arn)+"-0"))
+	}
+}

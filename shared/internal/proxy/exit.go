@@ -25,10 +25,14 @@ const (
 
 // Exit does what the options ask for when the proxy has stopped serving.
 func (p *Proxy) Exit(ctx context.Context) error {
+	unfinished := p.noticeLastEnds(ctx)
 	if !p.CancelOnExit {
 		return nil
 	}
 	err := p.EndLease(ctx)
+	if err == nil {
+		p.noticeCancelled(unfinished)
+	}
 	if !p.CleanUpOnExit {
 		return err
 	}

@@ -52,6 +52,7 @@ func TestRunsEndWithTheProxyThatHoldsTheirLease(t *testing.T) {
 
 			justSent := r.start(job("sleep infinity"))
 			c.end(r)
+			r.restart(proxy.Options{})
 			r.Pass(c.within)
 			equal(t, "afterwards", r.statuses(others, running, waiting, justSent), []string{"RUNNING", "STOPPED", "STOPPED", "STOPPED"})
 			equal(t, "notices", r.notices, nil)

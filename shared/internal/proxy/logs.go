@@ -2,8 +2,6 @@ package proxy
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -84,8 +82,7 @@ func (p *Proxy) getLogEvents(ctx context.Context, c call, in getLogEventsInput) 
 		later := slices.DeleteFunc(slices.Clone(tasks), func(t loggedTask) bool { return t == at.task || t.attempt < at.task.attempt })
 		out, err := p.readStream(ctx, c, strings.Replace(in.LogStreamName, id, at.task.id, 1), at)
 		// A stream that is missing may yet appear, or belong to a task that never started.
-		if e, is := errors.AsType[*exception](err); is && e.ErrorCode() == "ResourceNotFoundException" &&
-			(!r.Status.Final() || r.StartedAt == 0 || in.NextToken != "" || len(later) > 0) {
+		if isNotFound(err) && (!r.Status.Final() || r.StartedAt == 0 || in.NextToken != "" || len(later) > 0) {
 			err = nil
 		}
 		// An empty page is not the end. CloudWatch marks that by handing the same token back.
@@ -116,66 +113,8 @@ func (p *Proxy) readStream(ctx context.Context, c call, stream string, at positi
 	return out, err
 }
 
-type searchLogsInput struct {
-	LogStreamNames      []string
-	LogStreamNamePrefix string
-}
-
-// searchLogs answers FilterLogEvents and DescribeLogStreams. It asks for the real tasks'
-// streams, and gives them their stand-ins' names in the reply.
-func (p *Proxy) searchLogs(ctx context.Context, c call, in searchLogsInput) (any, error) {
-	var renames []string
-	// realNames leaves a stand-in that has no task as it is, which matches no stream.
-	realNames := func(name string) (names []string, err error) {
-		id, _, tasks, err := p.loggedTasksOf(ctx, name)
-		for _, task := range tasks {
-			names, renames = append(names, strings.Replace(name, id, task.id, 1)), append(renames, task.id, id)
-		}
-		if len(names) == 0 {
-			names = []string{name}
-		}
-		return names, err
-	}
-	changes := map[string]any{}
-	var streams []string
-	for _, name := range in.LogStreamNames {
-		names, err := realNames(name)
-		if err != nil {
-			return nil, err
-		}
-		streams = append(streams, names...)
-		changes["logStreamNames"] = streams
-	}
-	if prefixes, err := realNames(in.LogStreamNamePrefix); err != nil {
-		return nil, err
-	} else if in.LogStreamNamePrefix != "" {
-		changes["logStreamNamePrefix"] = prefixes[len(prefixes)-1]
-	}
-	if len(renames) == 0 {
-		return p.forward(ctx, c)
-	}
-	var out object
-	if err := p.exchange(ctx, c.with(changes), &out); err != nil {
-		return nil, err
-	}
-	return renameStreams(out, strings.NewReplacer(renames...)), nil
-}
-
-// renameStreams changes the names of the streams in a reply, and nothing in its messages.
-func renameStreams(reply object, rename *strings.Replacer) object {
-	for _, list := range []string{"events", "logStreams", "searchedLogStreams"} {
-		var items []object
-		if json.Unmarshal(reply[list], &items) != nil {
-			continue // the other operation's
-		}
-		for _, item := range items {
-			for _, field := range []string{"logStreamName", "arn"} {
-				if name, has := item[field]; has {
-					item[field] = []byte(rename.Replace(string(name)))
-				}
-			}
-		}
-		reply.with(map[string]any{list: items})
-	}
-	return reply
+// refuseStreaming answers StartLiveTail and GetLogObject, whose replies are streams. Few
+// get this far: an SDK puts "stream-" before the endpoint's host, and then can't find it.
+func (*Proxy) refuseStreaming(_ context.Context, c call) (any, error) {
+	return nil, refuse("InvalidOperationException", "the proxy does not serve %s; make the call without AWS_ENDPOINT_URL_CLOUDWATCH_LOGS, or use `ecsq logs --follow`", c.operation)
 }

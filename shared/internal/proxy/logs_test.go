@@ -2,6 +2,7 @@ package proxy_test
 
 import (
 	"path"
+	"strings"
 	"testing"
 	"time"
 
@@ -97,4 +98,59 @@ func TestATailDoesNotGoBackWhenALaterAttemptIsRelaunched(t *testing.T) {
 	}
 	equal(t, "launches", launches, 3)
 	equal(t, "the tail", lines, []string{"attempt 1", "attempt 2"})
+}
+
+func TestASearchByNameBearsStreamsThatDoNotExist(t *testing.T) {
+	r := newRig(t, 2)
+	r.Logs.Write("g", "other", "another's")
+	r.ECS.Script = func(task *localecs.Task) localecs.Behaviour {
+		if task.Env["ECSQ_ATTEMPT"] == "1" { // it leaves no stream
+			return localecs.Behaviour{StartAfter: time.Second, RunFor: time.Second, ExitCode: 3}
+		}
+		r.Clock.After(2*time.Second, func() { r.Logs.Write("g", "p/app/"+path.Base(task.ARN), "second attempt") })
+		return localecs.Behaviour{StartAfter: time.Second, RunFor: 10 * time.Second}
+	}
+	retried := r.start(job("", "ecsq.retries", "1"))
+	r.until(retried, "STOPPED")
+	r.ECS.Script = func(*localecs.Task) localecs.Behaviour { return localecs.Behaviour{RunFor: time.Hour} }
+	silent := r.start(job(""))
+	r.until(silent, "RUNNING")
+	waiting := r.start(tooLarge())
+	stream := func(arn string) string { return "p/app/" + path.Base(arn) }
+
+	const notFound = "ResourceNotFoundException"
+	for name, c := range map[string]struct {
+		group         string
+		streams, want []string
+	}{
+		"one attempt has no stream":  {"g", []string{stream(retried)}, []string{stream(retried) + ": second attempt"}},
+		"the run has no task":        {"g", []string{stream(waiting)}, nil},
+		"the task has no stream yet": {"g", []string{stream(silent)}, nil},
+		"all at once": {
+			"g", []string{stream(waiting), stream(silent), "other", stream(retried)},
+			[]string{"other: another's", stream(retried) + ": second attempt"},
+		},
+		"a wrong group":                     {"misspelt", []string{stream(waiting)}, []string{notFound}},
+		"a wrong name beside it":            {"g", []string{stream(retried), "misspelt"}, []string{notFound}},
+		"a wrong name for a run that ended": {"g", []string{"misspelt/" + stream(retried)}, []string{notFound}},
+	} {
+		var got []string
+		out, err := r.logs.FilterLogEvents(r.ctx, &cloudwatchlogs.FilterLogEventsInput{LogGroupName: &c.group, LogStreamNames: c.streams})
+		if err != nil {
+			got = []string{codeOf(err)}
+		} else {
+			for _, event := range out.Events {
+				got = append(got, *event.LogStreamName+": "+*event.Message)
+			}
+		}
+		equal(t, name, got, c.want)
+	}
+}
+
+func TestLiveTailIsRefusedWithAWayRound(t *testing.T) {
+	r := newRig(t, 0)
+	_, err := r.logs.StartLiveTail(r.ctx, &cloudwatchlogs.StartLiveTailInput{LogGroupIdentifiers: []string{"g"}})
+	if err == nil || !strings.Contains(err.Error(), "without AWS_ENDPOINT_URL_CLOUDWATCH_LOGS") {
+		t.Errorf("got %v", err)
+	}
 }

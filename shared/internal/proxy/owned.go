@@ -6,7 +6,7 @@ import (
 	"sync"
 )
 
-// owned is a set of things that this process made, and must end when it exits. They
+// owned is a set of things that this process made, and must see to when it exits. They
 // are kept in memory because nothing stored tells them from another proxy's: several
 // may share a lease's key, and an index lags.
 type owned[T any] struct {
@@ -32,10 +32,13 @@ func (o *owned[T]) add(name string, thing T) error {
 	return nil
 }
 
-func (o *owned[T]) remove(name string) {
+// remove reports whether the thing was there.
+func (o *owned[T]) remove(name string) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	_, was := o.byName[name]
 	delete(o.byName, name)
+	return was
 }
 
 func (o *owned[T]) close() {

@@ -52,7 +52,7 @@ type Options struct {
 	// CleanUpOnExit, which needs CancelOnExit, also deletes the clusters and deregisters
 	// the definitions that were made through the proxy.
 	CleanUpOnExit bool
-	// Prefect, if set, is told of the flow runs that end badly.
+	// Prefect, if set, is told of the flow runs that end badly, and asked which are withdrawn.
 	Prefect *prefect.Client
 	// Notice is told what goes wrong. It is never given any of a call's body but names.
 	Notice func(format string, args ...any)
@@ -80,6 +80,11 @@ type Proxy struct {
 	written *cache[*store.StandIn]
 	// registering holds the families that are being registered, and noticed what was said once.
 	registering, noticed sync.Map
+	faults               faults
+	// awaited holds the stand-ins that this proxy has sent, until it stops them or sees them end.
+	awaited owned[store.StandInEntry]
+	// flowRuns holds the ids of the flow runs that this proxy's Prefect has had.
+	flowRuns *cache[bool]
 
 	// id is in the tag of the clusters that this process creates.
 	id string
@@ -99,6 +104,7 @@ func New(s *service.Service, options Options) *Proxy {
 	}
 	p.standIns = &cache[*store.StandIn]{clock: s.Clock, maxAge: standInAge, read: s.Store.StandIns, keep: isSet[store.StandIn]}
 	p.written = &cache[*store.StandIn]{clock: s.Clock, maxAge: indexLag}
+	p.flowRuns = &cache[bool]{clock: s.Clock, maxAge: flowRunMemory}
 	p.states = &cache[*state]{clock: s.Clock, maxAge: statusAge, read: p.readStates}
 	p.realTasks = &cache[*realTask]{clock: s.Clock, maxAge: realTaskAge, gap: realTaskGap, read: p.readRealTasks, keep: isSet[realTask]}
 	p.open = single(s.Clock, statusAge, s.Store.OpenStandIns)

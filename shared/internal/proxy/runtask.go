@@ -73,6 +73,7 @@ func (p *Proxy) runTask(ctx context.Context, c call) (any, error) {
 		return nil, err
 	}
 	repeat := standIns[0].Sent
+	p.rememberFlowRun(ctx, l.standIn.FlowRun)
 	if err := p.send(ctx, l, standIns); err != nil {
 		return nil, err
 	}
@@ -278,5 +279,8 @@ func (p *Proxy) sendRun(ctx context.Context, req request.Request, s store.StandI
 		p.ownRuns.remove(s.ID)
 		return nil
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return p.awaited.add(s.ID, s)
 }

@@ -57,6 +57,8 @@ var operations = map[string]operation{
 	logsAPI + ".GetLogEvents":            decoded((*Proxy).getLogEvents),
 	logsAPI + ".FilterLogEvents":         decoded((*Proxy).searchLogs),
 	logsAPI + ".DescribeLogStreams":      decoded((*Proxy).searchLogs),
+	logsAPI + ".StartLiveTail":           (*Proxy).refuseStreaming,
+	logsAPI + ".GetLogObject":            (*Proxy).refuseStreaming,
 }
 
 // decoded makes an operation of a method that takes the fields of the body that it needs.
@@ -189,7 +191,7 @@ func (p *Proxy) failure(c call, err error) *answer {
 			e.status = http.StatusInternalServerError
 		}
 		if !errors.Is(err, context.Canceled) {
-			p.Notice("%s failed: %v", cmp.Or(c.operation, "a call"), err)
+			p.noticeFault(cmp.Or(c.operation, "a call"), err)
 		}
 	}
 	return jsonAnswer(e.status, e)

@@ -32,7 +32,7 @@ func idOf(reference string) string {
 	return ""
 }
 
-// runsOf returns a run for each stand-in, by id.
+// runsOf returns a run for each stand-in, by id. It is where a proxy notices their ends.
 func (p *Proxy) runsOf(ctx context.Context, entries ...store.StandInEntry) (map[string]*state, error) {
 	ids := make([]string, len(entries))
 	for i, entry := range entries {
@@ -46,6 +46,7 @@ func (p *Proxy) runsOf(ctx context.Context, entries ...store.StandInEntry) (map[
 		if runs[entry.ID] == nil {
 			runs[entry.ID] = unrecorded(entry, p.Now())
 		}
+		p.noticeEnd(entry.ID, runs[entry.ID])
 	}
 	return runs, nil
 }

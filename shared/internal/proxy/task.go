@@ -142,8 +142,11 @@ func taskOf(prefix arnPrefix, s *store.StandIn, r *state, actual *realTask) task
 	if actual != nil {
 		t.placement, placed = actual.placement, actual.Containers
 	}
-	for _, name := range s.Containers {
+	for i, name := range s.Containers {
 		each.containerPlacement = containerPlacement{Name: name}
+		if t.LastStatus != provisioning { // Dagster expects one wherever there is an exit code
+			each.RuntimeID = s.ID + "-" + strconv.Itoa(i)
+		}
 		if at := slices.IndexFunc(placed, func(c containerPlacement) bool { return c.Name == name }); at >= 0 {
 			each.containerPlacement = placed[at]
 		}
@@ -172,8 +175,10 @@ func stopCode(r *state) types.TaskStopCode {
 }
 
 // explain says how a run ended, as in "ecsq: FAILED WaitTimeout: It waited …".
-func explain(r *state) string {
-	return "ecsq: " + strings.TrimSpace(string(r.Status)+" "+string(r.Reason)) + ": " + r.Message
+func explain(r *state) string { return "ecsq: " + outcome(r) }
+
+func outcome(r *state) string {
+	return strings.TrimSpace(string(r.Status)+" "+string(r.Reason)) + ": " + r.Message
 }
 
 // unrecorded returns the run of a stand-in that the table has no run for.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -20,20 +21,27 @@ const (
 	unclaimedFor = 7 * 24 * time.Hour
 )
 
-// Watch tells Prefect of the flow runs that end badly, and closes the stand-ins whose
-// runs have ended, until the context ends. It starts with what earlier proxies left.
+// Watch keeps runs and Prefect's flow runs in step, and closes the stand-ins whose runs
+// have ended, until the context ends. It starts with what earlier proxies left.
 func (p *Proxy) Watch(ctx context.Context) {
-	pause, lastErr := idlePause, ""
+	pause := idlePause
 	if p.Prefect != nil {
 		pause = prefectPause
 	}
-	for w := (watcher{Proxy: p}); ; {
+	var foreign map[string]bool
+	for {
+		w := &watcher{Proxy: p, known: p.flowRuns.all(), wasForeign: foreign, foreign: map[string]bool{}}
 		open, err := w.look(ctx)
+		if ctx.Err() != nil {
+			return
+		}
 		if err == nil {
-			lastErr = ""
-		} else if ctx.Err() == nil && err.Error() != lastErr {
-			lastErr = err.Error()
-			p.Notice("looking for runs that have ended, which will be tried again: %v", err)
+			foreign = w.foreign
+		} else {
+			p.noticeFault("looking for runs that have ended", fmt.Errorf("%w; it will be tried again", err))
+		}
+		if w.prefectErr != nil && p.faults.isNew("Prefect", p.Clock.Now()) {
+			p.Notice("keeping Prefect's flow runs in step failed: %v; it will be tried again", w.prefectErr)
 		}
 		if p.Clock.Sleep(ctx, pause+time.Duration(open)*pausePerStandIn) != nil {
 			return
@@ -41,10 +49,16 @@ func (p *Proxy) Watch(ctx context.Context) {
 	}
 }
 
+// watcher takes one look at the open stand-ins.
 type watcher struct {
 	*Proxy
-	// foreign holds the stand-ins whose flow runs this proxy's Prefect does not know.
-	foreign map[string]bool
+	// known holds the flow runs that this proxy's Prefect has had.
+	known map[string]bool
+	// foreign holds the ended stand-ins whose flow runs it does not know, and wasForeign
+	// those of the look before.
+	foreign, wasForeign map[string]bool
+	// prefectErr is the latest failure with a flow run.
+	prefectErr error
 }
 
 // look returns how many stand-ins were open. A failure with one does not hold up the rest.
@@ -53,42 +67,67 @@ func (w *watcher) look(ctx context.Context) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	latest := map[string]run.Instant{}
+	listed, latest := map[string]bool{}, map[string]run.Instant{}
 	for _, s := range entries {
+		listed[s.ID] = true
 		latest[s.FlowRun] = max(latest[s.FlowRun], s.CreatedAt)
 	}
-	foreign := map[string]bool{}
-	var prefectErr, closeErr error
+	// Another proxy may have closed some of this one's, whose ends it has yet to notice.
+	unlisted := slices.DeleteFunc(w.awaited.all(), func(s store.StandInEntry) bool { return listed[s.ID] })
+	if _, err := w.runsOf(ctx, unlisted...); err != nil {
+		return len(entries), err
+	}
+	var closeErr error
 	for batch := range slices.Chunk(entries, store.ReadBatch) {
 		runs, err := w.runsOf(ctx, batch...)
 		if err != nil {
 			return len(entries), err
 		}
+		if !w.prefectIsDown() {
+			w.prefectErr = cmp.Or(w.stopWithdrawn(ctx, batch, runs), w.prefectErr)
+		}
 		for _, s := range batch {
 			r := runs[s.ID]
+			if !r.Status.Final() {
+				continue
+			}
 			// A flow run that was submitted again is the later task's to decide.
-			news := r.Status != run.Succeeded && s.FlowRun != "" && s.CreatedAt == latest[s.FlowRun] && w.Now().Since(r.FinishedAt) < unclaimedFor
-			switch {
-			case !r.Status.Final():
-				continue
-			case !news:
-			case w.Prefect == nil || w.foreign[s.ID] || errors.Is(prefectErr, prefect.ErrUnreachable):
-				foreign[s.ID] = w.foreign[s.ID]
-				continue
-			default:
-				err := w.Prefect.Crash(ctx, s.FlowRun, explain(r)+" See `ecsq status "+s.ID+"`.", s.CreatedAt.Time(), r.FinishedAt.Time())
-				if foreign[s.ID] = errors.Is(err, prefect.ErrNoFlowRun); err != nil {
-					if !foreign[s.ID] {
-						prefectErr = err
-					}
+			decides := s.FlowRun != "" && s.CreatedAt == latest[s.FlowRun]
+			if decides && r.Status != run.Succeeded && w.Now().Since(r.FinishedAt) < unclaimedFor {
+				if told := w.tellPrefect(ctx, s, r); !told {
 					continue
 				}
 			}
 			closeErr = cmp.Or(closeErr, w.close(ctx, s.ID, r.FinishedAt))
 		}
 	}
-	w.foreign = foreign
-	return len(entries), errors.Join(prefectErr, closeErr)
+	return len(entries), closeErr
+}
+
+func (w *watcher) prefectIsDown() bool { return errors.Is(w.prefectErr, prefect.ErrUnreachable) }
+
+// tellPrefect ends the flow run of a run that ended badly. It returns false if that is
+// left for a later look, or for another server's proxy.
+func (w *watcher) tellPrefect(ctx context.Context, s store.StandInEntry, r *state) bool {
+	if w.wasForeign[s.ID] {
+		w.foreign[s.ID] = true
+		return false
+	}
+	if w.Prefect == nil || w.prefectIsDown() {
+		return false
+	}
+	err := w.Prefect.End(ctx, s.FlowRun, explain(r)+" See `ecsq status "+s.ID+"`.", s.CreatedAt.Time(), r.FinishedAt.Time())
+	switch {
+	case err == nil:
+		return true
+	case !errors.Is(err, prefect.ErrNoFlowRun):
+		w.prefectErr = err
+	case w.known[s.FlowRun]: // it was deleted
+		return true
+	default:
+		w.foreign[s.ID] = true
+	}
+	return false
 }
 
 func (w *watcher) close(ctx context.Context, id string, finishedAt run.Instant) error {

@@ -1,11 +1,13 @@
 package proxy_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"path"
 	"strings"
 	"sync"
 	"testing"
@@ -13,6 +15,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/ecs"
 
+	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/proxy"
 	"ecsq/shared/internal/proxy/prefect"
 )
@@ -30,23 +33,44 @@ type flowState struct {
 	retryType     string
 }
 
-// mockPrefect is the two calls of Prefect's API that the proxy makes.
+// mockPrefect is the three calls of Prefect's API that the proxy makes.
 type mockPrefect struct {
 	sync.Mutex
 	states map[string]flowState
 	down   bool
 	calls  int
+	// pageSize is the server's PREFECT_API_DEFAULT_LIMIT.
+	pageSize int
 }
 
 func (m *mockPrefect) client(t *testing.T) *prefect.Client {
 	mux := http.NewServeMux()
-	mux.HandleFunc("/api/flow_runs/{id}/{action...}", func(w http.ResponseWriter, r *http.Request) {
+	mux.HandleFunc("/api/flow_runs/{id}/{action}", func(w http.ResponseWriter, r *http.Request) {
 		var in struct{ State flowState }
 		if r.Method != http.MethodPost || r.PathValue("action") != "set_state" || json.NewDecoder(r.Body).Decode(&in) != nil {
 			t.Errorf("Prefect got %s %s", r.Method, r.URL)
 		}
 		m.states[r.PathValue("id")] = in.State
 		fmt.Fprint(w, `{"status": "ACCEPT"}`)
+	})
+	mux.HandleFunc("POST /api/flow_runs/filter", func(w http.ResponseWriter, r *http.Request) {
+		var in struct {
+			FlowRuns struct {
+				ID struct {
+					Any []string `json:"any_"`
+				}
+			} `json:"flow_runs"`
+		}
+		if err := json.NewDecoder(r.Body).Decode(&in); err != nil {
+			t.Error(err)
+		}
+		found := []map[string]any{}
+		for _, id := range in.FlowRuns.ID.Any {
+			if state, known := m.states[id]; known && len(found) < cmp.Or(m.pageSize, 200) {
+				found = append(found, map[string]any{"id": id, "state": state})
+			}
+		}
+		_ = json.NewEncoder(w).Encode(found)
 	})
 	mux.HandleFunc("GET /api/flow_runs/{id}", func(w http.ResponseWriter, r *http.Request) {
 		if state, known := m.states[r.PathValue("id")]; known {
@@ -73,6 +97,13 @@ func (m *mockPrefect) client(t *testing.T) *prefect.Client {
 	return client
 }
 
+func flowRunID(i int) string { return fmt.Sprintf("00000000-0000-4000-8000-%012d", i) }
+
+// tooLarge is a request that fits on no instance, and so waits.
+func tooLarge(tags ...string) *ecs.RunTaskInput {
+	return with(job("true", tags...), func(in *ecs.RunTaskInput) { in.Overrides.Cpu = new("65536") })
+}
+
 func TestPrefectHearsOfEveryFailure(t *testing.T) {
 	r, mock := newRig(t, 10), &mockPrefect{states: map[string]flowState{}}
 	pending, soon := flowState{Type: "PENDING"}, r.Clock.Now().Add(20*time.Second)
@@ -83,7 +114,7 @@ func TestPrefectHearsOfEveryFailure(t *testing.T) {
 		want, words string
 	}{
 		{"the stack refuses it", []*ecs.RunTaskInput{job("true")}, pending, "CRASHED", "LaunchRefused"},
-		{"it never gets room", []*ecs.RunTaskInput{with(job("true", "ecsq.maxWait", "1m"), func(in *ecs.RunTaskInput) { in.Overrides.Cpu = new("65536") })}, pending, "CRASHED", "WaitTimeout"},
+		{"it never gets room", []*ecs.RunTaskInput{tooLarge("ecsq.maxWait", "1m")}, pending, "CRASHED", "WaitTimeout"},
 		{"its process dies", []*ecs.RunTaskInput{job("exit 3")}, flowState{Type: "RUNNING"}, "CRASHED", "code 3"},
 		{"it reported its failure", []*ecs.RunTaskInput{job("exit 1")}, flowState{Type: "FAILED"}, "FAILED", ""},
 		{"it succeeds", []*ecs.RunTaskInput{job("exit 0")}, flowState{Type: "SCHEDULED"}, "SCHEDULED", ""},
@@ -93,14 +124,13 @@ func TestPrefectHearsOfEveryFailure(t *testing.T) {
 		{"it was scheduled before it was sent", []*ecs.RunTaskInput{job("exit 1")}, flowState{Type: "SCHEDULED"}, "CRASHED", "code 1"},
 		{"it has moved on since", []*ecs.RunTaskInput{job("exit 1")}, flowState{Type: "RUNNING", Timestamp: r.Clock.Now().Add(time.Hour)}, "RUNNING", ""},
 	}
-	id := func(i int) string { return fmt.Sprintf("00000000-0000-4000-8000-%012d", i) }
 	r.Must(r.AddDefinition("retired", 0))
 	cases[0].tasks[0].TaskDefinition = new("retired")
 	r.PausePollers(true)
 	for i, c := range cases {
-		mock.states[id(i)] = c.state
+		mock.states[flowRunID(i)] = c.state
 		for _, in := range c.tasks {
-			in.Tags = append(in.Tags, job("", "prefect.io/flow-run-id", id(i)).Tags...)
+			in.Tags = append(in.Tags, job("", "prefect.io/flow-run-id", flowRunID(i)).Tags...)
 			r.start(in)
 		}
 	}
@@ -112,6 +142,7 @@ func TestPrefectHearsOfEveryFailure(t *testing.T) {
 	// Neither a proxy without Prefect, nor one with another server, nor an outage loses the news.
 	r.watch(2 * time.Hour)
 	other := &mockPrefect{}
+	r.notices = nil
 	r.restart(proxy.Options{Prefect: other.client(t)})
 	r.watch(time.Minute)
 	equal(t, "calls to a server that knows none of the eight failures", other.calls, 8)
@@ -121,7 +152,7 @@ func TestPrefectHearsOfEveryFailure(t *testing.T) {
 	r.watch(2 * time.Minute)
 
 	for i, c := range cases {
-		if got := mock.states[id(i)]; got.Type != c.want || !strings.Contains(got.Message, c.words) {
+		if got := mock.states[flowRunID(i)]; got.Type != c.want || !strings.Contains(got.Message, c.words) {
 			t.Errorf("%s: the flow run is %+v, want %s with %q", c.name, got, c.want, c.words)
 		}
 	}
@@ -130,4 +161,81 @@ func TestPrefectHearsOfEveryFailure(t *testing.T) {
 	r.restart(proxy.Options{Prefect: mock.client(t)})
 	r.watch(time.Minute)
 	equal(t, "calls once all is reported", mock.calls, 0)
+}
+
+func TestAFlowRunThatIsWithdrawnWhileItWaitsIsNotLaunched(t *testing.T) {
+	const deleted = ""
+	cases := []struct {
+		name, before, after string
+		want                run.Status
+		wantState           string
+	}{
+		{"it is left alone", "PENDING", "PENDING", run.Succeeded, "PENDING"},
+		{"it is being cancelled", "PENDING", "CANCELLING", run.Cancelled, "CANCELLED"},
+		{"it is cancelled", "PENDING", "CANCELLED", run.Cancelled, "CANCELLED"},
+		{"it is deleted", "PENDING", deleted, run.Cancelled, deleted},
+		{"it is another server's", deleted, deleted, run.Succeeded, deleted},
+	}
+	for name, setting := range map[string]struct {
+		restart, outage bool
+		pageSize        int
+	}{
+		"before the proxy's first look": {},
+		"after a restart":               {restart: true},
+		"during an outage":              {outage: true},
+		"with short pages":              {pageSize: 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, 0)
+			mock := &mockPrefect{states: map[string]flowState{}, pageSize: setting.pageSize}
+			set := func(i int, state string) {
+				mock.states[flowRunID(i)] = flowState{Type: state}
+				if state == deleted {
+					delete(mock.states, flowRunID(i))
+				}
+			}
+			r.restart(proxy.Options{Prefect: mock.client(t)})
+			var ids []string
+			for i, c := range cases {
+				set(i, c.before)
+				ids = append(ids, path.Base(r.start(job("true", "prefect.io/flow-run-id", flowRunID(i)))))
+			}
+			if setting.restart {
+				r.restart(proxy.Options{Prefect: mock.client(t)})
+				r.watch(time.Second)
+			}
+			for i, c := range cases {
+				set(i, c.after)
+			}
+			if setting.outage {
+				mock.down = true
+				r.watch(time.Minute)
+				mock.down = false
+			}
+			r.watch(6 * time.Second)
+			r.AddSlots("default", len(cases))
+			r.watch(5 * time.Minute)
+
+			for i, c := range cases {
+				equal(t, c.name+": the run", r.Status(ids[i]).Status, c.want)
+				equal(t, c.name+": the flow run", mock.states[flowRunID(i)].Type, c.wantState)
+			}
+			direct, err := ecs.NewFromConfig(r.Config()).ListTasks(r.ctx, &ecs.ListTasksInput{DesiredStatus: "STOPPED"})
+			r.Must(err)
+			equal(t, "real tasks", len(direct.TaskArns), 2)
+			open, err := r.Service.Store.OpenStandIns(r.ctx)
+			r.Must(err)
+			equal(t, "stand-ins left open", len(open), 0)
+		})
+	}
+}
+
+func TestAFlowRunThatHasStartedSeesToItsOwnCancellation(t *testing.T) {
+	r := newRig(t, 1)
+	mock := &mockPrefect{states: map[string]flowState{flowRunID(0): {Type: "CANCELLING"}}}
+	r.restart(proxy.Options{Prefect: mock.client(t)})
+	arn := r.start(job("sleep infinity", "prefect.io/flow-run-id", flowRunID(0)))
+	r.until(arn, "RUNNING")
+	r.watch(time.Minute)
+	equal(t, "the run", r.Status(path.Base(arn)).Status, run.Running)
 }

@@ -185,6 +185,11 @@ func (s *Service) filterLogEvents(in filterRequest) (filterReply, error) {
 	if len(in.LogStreamNames) > 100 || len(in.LogStreamNames) > 0 && in.LogStreamNamePrefix != "" {
 		return reply, wire.Errorf("InvalidParameterException", "Give up to 100 logStreamNames or a logStreamNamePrefix, not both.")
 	}
+	for _, name := range in.LogStreamNames {
+		if _, exists := g.streams[name]; !exists {
+			return reply, wire.Errorf("ResourceNotFoundException", "The specified log stream does not exist.")
+		}
+	}
 	matches, err := matcher(in.FilterPattern)
 	if err != nil {
 		return reply, err
