@@ -47,7 +47,8 @@ func (f finalizer) searchLeases(ctx context.Context, read []*store.Unfinished, h
 // expireLeases cancels the runs whose leases have lapsed. It goes by the index, so
 // a lease that is kept costs a read for its key each sweep, and nothing for its runs.
 func (f finalizer) expireLeases(ctx context.Context, entries []*store.Unfinished, heartbeatAt run.Instant) error {
-	suspects, err := f.lapsed(ctx, entries, run.Steady{Until: heartbeatAt})
+	// With many keys, each step takes only a part of the time that is left, so that some get through all.
+	suspects, err := f.lapsed(ctx, entries, run.Steady{Until: heartbeatAt}, f.partOfTime(ctx, 4))
 	f.Log.Fault("", err) // a key that can't be read must not keep the others from lapsing
 	if len(suspects) == 0 {
 		return nil
@@ -62,9 +63,9 @@ func (f finalizer) expireLeases(ctx context.Context, entries []*store.Unfinished
 		return err
 	}
 	queue := heartbeat.Steady().SettledAt(f.Now())
-	lapsed, err := f.lapsed(ctx, suspects, queue)
+	lapsed, err := f.lapsed(ctx, suspects, queue, f.partOfTime(ctx, 2))
 	f.Log.Fault("", err)
-	f.Log.Fault("", f.noteLapses(ctx, lapsed, queue))
+	f.Log.Fault("", f.noteLapses(ctx, lapsed, queue, f.partOfTime(ctx, 4)))
 	return engine.Each(f.Engine, lapsed, func(entry *store.Unfinished) error {
 		if !f.HasTime(ctx, batchTime) {
 			return nil // the next sweep goes on
@@ -77,9 +78,18 @@ func (f finalizer) expireLeases(ctx context.Context, entries []*store.Unfinished
 	})
 }
 
+// partOfTime returns when one of so many equal parts of the invocation's remaining time ends.
+func (f finalizer) partOfTime(ctx context.Context, parts time.Duration) run.Instant {
+	deadline, bounded := ctx.Deadline()
+	if !bounded {
+		return store.Ever
+	}
+	return f.Now().Add(deadline.Sub(f.Clock.Now()) / parts)
+}
+
 // noteLapses makes a lapse outlast a later backlog, in which the runs that were
 // not cancelled yet would be launched into the room of those that were.
-func (f finalizer) noteLapses(ctx context.Context, lapsed []*store.Unfinished, queue run.Steady) error {
+func (f finalizer) noteLapses(ctx context.Context, lapsed []*store.Unfinished, queue run.Steady, until run.Instant) error {
 	keys := map[string]bool{}
 	for _, entry := range lapsed {
 		lease := entry.Gauge.Lease
@@ -88,7 +98,7 @@ func (f finalizer) noteLapses(ctx context.Context, lapsed []*store.Unfinished, q
 		}
 	}
 	return engine.Each(f.Engine, slices.Sorted(maps.Keys(keys)), func(key string) error {
-		if !f.HasTime(ctx, 4*batchTime) {
+		if f.Now() > until {
 			return nil // the cancels matter more
 		}
 		return f.Store.NoteLapse(ctx, key, queue)
@@ -96,7 +106,8 @@ func (f finalizer) noteLapses(ctx context.Context, lapsed []*store.Unfinished, q
 }
 
 // lapsed returns the entries whose leases have lapsed, given how the queue has fared.
-func (f finalizer) lapsed(ctx context.Context, entries []*store.Unfinished, queue run.Steady) ([]*store.Unfinished, error) {
+// It reads their keys until a time, in random order so that none is always left out.
+func (f finalizer) lapsed(ctx context.Context, entries []*store.Unfinished, queue run.Steady, until run.Instant) ([]*store.Unfinished, error) {
 	byKey := map[string][]*store.Unfinished{}
 	for _, entry := range entries {
 		if lease := entry.Gauge.Lease; lease.Key != "" && lease.Deadline(0) <= queue.Until {
@@ -104,9 +115,10 @@ func (f finalizer) lapsed(ctx context.Context, entries []*store.Unfinished, queu
 		}
 	}
 	keys := slices.Sorted(maps.Keys(byKey))
+	f.Random.Shuffle(len(keys), func(i, j int) { keys[i], keys[j] = keys[j], keys[i] })
 	found := make([][]*store.Unfinished, len(keys))
 	err := f.Parallel(len(keys), engine.Width, func(i int) error {
-		if !f.HasTime(ctx, batchTime) {
+		if f.Now() > until || !f.HasTime(ctx, batchTime) {
 			return nil
 		}
 		renewal, err := f.Store.Renewal(ctx, keys[i])

@@ -163,3 +163,23 @@ func TestALapseSurvivesADeathAtItsCalls(t *testing.T) {
 		}
 	}
 }
+
+func TestLeasesLapseAmongMoreKeysThanASweepCanRead(t *testing.T) {
+	s := newStack(t)
+	s.Intercept = func(call *localaws.Call) localaws.Fault {
+		if call.Function == "Finalizer" && call.Operation == "GetItem" && bytes.Contains(call.Body, []byte("lease#")) {
+			return localaws.Fault{StallBefore: 7 * time.Second}
+		}
+		return localaws.Fault{}
+	}
+	var ids []string
+	for i := range 130 {
+		id := fmt.Sprint("a-", i)
+		ids = append(ids, id)
+		s.send(job(id, leased(id, time.Minute), `"cpu":65536`))
+	}
+	s.Pass(8 * time.Minute)
+	for _, id := range ids {
+		s.is(id, "CANCELLED", "was not renewed")
+	}
+}
