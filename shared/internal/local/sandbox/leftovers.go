@@ -25,6 +25,8 @@ func (s *Sandbox) Leftovers() []string {
 		switch sk := item["sk"].S; {
 		case sk == "gate" && item["held"].N != 0:
 			left = append(left, item["pk"].S+" is held")
+		case sk == "cluster":
+			left = append(left, "a proxy's "+item["pk"].S+" is recorded")
 		case strings.HasPrefix(sk, "tally#"):
 			left = append(left, "array "+item["pk"].S+" has a tally")
 		case sk == "run" && (item["dueAt"].N != 0 || item["line"].S != "" || item["expires"].N == 0):

@@ -267,6 +267,7 @@ func TestRolesStopAtWhatIsOurs(t *testing.T) {
 	}
 	table := func(action string) request { return request{sender, action, stack.Resource("Table").ARN, nil} }
 	ours, anothers := tagged("aws:ResourceTag/", "ecsq"), tagged("aws:ResourceTag/", "ecsq-two")
+	proxys := ours.with("aws:ResourceTag/ecsq:proxy", "any")
 	toLambda := pass("Submitter", rolePrefix+"jobs/etl")
 	toLambda.Context = conditionKeys{"iam:PassedToService": "lambda.amazonaws.com"}
 
@@ -276,7 +277,7 @@ func TestRolesStopAtWhatIsOurs(t *testing.T) {
 		runIn("Submitter", "batch"), runIn("Submitter", "gpu-1"), runIn("Submitter", "ecsq_ecsq_a"),
 		stop("Submitter", ours), stop("Finalizer", ours),
 		request{"Submitter", "ecs:CreateCluster", clusterARN("default"), nil}, createServiceRole("ecs.amazonaws.com", "AWSServiceRoleForECS"),
-		create("ecsq_ecsq_a", "ecsq"), remove("Finalizer", "ecsq_ecsq_a", ours),
+		create("ecsq_ecsq_a", "ecsq"), remove("Finalizer", "ecsq_ecsq_a", ours), remove("Finalizer", "dask-1", proxys),
 		register("ecsq-job"), tag(conditionKeys{"ecs:CreateAction": "RunTask"}), publish("ecsq"),
 		send("Queue", nil), table("dynamodb:GetItem"),
 	)
@@ -292,6 +293,9 @@ func TestRolesStopAtWhatIsOurs(t *testing.T) {
 		remove("Finalizer", "default", nil), remove("Finalizer", "default", ours), remove("Submitter", "default", ours),
 		remove("Finalizer", "batch", nil), remove("Finalizer", "batch", ours), remove("Finalizer", "ecsq_ecsq_a", nil),
 		remove("Finalizer", "ecsq_ecsq-two_a", anothers), remove("Submitter", "ecsq_ecsq_a", ours),
+		remove("Finalizer", "dask-1", anothers.with("aws:ResourceTag/ecsq:proxy", "any")), remove("Submitter", "dask-1", proxys),
+		remove("Finalizer", "dask-1", conditionKeys{"aws:ResourceTag/ecsq:proxy": "any"}),
+		request{"Finalizer", "ecs:DeregisterTaskDefinition", "*", nil},
 		register("job"), tag(nil), publish("billing"),
 		send("Queue", conditionKeys{"aws:SecureTransport": "false"}), send("DeadLetterQueue", nil), table("dynamodb:PutItem"),
 	)

@@ -31,7 +31,7 @@ func TestProxyPolicyFitsWhatAProxyDoes(t *testing.T) {
 
 	s, err := service.Open(ctx, box.Platform(), "ecsq")
 	must(t, err)
-	p := proxy.New(s, proxy.Options{Secret: "secret", Notice: t.Errorf})
+	p := proxy.New(s, proxy.Options{Secret: "secret", Notice: t.Errorf, Keys: proxy.Keys{}.WithLease(), CancelOnExit: true, CleanUpOnExit: true})
 	must(t, p.Check(ctx))
 	cfg := proxytest.Through(box.Config(), func() *proxy.Proxy { return p })
 	tasks, logs := ecs.NewFromConfig(cfg), cloudwatchlogs.NewFromConfig(cfg)
@@ -54,13 +54,34 @@ func TestProxyPolicyFitsWhatAProxyDoes(t *testing.T) {
 	works(logs.FilterLogEvents(ctx, &cloudwatchlogs.FilterLogEventsInput{LogGroupName: &group, LogStreamNamePrefix: stream}))
 	works(logs.DescribeLogStreams(ctx, &cloudwatchlogs.DescribeLogStreamsInput{LogGroupName: &group, LogStreamNamePrefix: stream}))
 	works(tasks.StopTask(ctx, &ecs.StopTaskInput{Task: arn}))
+	works(tasks.CreateCluster(ctx, &ecs.CreateClusterInput{ClusterName: new("dask-1")}))
+	works(tasks.RegisterTaskDefinition(ctx, &ecs.RegisterTaskDefinitionInput{
+		Family: new("dask"), ContainerDefinitions: []types.ContainerDefinition{{Name: new("app"), Image: new("dask"), Memory: new(int32(512))}},
+	}))
+	must(t, p.Exit(ctx))
 
 	policies := permissionsOf(t, box.Stack)
 	var document policy
 	recast(t, box.Stack.Properties("ProxyPolicy")["PolicyDocument"], &document)
 	equal(t, "the output", box.Stack.Outputs["ProxyPolicyArn"], box.Stack.Resource("ProxyPolicy").ARN)
-	policies.Principals[name] = principal{ARN: rolePrefix + "proxy", Policies: []policy{document}}
+	launchers := policy{Version: document.Version, Statement: []tree{{
+		"Effect": "Allow", "Action": []any{"ecs:CreateCluster", "ecs:RegisterTaskDefinition", "iam:CreateServiceLinkedRole"}, "Resource": "*",
+	}}}
+	policies.Principals[name] = principal{ARN: rolePrefix + "proxy", Policies: []policy{document, launchers}}
 	policies.fit(t, name, seen)
+	policies.Principals[name] = principal{ARN: rolePrefix + "proxy", Policies: []policy{document}}
+
+	remove := func(keys conditionKeys) request {
+		return request{name, "ecs:DeleteCluster", clusterARN("dask-1"), keys}
+	}
+	tag := func(keys conditionKeys) request { return request{name, "ecs:TagResource", clusterARN("dask-1"), keys} }
+	const stackTag, proxyTag, askedTag = "aws:ResourceTag/ecsq:stack", "aws:ResourceTag/ecsq:proxy", "aws:RequestTag/ecsq:stack"
+	policies.allow(t, remove(conditionKeys{stackTag: "ecsq", proxyTag: "any"}), tag(conditionKeys{askedTag: "ecsq", "ecs:CreateAction": "CreateCluster"}))
+	policies.deny(t,
+		remove(nil), remove(conditionKeys{stackTag: "ecsq"}), remove(conditionKeys{stackTag: "ecsq-two", proxyTag: "any"}),
+		tag(conditionKeys{askedTag: "ecsq"}), tag(conditionKeys{askedTag: "ecsq-two", "ecs:CreateAction": "CreateCluster"}),
+		request{name, "ecs:CreateCluster", clusterARN("dask-1"), nil},
+	)
 
 	write := func(key string) request {
 		return request{name, "dynamodb:PutItem", box.Stack.Resource("Table").ARN, conditionKeys{leadingKeys: key}}

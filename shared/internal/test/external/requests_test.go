@@ -216,6 +216,8 @@ func (a *account) ecsRequests(operation string, in body, reply []byte) (requests
 	case "DescribeTaskDefinition":
 		ask("*", nil)
 		err = a.noteDefinition(reply)
+	case "DeregisterTaskDefinition":
+		ask("*", nil)
 	case "RegisterTaskDefinition":
 		definition := wire.ARN("ecs", "task-definition/"+in.Family+":1")
 		ask(definition, in.Tags.as("aws:RequestTag/"))

@@ -15,7 +15,7 @@ import (
 )
 
 // Parameters are those of the simulated stack.
-var Parameters = map[string]string{"AllowedClusters": "batch,scaling,default"}
+var Parameters = map[string]string{"AllowedClusters": "batch,scaling,default," + scratch}
 
 // Options say which simulation to run, and how to observe it.
 type Options struct {
@@ -55,6 +55,7 @@ type simulation struct {
 	instances []instance
 	faults    faultPlan
 	watch     watch
+	wrapped   *wrapped
 	Result
 }
 
@@ -79,6 +80,7 @@ func Play(options Options) Result {
 	s.planFaults()
 	s.planLeases()
 	s.planUpdates()
+	s.planWrapped()
 	if options.Prepare != nil {
 		options.Prepare(box)
 	}
@@ -95,7 +97,7 @@ func Play(options Options) Result {
 
 // quiet reports whether the stack has nothing left to do.
 func (s *simulation) quiet() bool {
-	return len(s.SQS.Messages(s.Stack.Outputs["QueueUrl"])) == 0 && len(s.Leftovers()) == 0
+	return len(s.SQS.Messages(s.Stack.Outputs["QueueUrl"])) == 0 && len(s.Leftovers()) == 0 && len(s.wrappedLeft()) == 0
 }
 
 func (s *simulation) tracef(format string, args ...any) {

@@ -22,7 +22,7 @@ func (s *simulation) report(id string) run.Report {
 
 // checkEnd checks the promises, once the stack has had time to finish.
 func (s *simulation) checkEnd() {
-	for _, left := range s.Leftovers() {
+	for _, left := range slices.Concat(s.Leftovers(), s.wrappedLeft()) {
 		s.violate(leaked, "%s", left)
 	}
 	for _, task := range s.ECS.Tasks() {
