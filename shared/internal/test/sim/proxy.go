@@ -91,14 +91,15 @@ func (w *wrapped) live(life time.Duration, killed bool) {
 	})
 	serving, stop := context.WithCancel(context.Background())
 	w.Clock.Go(func() { p.KeepLease(serving) })
-	w.Clock.Go(func() {
-		w.command(serving, ecs.NewFromConfig(proxytest.Through(w.Config(), func() *proxy.Proxy { return p })))
+	endsAt := w.Clock.Now().Add(life)
+	w.Clock.After(life, func() {
+		w.tracef("the command ends; its proxy is killed: %v", killed)
+		stop()
+		w.gone = w.gone || killed
 	})
-	w.Pass(life)
-	stop()
-	if killed {
-		w.tracef("the proxy is killed")
-	} else {
+	w.command(serving, ecs.NewFromConfig(proxytest.Through(w.Config(), func() *proxy.Proxy { return p })))
+	w.Pass(max(endsAt.Sub(w.Clock.Now()), 0))
+	if !killed { // as a server does, it has let the call in progress finish
 		w.exit(p)
 	}
 	w.gone = true

@@ -62,6 +62,8 @@ func TestPromises(t *testing.T) {
 		"wait for a dependency", "met dependency", "met counterpart", "FAILED DependencyFailed", "unknown dependency", "cycle",
 		"corrected request", "cancel ahead of a corrected request",
 		"kept lease", "lapsed lease", "checked priority", "checked count", "checked workers", "added worker", "raised memory", "checked item",
+		nameFree, nameInactive, nameTaken, nameRaced, nameRecreated, "proxy's cluster deleted at exit", "proxy's cluster deleted for its lease",
+		"task of dask in a proxy's cluster", "task of " + someoneElse + " in a proxy's cluster",
 		"SUCCEEDED", "CANCELLED", "FAILED ExitCode", "FAILED NameInUse", "FAILED Timeout", "FAILED WaitTimeout",
 	})
 	for _, what := range expected {
