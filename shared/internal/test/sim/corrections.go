@@ -18,7 +18,7 @@ func (s *simulation) drawCorrection(j *job, at time.Duration) {
 	before := func() time.Duration { return max(at-s.upTo(20*time.Second), 0) }
 	body, _ := json.Marshal(map[string]any{"id": j.id, "retires": 1})
 	s.sendAt(before(), string(body))
-	if s.chance(0.3) {
+	if s.chance(0.4) {
 		s.Seen["cancel ahead of a corrected request"]++
 		j.endless = true // so that a cancel that is dropped leaves it running
 		s.cancelAt(before(), j, j.id)

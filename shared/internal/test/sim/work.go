@@ -68,6 +68,9 @@ func (s *simulation) drawJobs() {
 		if s.chance(0.2) {
 			s.sendAt(at+pick(s, 0, s.upTo(busyTime)), j.body)
 		}
+		if j.cancelled[j.id] {
+			continue // a second cancel would hide the loss of the first
+		}
 		if j.endless && j.timeout == 0 && j.lease == nil || s.chance(0.15) {
 			s.cancelAt(max(at+pick(s, s.upTo(2*time.Second), s.upTo(busyTime))-time.Second/2, 0), j, j.id)
 		} else if j.members > 0 && s.chance(0.3) {
