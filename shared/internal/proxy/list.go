@@ -166,7 +166,7 @@ func (p *Proxy) waitingByCluster(ctx context.Context) (map[string]int, error) {
 	waiting, counted := map[string]int{}, map[run.Key]bool{}
 	for _, entry := range unfinished {
 		if !counted[entry.Key] { // one whose due time moved can be read twice
-			waiting[entry.Gauge.Cluster], counted[entry.Key] = waiting[entry.Gauge.Cluster]+entry.Gauge.Waiting, true
+			waiting[entry.Summary.Gauge.Cluster], counted[entry.Key] = waiting[entry.Summary.Gauge.Cluster]+entry.Summary.Gauge.Waiting, true
 		}
 	}
 	// The rest have ended, or are still in SQS, or too new for the index.

@@ -37,15 +37,18 @@ type Load struct {
 	unplaced, unqueued, blocked int
 }
 
-func loadOf(g run.Gauge) Load {
-	load := Load{Running: g.Active, Waiting: g.Waiting + g.Blocked, blocked: g.Blocked, Size: g.InUse(), WaitingSince: g.Since.Time()}
-	if !g.Fargate {
-		load.onInstances = load.Size
+func loadOf(summary run.Summary) Load {
+	g := summary.Gauge
+	load := Load{Running: g.Active, Waiting: g.Waiting + g.Blocked, blocked: g.Blocked, Size: summary.Taken(), WaitingSince: g.Since.Time()}
+	for _, use := range summary.Uses {
+		if !use.Pool.Fargate() {
+			load.onInstances = load.onInstances.Plus(use.Taken(), 1)
+		}
+		if !use.Unplaced.IsZero() {
+			load.unplaced = g.Waiting
+		}
 	}
-	switch {
-	case g.Unplaced != "":
-		load.unplaced = g.Waiting
-	case g.Since != 0 && !g.Queued && !g.HasTasks():
+	if g.Since != 0 && !g.Queued && !summary.HasTasks() {
 		load.unqueued = g.Waiting
 	}
 	return load
@@ -67,10 +70,11 @@ func busierFirst(a, b Load) int { return cmp.Or(b.Waiting-a.Waiting, b.Running-a
 // loads returns the load of each share in each cluster, and how many entries it read.
 func (s *Service) loads(ctx context.Context) (loads map[run.Scope]Load, entries int, err error) {
 	loads = map[run.Scope]Load{}
-	err = s.Store.Gauges(ctx, func(g run.Gauge) {
+	err = s.Store.Summaries(ctx, func(summary run.Summary) {
+		g := summary.Gauge
 		if entries++; g.Waiting+g.Blocked+g.Active > 0 {
 			scope := run.Scope{Cluster: g.Cluster, Share: g.ShareName()}
-			loads[scope] = loads[scope].plus(loadOf(g))
+			loads[scope] = loads[scope].plus(loadOf(summary))
 		}
 	})
 	return loads, entries, err

@@ -64,7 +64,7 @@ func (s *Service) waitQueueOf(record *store.Record) *run.Queue {
 	} else if r.Queue == "" {
 		return nil
 	}
-	return r.WaitQueue(record.Plan, 0)
+	return r.CurrentQueue(record.Plan)
 }
 
 // explainWait gives a waiting run its queue's reason, which is newer than its own.
@@ -119,7 +119,7 @@ func (s *Service) Position(ctx context.Context, id string) (*int, error) {
 	if err != nil || record.Run.Queue == "" {
 		return nil, err
 	}
-	own, entry := record.Run.WaitQueue(record.Plan, 0), record.Run.QueueEntry(record.Plan)
+	own, entry := record.Run.CurrentQueue(record.Plan), record.Run.QueueEntry(record.Plan)
 	pool, err := s.Store.Pool(ctx, own.Pool())
 	if err != nil {
 		return nil, err
@@ -131,7 +131,7 @@ func (s *Service) Position(ctx context.Context, id string) (*int, error) {
 		if queues[i].Share == own.Share {
 			return s.Store.CountEntries(ctx, queues[i].ID, entry.Order())
 		}
-		return s.Store.CountEntries(ctx, queues[i].ID, "")
+		return s.Store.CountEntries(ctx, queues[i].ID, run.SortKey{})
 	})
 	controls, controlsErr := s.Store.Controls(ctx)
 	if err = cmp.Or(err, controlsErr); err != nil {

@@ -12,9 +12,9 @@ import (
 	"ecsq/shared/internal/core/run"
 )
 
-// Gauges passes what every unfinished run counts as to each, one at a time. It
+// Summaries passes the summary of every unfinished run to each, one at a time. It
 // reads whole pages of the due index, of some thousands of runs each.
-func (s *Store) Gauges(ctx context.Context, each func(run.Gauge)) error {
+func (s *Store) Summaries(ctx context.Context, each func(run.Summary)) error {
 	var mu sync.Mutex
 	failures := make([]error, shards)
 	s.clock.Parallel(shards, shards, func(shard int) {
@@ -25,11 +25,11 @@ func (s *Store) Gauges(ctx context.Context, each func(run.Gauge)) error {
 			ExpressionAttributeNames:  map[string]string{"#shard": "shard"},
 			ExpressionAttributeValues: item{":shard": text(strconv.Itoa(shard))},
 		}, func(i item) bool {
-			var gauge run.Gauge
-			i.hint("census", &gauge)
+			var summary run.Summary
+			i.hint("census", &summary)
 			mu.Lock()
 			defer mu.Unlock()
-			each(gauge)
+			each(summary)
 			return true
 		})
 	})

@@ -21,9 +21,9 @@ func shardOf(key run.Key) string { return strconv.Itoa(int(key[0]) % shards) }
 // Unfinished is the due index's entry for a run with something left to do.
 // A sweep holds thousands, so lists of them are of pointers.
 type Unfinished struct {
-	Key   run.Key
-	DueAt run.Instant
-	Gauge run.Gauge
+	Key     run.Key
+	DueAt   run.Instant
+	Summary run.Summary
 }
 
 // Ever is later than any run is due.
@@ -52,7 +52,7 @@ func (s *Store) DueBy(ctx context.Context, by run.Instant, limit int) (entries [
 			ExpressionAttributeValues: item{":shard": text(strconv.Itoa(shard)), ":by": number(by)},
 		}, func(i item) bool {
 			entry := &Unfinished{Key: run.Key(i.text("pk")), DueAt: i.instant("dueAt")}
-			i.hint("census", &entry.Gauge)
+			i.hint("census", &entry.Summary)
 			found[shard] = append(found[shard], entry)
 			return len(found[shard]) < perShard
 		})

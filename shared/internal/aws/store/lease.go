@@ -99,8 +99,8 @@ func (s *Store) leasedInShard(ctx context.Context, shard int, from run.Instant, 
 		// A page's size counts the entries that the filter drops too.
 		largestPage = 2500
 		mostPages   = 40
-		// leaseInGauge is how a run.Gauge's JSON begins its lease. No text in it can look so.
-		leaseInGauge = `"l":{`
+		// leaseInSummary is how a run.Summary's JSON begins its lease. No text in it can look so.
+		leaseInSummary = `"l":{`
 	)
 	pages := dynamodb.NewQueryPaginator(s.db, &dynamodb.QueryInput{
 		TableName:                 s.table,
@@ -109,7 +109,7 @@ func (s *Store) leasedInShard(ctx context.Context, shard int, from run.Instant, 
 		KeyConditionExpression:    aws.String("#shard = :shard AND dueAt >= :from"),
 		FilterExpression:          aws.String("contains(census, :lease)"),
 		ExpressionAttributeNames:  map[string]string{"#shard": "shard"},
-		ExpressionAttributeValues: item{":shard": text(strconv.Itoa(shard)), ":from": number(from), ":lease": text(leaseInGauge)},
+		ExpressionAttributeValues: item{":shard": text(strconv.Itoa(shard)), ":from": number(from), ":lease": text(leaseInSummary)},
 	})
 	for read := 1; ; read++ {
 		page, err := pages.NextPage(ctx)
@@ -118,7 +118,7 @@ func (s *Store) leasedInShard(ctx context.Context, shard int, from run.Instant, 
 		}
 		for _, i := range page.Items {
 			entry := &Unfinished{Key: run.Key(item(i).text("pk")), DueAt: item(i).instant("dueAt")}
-			item(i).hint("census", &entry.Gauge)
+			item(i).hint("census", &entry.Summary)
 			found = append(found, entry)
 		}
 		if !pages.HasMorePages() {

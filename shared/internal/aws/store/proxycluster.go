@@ -69,7 +69,7 @@ func (s *Store) ClustersWithRuns(ctx context.Context) (map[string]bool, error) {
 	entries, err := s.Unfinished(ctx, limit)
 	clusters := map[string]bool{}
 	for _, entry := range entries {
-		clusters[entry.Gauge.Cluster] = true
+		clusters[entry.Summary.Gauge.Cluster] = true
 	}
 	return clusters, err
 }

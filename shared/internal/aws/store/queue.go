@@ -57,13 +57,13 @@ func queueKey(q *run.Queue) item { return keyOf(poolPrefix+string(q.Pool()), que
 
 // headText sorts as the entry does, so that a condition can compare two.
 func headText(entry run.QueueEntry) types.AttributeValue {
-	return text(string(entry.SortKey) + " " + string(entry.Key))
+	return text(entry.SortKey.Text() + " " + string(entry.Key))
 }
 
 func decodeQueue(i item) *Queue {
 	sortKey, key, _ := strings.Cut(i.text("head"), " ")
 	q := &Queue{
-		Head:     run.QueueEntry{SortKey: run.SortKey(sortKey), Key: run.Key(key)},
+		Head:     run.QueueEntry{SortKey: run.ParseSortKey(sortKey), Key: run.Key(key)},
 		Joins:    i.int("joins"),
 		JoinedAt: i.instant("joinedAt"),
 		EmptyAt:  i.instant("emptyAt"),
@@ -193,21 +193,21 @@ func (s *Store) QueueEntries(ctx context.Context, id run.QueueID, n int) ([]run.
 	in.Limit = aws.Int32(int32(n))
 	var found []run.QueueEntry
 	err := s.query(ctx, in, func(i item) bool {
-		found = append(found, run.QueueEntry{Key: run.Key(i.text("pk")), SortKey: run.SortKey(i.text("place"))})
+		found = append(found, run.QueueEntry{Key: run.Key(i.text("pk")), SortKey: run.ParseSortKey(i.text("place"))})
 		return len(found) < n
 	})
 	slices.SortFunc(found, run.QueueEntry.Compare) // the index leaves ties in any order
 	return found, err
 }
 
-// CountEntries counts a queue's runs: all, or those before a place in the order.
+// CountEntries counts a queue's runs before a place in the order, or all if that is zero.
 func (s *Store) CountEntries(ctx context.Context, id run.QueueID, before run.SortKey) (total int, err error) {
 	in := inQueue(id)
 	in.TableName = s.table
 	in.Select = types.SelectCount
-	if before != "" {
+	if !before.IsZero() {
 		in.KeyConditionExpression = aws.String("#line = :line AND place < :before")
-		in.ExpressionAttributeValues[":before"] = text(string(before))
+		in.ExpressionAttributeValues[":before"] = text(before.Text())
 	}
 	for pages := dynamodb.NewQueryPaginator(s.db, in); pages.HasMorePages(); {
 		page, err := pages.NextPage(ctx)

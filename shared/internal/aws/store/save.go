@@ -65,11 +65,11 @@ func stateItem(record *Record, r *run.Run) (item, error) {
 	}
 	if r.DueAt != 0 {
 		i["dueAt"] = number(r.DueAt)
-		i["census"] = jsonText(r.Gauge(record.Plan.For(r)))
+		i["census"] = jsonText(r.Summary(record.Plan.For(r)))
 	}
 	if r.Queue != "" {
 		i["line"] = text(string(r.Queue))
-		i["place"] = text(string(r.QueueEntry(record.Plan.For(r)).SortKey))
+		i["place"] = text(r.QueueEntry(record.Plan.For(r)).SortKey.Text())
 	}
 	if expires := r.ExpiresAt(); expires != 0 {
 		i["expires"] = expiry(expires)

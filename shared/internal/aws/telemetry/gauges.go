@@ -31,12 +31,12 @@ type Runs struct {
 	InUse run.Size
 }
 
-func (r Runs) plus(entry run.Gauge, now run.Instant) Runs {
-	r.Waiting += entry.Waiting
-	r.Running += entry.Active
-	r.InUse = r.InUse.Plus(entry.InUse(), 1)
-	if entry.Since != 0 {
-		r.OldestWait = max(r.OldestWait, now.Since(entry.Since))
+func (r Runs) plus(entry run.Summary, now run.Instant) Runs {
+	r.Waiting += entry.Gauge.Waiting
+	r.Running += entry.Gauge.Active
+	r.InUse = r.InUse.Plus(entry.Taken(), 1)
+	if entry.Gauge.Since != 0 {
+		r.OldestWait = max(r.OldestWait, now.Since(entry.Gauge.Since))
 	}
 	return r
 }
@@ -44,18 +44,18 @@ func (r Runs) plus(entry run.Gauge, now run.Instant) Runs {
 // NewGauges returns gauges that report 0 for a cluster, unless it is "".
 func NewGauges(cluster string) *Gauges {
 	g := &Gauges{InCluster: map[string]Runs{}, InShare: map[string]Runs{}}
-	g.Add(run.Gauge{Cluster: cluster}, 0)
+	g.Add(run.Summary{Gauge: run.Gauge{Cluster: cluster}}, 0)
 	return g
 }
 
 // Add counts an entry of the due index.
-func (g *Gauges) Add(entry run.Gauge, now run.Instant) {
+func (g *Gauges) Add(entry run.Summary, now run.Instant) {
 	g.Runs = g.plus(entry, now)
-	if entry.Cluster != "" {
-		g.InCluster[entry.Cluster] = g.InCluster[entry.Cluster].plus(entry, now)
+	if entry.Gauge.Cluster != "" {
+		g.InCluster[entry.Gauge.Cluster] = g.InCluster[entry.Gauge.Cluster].plus(entry, now)
 	}
-	if entry.Waiting+entry.Active > 0 {
-		g.InShare[entry.ShareName()] = g.InShare[entry.ShareName()].plus(entry, now)
+	if entry.Gauge.Waiting+entry.Gauge.Active > 0 {
+		g.InShare[entry.Gauge.ShareName()] = g.InShare[entry.Gauge.ShareName()].plus(entry, now)
 	}
 }
 

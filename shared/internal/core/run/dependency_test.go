@@ -44,7 +44,7 @@ func TestABlockedRunCannotBeLaunchedOrTimeOut(t *testing.T) {
 		s.effects(input)
 		expect(t, fmt.Sprintf("after %T", input), s.standing()+": "+s.Message, `WAITING Dependency: Waiting for "y" to succeed.`)
 	}
-	if gauge := s.Gauge(s.plan); s.Launches != 0 || gauge.Blocked != 1 || gauge.Waiting != 0 || s.DueAt.Since(s.now) < 24*time.Hour {
+	if gauge := s.Summary(s.plan).Gauge; s.Launches != 0 || gauge.Blocked != 1 || gauge.Waiting != 0 || s.DueAt.Since(s.now) < 24*time.Hour {
 		t.Errorf("%+v counts as %+v", s.Run, gauge)
 	}
 }

@@ -31,7 +31,8 @@ func (r *Run) AsDependent(p *Plan, d Dependency) Dependent {
 	} else if d.Each {
 		topic = topicOpened
 	}
-	return Dependent{Topic: topic + string(NewSortKey(p.Priority, r.SubmittedAt, 0, 0, 0, 0).Order()) + string(r.Key()), ID: r.ID}
+	place := SortKey{Priority: p.Priority, SubmittedAt: r.SubmittedAt}.Order()
+	return Dependent{Topic: topic + place.Text() + string(r.Key()), ID: r.ID}
 }
 
 // Watch records that some run waits for an id. Only then does its end cost a query.

@@ -16,36 +16,6 @@ const (
 	maxRetryableErrors = 5
 )
 
-// Wanted returns the slots that need a new task now, those that a role needs
-// for its min first.
-func (r *Run) Wanted(p *Plan, now Instant) []int {
-	if r.Kind() != KindTasks || r.Ending != nil || r.Status.Final() || r.Blocked() {
-		return nil
-	}
-	ready := func(slot int) bool { return r.Slots[slot].Phase == SlotIdle && r.Slots[slot].Backoff.NotBefore <= now }
-	if ready(0) {
-		return []int{0}
-	}
-	if r.Slots[0].Phase != SlotRunning {
-		return nil
-	}
-	var needed, spare []int
-	for _, role := range r.roles(p)[1:] {
-		covered := role.count(SlotLaunching, SlotUnplaced, SlotStarting, SlotRunning, SlotDone)
-		for _, slot := range role.numbers[:role.size()] {
-			switch {
-			case !ready(slot):
-			case covered < role.Min:
-				covered++
-				needed = append(needed, slot)
-			default:
-				spare = append(spare, slot)
-			}
-		}
-	}
-	return append(needed, spare...)
-}
-
 // Repeatable returns the slots whose launch has no known outcome and is free
 // to be sent again.
 func (r *Run) Repeatable(now Instant) []int {
@@ -98,7 +68,7 @@ func (c Claim) apply(m *machine) {
 		switch {
 		case slices.Contains(repeatable, i):
 			if slot.Call.Holder != "" { // its holder died without storing an answer, perhaps after its call
-				slot.Call.UnknownAt, slot.Call.RetryRejected = slot.Call.LeaseUntil, false
+				slot.Call.UnknownAt, slot.Call.RetryRejected = slot.Call.ClaimedUntil, false
 			}
 		case slices.Contains(wanted, i) && (family == "" || c.Revisions[family] != 0):
 			m.Launches++
@@ -114,7 +84,7 @@ func (c Claim) apply(m *machine) {
 		default:
 			continue
 		}
-		slot.Call.Holder, slot.Call.LeaseUntil, slot.Backoff.NotBefore = c.Holder, c.Until, 0
+		slot.Call.Holder, slot.Call.ClaimedUntil, slot.Backoff.NotBefore = c.Holder, c.Until, 0
 		if m.Cluster != nil && !m.Cluster.Ready {
 			m.Cluster.CreateUntil = c.Until.Add(visibleAfter)
 		}
@@ -205,7 +175,7 @@ func (m *machine) stayUnsettled(slot *Slot, answer Answer) {
 	default:
 		slot.Call.RetryRejected, reason = true, Retry
 	}
-	slot.Call.Holder, slot.Call.LeaseUntil = "", 0
+	slot.Call.Holder, slot.Call.ClaimedUntil = "", 0
 	slot.Backoff.NotBefore = m.now.Add(min(max(m.now.Since(slot.Intent.At), 2*time.Second), time.Minute))
 	if m.wait(reason, answer.Message); m.Reason == NoCapacity {
 		m.Cause = answer.Cause

@@ -1,11 +1,9 @@
 package run
 
 import (
-	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
-	"time"
 )
 
 // PoolID names the runs that compete for the same capacity: those for a
@@ -25,6 +23,9 @@ func (id PoolID) Cluster() string {
 	cluster, _, _ := strings.Cut(string(id), "/")
 	return cluster
 }
+
+// Fargate reports whether the pool is its cluster's runs on Fargate.
+func (id PoolID) Fargate() bool { return id == PoolOf(id.Cluster(), true) }
 
 // QueueID names a wait queue.
 type QueueID string
@@ -57,24 +58,42 @@ func (q *Queue) SizeOn(registered Size) Size { return q.GPUKind.SizeOn(q.Size, r
 // WaitQueue returns the queue in which the run waits for its next task, or nil
 // if it wants none now.
 func (r *Run) WaitQueue(p *Plan, now Instant) *Queue {
-	queue, option := r.queueWithoutProviders(p, now)
-	if queue != nil {
-		for _, item := range option.Placement().Providers {
-			queue.Providers = append(queue.Providers, item.CapacityProvider)
-		}
+	return r.queueFor(p, r.Wanted(p, now))
+}
+
+// CurrentQueue returns the run's WaitQueue as of the last decision on it.
+func (r *Run) CurrentQueue(p *Plan) *Queue {
+	return r.queueFor(p, r.wanted(p, unpaused))
+}
+
+// QueueAfterPause returns the WaitQueue that the run will have once its pauses are over.
+func (r *Run) QueueAfterPause(p *Plan) *Queue {
+	return r.queueFor(p, r.wanted(p, pausedOrNot))
+}
+
+// queueFor returns the queue for the first of some slots, or nil if there are none.
+func (r *Run) queueFor(p *Plan, wanted []int) *Queue {
+	if len(wanted) == 0 {
+		return nil
+	}
+	option := p.Option(wanted[0], r.Fallbacks)
+	queue := r.queueWithoutProviders(p, option)
+	for _, item := range option.Placement().Providers {
+		queue.Providers = append(queue.Providers, item.CapacityProvider)
 	}
 	return queue
 }
 
-func (r *Run) queueWithoutProviders(p *Plan, now Instant) (*Queue, *Option) {
-	wanted := r.Wanted(p, now)
-	if len(wanted) == 0 {
-		return nil, nil
-	}
-	option := p.Option(wanted[0], r.Fallbacks)
+// queueWithoutProviders saves parsing the option's request where only the id is needed.
+func (r *Run) queueWithoutProviders(p *Plan, option *Option) *Queue {
 	q := &Queue{
-		Cluster: r.ClusterOf(option), Share: p.ShareName(), Size: option.Size, Fargate: option.Fargate, LaunchType: option.LaunchType,
-		HasTimeouts: p.Timeout > 0 && !p.MultiRole, GPUKind: option.GPUKind,
+		Cluster:     r.ClusterOf(option),
+		Share:       p.ShareName(),
+		Size:        option.Size,
+		GPUKind:     option.GPUKind,
+		Fargate:     option.Fargate,
+		LaunchType:  option.LaunchType,
+		HasTimeouts: p.Timeout > 0 && !p.MultiRole,
 	}
 	if !r.anyLive() {
 		q.RunSize = new(p.runSize(r.Fallbacks))
@@ -83,16 +102,18 @@ func (r *Run) queueWithoutProviders(p *Plan, now Instant) (*Queue, *Option) {
 		q.Semaphores = append(q.Semaphores, p.Semaphore(kind))
 	}
 	// The shape stands for the rest. A queue with nothing more has the id that it
-	// had in format 1, so that an update moves few runs.
+	// had in the first release, so that an update moves few runs.
 	id := q.Cluster + "/" + option.Shape
-	if p.Share != "" || p.MultiRole || q.Semaphores != nil || q.HasTimeouts {
-		id += "/" + digest(fmt.Sprintf("%q %v %v %v", p.Share, q.Semaphores, q.RunSize, q.HasTimeouts), 10)
+	onlyShape := p.Share == "" && !p.MultiRole && q.Semaphores == nil && !q.HasTimeouts
+	if !onlyShape {
+		rest := fmt.Sprintf("%q %v %v %v", p.Share, q.Semaphores, q.RunSize, q.HasTimeouts)
+		id += "/" + digest(rest, 10)
 	}
 	if r.QueueShard != 0 {
 		id += "#" + strconv.Itoa(r.QueueShard)
 	}
 	q.ID = QueueID(id)
-	return q, option
+	return q
 }
 
 func (m *machine) assignQueue() {
@@ -102,87 +123,10 @@ func (m *machine) assignQueue() {
 		}
 	}
 	m.Queue = ""
-	if queue, _ := m.queueWithoutProviders(m.plan, m.now); queue != nil {
-		m.Queue = queue.ID
+	if wanted := m.Wanted(m.plan, m.now); len(wanted) > 0 {
+		option := m.plan.Option(wanted[0], m.Fallbacks)
+		m.Queue = m.queueWithoutProviders(m.plan, option).ID
 	}
-}
-
-// SortKey sorts runs by priority, then by arrival. After those it holds what else
-// the scheduler must know of a run, because an index's projection can't be changed.
-type SortKey string
-
-const topPriority = 1_000_000
-
-// NewSortKey returns the key of a run, or of an array's member with an index,
-// that wants so many tasks.
-func NewSortKey(priority int, submittedAt Instant, index int, waitingSince Instant, timeout time.Duration, tasks int) SortKey {
-	return SortKey(fmt.Sprintf("%07d%013d%05d/%d/%d/%d", topPriority-priority, submittedAt, index, waitingSince, (timeout+time.Second-1)/time.Second, tasks))
-}
-
-func (k SortKey) digits(from, to int) int {
-	n, _ := strconv.Atoi(string(k[min(from, len(k)):min(to, len(k))]))
-	return n
-}
-
-// detail returns one of the numbers after the order, or 0 in a key of format 1.
-func (k SortKey) detail(at int) (n int) {
-	if parts := strings.Split(string(k), "/"); at < len(parts) {
-		n, _ = strconv.Atoi(parts[at])
-	}
-	return n
-}
-
-// Order returns the key without its details, which sorts just before it.
-func (k SortKey) Order() SortKey {
-	order, _, _ := strings.Cut(string(k), "/")
-	return SortKey(order)
-}
-
-// Priority returns the run's priority.
-func (k SortKey) Priority() int { return topPriority - k.digits(0, 7) }
-
-// WaitingSince returns when the run's attempt began to wait.
-func (k SortKey) WaitingSince() Instant { return Instant(cmp.Or(k.detail(1), k.digits(7, 20))) }
-
-// Timeout returns the run's timeout, or zero.
-func (k SortKey) Timeout() time.Duration { return time.Duration(k.detail(2)) * time.Second }
-
-// Tasks returns how many tasks the run wants from its queue.
-func (k SortKey) Tasks() int { return max(k.detail(3), 1) }
-
-// QueueEntry is a run as its queue lists it.
-type QueueEntry struct {
-	SortKey `json:"sortKey"`
-	Key     Key `json:"key"`
-}
-
-// Compare orders two entries.
-func (e QueueEntry) Compare(other QueueEntry) int {
-	return cmp.Or(cmp.Compare(e.SortKey, other.SortKey), cmp.Compare(e.Key, other.Key))
-}
-
-// QueueEntry returns the run's entry in its queue.
-func (r *Run) QueueEntry(p *Plan) QueueEntry {
-	index, timeout := 0, p.Timeout
-	if r.Member != nil {
-		index = r.Member.Index
-	}
-	if p.MultiRole { // its timeout starts only when it has assembled
-		timeout = 0
-	}
-	tasks := len(r.WantedAlike(p, 0)) // a decision clears every pause that is over
-	return QueueEntry{NewSortKey(r.Priority(p), r.SubmittedAt, index, r.WaitingSince, timeout, tasks), r.Key()}
-}
-
-// WantedAlike returns the first of the Wanted slots, and those after it that are of its role.
-func (r *Run) WantedAlike(p *Plan, now Instant) []int {
-	wanted := r.Wanted(p, now)
-	for i, slot := range wanted {
-		if p.Option(slot, 0) != p.Option(wanted[0], 0) {
-			return wanted[:i]
-		}
-	}
-	return wanted
 }
 
 // Wait is why runs have no task. It is stored with their queue.

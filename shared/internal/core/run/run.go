@@ -51,7 +51,7 @@ type Launching struct {
 	AddedSlots []int `json:"addedSlots,omitempty"`
 	// Earlier are the latest attempts before the present one, oldest first.
 	Earlier []AttemptSummary `json:"earlier,omitempty"`
-	// Queue is where the run waits while it wants a launch. Format 1 named it line.
+	// Queue is where the run waits while it wants a launch. The first release named it line.
 	Queue QueueID `json:"line,omitempty"`
 	// QueueShard is set for a run that came in a burst too fast for one partition.
 	QueueShard int `json:"queueShard,omitempty"`

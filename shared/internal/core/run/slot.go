@@ -48,9 +48,9 @@ type Intent struct {
 
 // Call is a RunTask call whose outcome is not known yet.
 type Call struct {
-	// Holder is the one caller that may make the call, until LeaseUntil.
-	Holder     string  `json:"holder,omitempty"`
-	LeaseUntil Instant `json:"leaseUntil,omitempty"`
+	// Holder is the one caller that may make the call, until ClaimedUntil.
+	Holder       string  `json:"holder,omitempty"`
+	ClaimedUntil Instant `json:"leaseUntil,omitempty"`
 	// UnknownAt is the last moment at which a try without an answer may have
 	// reached ECS. RetryRejected means that ECS has since refused the same call.
 	UnknownAt     Instant `json:"unsureAt,omitempty"`
@@ -141,5 +141,5 @@ func (s *Slot) missing() bool { return s.hasTask() && s.Task.MissingSince != 0 }
 
 // abandoned reports whether a launch has no known outcome and nobody at work on it.
 func (s *Slot) abandoned(now Instant) bool {
-	return s.Phase == SlotLaunching && s.Call.LeaseUntil <= now
+	return s.Phase == SlotLaunching && s.Call.ClaimedUntil <= now
 }

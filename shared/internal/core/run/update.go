@@ -68,7 +68,7 @@ func (u Update) apply(m *machine) {
 		if m.Array != nil {
 			m.Array.Outdated = m.Array.Opened
 		} else if m.Queue != "" && m.Member == nil { // it may no longer deserve an instance that is held for it
-			m.effects = append(m.effects, WakePool{Pool: m.WaitQueue(m.plan, 0).Pool()})
+			m.effects = append(m.effects, WakePool{Pool: m.CurrentQueue(m.plan).Pool()})
 		}
 	}
 	before := m.plan

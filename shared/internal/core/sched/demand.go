@@ -1,7 +1,6 @@
 package sched
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -44,7 +43,7 @@ func (c *cycle) countDemand() {
 	})
 	for _, active := range *c.Active {
 		switch fits := slices.IndexFunc(c.Instances, func(i Instance) bool { return i.Free.Covers(active.Size) }); {
-		case active.Unplaced == "":
+		case active.Unplaced.IsZero():
 		case fits >= 0: // ECS is about to place it
 			c.take(c.Instances[fits].ID, active.Size)
 		case slices.ContainsFunc(c.Instances, func(i Instance) bool { return i.Registered.Covers(active.Size) }):
@@ -75,7 +74,7 @@ func (c *cycle) addsToDemand(q *cursor, room room) bool {
 		return false
 	// Refilled before it is empty, the window could keep one task back for good.
 	// A higher priority does not wait for that.
-	case slices.ContainsFunc(d.waiting, func(a Active) bool { return a.Unplaced.Priority() >= entry.Priority() }):
+	case slices.ContainsFunc(d.waiting, func(a Active) bool { return a.Unplaced.Priority >= entry.Priority }):
 		return false
 	}
 	d.added++
@@ -92,7 +91,7 @@ func (c *cycle) rememberDemand() {
 		c.out.Memory.DemandSince = c.Now
 	}
 	if kept := 3 * narrowWindow; d.wanted && !d.growing && len(d.waiting) > kept {
-		slices.SortFunc(d.waiting, func(a, b Active) int { return cmp.Compare(a.Unplaced, b.Unplaced) })
+		slices.SortFunc(d.waiting, func(a, b Active) int { return a.Unplaced.Compare(b.Unplaced) })
 		for _, surplus := range d.waiting[kept:] {
 			c.out.Withdraw = append(c.out.Withdraw, surplus.Key)
 		}

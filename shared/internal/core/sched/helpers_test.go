@@ -32,7 +32,7 @@ type job struct {
 
 func (j job) entry() run.QueueEntry {
 	since := now.Add(-j.waited)
-	return run.QueueEntry{Key: run.Key(j.id), SortKey: run.NewSortKey(j.priority, since, 0, since, j.timeout, j.tasks)}
+	return run.QueueEntry{Key: run.Key(j.id), SortKey: run.SortKey{Priority: j.priority, SubmittedAt: since, WaitingSince: since, Timeout: j.timeout, Tasks: j.tasks}}
 }
 
 func (j job) queue() run.Queue {
@@ -131,7 +131,7 @@ func launched(d Decision) []string {
 }
 
 func running(instance, share string, size run.Size, endsIn time.Duration) Active {
-	active := Active{Gauge: run.Gauge{Active: 1, Share: share, Size: size, Instance: instance}}
+	active := Active{Use: run.Use{Active: true, Share: run.Gauge{Share: share}.ShareName(), Size: size, Instance: instance}}
 	if endsIn > 0 {
 		active.EndsBy = now.Add(endsIn)
 	}
@@ -141,7 +141,7 @@ func running(instance, share string, size run.Size, endsIn time.Duration) Active
 func unplaced(jobs ...job) []Active {
 	var tasks []Active
 	for _, j := range jobs {
-		tasks = append(tasks, Active{Key: run.Key(j.id), Gauge: run.Gauge{Size: j.size, Unplaced: j.entry().SortKey}})
+		tasks = append(tasks, Active{Key: run.Key(j.id), Use: run.Use{Share: run.DefaultShare, Size: j.size, Unplaced: j.entry().SortKey}})
 	}
 	return tasks
 }

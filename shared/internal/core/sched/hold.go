@@ -112,17 +112,17 @@ func (c *cycle) keepsOff(q *cursor, instance *Instance) bool {
 		return false
 	}
 	entry, known := q.entry()
-	if known && entry.Timeout() > 0 && c.Active != nil && c.Now.Add(entry.Timeout()) <= c.readyAt() {
+	if known && entry.Timeout > 0 && c.Active != nil && c.Now.Add(entry.Timeout) <= c.readyAt() {
 		return false
 	}
 	// What has not been read may have a lower priority than it could at best.
 	if !known && !c.overdue() {
 		c.read(q)
 	}
-	return c.overdue() || c.hold.Run.Priority() > entry.Priority()
+	return c.overdue() || c.hold.Run.Priority > entry.Priority
 }
 
-func (c *cycle) overdue() bool { return c.Now.Since(c.hold.Run.WaitingSince()) >= c.ReserveAfter }
+func (c *cycle) overdue() bool { return c.Now.Since(c.hold.Run.WaitingSince) >= c.ReserveAfter }
 
 // readyAt returns when the timeouts of its runs will have made enough room on
 // the held instance, or zero if they never will.

@@ -57,7 +57,7 @@ func byNextRun(a, b *cursor) int {
 
 // advance counts one task of the next run as launched.
 func (q *cursor) advance() {
-	if q.tasks++; q.tasks >= q.Runs[q.position].Tasks() {
+	if q.tasks++; q.tasks >= q.Runs[q.position].Tasks {
 		q.skip()
 	}
 }
@@ -148,7 +148,7 @@ func (c *cycle) countUsage() {
 		return
 	}
 	for _, active := range *c.Active {
-		if s := c.shareNamed(active.ShareName()); s != nil {
+		if s := c.shareNamed(active.Share); s != nil {
 			s.use = s.use.Plus(active.Size, 1)
 		}
 	}

@@ -80,7 +80,7 @@ type Queue struct {
 // Active is a run of the pool that has a task.
 type Active struct {
 	Key run.Key
-	run.Gauge
+	run.Use
 }
 
 // Memory is what one decision leaves for the next. It is stored.

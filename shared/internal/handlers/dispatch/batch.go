@@ -26,7 +26,7 @@ type order struct {
 	gone bool
 	// stays is set if its entry now stands for its next role, which is alike.
 	stays  bool
-	active *sched.Active
+	active []sched.Active
 }
 
 func (o *order) queue() *sched.Queue { return o.launches[0].Queue }
@@ -84,11 +84,9 @@ func (p *pass) launchAll(ctx context.Context, s *snapshot, decision sched.Decisi
 		if launched || o.gone {
 			p.left[o.launches[0].Run] = departure{p.Now(), launched}
 		}
-		if o.active != nil {
-			p.handedOver = append(p.handedOver, *o.active)
-		}
+		p.handedOver = append(p.handedOver, o.active...)
 		p.outcome.Launched = p.outcome.Launched || o.result.launched > 0
-		again = again || !launched || o.launches[0].Probe || o.launches[0].Run.Tasks() > 1 || p.mayHaveUnlistedRuns(s, o.queue())
+		again = again || !launched || o.launches[0].Probe || o.launches[0].Run.Tasks > 1 || p.mayHaveUnlistedRuns(s, o.queue())
 	}
 	return again, errors.Join(err, p.learn(ctx, s, orders))
 }
@@ -109,7 +107,7 @@ func (p *pass) fill(ctx context.Context, s *snapshot, o *order) error {
 	}
 	queue := record.Run.WaitQueue(record.Plan, p.Now())
 	if o.gone = record.Run.Queue != first.Queue.ID || queue == nil || queue.ID != first.Queue.ID; o.gone {
-		if record.Run.Queue == first.Queue.ID { // format 1 had it in another queue than it belongs in
+		if record.Run.Queue == first.Queue.ID { // the first release had it in another queue than it belongs in
 			return p.Apply(ctx, record, run.Enqueue{})
 		}
 		return nil
@@ -127,7 +125,9 @@ func (p *pass) fill(ctx context.Context, s *snapshot, o *order) error {
 	o.result, err = p.launch(ctx, record, claim, o.permits)
 	if o.gone = err == nil && o.result.miss == nil && o.result.launched == 0 && record.Run.Queue != queue.ID; o.result.launched > 0 {
 		o.stays = record.Run.Queue == queue.ID && record.Run.QueueEntry(record.Plan) == first.Run
-		o.active = &sched.Active{Key: record.Key, Gauge: record.Run.Gauge(record.Plan)}
+		for _, use := range record.Run.Uses(record.Plan) {
+			o.active = append(o.active, sched.Active{Key: record.Key, Use: use})
+		}
 	}
 	return telemetry.WithRunID(record.Run.ID, err)
 }

@@ -80,7 +80,7 @@ func (d *Invocation) Redelivered(ctx context.Context, record *store.Record) (mis
 		return d.Process(ctx, record)
 	}
 	missed = record.Run.Status == run.Waiting && (record.Run.Reason == run.NoCapacity || record.Run.Reason == run.Throttled)
-	return missed, d.schedule(ctx, wake.Wake{Pool: record.Run.WaitQueue(record.Plan, 0).Pool()})
+	return missed, d.schedule(ctx, wake.Wake{Pool: record.Run.CurrentQueue(record.Plan).Pool()})
 }
 
 // repeat sends launches without a known outcome again, with the same tokens.

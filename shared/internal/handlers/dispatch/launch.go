@@ -123,7 +123,7 @@ func (d *Invocation) runTask(ctx context.Context, record *store.Record, slot int
 	if err != nil {
 		return run.Answer{Outcome: run.Refused, Message: "The stored request cannot be sent: " + err.Error()}
 	}
-	if d.awaitPermit(ctx, permit) != nil || call.LeaseUntil <= d.Now() {
+	if d.awaitPermit(ctx, permit) != nil || call.ClaimedUntil <= d.Now() {
 		return run.Answer{Outcome: run.RateLimited, Message: "The submitter ran out of time"}
 	}
 	answer := d.ECS.RunTask(ctx, input)

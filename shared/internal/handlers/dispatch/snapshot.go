@@ -94,8 +94,10 @@ func (p *pass) supply(ctx context.Context, s *snapshot, needs sched.Needs) error
 		}
 		s.Active = &[]sched.Active{}
 		for _, entry := range entries {
-			if entry.Gauge.HasTasks() && run.PoolOf(entry.Gauge.Cluster, entry.Gauge.Fargate) == p.pool.ID {
-				*s.Active = append(*s.Active, sched.Active{Key: entry.Key, Gauge: entry.Gauge})
+			for _, use := range entry.Summary.Uses {
+				if use.Pool == p.pool.ID {
+					*s.Active = append(*s.Active, sched.Active{Key: entry.Key, Use: use})
+				}
 			}
 		}
 		p.addHandedOver(s)

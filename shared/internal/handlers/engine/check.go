@@ -59,7 +59,7 @@ func (e *Engine) check(ctx context.Context, record *store.Record, known map[stri
 			check.Missing = append(check.Missing, arn)
 		}
 	}
-	if wanted := record.Run.WaitQueue(record.Plan, 0); record.Run.Queue != "" {
+	if wanted := record.Run.CurrentQueue(record.Plan); record.Run.Queue != "" {
 		queue, err := e.Store.Queue(ctx, wanted)
 		if err == nil && !queue.Occupied() && wanted.ID == record.Run.Queue {
 			_, err = e.Rejoin(ctx, record.Key, wanted.ID)

@@ -34,7 +34,7 @@ func (e *Engine) joinQueue(ctx context.Context, r *run.Run, plan *run.Plan) ([]r
 	if last.queue == r.Queue && last.head.Compare(entry) < 0 && now.Since(last.at) < time.Second {
 		return nil, nil // in a burst, once a second will do
 	}
-	wanted := r.WaitQueue(plan, 0)
+	wanted := r.CurrentQueue(plan)
 	queue, err := e.Store.Join(ctx, wanted, entry, true)
 	if err != nil {
 		return nil, err
@@ -52,7 +52,7 @@ func (e *Engine) joinQueue(ctx context.Context, r *run.Run, plan *run.Plan) ([]r
 }
 
 // Rejoin makes the queue of a stored run known again, which only a late write or
-// an update from format 1 calls for. The run first moves to the queue that it
+// an update from the first release calls for. The run first moves to the queue that it
 // belongs in today; stayed is false if that is another, or none.
 func (e *Engine) Rejoin(ctx context.Context, key run.Key, id run.QueueID) (stayed bool, err error) {
 	record, err := e.Store.Load(ctx, key)
@@ -62,8 +62,8 @@ func (e *Engine) Rejoin(ctx context.Context, key run.Key, id run.QueueID) (staye
 	if err := e.Apply(ctx, record, run.Enqueue{}); err != nil || record.Run.Queue != id {
 		return false, err
 	}
-	queue := record.Run.WaitQueue(record.Plan, 0)
-	// Just ahead of it, since the index may list it by a key of format 1.
+	queue := record.Run.CurrentQueue(record.Plan)
+	// Just ahead of it, since the index may list it by a key of the first release.
 	entry := record.Run.QueueEntry(record.Plan)
 	entry.SortKey = entry.Order()
 	if _, err := e.Store.Join(ctx, queue, entry, false); err != nil {
@@ -75,8 +75,7 @@ func (e *Engine) Rejoin(ctx context.Context, key run.Key, id run.QueueID) (staye
 // holdBackQueue keeps the runs behind one whose task stopped for a shortage from
 // each making such a task.
 func (e *Engine) holdBackQueue(ctx context.Context, record *store.Record, why run.Wait) error {
-	const afterItsPause = time.Hour
-	queue := record.Run.WaitQueue(record.Plan, e.Now().Add(afterItsPause))
+	queue := record.Run.QueueAfterPause(record.Plan)
 	if queue == nil {
 		return nil
 	}
@@ -97,7 +96,7 @@ func (e *Engine) semaphoreReleased(ctx context.Context, semaphore run.Semaphore)
 // CountInShares counts against their shares' caps the runs that started before those were set.
 func (e *Engine) CountInShares(ctx context.Context, entries []*store.Unfinished, shares run.Shares) error {
 	uncounted := slices.DeleteFunc(slices.Clone(entries), func(entry *store.Unfinished) bool {
-		return !entry.Gauge.HasTasks() || entry.Gauge.Counted || !shares[entry.Gauge.ShareName()].Capped()
+		return !entry.Summary.Uncounted() || !shares[entry.Summary.Gauge.ShareName()].Capped()
 	})
 	return Each(e, uncounted, func(entry *store.Unfinished) error {
 		record, err := e.Store.Load(ctx, entry.Key)

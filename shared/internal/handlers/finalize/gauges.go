@@ -27,7 +27,7 @@ func (f finalizer) reportGauges(ctx context.Context, entries []*store.Unfinished
 		if counted[i].Share = queues[i].Share; !strings.HasPrefix(queues[i].Cluster, plan.OwnClusterPrefix) {
 			counted[i].Cluster = queues[i].Cluster
 		}
-		counted[i].Waiting, err = f.Store.CountEntries(ctx, queues[i].ID, "")
+		counted[i].Waiting, err = f.Store.CountEntries(ctx, queues[i].ID, run.SortKey{})
 		return err
 	})
 	if err == nil {
@@ -41,15 +41,15 @@ func (f finalizer) reportGauges(ctx context.Context, entries []*store.Unfinished
 func sumGauges(defaultCluster string, entries []*store.Unfinished, counted []run.Gauge, pools []*store.Pool, now run.Instant) *telemetry.Gauges {
 	gauges := telemetry.NewGauges(defaultCluster)
 	for _, entry := range entries {
-		// Format 1 did not mark its queued runs, but only those wait with no task.
-		queued := entry.Gauge.Queued || entry.Gauge.Since != 0 && !entry.Gauge.HasTasks() && entry.DueAt.Since(now) > run.LastRecheck
+		// The first release did not mark its queued runs, but only those wait with no task.
+		queued := entry.Summary.Gauge.Queued || entry.Summary.Gauge.Since != 0 && !entry.Summary.HasTasks() && entry.DueAt.Since(now) > run.LastRecheck
 		if len(counted) > 0 && queued {
-			entry.Gauge.Waiting = 0
+			entry.Summary.Gauge.Waiting = 0
 		}
-		gauges.Add(entry.Gauge, now)
+		gauges.Add(entry.Summary, now)
 	}
 	for _, queue := range counted {
-		gauges.Add(queue, now)
+		gauges.Add(run.Summary{Gauge: queue}, now)
 	}
 	for _, pool := range pools {
 		if hold := pool.State.Hold; hold != nil && pool.Occupied() {

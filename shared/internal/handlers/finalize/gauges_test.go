@@ -11,9 +11,9 @@ import (
 func TestAQueuedRunCountsOnceWhetherItWasReadOrCounted(t *testing.T) {
 	now := run.At(time.Date(2027, 1, 4, 9, 0, 0, 0, time.UTC))
 	read := []*store.Unfinished{
-		{Gauge: run.Gauge{Cluster: "batch", Share: "ml", Waiting: 1, Queued: true, Since: now.Add(-time.Hour)}},
-		{Gauge: run.Gauge{Cluster: "batch", Share: "ml", Waiting: 1, Since: now}, DueAt: now.Add(time.Minute)}, // before a retry
-		{Gauge: run.Gauge{Cluster: "batch", Share: "etl", Active: 1}},
+		{Summary: run.Summary{Gauge: run.Gauge{Cluster: "batch", Share: "ml", Waiting: 1, Queued: true, Since: now.Add(-time.Hour)}}},
+		{Summary: run.Summary{Gauge: run.Gauge{Cluster: "batch", Share: "ml", Waiting: 1, Since: now}}, DueAt: now.Add(time.Minute)}, // before a retry
+		{Summary: run.Summary{Gauge: run.Gauge{Cluster: "batch", Share: "etl", Active: 1}}},
 	}
 	for want, counted := range map[int][]run.Gauge{2: nil, 25_001: {{Cluster: "batch", Share: "ml", Waiting: 25_000}}} {
 		got := sumGauges("", read, counted, nil, now)

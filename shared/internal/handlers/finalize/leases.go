@@ -23,7 +23,7 @@ func (f finalizer) searchLeases(ctx context.Context, read []*store.Unfinished, h
 	search := heartbeat.LeaseSearch
 	known := map[run.Key]bool{}
 	for _, entry := range read {
-		if entry.Gauge.Lease.Key != "" {
+		if entry.Summary.Lease.Key != "" {
 			known[entry.Key] = true
 		}
 	}
@@ -74,7 +74,7 @@ func (f finalizer) expireLeases(ctx context.Context, entries []*store.Unfinished
 		if record == nil {
 			return err
 		}
-		return telemetry.WithRunID(record.Run.ID, f.Advance(ctx, record, entry.Gauge.Lease.Cancel()))
+		return telemetry.WithRunID(record.Run.ID, f.Advance(ctx, record, entry.Summary.Lease.Cancel()))
 	})
 }
 
@@ -92,7 +92,7 @@ func (f finalizer) partOfTime(ctx context.Context, parts time.Duration) run.Inst
 func (f finalizer) noteLapses(ctx context.Context, lapsed []*store.Unfinished, queue run.Steady, until run.Instant) error {
 	keys := map[string]bool{}
 	for _, entry := range lapsed {
-		lease := entry.Gauge.Lease
+		lease := entry.Summary.Lease
 		if lease.Lapsed(run.Renewal{}, queue) { // else it goes by an earlier note, which must stay
 			keys[lease.Key] = true
 		}
@@ -110,7 +110,7 @@ func (f finalizer) noteLapses(ctx context.Context, lapsed []*store.Unfinished, q
 func (f finalizer) lapsed(ctx context.Context, entries []*store.Unfinished, queue run.Steady, until run.Instant) ([]*store.Unfinished, error) {
 	byKey := map[string][]*store.Unfinished{}
 	for _, entry := range entries {
-		if lease := entry.Gauge.Lease; lease.Key != "" && lease.Deadline(0) <= queue.Until {
+		if lease := entry.Summary.Lease; lease.Key != "" && lease.Deadline(0) <= queue.Until {
 			byKey[lease.Key] = append(byKey[lease.Key], entry)
 		}
 	}
@@ -123,7 +123,7 @@ func (f finalizer) lapsed(ctx context.Context, entries []*store.Unfinished, queu
 		}
 		renewal, err := f.Store.Renewal(ctx, keys[i])
 		if err == nil {
-			found[i] = slices.DeleteFunc(byKey[keys[i]], func(entry *store.Unfinished) bool { return !entry.Gauge.Lease.Lapsed(renewal, queue) })
+			found[i] = slices.DeleteFunc(byKey[keys[i]], func(entry *store.Unfinished) bool { return !entry.Summary.Lease.Lapsed(renewal, queue) })
 		}
 		return err
 	})

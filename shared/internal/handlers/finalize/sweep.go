@@ -130,7 +130,7 @@ func (f finalizer) sweepRuns(ctx context.Context, keys []run.Key) []*store.Recor
 
 // countInShares makes up for a lost wake after a share got its first cap.
 func (f finalizer) countInShares(ctx context.Context, entries []*store.Unfinished) error {
-	if !slices.ContainsFunc(entries, func(entry *store.Unfinished) bool { return entry.Gauge.HasTasks() && !entry.Gauge.Counted }) {
+	if !slices.ContainsFunc(entries, func(entry *store.Unfinished) bool { return entry.Summary.Uncounted() }) {
 		return nil
 	}
 	controls, err := f.Store.Controls(ctx)

@@ -19,7 +19,7 @@ func dueIndex(t *table) {
 			t.ok(t.save(record, becoming(run.Succeeded)))
 			continue
 		}
-		want = append(want, &store.Unfinished{Key: record.Key, DueAt: dueAt, Gauge: run.Gauge{Waiting: 1, Since: t.now(), Cluster: "batch"}})
+		want = append(want, &store.Unfinished{Key: record.Key, DueAt: dueAt, Summary: run.Summary{Gauge: run.Gauge{Waiting: 1, Since: t.now(), Cluster: "batch"}}})
 	}
 	all, err := t.store.Unfinished(t.ctx, 1000)
 	t.ok(err)
@@ -110,10 +110,10 @@ func waitQueueIndex(t *table) {
 		t.equal("the wait queue", found, entries)
 	}
 	firstAre(2, high, older)
-	for before, want := range map[run.SortKey]int{"": 4, newer.Run.QueueEntry(newer.Plan).Order(): 2} {
+	for before, want := range map[run.SortKey]int{{}: 4, newer.Run.QueueEntry(newer.Plan).Order(): 2} {
 		count, err := t.store.CountEntries(t.ctx, queue, before)
 		t.ok(err)
-		t.equal("the runs before "+string(before), count, want)
+		t.equal("the runs before "+before.Text(), count, want)
 	}
 	t.ok(t.save(older, func(r *run.Run) { r.Queue = "" }))
 	firstAre(5, high, newer, low)

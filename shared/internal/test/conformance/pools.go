@@ -15,7 +15,7 @@ func queueOf(cluster, shape string) *run.Queue {
 func (t *table) join(q *run.Queue, priority int) (*store.Queue, run.QueueEntry) {
 	t.Helper()
 	t.pass(time.Second)
-	entry := run.QueueEntry{SortKey: run.NewSortKey(priority, t.now(), 0, t.now(), 0, 1), Key: run.KeyOf("a")}
+	entry := run.QueueEntry{SortKey: run.SortKey{Priority: priority, SubmittedAt: t.now(), WaitingSince: t.now(), Tasks: 1}, Key: run.KeyOf("a")}
 	_, err := t.store.Join(t.ctx, q, entry, true)
 	t.ok(err)
 	return t.waitQueue(q), entry
