@@ -16,6 +16,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ecs"
 
 	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/proxy"
 	"ecsq/shared/internal/proxy/prefect"
 )
@@ -179,10 +180,14 @@ func TestAFlowRunThatIsWithdrawnWhileItWaitsIsNotLaunched(t *testing.T) {
 	for name, setting := range map[string]struct {
 		restart, outage bool
 		pageSize        int
+		// failing is an operation of AWS that fails at first.
+		failing string
 	}{
 		"before the proxy's first look": {},
 		"after a restart":               {restart: true},
 		"during an outage":              {outage: true},
+		"if the cancel fails":           {failing: "SendMessageBatch"},
+		"if its record fails":           {failing: "PutItem"},
 		"with short pages":              {pageSize: 1},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -211,6 +216,14 @@ func TestAFlowRunThatIsWithdrawnWhileItWaitsIsNotLaunched(t *testing.T) {
 				mock.down = true
 				r.watch(time.Minute)
 				mock.down = false
+			}
+			if setting.failing != "" {
+				r.Intercept = func(call *localaws.Call) localaws.Fault {
+					return localaws.Fault{DieBefore: call.Function == "" && call.Operation == setting.failing}
+				}
+				r.watch(time.Minute)
+				r.Intercept = nil
+				equal(t, "the fault was met", strings.Contains(strings.Join(r.notices, ""), setting.failing), true)
 			}
 			r.watch(6 * time.Second)
 			r.AddSlots("default", len(cases))
