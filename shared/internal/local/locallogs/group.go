@@ -31,7 +31,7 @@ type groupView struct {
 }
 
 func (s *Service) putRetentionPolicy(in groupView) (struct{}, error) {
-	g, _, err := s.open(query{LogGroupName: in.Name})
+	g, err := s.group(in.Name)
 	if err != nil {
 		return struct{}{}, err
 	}
@@ -51,7 +51,7 @@ func (s *Service) describeLogGroups(in groupsRequest) (groupsReply, error) {
 	reply := groupsReply{Groups: []groupView{}}
 	for _, name := range slices.Sorted(maps.Keys(s.groups)) {
 		if strings.HasPrefix(name, in.LogGroupNamePrefix) {
-			reply.Groups = append(reply.Groups, groupView{name, s.groups[name].retentionInDays})
+			reply.Groups = append(reply.Groups, groupView{Name: name, RetentionInDays: s.groups[name].retentionInDays})
 		}
 	}
 	return reply, nil

@@ -50,7 +50,8 @@ func (s *Service) CreateGroup(name string) {
 // Write appends a line, creating its group and stream as needed.
 func (s *Service) Write(groupName, stream, line string) {
 	s.CreateGroup(groupName)
-	g, now := s.groups[groupName], s.clock.Now().UnixMilli()
+	g := s.groups[groupName]
+	now := s.clock.Now().UnixMilli()
 	e := &event{Timestamp: now, IngestionTime: now, Message: line, stream: stream}
 	g.events = append(g.events, e)
 	g.streams[stream] = append(g.streams[stream], e)
@@ -70,12 +71,16 @@ func (s *Service) Lines(groupName string) []string {
 // Operations returns the API.
 func (s *Service) Operations() wire.Operations {
 	return wire.Operations{
-		"GetLogEvents": wire.Handle(s.getLogEvents), "FilterLogEvents": wire.Handle(s.filterLogEvents), "DescribeLogStreams": wire.Handle(s.describeLogStreams),
-		"CreateLogGroup": wire.Handle(s.createLogGroup), "PutRetentionPolicy": wire.Handle(s.putRetentionPolicy), "DescribeLogGroups": wire.Handle(s.describeLogGroups),
+		"GetLogEvents":       wire.Handle(s.getLogEvents),
+		"FilterLogEvents":    wire.Handle(s.filterLogEvents),
+		"DescribeLogStreams": wire.Handle(s.describeLogStreams),
+		"CreateLogGroup":     wire.Handle(s.createLogGroup),
+		"PutRetentionPolicy": wire.Handle(s.putRetentionPolicy),
+		"DescribeLogGroups":  wire.Handle(s.describeLogGroups),
 	}
 }
 
-// query is what both operations take.
+// query is what GetLogEvents and FilterLogEvents both take.
 type query struct {
 	LogGroupName string `json:"logGroupName"`
 	StartTime    int64  `json:"startTime"`
@@ -84,14 +89,19 @@ type query struct {
 	NextToken    string `json:"nextToken"`
 }
 
-func (s *Service) open(q query) (g *group, limit int, err error) {
+// limit returns the size of a page.
+func (q query) limit() (int, error) {
 	if q.Limit < 0 || q.Limit > maxPage {
-		return nil, 0, wire.Errorf("InvalidParameterException", "limit must be between 1 and %d.", maxPage)
+		return 0, wire.Errorf("InvalidParameterException", "limit must be between 1 and %d.", maxPage)
 	}
-	if g = s.groups[q.LogGroupName]; g == nil {
-		return nil, 0, wire.Errorf("ResourceNotFoundException", "The specified log group does not exist.")
+	return cmp.Or(q.Limit, maxPage), nil
+}
+
+func (s *Service) group(name string) (*group, error) {
+	if g := s.groups[name]; g != nil {
+		return g, nil
 	}
-	return g, cmp.Or(q.Limit, maxPage), nil
+	return nil, wire.Errorf("ResourceNotFoundException", "The specified log group does not exist.")
 }
 
 // window returns the range of events from StartTime up to, not at, EndTime.
@@ -99,23 +109,42 @@ func (q query) window(events []*event) (from, to int) {
 	firstAt := func(millis int64) int {
 		return sort.Search(len(events), func(i int) bool { return events[i].Timestamp >= millis })
 	}
-	from, to = firstAt(q.StartTime), len(events)
+	from = firstAt(q.StartTime)
+	to = len(events)
 	if q.EndTime != nil {
 		to = max(from, firstAt(*q.EndTime))
 	}
 	return from, to
 }
 
-// A token is a direction and a position between two events: "f/12" or "b/12".
-func token(direction string, position int) string { return direction + "/" + strconv.Itoa(position) }
+// A cursor is a direction and a position between two events. Its token is "f/12" or "b/12".
+type cursor struct {
+	forward  bool
+	position int
+}
 
-func parseToken(text string, from, to int) (forward bool, position int, err error) {
+func forwardToken(position int) string { return "f/" + strconv.Itoa(position) }
+
+func backwardToken(position int) string { return "b/" + strconv.Itoa(position) }
+
+// parseToken returns a token's cursor, moved into the range if it lies outside.
+func parseToken(text string, from, to int) (cursor, error) {
 	direction, digits, _ := strings.Cut(text, "/")
-	position, err = strconv.Atoi(digits)
-	if err != nil || direction != "f" && direction != "b" {
-		return false, 0, wire.Errorf("InvalidParameterException", "The specified nextToken is invalid.")
+	position, err := strconv.Atoi(digits)
+	knownDirection := direction == "f" || direction == "b"
+	if err != nil || !knownDirection {
+		return cursor{}, wire.Errorf("InvalidParameterException", "The specified nextToken is invalid.")
 	}
-	return direction == "f", min(max(position, from), to), nil
+	return cursor{forward: direction == "f", position: min(max(position, from), to)}, nil
+}
+
+// resumeAt returns where a listing that only goes forward carries on.
+func resumeAt(token string, from, to int) (int, error) {
+	if token == "" {
+		return from, nil
+	}
+	at, err := parseToken(token, from, to)
+	return at.position, err
 }
 
 type getRequest struct {
@@ -131,7 +160,11 @@ type getReply struct {
 }
 
 func (s *Service) getLogEvents(in getRequest) (getReply, error) {
-	g, limit, err := s.open(in.query)
+	limit, err := in.limit()
+	if err != nil {
+		return getReply{}, err
+	}
+	g, err := s.group(in.LogGroupName)
 	if err != nil {
 		return getReply{}, err
 	}
@@ -140,21 +173,29 @@ func (s *Service) getLogEvents(in getRequest) (getReply, error) {
 		return getReply{}, wire.Errorf("ResourceNotFoundException", "The specified log stream does not exist.")
 	}
 	from, to := in.window(events)
-	forward, position := in.StartFromHead, to
-	if forward {
-		position = from
+	start, err := in.start(from, to)
+	if err != nil {
+		return getReply{}, err
 	}
-	if in.NextToken != "" {
-		if forward, position, err = parseToken(in.NextToken, from, to); err != nil {
-			return getReply{}, err
-		}
-	}
-	if forward {
-		from, to = position, min(to, position+limit)
+	if start.forward {
+		from = start.position
+		to = min(to, from+limit)
 	} else {
-		from, to = max(from, position-limit), position
+		to = start.position
+		from = max(from, to-limit)
 	}
-	return getReply{events[from:to], token("f", to), token("b", from)}, nil
+	return getReply{Events: events[from:to], NextForwardToken: forwardToken(to), NextBackwardToken: backwardToken(from)}, nil
+}
+
+// start returns where in the range the page begins.
+func (in getRequest) start(from, to int) (cursor, error) {
+	switch {
+	case in.NextToken != "":
+		return parseToken(in.NextToken, from, to)
+	case in.StartFromHead:
+		return cursor{forward: true, position: from}, nil
+	}
+	return cursor{position: to}, nil
 }
 
 type filterRequest struct {
@@ -163,6 +204,13 @@ type filterRequest struct {
 	LogStreamNamePrefix string   `json:"logStreamNamePrefix"`
 	FilterPattern       string   `json:"filterPattern"`
 	Interleaved         bool     `json:"interleaved"` // AWS always interleaves
+}
+
+func (in filterRequest) wantsStream(name string) bool {
+	if len(in.LogStreamNames) > 0 {
+		return slices.Contains(in.LogStreamNames, name)
+	}
+	return strings.HasPrefix(name, in.LogStreamNamePrefix)
 }
 
 type filteredEvent struct {
@@ -178,11 +226,16 @@ type filterReply struct {
 
 func (s *Service) filterLogEvents(in filterRequest) (filterReply, error) {
 	reply := filterReply{Events: []filteredEvent{}}
-	g, limit, err := s.open(in.query)
+	limit, err := in.limit()
 	if err != nil {
 		return reply, err
 	}
-	if len(in.LogStreamNames) > 100 || len(in.LogStreamNames) > 0 && in.LogStreamNamePrefix != "" {
+	g, err := s.group(in.LogGroupName)
+	if err != nil {
+		return reply, err
+	}
+	namesAndPrefix := len(in.LogStreamNames) > 0 && in.LogStreamNamePrefix != ""
+	if len(in.LogStreamNames) > 100 || namesAndPrefix {
 		return reply, wire.Errorf("InvalidParameterException", "Give up to 100 logStreamNames or a logStreamNamePrefix, not both.")
 	}
 	for _, name := range in.LogStreamNames {
@@ -198,21 +251,20 @@ func (s *Service) filterLogEvents(in filterRequest) (filterReply, error) {
 		*in.EndTime++ // this operation includes its end
 	}
 	from, to := in.window(g.events)
-	if in.NextToken != "" {
-		if _, from, err = parseToken(in.NextToken, from, to); err != nil {
-			return reply, err
-		}
+	from, err = resumeAt(in.NextToken, from, to)
+	if err != nil {
+		return reply, err
 	}
 	// Like AWS, it searches a bounded stretch, so a page can be empty and not the last.
 	end := min(to, from+maxPage)
 	for ; from < end && len(reply.Events) < limit; from++ {
 		e := g.events[from]
-		if matches(e.Message) && strings.HasPrefix(e.stream, in.LogStreamNamePrefix) && (len(in.LogStreamNames) == 0 || slices.Contains(in.LogStreamNames, e.stream)) {
-			reply.Events = append(reply.Events, filteredEvent{e, strconv.Itoa(from), e.stream})
+		if matches(e.Message) && in.wantsStream(e.stream) {
+			reply.Events = append(reply.Events, filteredEvent{event: e, EventID: strconv.Itoa(from), LogStreamName: e.stream})
 		}
 	}
 	if from < to {
-		reply.NextToken = token("f", from)
+		reply.NextToken = forwardToken(from)
 	}
 	return reply, nil
 }

@@ -19,17 +19,32 @@ func matcher(pattern string) (func(message string) bool, error) {
 	if strings.TrimSpace(patternTerm.ReplaceAllString(pattern, "")) != "" {
 		return nil, wire.Unsupported("filter patterns other than words and quoted phrases")
 	}
-	terms := map[string][]string{}
-	for _, term := range patternTerm.FindAllStringSubmatch(pattern, -1) {
-		terms[term[1]] = append(terms[term[1]], term[2]+term[3])
-	}
-	return func(message string) bool {
-		has := func(term string) bool { return strings.Contains(message, term) }
-		if len(terms) == 1 && terms["?"] != nil { // beside other terms, CloudWatch ignores these
-			return slices.ContainsFunc(terms["?"], has)
+	var terms filterTerms
+	for _, match := range patternTerm.FindAllStringSubmatch(pattern, -1) {
+		term := match[2] + match[3] // the phrase or the word; the other is empty
+		switch match[1] {
+		case "?":
+			terms.optional = append(terms.optional, term)
+		case "-":
+			terms.excluded = append(terms.excluded, term)
+		default:
+			terms.required = append(terms.required, term)
 		}
-		return !slices.ContainsFunc(terms["-"], has) && !slices.ContainsFunc(terms[""], func(term string) bool { return !has(term) })
-	}, nil
+	}
+	return terms.match, nil
+}
+
+type filterTerms struct{ required, optional, excluded []string }
+
+func (t filterTerms) match(message string) bool {
+	has := func(term string) bool { return strings.Contains(message, term) }
+	lacks := func(term string) bool { return !has(term) }
+	// Beside other terms, CloudWatch ignores the optional ones.
+	onlyOptional := t.optional != nil && t.required == nil && t.excluded == nil
+	if onlyOptional {
+		return slices.ContainsFunc(t.optional, has)
+	}
+	return !slices.ContainsFunc(t.excluded, has) && !slices.ContainsFunc(t.required, lacks)
 }
 
 type streamsRequest struct {
@@ -54,18 +69,19 @@ type streamsReply struct {
 
 func (s *Service) describeLogStreams(in streamsRequest) (streamsReply, error) {
 	const maxStreams = 50
-	reply, byTime := streamsReply{Streams: []streamView{}}, in.OrderBy == "LastEventTime"
-	if in.Limit < 0 || in.Limit > maxStreams || byTime && in.LogStreamNamePrefix != "" {
+	reply := streamsReply{Streams: []streamView{}}
+	byTime := in.OrderBy == "LastEventTime"
+	byTimeWithPrefix := byTime && in.LogStreamNamePrefix != ""
+	if in.Limit < 0 || in.Limit > maxStreams || byTimeWithPrefix {
 		return reply, wire.Errorf("InvalidParameterException", "limit must be up to %d, and LastEventTime takes no prefix.", maxStreams)
 	}
-	g, _, err := s.open(query{LogGroupName: in.LogGroupName})
+	g, err := s.group(in.LogGroupName)
 	if err != nil {
 		return reply, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(g.streams)) {
-		if events := g.streams[name]; strings.HasPrefix(name, in.LogStreamNamePrefix) {
-			arn := wire.ARN("logs", "log-group:"+in.LogGroupName+":log-stream:"+name)
-			reply.Streams = append(reply.Streams, streamView{name, arn, events[0].Timestamp, events[0].Timestamp, events[len(events)-1].Timestamp})
+		if strings.HasPrefix(name, in.LogStreamNamePrefix) {
+			reply.Streams = append(reply.Streams, viewStream(in.LogGroupName, name, g.streams[name]))
 		}
 	}
 	if byTime {
@@ -74,11 +90,24 @@ func (s *Service) describeLogStreams(in streamsRequest) (streamsReply, error) {
 	if in.Descending {
 		slices.Reverse(reply.Streams)
 	}
-	_, from, err := parseToken(cmp.Or(in.NextToken, token("f", 0)), 0, len(reply.Streams))
+	from, err := resumeAt(in.NextToken, 0, len(reply.Streams))
+	if err != nil {
+		return reply, err
+	}
 	to := min(from+cmp.Or(in.Limit, maxStreams), len(reply.Streams))
 	if to < len(reply.Streams) {
-		reply.NextToken = token("f", to)
+		reply.NextToken = forwardToken(to)
 	}
 	reply.Streams = reply.Streams[from:to]
-	return reply, err
+	return reply, nil
+}
+
+func viewStream(groupName, name string, events []*event) streamView {
+	return streamView{
+		Name:         name,
+		ARN:          wire.ARN("logs", "log-group:"+groupName+":log-stream:"+name),
+		CreationTime: events[0].Timestamp,
+		First:        events[0].Timestamp,
+		Last:         events[len(events)-1].Timestamp,
+	}
 }

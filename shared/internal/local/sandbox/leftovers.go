@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"ecsq/shared/internal/core/plan"
+	"ecsq/shared/internal/local/localdynamo"
 )
 
 // Leftovers lists what a stack whose runs have all ended should not have: live
@@ -22,16 +23,22 @@ func (s *Sandbox) Leftovers() []string {
 		}
 	}
 	for _, item := range s.Dynamo.Items(s.Stack.Outputs["TableName"]) {
-		switch sk := item["sk"].S; {
+		sk := item["sk"].S
+		switch {
 		case sk == "gate" && item["held"].N != 0:
 			left = append(left, item["pk"].S+" is held")
 		case sk == "cluster":
 			left = append(left, "a proxy's "+item["pk"].S+" is recorded")
 		case strings.HasPrefix(sk, "tally#"):
 			left = append(left, "array "+item["pk"].S+" has a tally")
-		case sk == "run" && (item["dueAt"].N != 0 || item["line"].S != "" || item["expires"].N == 0):
+		case sk == "run" && unfinished(item):
 			left = append(left, "a record is unfinished: "+item["state"].S)
 		}
 	}
 	return left
+}
+
+// unfinished reports whether a run's record is due, is in a queue or will never expire.
+func unfinished(record localdynamo.Item) bool {
+	return record["dueAt"].N != 0 || record["line"].S != "" || record["expires"].N == 0
 }
