@@ -44,7 +44,7 @@ func (a *app) listCSV(ctx context.Context, s *selectors, limit uint) error {
 		a.out.CSV(r.row(runs[0].spent.From))
 	}
 	s.Members = true
-	return a.noteListed(s, len(runs), cut)
+	return a.noteListed(ctx, s, len(runs), cut)
 }
 
 func (r csvRun) row(zero time.Time) []string {

@@ -20,8 +20,9 @@ func (a *app) logsCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "logs ID",
 		Short: "Print the output of a run's tasks",
-		Long: `Prints the CloudWatch logs of a run's latest tasks, task by task. Lines of a multi-role run
-start with the role, and lines of an array with the member.`,
+		Long: `Prints the CloudWatch logs of a run's latest attempt, task by task. Lines of a multi-role run
+start with the role, and lines of an array with the member. A worker that was replaced comes
+before the one that took its place; the latest 50 of those are reached.`,
 		Args: cobra.MatchAll(atLeastOne("the id of a run"), cobra.ExactArgs(1), runIDs), ValidArgsFunction: cobra.NoFileCompletions,
 		PreRunE: func(command *cobra.Command, _ []string) error {
 			if command.Flags().Changed("attempt") && attempt < 1 {

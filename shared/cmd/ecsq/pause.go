@@ -30,6 +30,7 @@ func (a *app) pause(ctx context.Context, scope run.Scope) error {
 	} else {
 		a.printPauses(pauses)
 	}
+	a.note(a.service.PauseNotes(ctx, scope)...)
 	return nil
 }
 
@@ -81,6 +82,9 @@ func (a *app) resume(ctx context.Context, scope run.Scope) error {
 	ended, left, err := a.service.Resume(ctx, scope)
 	if err != nil {
 		return err
+	}
+	if len(ended) == 0 {
+		a.note(a.service.NearMisses(ctx, scope)...)
 	}
 	if a.json {
 		a.out.JSON(map[string][]pauseJSON{"resumed": pausesJSON(ended), "paused": pausesJSON(left)})

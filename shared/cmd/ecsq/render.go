@@ -50,6 +50,15 @@ func (a *app) printRuns(reports []run.Report) {
 	}
 }
 
+// note prints those of the notes that are not empty.
+func (a *app) note(notes ...string) {
+	for _, note := range notes {
+		if note != "" {
+			a.notes.Linef("%s", note)
+		}
+	}
+}
+
 // details returns all that is known of a run, as rows of a name and a value.
 func details(r run.Report, now time.Time) [][]term.Cell {
 	var rows [][]term.Cell
@@ -82,6 +91,13 @@ func details(r run.Report, now time.Time) [][]term.Cell {
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.Roles)) {
 		add("Role", name+"="+strconv.Itoa(r.Roles[name]))
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.RoleTasks)) {
+		tasks := r.RoleTasks[name]
+		add("Role "+name, fmt.Sprintf("%d running, %d waiting, %d failed", tasks.Running, tasks.Waiting, tasks.Failed))
+		if f := tasks.LastFailure; f != nil {
+			add("Last failure", fmt.Sprintf("%s/%d, %s, %s: %s", name, f.Index, f.Reason, formatTime(f.At, now), f.Message))
+		}
 	}
 	add("Size", formatRoom(r.Size))
 	add("Definition", r.TaskDefinition)

@@ -221,5 +221,5 @@ func (a *app) runAttached(ctx context.Context, req *request.Request) error {
 	if code := report.ExitCode; report.Status == run.Failed && code != nil && *code > 0 && *code < 256 {
 		return exitCode(*code)
 	}
-	return exitFor(report)
+	return a.exitAfter(context.WithoutCancel(ctx), report)
 }

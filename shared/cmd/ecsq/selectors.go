@@ -101,14 +101,15 @@ func (a *app) ids(ctx context.Context, ids []string, s *selectors) ([]string, er
 		return true
 	})
 	if err == nil && len(ids) == 0 {
-		err = a.noMatch(s)
+		err = a.noMatch(ctx, s)
 	}
 	return ids, err
 }
 
 // noMatch says that the selectors picked nothing, and which flags bear on that.
-func (a *app) noMatch(s *selectors) error {
+func (a *app) noMatch(ctx context.Context, s *selectors) error {
 	a.notes.Linef("No run matches.")
+	a.note(a.service.NearMisses(ctx, s.Scope)...)
 	if !s.Members && s.Array == "" {
 		a.notes.Linef("The members of arrays were left out; --members includes them.")
 	}

@@ -13,6 +13,7 @@ import (
 	"ecsq/shared/internal/cli/term"
 	"ecsq/shared/internal/core/request"
 	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/service"
 )
 
 // shareFlags each set one of a share's settings. "none" stands for its default.
@@ -90,6 +91,7 @@ Caps count the share's runs in all clusters. A lower cap stops nothing that runs
 			return nil
 		}),
 		RunE: a.connected(func(ctx context.Context, args []string) error {
+			names, _ := a.service.Names(ctx)
 			share, err := a.service.SetShare(ctx, args[0], func(share *run.Share) {
 				for i, amount := range amounts {
 					*shareFlags[i].field(share) = amount
@@ -97,6 +99,7 @@ Caps count the share's runs in all clusters. A lower cap stops nothing that runs
 			})
 			if err == nil {
 				a.printShare(args[0], share)
+				a.note(names.Twin(args[0]))
 			}
 			return err
 		}),
@@ -127,6 +130,7 @@ func (a *app) unsetShare(ctx context.Context, args []string) error {
 	}
 	if !wasSet {
 		a.notes.Linef("Share %s had no settings; `ecsq share list` shows those that have.", args[0])
+		a.note(a.service.NearMisses(ctx, run.Scope{Share: args[0]})...)
 	}
 	a.printShare(args[0], run.Shares{}.Of(args[0]))
 	return nil
@@ -183,5 +187,6 @@ func (a *app) listShares(ctx context.Context, _ []string) error {
 	default:
 		a.out.Table(term.AlignRight(rows, 1, 7))
 	}
+	a.note(service.TwinShares(shares)...)
 	return nil
 }

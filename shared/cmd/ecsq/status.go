@@ -144,12 +144,12 @@ func (a *app) list(ctx context.Context, s *selectors, limit uint) error {
 	if cut {
 		matched = limit
 	}
-	return a.noteListed(s, int(matched), cut)
+	return a.noteListed(ctx, s, int(matched), cut)
 }
 
-func (a *app) noteListed(s *selectors, listed int, cut bool) error {
+func (a *app) noteListed(ctx context.Context, s *selectors, listed int, cut bool) error {
 	if listed == 0 {
-		return a.noMatch(s)
+		return a.noMatch(ctx, s)
 	}
 	if cut {
 		a.notes.Linef("More than %d runs match; --limit 0 lists them all.", listed)

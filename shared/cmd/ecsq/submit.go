@@ -45,7 +45,7 @@ A file holds JSON, a JSON array, JSON Lines or YAML; "-" is standard input.`,
 		},
 	}
 	command.Flags().StringVar(&items, "items", "", "run an array with a member for each line of `FILE`, which it gets as ECSQ_ITEM")
-	command.Flags().BoolVarP(&wait, "wait", "w", false, "wait for the runs to end, and exit 1 unless all succeed")
+	command.Flags().BoolVarP(&wait, "wait", "w", false, "wait for the runs to end, and exit 1 if one fails or is cancelled")
 	return command
 }
 
@@ -67,6 +67,9 @@ func (a *app) send(ctx context.Context, requests []*request.Request) ([]service.
 	progress := a.notes.Progress("sending", len(requests))
 	receipts, err := a.service.Submit(ctx, requests, progress.Add)
 	progress.Clear()
+	if err == nil {
+		a.noteEscapedShares(ctx, requests)
+	}
 	var repeats []string
 	for _, receipt := range receipts {
 		if receipt.Repeat {
@@ -81,6 +84,14 @@ func (a *app) send(ctx context.Context, requests []*request.Request) ([]service.
 		a.notes.Linef("%q and %d more repeat requests that were sent before, so they start nothing new", repeats[0], len(repeats)-1)
 	}
 	return receipts, err
+}
+
+func (a *app) noteEscapedShares(ctx context.Context, requests []*request.Request) {
+	shares := make([]string, len(requests))
+	for i, req := range requests {
+		shares[i] = req.Share
+	}
+	a.note(a.service.EscapedShares(ctx, shares)...)
 }
 
 func (a *app) printReceipts(receipts []service.Receipt) {

@@ -32,6 +32,9 @@ On a terminal the screen is refreshed until q or Ctrl-C. In a pipe or with --jso
 		Args: cobra.MatchAll(cobra.NoArgs, func(*cobra.Command, []string) error { return checkScope(&scope) }), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: a.connected(func(ctx context.Context, _ []string) error {
 			overview, err := a.service.Overview(ctx, scope.Cluster)
+			if err == nil && len(overview.Clusters) == 0 {
+				a.note(a.service.NearMisses(ctx, scope)...)
+			}
 			switch {
 			case err != nil:
 				return err

@@ -40,7 +40,7 @@ waits, and vCPU-, GB- and GPU-hours. An array counts as its members. It reads ev
 			case err != nil:
 				return err
 			case len(groups) == 0:
-				return a.noMatch(&s)
+				return a.noMatch(ctx, &s)
 			case !a.json:
 				a.printUsage(by, groups, all)
 				return nil

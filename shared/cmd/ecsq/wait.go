@@ -23,9 +23,9 @@ func (a *app) waitCommand() *cobra.Command {
 	var until statusFlag
 	command := &cobra.Command{
 		Use:   "wait ID... | SELECTORS | --request FILE --message-id ID",
-		Short: "Wait for runs to end, and exit 1 unless all succeed",
+		Short: "Wait for runs to end, and exit 1 if one fails or is cancelled",
 		Long: `Waits for runs to end and prints their final statuses. Ctrl-C ends the wait, not the runs.
-An id that is not recorded within a minute is an error.
+An id that is not recorded within a minute is an error. A clean-up that was not needed is no failure.
 
 An id stands for whichever run has it. After sending a message to the queue yourself, give
 --request and --message-id instead: the answer is then that message's, even if it is refused.`,
@@ -93,7 +93,22 @@ func (a *app) wait(ctx context.Context, receipts []service.Receipt, until run.St
 	if err != nil {
 		return err
 	}
-	return exitFor(slices.DeleteFunc(reports, func(r run.Report) bool { return service.Reached(r, until) })...)
+	return a.exitAfter(ctx, slices.DeleteFunc(reports, func(r run.Report) bool { return service.Reached(r, until) })...)
+}
+
+// exitAfter is exitFor, to which a clean-up that was not needed is no failure.
+func (a *app) exitAfter(ctx context.Context, reports ...run.Report) error {
+	var needed []run.Report
+	for _, report := range reports {
+		notNeeded, err := a.service.NotNeeded(ctx, report)
+		if err != nil {
+			return err
+		}
+		if !notNeeded {
+			needed = append(needed, report)
+		}
+	}
+	return exitFor(needed...)
 }
 
 // await prints what it last saw of the runs, even if it is cut short.

@@ -128,6 +128,30 @@ func (s *Service) refusalOr(ctx context.Context, receipt Receipt, otherwise *sto
 	return otherwise, nil
 }
 
+// NotNeeded reports whether a run is CANCELLED only because what had to fail first succeeded.
+// Of an array whose members each wait for a failure, it reads them: those that were needed must have succeeded.
+func (s *Service) NotNeeded(ctx context.Context, report run.Report) (bool, error) {
+	mayBeByMember := report.Status == run.Cancelled && report.Counts != nil && report.Counts.Failed == 0
+	if report.NotNeeded || !mayBeByMember {
+		return report.NotNeeded, nil
+	}
+	array, err := s.find(ctx, report.ID)
+	if err != nil {
+		return false, err
+	}
+	if !slices.ContainsFunc(array.Plan.DependsOn, func(d run.Dependency) bool { return d.Each && d.On == run.OnFailure }) {
+		return false, nil
+	}
+	wentWell, err := gather(s, array.Plan.Count, func(position int) (bool, error) {
+		member, err := s.Store.LoadID(ctx, run.MemberID(report.ID, array.Plan.IndexAt(position)))
+		if err != nil {
+			return false, err
+		}
+		return member.Run.Status == run.Succeeded || member.Run.NotNeeded(), nil
+	})
+	return !slices.Contains(wentWell, false), err
+}
+
 // CountRuns sums up the progress of a wait. An array counts as its members, and no member twice.
 func CountRuns(reports []run.Report) run.Counts {
 	var total int

@@ -3,6 +3,7 @@ package ecsapi
 import (
 	"context"
 	"fmt"
+	"path"
 	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -28,6 +29,20 @@ func (c *Client) Cluster(ctx context.Context, name string) (*types.Cluster, erro
 		return nil, nil
 	}
 	return &out.Clusters[0], nil
+}
+
+// ClusterNames returns the names of the account's clusters in the Region.
+func (c *Client) ClusterNames(ctx context.Context) (names []string, err error) {
+	for pages := ecs.NewListClustersPaginator(c.api, &ecs.ListClustersInput{}); pages.HasMorePages(); {
+		page, err := pages.NextPage(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("listing the clusters: %w", err)
+		}
+		for _, arn := range page.ClusterArns {
+			names = append(names, path.Base(arn))
+		}
+	}
+	return names, nil
 }
 
 // Providers is how a cluster gives room to tasks that have no launch type.

@@ -67,6 +67,8 @@ type Doctor struct {
 	ecs      *ecsapi.Client
 	// instances is a cache by cluster, since many requests name the same one.
 	instances map[string][]sched.Instance
+	// controls is nil until a request or a run needs them.
+	controls *store.Controls
 }
 
 // New returns the doctor of a stack that CloudFormation has described.

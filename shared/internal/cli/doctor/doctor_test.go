@@ -60,7 +60,7 @@ func TestRequests(t *testing.T) {
 		t.Run(body, func(t *testing.T) { expect(t, New(r.Service).CheckRequest(t.Context(), r.Parse(body)[0]), want...) })
 	}
 	for call := range r.Made {
-		if _, operation, _ := strings.Cut(call, ":"); !strings.HasPrefix(operation, "Describe") && !strings.HasPrefix(operation, "List") {
+		if _, operation, _ := strings.Cut(call, ":"); !strings.HasPrefix(operation, "Describe") && !strings.HasPrefix(operation, "List") && operation != "Query" {
 			t.Errorf("the doctor called %s", call)
 		}
 	}

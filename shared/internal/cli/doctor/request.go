@@ -37,7 +37,8 @@ func (d *Doctor) CheckRequest(ctx context.Context, req *request.Request) []Check
 	if err != nil {
 		return []Check{callFailed(name, "ecs:DescribeTaskDefinition, ecs:DescribeClusters and ecs:DescribeCapacityProviders", err)}
 	}
-	return append([]Check{found(Passed, name, "the stack allows its cluster, roles and definition")}, d.checkOptions(ctx, planned)...)
+	allowed := found(Passed, name, "the stack allows its cluster, roles and definition")
+	return slices.Concat([]Check{allowed}, d.checkShareName(ctx, planned), d.checkCap(ctx, planned), d.checkOptions(ctx, planned))
 }
 
 func (d *Doctor) checkOptions(ctx context.Context, planned *run.Plan) (checks []Check) {

@@ -61,6 +61,11 @@ func (d *Doctor) CheckRun(ctx context.Context, id string) ([]Check, error) {
 		return nil, err
 	}
 	checks := append([]Check{judgeRun(reports[0], planned)}, dependencies...)
+	checks = append(checks, d.checkShareName(ctx, planned)...)
+	// In a wait queue, the run's own check tells of a cap that is too small.
+	if report.Reason == run.AwaitsDependency || report.Reason == run.Paused {
+		checks = append(checks, d.checkCap(ctx, planned)...)
+	}
 	if report.Status == run.Waiting || report.Status == run.Failed && report.StartedAt.IsZero() {
 		checks = append(checks, d.checkOptions(ctx, planned)...)
 	}
