@@ -182,6 +182,7 @@ func (a *app) startProxy(ctx context.Context, flags proxyFlags, wrapped []string
 	if err := a.connect(ctx); err != nil {
 		return nil, err
 	}
+	a.note(a.service.EscapedShares(ctx, []string{keys["share"]})...)
 	debug.SetGCPercent(proxyGCPercent)
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a closed stderr must not end the proxy
 	return proxy.Start(ctx, a.service, flags.listen, options)
