@@ -136,7 +136,8 @@ func TestAClusterGoesOnceItsRunsAreCancelled(t *testing.T) {
 			for _, arn := range []string{running, waiting, justSent} {
 				equal(t, "a run", r.Status(path.Base(arn)).Status, run.Cancelled)
 			}
-			equal(t, "notices", r.notices, nil)
+			said := map[string][]string{"it exits": {"cancelled 3 unfinished runs at exit"}}
+			equal(t, "notices", r.notices, said[name])
 		})
 	}
 }
