@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -9,6 +10,7 @@ import (
 	"ecsq/shared/internal/cli/doctor"
 	"ecsq/shared/internal/cli/requestfile"
 	"ecsq/shared/internal/cli/term"
+	"ecsq/shared/internal/core/request"
 )
 
 func (a *app) doctorCommand() *cobra.Command {
@@ -30,19 +32,30 @@ It exits 1 if a check failed. A check that the credentials do not permit is skip
 }
 
 func (a *app) doctor(ctx context.Context, files, runs []string) error {
-	entries, err := requestfile.Entries(files)
+	// A parsed request is ten times as large as its text, so each is read again in its turn.
+	var documents []requestfile.Document
+	notes := newShellNotes()
+	err := requestfile.Each(files, func(e requestfile.Entry) {
+		if e.Request != nil {
+			notes.add(e)
+			documents = append(documents, requestfile.Document{Where: e.Where, Body: e.Body})
+		}
+	})
 	if err != nil {
 		return err
 	}
 	if err := a.connect(ctx); err != nil {
 		return err
 	}
+	a.printShellNotes(ctx, notes)
 	d := doctor.New(a.service)
 	failed := a.printChecks(checked{}, d.CheckStack(ctx))
-	for _, e := range entries {
-		if e.Request != nil && ctx.Err() == nil {
-			failed = a.printChecks(checked{Request: e.Where}, d.CheckRequest(ctx, e.Request)) || failed
+	for _, document := range documents {
+		message, err := request.Parse(document.Body)
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return err
 		}
+		failed = a.printChecks(checked{Request: document.Where}, d.CheckRequest(ctx, message.Request)) || failed
 	}
 	for _, id := range runs {
 		checks, err := d.CheckRun(ctx, id)

@@ -39,7 +39,7 @@ A retry waits for the retries of what its original depended on.`,
 			if err != nil {
 				return err
 			}
-			if err := a.sendAndReport(ctx, requests, wait); err != nil || !wait || !incomplete {
+			if err := a.sendAndReport(ctx, service.Prepare(requests...), wait); err != nil || !wait || !incomplete {
 				return err
 			}
 			a.notes.Linef("The new runs succeeded, but some were left out because their dependencies have not.")

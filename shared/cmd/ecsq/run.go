@@ -123,8 +123,11 @@ With --image, a copy of the task definition is run, and its own family gets no n
 			if err := cmp.Or(a.connect(ctx), ctx.Err()); err != nil {
 				return err
 			}
+			notes := newShellNotes()
+			notes.add(requestfile.Entry{Message: request.Message{Request: req}, Where: "ecsq"})
+			a.printShellNotes(ctx, notes)
 			if detach {
-				return a.sendAndReport(ctx, []*request.Request{req}, false)
+				return a.sendAndReport(ctx, service.Prepare(req), false)
 			}
 			return a.runAttached(ctx, req)
 		},
@@ -133,7 +136,7 @@ With --image, a copy of the task definition is run, and its own family gets no n
 	flags.SortFlags = false
 	flags.StringVar(&source.definition, "task-definition", "", "run the task definition with this `NAME`: a family, family:revision or ARN")
 	flags.StringVar(&source.service, "service", "", "run with the definition, network and capacity of the ECS service with this `NAME`")
-	flags.StringVarP(&source.file, "file", "f", "", "run the one request in `FILE`; - is standard input")
+	flags.StringVarP(&source.file, "file", "f", "", "run the one request or task definition in `FILE`; - is standard input")
 	flags.StringVar(&source.image, "image", "", "another image for the main container")
 	addKeyFlags(flags)
 	for _, f := range runMapFlags {
@@ -193,7 +196,7 @@ func (a *app) requestFrom(ctx context.Context, source runSource, changes request
 
 func (a *app) runAttached(ctx context.Context, req *request.Request) error {
 	// Sending ignores an interrupt, so that it is always known whether there is a run to cancel.
-	receipts, err := a.send(context.WithoutCancel(ctx), []*request.Request{req})
+	receipts, err := a.send(context.WithoutCancel(ctx), service.Prepare(req))
 	if err != nil {
 		return err
 	}

@@ -4,12 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"runtime/debug"
 	"slices"
 
 	"github.com/spf13/cobra"
 
 	"ecsq/shared/internal/cli/requestfile"
-	"ecsq/shared/internal/core/request"
 	"ecsq/shared/internal/service"
 )
 
@@ -31,17 +31,7 @@ A file holds JSON, a JSON array, JSON Lines or YAML; "-" is standard input.`,
 			if items == "-" && slices.Contains(files, "-") {
 				return service.Usagef("standard input can give the requests or --items, not both")
 			}
-			requests, err := requestfile.Requests(files)
-			if err == nil && items != "" {
-				err = requestfile.WithItems(requests, items, a.notes.Linef)
-			}
-			if err != nil {
-				return err
-			}
-			if err := a.connect(command.Context()); err != nil {
-				return err
-			}
-			return a.sendAndReport(command.Context(), requests, wait)
+			return a.submit(command.Context(), files, items, wait)
 		},
 	}
 	command.Flags().StringVar(&items, "items", "", "run an array with a member for each line of `FILE`, which it gets as ECSQ_ITEM")
@@ -49,8 +39,30 @@ A file holds JSON, a JSON array, JSON Lines or YAML; "-" is standard input.`,
 	return command
 }
 
+// submit reads all the files before it sends anything.
+func (a *app) submit(ctx context.Context, files []string, itemsFile string, wait bool) (err error) {
+	// Nearly all of the heap stays in use, and by default the collector lets it double.
+	defer debug.SetGCPercent(debug.SetGCPercent(40))
+	var items []string
+	if itemsFile != "" {
+		if items, err = requestfile.Items(itemsFile, a.notes.Linef); err != nil {
+			return err
+		}
+	}
+	notes := newShellNotes()
+	requests, err := requestfile.Outgoing(files, items, notes.add)
+	if err != nil {
+		return err
+	}
+	if err := a.connect(ctx); err != nil {
+		return err
+	}
+	a.printShellNotes(ctx, notes)
+	return a.sendAndReport(ctx, requests, wait)
+}
+
 // sendAndReport prints the receipts of requests, or with wait their final statuses.
-func (a *app) sendAndReport(ctx context.Context, requests []*request.Request, wait bool) error {
+func (a *app) sendAndReport(ctx context.Context, requests []*service.Outgoing, wait bool) error {
 	receipts, err := a.send(ctx, requests)
 	if err == nil && wait {
 		return a.wait(ctx, receipts, "")
@@ -63,9 +75,9 @@ func (a *app) sendAndReport(ctx context.Context, requests []*request.Request, wa
 	return err
 }
 
-func (a *app) send(ctx context.Context, requests []*request.Request) ([]service.Receipt, error) {
+func (a *app) send(ctx context.Context, requests []*service.Outgoing) ([]service.Receipt, error) {
 	progress := a.notes.Progress("sending", len(requests))
-	receipts, err := a.service.Submit(ctx, requests, progress.Add)
+	receipts, err := a.service.SubmitPrepared(ctx, requests, progress.Add)
 	progress.Clear()
 	if err == nil {
 		a.noteEscapedShares(ctx, requests)
@@ -86,7 +98,7 @@ func (a *app) send(ctx context.Context, requests []*request.Request) ([]service.
 	return receipts, err
 }
 
-func (a *app) noteEscapedShares(ctx context.Context, requests []*request.Request) {
+func (a *app) noteEscapedShares(ctx context.Context, requests []*service.Outgoing) {
 	shares := make([]string, len(requests))
 	for i, req := range requests {
 		shares[i] = req.Share
@@ -118,6 +130,8 @@ A file holds JSON, a JSON array, JSON Lines or YAML; "-" is standard input.
 			if a.json {
 				show = a.out.JSON
 			}
+			notes := newShellNotes()
+			defer func() { a.note(notes.lines...) }()
 			return requestfile.Each(files, func(e requestfile.Entry) {
 				if e.Update != nil {
 					show(e.Update)
@@ -131,6 +145,7 @@ A file holds JSON, a JSON array, JSON Lines or YAML; "-" is standard input.
 					show(map[string]string{"cancel": e.Cancel})
 					return
 				}
+				notes.add(e)
 				e.Request.TaskToken = ""
 				show(json.RawMessage(e.Request.JSON()))
 				for _, warning := range e.Request.Warnings() {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 
-	"ecsq/shared/internal/aws/store"
 	"ecsq/shared/internal/core/request"
 	"ecsq/shared/internal/core/run"
 )
@@ -44,9 +43,14 @@ func ReceiptOf(req *request.Request, messageID string, sentAt run.Instant) Recei
 // too large or dependencies form a cycle, it sends none. If sending fails part-way,
 // the receipts of the requests that are in doubt have neither MessageID nor Repeat.
 func (s *Service) Submit(ctx context.Context, requests []*request.Request, progress func(n int)) ([]Receipt, error) {
+	return s.SubmitPrepared(ctx, Prepare(requests...), progress)
+}
+
+// SubmitPrepared is Submit for requests that Prepare has made small. Those without an id get one.
+func (s *Service) SubmitPrepared(ctx context.Context, requests []*Outgoing, progress func(n int)) ([]Receipt, error) {
 	var pipeline request.Pipeline
 	for _, req := range requests {
-		pipeline.Add(req)
+		pipeline.Add(req.id, req.dependsOn)
 	}
 	if err := pipeline.Check(); err != nil {
 		return nil, err
@@ -58,21 +62,16 @@ func (s *Service) Submit(ctx context.Context, requests []*request.Request, progr
 	var pages, bodies []string
 	var positions []int
 	for i, req := range requests {
-		if receipts[i].Repeat && req.TaskToken == "" { // a repeat with a task token is sent, so that Step Functions gets its answer
+		if receipts[i].Repeat && !req.hasTaskToken { // a repeat with a task token is sent, so that Step Functions gets its answer
 			continue
 		}
-		named := *req
-		named.ID = receipts[i].ID
-		ahead, own := named.Messages()
-		for _, page := range ahead {
-			pages = append(pages, sendable.Replace(string(page)))
-		}
-		body := sendable.Replace(string(own))
-		if len(body) > request.MaxBodyBytes {
+		if len(req.body) > request.MaxBodyBytes {
 			return nil, &request.Refusal{Problems: []request.Problem{{Text: fmt.Sprintf(
-				"request %d takes %d bytes once normalised, and the limit is %d; register its task definition and name it", i+1, len(body), request.MaxBodyBytes)}}}
+				"request %d takes %d bytes once normalised, and the limit is %d; register its task definition and name it", i+1, len(req.body), request.MaxBodyBytes)}}}
 		}
-		bodies, positions = append(bodies, body), append(positions, i)
+		pages = append(pages, req.pages...)
+		bodies = append(bodies, req.body)
+		positions = append(positions, i)
 	}
 	if progress != nil {
 		progress(len(requests) - len(bodies))
@@ -90,12 +89,14 @@ func (s *Service) Submit(ctx context.Context, requests []*request.Request, progr
 
 // shareMessages handles a request that one call holds twice: the copy was sent only if the first was.
 func shareMessages(receipts []Receipt) {
-	first := map[string]Receipt{}
+	first := map[string]int{}
 	for i, receipt := range receipts {
-		if original, seen := first[receipt.ID]; !seen {
-			first[receipt.ID] = receipt
+		at, seen := first[receipt.ID]
+		if !seen {
+			first[receipt.ID] = i
 		} else if receipt.MessageID == "" {
-			receipts[i].MessageID, receipts[i].Repeat = original.MessageID, original.Repeat || original.MessageID != ""
+			receipts[i].MessageID = receipts[at].MessageID
+			receipts[i].Repeat = receipts[at].Repeat || receipts[at].MessageID != ""
 		}
 	}
 }
@@ -104,25 +105,20 @@ func (s *Service) newID() string { return "run-" + run.NewNonce(s.Random) + run.
 
 // identify gives every request an id, and looks up those that came with one. The same
 // request under a known id is a harmless repeat, and a different one is ErrIDTaken.
-func (s *Service) identify(ctx context.Context, requests []*request.Request) ([]Receipt, error) {
-	records, err := gather(s, len(requests), func(i int) (*store.Record, error) {
-		if requests[i].ID == "" {
-			return nil, nil
-		}
-		return s.Store.LoadID(ctx, requests[i].ID)
-	})
+func (s *Service) identify(ctx context.Context, requests []*Outgoing) ([]Receipt, error) {
+	stored, err := gather(s, len(requests), func(i int) (string, error) { return s.ownerOf(ctx, requests[i].id) })
 	if err != nil {
 		return nil, err
 	}
 	receipts, owners := make([]Receipt, len(requests)), map[string]string{}
 	var clashes []error
 	for i, req := range requests {
-		receipt := Receipt{ID: req.ID, RetryOf: req.RetryOf, Fingerprint: req.Fingerprint(), SentAt: s.Now()}
-		if receipt.ID == "" {
-			receipt.ID = s.newID()
+		if req.id == "" {
+			req.name(s.newID())
 		}
-		if stored := records[i]; stored != nil && stored.Run.TakesID() && stored.Run.Fingerprint != "" {
-			owners[receipt.ID] = stored.Run.Fingerprint
+		receipt := Receipt{ID: req.id, RetryOf: req.retryOf, Fingerprint: req.fingerprint, SentAt: s.Now()}
+		if stored[i] != "" {
+			owners[receipt.ID] = stored[i]
 		}
 		switch owner, taken := owners[receipt.ID]; {
 		case !taken:
@@ -135,4 +131,16 @@ func (s *Service) identify(ctx context.Context, requests []*request.Request) ([]
 		receipts[i] = receipt
 	}
 	return receipts, errors.Join(clashes...)
+}
+
+// ownerOf returns the fingerprint of the stored request that has taken an id, or "".
+func (s *Service) ownerOf(ctx context.Context, id string) (string, error) {
+	if id == "" {
+		return "", nil
+	}
+	record, err := s.Store.LoadID(ctx, id)
+	if err != nil || !record.Run.TakesID() {
+		return "", err
+	}
+	return record.Run.Fingerprint, nil
 }

@@ -1,6 +1,7 @@
 package requestfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -20,24 +21,34 @@ const (
 type Entry struct {
 	request.Message
 	Where string
+	// Body is what the message was read from.
+	Body []byte
 }
 
-// Entries returns the entries that Each finds, and its error.
-func Entries(names []string) ([]Entry, error) {
-	var entries []Entry
-	err := Each(names, func(e Entry) { entries = append(entries, e) })
-	return entries, err
+// checkIsRequest says how to send a message that is none.
+func (e Entry) checkIsRequest() error {
+	switch {
+	case e.Update != nil:
+		return service.Usagef("%s: this is an update; send it with `ecsq update`", e.Where)
+	case e.Renew != "":
+		return service.Usagef("%s: this is a renewal, not a request; send it to the queue as it is", e.Where)
+	case e.Request == nil:
+		return service.Usagef("%s: this is a cancel; send it with `ecsq cancel`", e.Where)
+	}
+	return nil
 }
 
 // Each visits the valid messages of the files, in which "-" is standard
 // input, and returns an error that names the problems of the others.
-func Each(names []string, visit func(Entry)) error {
+func Each(names []string, visit func(Entry)) error { return each(names, request.Parse, visit) }
+
+func each(names []string, read func([]byte) (request.Message, error), visit func(Entry)) error {
 	var faults []error
 	var pipeline request.Pipeline
 	refusedBytes := 0
 	enough := func() bool { return len(faults) > maxFaults || refusedBytes > maxRefusedBytes }
 	parse := func(document Document) bool {
-		message, err := request.Parse(document.Body)
+		message, err := read(document.Body)
 		if refusal, refused := errors.AsType[*request.Refusal](err); refused {
 			refusedBytes += len(document.Body)
 			for _, problem := range refusal.Problems {
@@ -47,9 +58,9 @@ func Each(names []string, visit func(Entry)) error {
 			faults = append(faults, fmt.Errorf(`%s: itemPage: only ecsq sends these; give "items", or use --items`, document.Where))
 		} else {
 			if message.Request != nil {
-				pipeline.Add(message.Request)
+				pipeline.Add(message.Request.ID, message.Request.DependsOn)
 			}
-			visit(Entry{Message: message, Where: document.Where})
+			visit(Entry{Message: message, Where: document.Where, Body: document.Body})
 		}
 		return !enough()
 	}
@@ -85,33 +96,32 @@ func readFile(name string, visit func(Document) bool) error {
 
 // Requests reads files that may hold only requests.
 func Requests(files []string) ([]*request.Request, error) {
-	entries, err := Entries(files)
-	if err != nil {
+	var requests []*request.Request
+	var unfit error
+	err := Each(files, func(e Entry) {
+		unfit = cmp.Or(unfit, e.checkIsRequest())
+		requests = append(requests, e.Request)
+	})
+	if err := cmp.Or(err, unfit); err != nil {
 		return nil, err
-	}
-	requests := make([]*request.Request, len(entries))
-	for i, e := range entries {
-		if e.Update != nil {
-			return nil, service.Usagef("%s: this is an update; send it with `ecsq update`", e.Where)
-		}
-		if e.Renew != "" {
-			return nil, service.Usagef("%s: this is a renewal, not a request; send it to the queue as it is", e.Where)
-		}
-		if requests[i] = e.Request; e.Request == nil {
-			return nil, service.Usagef("%s: this is a cancel; send it with `ecsq cancel`", e.Where)
-		}
 	}
 	return requests, nil
 }
 
-// One reads a file that holds a single request.
+// One reads a file that holds a single request or task definition, as a base for
+// changes. Only Request.With checks it fully, since a change may mend it.
 func One(file string) (*request.Request, error) {
-	requests, err := Requests([]string{file})
+	var last Entry
+	count := 0
+	err := each([]string{file}, request.ParseBase, func(e Entry) {
+		last = e
+		count++
+	})
 	if err != nil {
 		return nil, err
 	}
-	if len(requests) > 1 {
-		return nil, service.Usagef("%s holds %d requests; give one, or send them all with `ecsq submit --wait`", file, len(requests))
+	if count > 1 {
+		return nil, service.Usagef("%s holds %d requests; give one, or send them all with `ecsq submit --wait`", file, count)
 	}
-	return requests[0], nil
+	return last.Request, last.checkIsRequest()
 }

@@ -13,7 +13,7 @@ func TestReadingStopsSoonerForLargeRefusedRequests(t *testing.T) {
 	if err := os.WriteFile(name, []byte(strings.Repeat(line, 10)), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	_, err := Entries([]string{name})
+	err := Each([]string{name}, func(Entry) {})
 	if err == nil || strings.Count(err.Error(), "notes: unknown key") != 5 || !strings.Contains(err.Error(), "stopped here") {
 		t.Errorf("got %v, want five problems and a stop", err)
 	}

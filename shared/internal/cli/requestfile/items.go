@@ -14,37 +14,27 @@ import (
 	"ecsq/shared/internal/service"
 )
 
-// WithItems makes arrays over the lines of a file, in which "-" is standard input:
-// of a lone request, or of those among several that name ECSQ_ITEM.
-func WithItems(requests []*request.Request, name string, notice func(format string, args ...any)) error {
+// Items reads the file of --items, in which "-" is standard input, and tells notice of likely slips.
+func Items(name string, notice func(format string, args ...any)) ([]string, error) {
 	file := os.Stdin
 	if name != "-" {
 		var err error
 		if file, err = os.Open(name); err != nil {
-			return service.Usagef("--items: %w", err)
+			return nil, service.Usagef("--items: %w", err)
 		}
 		defer file.Close()
 	}
 	items, err := readItems(file)
 	if err != nil {
-		return service.Usagef("--items %s: %w", name, err)
+		return nil, service.Usagef("--items %s: %w", name, err)
 	}
 	if spaced := slices.DeleteFunc(slices.Clone(items), func(item string) bool { return item == strings.TrimSpace(item) }); len(spaced) > 0 {
 		notice("--items: the spaces at the start or end of %d of %d items are kept, as in %s", len(spaced), len(items), request.Quote(spaced[0]))
 	}
-	used := false
-	for i, req := range requests {
-		if len(requests) == 1 || req.UsesItem() && req.ItemPages == nil {
-			if requests[i], err = req.WithItems(items); err != nil {
-				return fmt.Errorf("request %d with --items: %w", i+1, err)
-			}
-			used = true
-		}
+	if startsWithHeader(items) {
+		notice("--items: the first line, %s, looks like a header, and is run as an item; if it is one, remove it", request.Quote(items[0]))
 	}
-	if !used {
-		return service.Usagef("--items goes to the requests that name %s and have no items, and none of the %d does", request.EnvItem, len(requests))
-	}
-	return nil
+	return items, nil
 }
 
 // readItems returns a file's lines as they are written, less the blank ones.

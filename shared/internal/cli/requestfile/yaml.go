@@ -186,6 +186,8 @@ func (w *jsonWriter) entries(mapping *yaml.Node, depth int) ([]entry, error) {
 		switch value := mapping.Content[i+1]; {
 		case err != nil:
 			return nil, err
+		case key.Kind == yaml.MappingNode && key.Column == mapping.Column+1:
+			return nil, w.errorAt(key, "{{ starts a template that nothing has filled in; render the file first, or put the text in quotes")
 		case key.Kind != yaml.ScalarNode:
 			return nil, w.errorAt(key, "a key must be text; put text that starts with { or [ in quotes")
 		case key.ShortTag() != "!!merge":

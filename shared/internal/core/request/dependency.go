@@ -61,15 +61,16 @@ type Pipeline struct {
 	waitsFor map[string][]string
 }
 
-// Add adds a request.
-func (p *Pipeline) Add(r *Request) {
-	if r.ID == "" || r.DependsOn == nil {
+// Add adds a request, by its id and dependencies.
+func (p *Pipeline) Add(id string, dependsOn []run.Dependency) {
+	if id == "" || dependsOn == nil {
 		return
 	}
 	if p.waitsFor == nil {
 		p.waitsFor = map[string][]string{}
 	}
-	p.ids, p.waitsFor[r.ID] = append(p.ids, r.ID), slices.Concat(p.waitsFor[r.ID], run.IDsOf(r.DependsOn))
+	p.ids = append(p.ids, id)
+	p.waitsFor[id] = slices.Concat(p.waitsFor[id], run.IDsOf(dependsOn))
 }
 
 // Check returns a *Refusal if the requests wait for each other.
