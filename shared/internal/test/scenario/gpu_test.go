@@ -61,7 +61,7 @@ func TestARunForAllGPUsGetsAnInstanceHeld(t *testing.T) {
 	s.Pass(10 * time.Second)
 	s.send(job("all", asksFor(`"value":"ALL"`), `"priority":1`, sleeps(60)))
 	s.Pass(10 * time.Second)
-	s.sendMany("later", 20, `"gpu":1`, sleeps(200))
+	s.sendMany("later", 20, `"gpu":1`, `"cpu":512`, sleeps(200))
 	s.reaches("all", "RUNNING", 5*time.Minute)
 	if got := s.shown("later-0", "later-1", "later-2"); got["RUNNING"] > 0 {
 		t.Errorf("others run beside it: %v", got)
