@@ -2,7 +2,6 @@ package run
 
 import (
 	"cmp"
-	"slices"
 	"time"
 )
 
@@ -32,28 +31,36 @@ type Arrival struct {
 // had its key. That record is the zero Run if there was none.
 func Accept(replaced *Run, plan *Plan, a Arrival, now Instant) *Run {
 	r := &Run{
-		ID: a.ID, Nonce: a.Nonce, Fingerprint: a.Fingerprint, Version: replaced.Version, Member: a.Member,
-		Status: Waiting, Reason: InLine, SubmittedAt: a.SentAt, Attempt: Attempt{Number: 1, WaitClock: WaitClock{WaitingSince: now}},
-		Dependencies: Dependencies{Unmet: plan.unmetAtFirst(a.Member != nil), WatchedAt: replaced.WatchedAt},
+		ID:           a.ID,
+		Nonce:        a.Nonce,
+		Fingerprint:  a.Fingerprint,
+		Version:      replaced.Version,
+		Member:       a.Member,
+		Status:       Waiting,
+		Reason:       InLine,
+		SubmittedAt:  a.SentAt,
+		Attempt:      Attempt{Number: 1, WaitClock: WaitClock{WaitingSince: now}},
+		Dependencies: Dependencies{Unmet: plan.unmetAtFirst(a.Member), WatchedAt: replaced.WatchedAt},
 	}
-	switch {
-	case len(plan.Roles) == 0:
-	case plan.Count > 0 && a.Member == nil:
+	if a.SentAt <= replaced.CancelUntil {
+		r.Ending = &cancelled
+	}
+	if len(plan.Roles) == 0 { // it will be refused, and what came early is for its correction
+		r.CancelUntil = replaced.CancelUntil
+		r.Updates = replaced.earlyUpdates()
+		return r
+	}
+	if plan.Count > 0 && a.Member == nil {
 		r.Array = &Array{}
-	default:
-		r.Slots, r.QueueShard = make([]Slot, plan.slotCount()), a.QueueShard
+	} else {
+		r.Slots = make(Slots, plan.slotCount())
+		r.QueueShard = a.QueueShard
 		if plan.Roles[0].Options[0].Cluster == "" {
 			r.Cluster = &OwnCluster{Name: ownClusterName(a.Stack, r.Key(), a.Nonce)}
 		}
 	}
 	r.inherit(replaced.earlyUpdates(), a.Priority, plan)
-	if len(plan.Roles) == 0 { // it will be refused, and what came early is for its correction
-		r.CancelUntil = replaced.CancelUntil
-		r.Updates = replaced.earlyUpdates()
-	}
-	if a.SentAt <= replaced.CancelUntil {
-		r.Ending = &cancelled
-	} else if plan.Name != "" && a.Member == nil && len(plan.Roles) > 0 {
+	if plan.Name != "" && a.Member == nil && r.Ending == nil {
 		r.Holds = []SemaphoreKind{NameSemaphore}
 	}
 	return r
@@ -62,19 +69,14 @@ func Accept(replaced *Run, plan *Plan, a Arrival, now Instant) *Run {
 // AwaitedBy returns the run with one more Step Functions task to answer.
 func (r *Run) AwaitedBy(token string) *Run {
 	next := r.clone()
-	Await{TaskToken: token}.apply(&machine{Run: next})
+	next.Cleanup.await(token)
 	return next
 }
 
 // Await asks that a Step Functions task be answered with the final status.
 type Await struct{ TaskToken string }
 
-func (a Await) apply(m *machine) {
-	if a.TaskToken != "" && !slices.Contains(m.TaskTokens, a.TaskToken) {
-		m.TaskTokens = append(m.TaskTokens, a.TaskToken)
-		m.TaskTokens = m.TaskTokens[max(len(m.TaskTokens)-maxTaskTokens, 0):]
-	}
-}
+func (a Await) apply(m *machine) { m.run.Cleanup.await(a.TaskToken) }
 
 // Refuse fails a run that cannot be launched at all.
 type Refuse struct {
@@ -84,7 +86,7 @@ type Refuse struct {
 
 func (f Refuse) apply(m *machine) {
 	if f.Reason == InvalidRequest {
-		m.Ending = nil // an early cancel was meant for a run, and this is none
+		m.run.Ending = nil // an early cancel was meant for a run, and this is none
 	}
 	m.end(failure(f.Reason, f.Message))
 }
@@ -98,14 +100,19 @@ type Cancel struct {
 }
 
 func (c Cancel) apply(m *machine) {
-	switch {
-	case !m.TakesID():
-		m.CancelUntil = m.now.Add(cancelMemory)
+	if !m.run.TakesID() {
+		m.run.CancelUntil = m.now.Add(cancelMemory)
 		m.note(Note{Event: CancelRemembered})
-	case m.Status.Final():
-	case m.Ending == nil || m.Ending.Status == Waiting || m.mayRetry(m.Ending):
-		m.Ending = &Ending{Status: Cancelled, Message: cmp.Or(c.Message, cancelled.Message)}
-	case m.Ending.Status != Cancelled:
-		m.LastAttempt = true // the verdict may yet change to one that is retried
+		return
+	}
+	if m.run.Status.Final() {
+		return
+	}
+	goesOn := m.run.Ending == nil || m.run.Ending.Status == Waiting || m.mayRetry(m.run.Ending)
+	switch {
+	case goesOn:
+		m.run.Ending = &Ending{Status: Cancelled, Message: cmp.Or(c.Message, cancelled.Message)}
+	case m.run.Ending.Status != Cancelled:
+		m.run.LastAttempt = true // the verdict may yet change to one that is retried
 	}
 }

@@ -34,38 +34,6 @@ type Member struct {
 	Item  string `json:"item,omitempty"`
 }
 
-// Tally counts an array's members that have stopped waiting.
-type Tally struct {
-	Active    int `json:"active,omitempty"`
-	Succeeded int `json:"succeeded,omitempty"`
-	Failed    int `json:"failed,omitempty"`
-	Cancelled int `json:"cancelled,omitempty"`
-}
-
-// TallyOf returns the tally of one member with a status.
-func TallyOf(status Status) Tally {
-	switch status {
-	case Starting, Running, Stopping:
-		return Tally{Active: 1}
-	case Succeeded:
-		return Tally{Succeeded: 1}
-	case Failed:
-		return Tally{Failed: 1}
-	case Cancelled:
-		return Tally{Cancelled: 1}
-	default:
-		return Tally{}
-	}
-}
-
-// Plus returns t with another tally added n times.
-func (t Tally) Plus(u Tally, n int) Tally {
-	return Tally{t.Active + n*u.Active, t.Succeeded + n*u.Succeeded, t.Failed + n*u.Failed, t.Cancelled + n*u.Cancelled}
-}
-
-// Ended returns how many members have a final status.
-func (t Tally) Ended() int { return t.Succeeded + t.Failed + t.Cancelled }
-
 // IndexAt returns the index of the member at a position.
 func (p *Plan) IndexAt(position int) int {
 	if p.Indexes != nil {
@@ -85,48 +53,64 @@ func (p *Plan) PositionOf(index int) (int, bool) {
 // ArrayProgress records the progress of an array, and opens more of it or ends it.
 type ArrayProgress struct {
 	Tally Tally
-	// Written and Swept only ever raise the Array's.
+	// Written and CancelledUpTo only ever raise the Array's.
 	Written       int
 	CancelledUpTo int
 }
 
 func (t ArrayProgress) apply(m *machine) {
-	a := m.Array
-	if a == nil || m.Status.Final() {
+	if !m.run.IsParent() || m.run.Status.Final() {
 		return
 	}
-	before, startedAt := *a, m.StartedAt
-	a.Written, a.CancelledUpTo = max(a.Written, t.Written), max(a.CancelledUpTo, t.CancelledUpTo)
+	a := m.run.Array
+	before := *a
+	a.Written = max(a.Written, t.Written)
+	a.CancelledUpTo = max(a.CancelledUpTo, t.CancelledUpTo)
+
 	left := t.Tally.Active + t.Tally.Ended()
-	if left > 0 && m.StartedAt == 0 && m.Ending == nil {
-		m.StartedAt = m.now
+	starts := left > 0 && m.run.StartedAt == 0 && m.run.Ending == nil
+	if starts {
+		m.run.StartedAt = m.now
 	}
-	switch paired := len(m.plan.pairedWith()); {
-	case m.Ending != nil || a.Written < a.Opened || m.Blocked():
-	case paired > 0: // any member may be the next that is free to start, so all are opened
-		a.Opened = min(a.Opened+window/paired, m.plan.Count)
-	case a.Opened-left <= window/2:
-		a.Opened = max(a.Opened, min(left+window, m.plan.Count))
+	if m.run.Ending == nil && !m.run.Blocked() {
+		a.openMore(m.plan, left)
 	}
-	if before.Opened == 0 && a.Opened > 0 && m.WatchedAt != 0 {
-		m.Notice = Notice{Of: Running}
+	firstOpened := before.Opened == 0 && a.Opened > 0
+	if firstOpened && m.run.WatchedAt != 0 {
+		m.run.Notice = Notice{Of: Running}
 	}
-	allEnded := a.Written == a.Opened && t.Tally.Ended() == a.Opened
+	allEnded := a.allEnded(t.Tally)
 	// A new tally alone is not worth a write.
-	if *a != before || m.StartedAt != startedAt || allEnded {
+	if *a != before || starts || allEnded {
 		a.Tally = t.Tally
 	}
 	if !allEnded || a.Opened < m.plan.Count {
 		return
 	}
 	// A cancel that came too late for every member stopped nothing.
-	if verdict := arrayVerdict(t.Tally, m.plan.Count); m.Ending == nil || verdict.Status == Succeeded {
-		m.Ending = &verdict
+	verdict := arrayVerdict(t.Tally, m.plan.Count)
+	if m.run.Ending == nil || verdict.Status == Succeeded {
+		m.run.Ending = &verdict
 	}
 }
 
-func (m *machine) membersEnded() bool {
-	return m.Array == nil || m.Array.Written == m.Array.Opened && m.Array.Tally.Ended() == m.Array.Opened
+// openMore opens the next members, given how many have left their queue.
+func (a *Array) openMore(p *Plan, left int) {
+	if a.Written < a.Opened {
+		return
+	}
+	paired := len(p.pairedWith())
+	switch {
+	case paired > 0: // any member may be the next that is free to start, so all are opened
+		a.Opened = min(a.Opened+window/paired, p.Count)
+	case a.Opened-left <= window/2:
+		a.Opened = max(a.Opened, min(left+window, p.Count))
+	}
+}
+
+// allEnded reports whether every member that was opened has ended.
+func (a *Array) allEnded(t Tally) bool {
+	return a.Written == a.Opened && t.Ended() == a.Opened
 }
 
 func arrayVerdict(t Tally, count int) Ending {

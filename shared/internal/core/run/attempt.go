@@ -12,7 +12,7 @@ type Attempt struct {
 	GiveBacks int `json:"giveBacks,omitempty"`
 
 	// Slots has one entry per task, role by role; the first is the leader.
-	Slots []Slot `json:"slots,omitempty"`
+	Slots Slots `json:"slots,omitempty"`
 	// BelowMinSince is when a role of a multi-role run fell below its min.
 	BelowMinSince Instant `json:"shortSince,omitempty"`
 	StartedAt     Instant `json:"startedAt,omitempty"`

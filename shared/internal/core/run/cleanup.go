@@ -18,6 +18,15 @@ type Cleanup struct {
 	TaskTokens []string `json:"taskTokens,omitempty"`
 }
 
+func (c *Cleanup) await(token string) {
+	if token == "" || slices.Contains(c.TaskTokens, token) {
+		return
+	}
+	c.TaskTokens = append(c.TaskTokens, token)
+	dropped := max(len(c.TaskTokens)-maxTaskTokens, 0)
+	c.TaskTokens = c.TaskTokens[dropped:]
+}
+
 // OwnCluster is an ECS cluster that exists for one run.
 type OwnCluster struct {
 	Name string `json:"name"`
@@ -30,12 +39,14 @@ type OwnCluster struct {
 
 // NeedsCleanup reports whether an ended run still has something to publish or delete.
 func (r *Run) NeedsCleanup() bool {
-	return r.Status.Final() && (r.Unpublished || len(r.TaskTokens) > 0 || r.Notice.Of != "" || r.NeedsClusterDeleted())
+	untold := r.Unpublished || len(r.TaskTokens) > 0 || r.Notice.Of != ""
+	return r.Status.Final() && (untold || r.NeedsClusterDeleted())
 }
 
 // NeedsClusterDeleted reports whether an ended run may still have a cluster of its own.
 func (r *Run) NeedsClusterDeleted() bool {
-	return r.Status.Final() && r.Cluster != nil && r.Cluster.CreateUntil != 0 && !r.Cluster.Deleted
+	mayExist := r.Cluster != nil && r.Cluster.CreateUntil != 0 && !r.Cluster.Deleted
+	return r.Status.Final() && mayExist
 }
 
 // ExpiresAt returns when the record may be deleted, or zero while anything
@@ -63,19 +74,19 @@ type Delivered struct {
 }
 
 func (d Delivered) apply(m *machine) {
-	if d.Nonce != m.Nonce {
+	if d.Nonce != m.run.Nonce {
 		return
 	}
-	m.Unpublished = m.Unpublished && !d.Published
-	m.Overdue = m.Unpublished
-	if m.Notice == d.Notice {
-		m.Notice = d.Left
+	m.run.Unpublished = m.run.Unpublished && !d.Published
+	m.run.Overdue = m.run.Unpublished
+	if m.run.Notice == d.Notice {
+		m.run.Notice = d.Left
 	}
 	if len(d.TaskTokens) > 0 {
-		m.TaskTokens = slices.DeleteFunc(m.TaskTokens, func(token string) bool { return slices.Contains(d.TaskTokens, token) })
+		m.run.TaskTokens = slices.DeleteFunc(m.run.TaskTokens, func(token string) bool { return slices.Contains(d.TaskTokens, token) })
 	}
-	if len(m.TaskTokens) == 0 {
-		m.TaskTokens = nil // as it will be read back
+	if len(m.run.TaskTokens) == 0 {
+		m.run.TaskTokens = nil // as it will be read back
 	}
 }
 
@@ -84,8 +95,8 @@ type ClusterGone struct{ At Instant }
 
 func (g ClusterGone) apply(m *machine) {
 	// Until then, a slow CreateCluster could bring it back.
-	if m.NeedsClusterDeleted() && g.At > m.Cluster.CreateUntil {
-		m.Cluster.Deleted = true
+	if m.run.NeedsClusterDeleted() && g.At > m.run.Cluster.CreateUntil {
+		m.run.Cluster.Deleted = true
 		m.note(Note{Event: ClusterDeleted})
 	}
 }

@@ -3,12 +3,7 @@ package run
 import (
 	"reflect"
 	"slices"
-	"strconv"
-	"time"
 )
-
-// maxRetryPause is the longest pause before a relaunch or a further attempt.
-const maxRetryPause = 5 * time.Minute
 
 // Input is something that has happened to a run.
 type Input interface{ apply(*machine) }
@@ -25,16 +20,18 @@ type Decision struct {
 
 // Decide returns what follows from an input. It does not change r.
 func Decide(r *Run, plan *Plan, input Input, now Instant) Decision {
-	m := &machine{Run: r.clone(), plan: plan.For(r), now: now}
+	m := &machine{run: r.clone(), plan: plan.For(r), now: now}
 	input.apply(m)
 	m.advance()
 	m.schedule()
 	var decision Decision
-	if !reflect.DeepEqual(r, m.Run) {
-		m.Version++
-		decision = Decision{Run: m.Run, Notes: m.notes, Effects: append(m.effects, m.effectsOfChange(r)...)}
+	if !reflect.DeepEqual(r, m.run) {
+		m.run.Version++
+		decision.Run = m.run
+		decision.Notes = m.notes
+		decision.Effects = append(m.effects, m.effectsOfChange(r)...)
 		if r.isNew() {
-			decision.Notes = slices.Insert(m.notes, 0, Note{Event: Accepted, Message: m.Message})
+			decision.Notes = slices.Insert(m.notes, 0, Note{Event: Accepted, Message: m.run.Message})
 		}
 	}
 	if len(m.strays) > 0 {
@@ -49,57 +46,69 @@ func (r *Run) isNew() bool { return r.Live() && r.DueAt == 0 }
 
 // machine is a run in the middle of a decision.
 type machine struct {
-	*Run
+	run  *Run
 	plan *Plan
 	now  Instant
 
-	// checked is set when ECS was just asked about every task, and missedNews if
-	// it knew of a change that no event had brought.
-	checked, missedNews bool
-	notes               []Note
-	effects             []Effect
-	strays              []string
+	// checked is set when ECS was just asked about every task.
+	checked bool
+	// missedNews is set if ECS then knew of a change that no event had brought.
+	missedNews bool
+
+	notes   []Note
+	effects []Effect
+	strays  []string
 }
 
 // advance draws the conclusions that hold whatever the input was.
 func (m *machine) advance() {
-	if !m.Live() {
+	if !m.run.Live() {
 		return
 	}
-	before := m.Status
-	if m.Ending == nil && m.Kind() != KindArray {
-		m.assemble()
+	before := m.run.Status
+	if m.run.IsParent() {
+		m.advanceParent()
+	} else {
+		m.advanceTasks()
 	}
-	if m.Updates.Roles != nil {
-		m.shrink()
+	if !m.run.Status.Final() {
+		m.run.Status = m.liveStatus()
 	}
-	if m.Ending != nil && !m.anyLive() && m.membersEnded() {
-		m.conclude()
-	}
-	if !m.Status.Final() {
-		m.Status = m.liveStatus()
-	}
-	if m.Status != before {
+	if m.run.Status != before {
 		m.announce(before)
 	}
 	m.explainDependencies()
-	if m.Reason != NoCapacity && m.Reason != InLine {
-		m.Cause = ""
+	if m.run.Reason != NoCapacity && m.run.Reason != InLine {
+		m.run.Cause = ""
 	}
-	if len(m.ToStop()) == 0 {
-		m.StopAt, m.StopWasLate = 0, false
+	if len(m.run.ToStop()) == 0 {
+		m.run.StopAt = 0
+		m.run.StopWasLate = false
 	}
 	m.releaseSemaphores()
 	m.assignQueue()
 }
 
+// advanceTasks is the part of advance for a run that is no parent.
+func (m *machine) advanceTasks() {
+	if m.run.Ending == nil {
+		m.assemble()
+	}
+	if m.run.Updates.Roles != nil {
+		m.shrink()
+	}
+	if m.run.Ending != nil && !m.run.Slots.anyLive() {
+		m.conclude()
+	}
+}
+
 func (m *machine) liveStatus() Status {
 	switch {
-	case m.Ending != nil:
+	case m.run.Ending != nil:
 		return Stopping
-	case m.StartedAt != 0:
+	case m.run.StartedAt != 0:
 		return Running
-	case m.Kind() == KindTasks && (m.Slots[0].Phase == SlotStarting || m.Slots[0].Phase == SlotRunning):
+	case m.run.hasSlots() && m.run.Slots[0].placed():
 		return Starting
 	}
 	return Waiting
@@ -107,100 +116,44 @@ func (m *machine) liveStatus() Status {
 
 // announce words and notes a change of status.
 func (m *machine) announce(before Status) {
-	m.StoppingSince = 0
-	switch m.Status {
+	m.run.StoppingSince = 0
+	switch m.run.Status {
 	case Starting, Running:
-		m.Reason, m.Message = "", ""
-		if before == Waiting && m.Kind() == KindTasks {
-			m.note(Note{Event: Placed, Task: m.Slots[0].Task.ARN, Waited: m.waited()})
+		m.run.Reason = ""
+		m.run.Message = ""
+		if before == Waiting && m.run.hasSlots() {
+			m.note(Note{Event: Placed, Task: m.run.Slots[0].Task.ARN, Waited: m.waited()})
 		}
-		if m.Status == Running {
+		if m.run.Status == Running {
 			m.note(Note{Event: Started})
 		}
 	case Stopping:
-		m.Reason, m.Message, m.StoppingSince = "", m.Ending.Message, m.now
-		m.note(Note{Event: TearingDown, Message: m.Message})
+		m.run.Reason = ""
+		m.run.Message = m.run.Ending.Message
+		m.run.StoppingSince = m.now
+		m.note(Note{Event: TearingDown, Message: m.run.Message})
 	case Succeeded, Failed, Cancelled:
-		m.note(Note{Event: Ended, Message: m.Message})
+		m.note(Note{Event: Ended, Message: m.run.Message})
 	case Waiting: // whatever sent it back has said why
 	}
 }
 
 // end gives the attempt its verdict, unless it has one.
 func (m *machine) end(verdict Ending) {
-	if m.Ending == nil && m.Live() {
-		m.Ending = &verdict
-	}
-}
-
-// conclude acts on the verdict of an attempt whose tasks have all stopped.
-func (m *machine) conclude() {
-	verdict := new(m.explainNeverWhole(*m.Ending))
-	m.Ending = nil
-	switch {
-	case verdict.Status == Waiting:
-		m.GiveBacks++
-		// Longer than other pauses, so that others get the room given back.
-		m.Slots, m.StartedAt, m.BelowMinSince, m.Address = make([]Slot, len(m.Slots)), 0, 0, ""
-		m.Slots[0].Backoff.NotBefore = m.now.Add(Backoff(m.GiveBacks+3, maxRetryPause))
-		m.lackCapacity(CauseFull, verdict.Message)
-		m.note(Note{Event: GaveBack, Message: m.Message})
-	case m.mayRetry(verdict):
-		failed := m.Attempt.Number
-		pause, words := Backoff(failed-m.Raises, maxRetryPause), "failed: "+uncapitalise(verdict.Message)
-		m.rememberAttempt(verdict)
-		if m.raiseMemory(verdict) {
-			pause, words = Backoff(1, maxRetryPause), "ran out of memory, so the next has more"
-		}
-		m.Attempt = Attempt{Number: failed + 1, WaitClock: WaitClock{WaitingSince: m.now}, Slots: make([]Slot, len(m.Slots))}
-		m.pause(0, pause)
-		m.wait(Retry, "Attempt "+strconv.Itoa(failed)+" "+words)
-		m.note(Note{Event: Retrying, Message: m.Message})
-	default:
-		m.Status, m.Reason, m.Message, m.ExitCode = verdict.Status, verdict.Reason, verdict.Message, verdict.ExitCode
-		m.FinishedAt, m.Unpublished = m.now, true
-		if m.Member != nil || m.WatchedAt != 0 && m.TakesID() {
-			m.Notice = Notice{Of: m.Status}
-		}
-		if m.Reason == LaunchRefused || m.Reason == NameInUse {
-			m.Message += " Its id is used up; `ecsq retry` runs it again under a new one."
-		}
-	}
-}
-
-func (m *machine) mayRetry(verdict *Ending) bool {
-	if verdict.Status != Failed || m.LastAttempt || m.Kind() != KindTasks {
-		return false
-	}
-	if _, limit := m.outgrown(verdict); limit > 0 {
-		return true
-	}
-	if m.Attempt.Number-m.Raises > m.plan.Retries {
-		return false
-	}
-	if len(m.plan.RetryOn) > 0 {
-		return slices.Contains(m.plan.RetryOn, string(verdict.Reason)) ||
-			verdict.ExitCode != nil && slices.Contains(m.plan.RetryOn, strconv.Itoa(*verdict.ExitCode))
-	}
-	switch verdict.Reason {
-	case Lost, Stopped:
-		return false
-	case ExitCode, OutOfMemory, Interrupted:
-		return true
-	default:
-		return m.StartedAt != 0 // retries are for code that ran
+	if m.run.Ending == nil && m.run.Live() {
+		m.run.Ending = &verdict
 	}
 }
 
 // wait records why the run wants a task and has none. Only a run that is, or
 // is about to be, WAITING has a reason.
 func (m *machine) wait(reason Reason, words string) {
-	if m.Ending != nil || m.StartedAt != 0 {
+	if m.run.Ending != nil || m.run.StartedAt != 0 {
 		return
 	}
-	m.Message = sentence(words)
+	m.run.Message = sentence(words)
 	if m.liveStatus() == Waiting {
-		m.Reason = reason
+		m.run.Reason = reason
 	}
 }
 

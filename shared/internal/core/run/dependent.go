@@ -39,8 +39,8 @@ func (r *Run) AsDependent(p *Plan, d Dependency) Dependent {
 type Watch struct{}
 
 func (Watch) apply(m *machine) {
-	if !m.TakesID() || m.Live() && m.WatchedAt == 0 {
-		m.WatchedAt = m.now
+	if !m.run.TakesID() || m.run.Live() && m.run.WatchedAt == 0 {
+		m.run.WatchedAt = m.now
 	}
 }
 
@@ -49,8 +49,8 @@ func (Watch) apply(m *machine) {
 type Redelivered struct{}
 
 func (Redelivered) apply(m *machine) {
-	if !m.TakesID() && m.WatchedAt != 0 {
-		m.RedeliveredAt = m.now
+	if !m.run.TakesID() && m.run.WatchedAt != 0 {
+		m.run.RedeliveredAt = m.now
 	}
 }
 
@@ -69,7 +69,7 @@ func (r *Run) Topic(p *Plan) string {
 		return memberTopic(r.Member.Index)
 	case r.Live():
 		return topicOpened
-	case r.Array != nil && r.Array.Opened == p.Count:
+	case r.IsParent() && r.Array.Opened == p.Count:
 		return topicArray // each member has told its own
 	}
 	return ""
@@ -82,18 +82,22 @@ func FindCycle(waitsFor map[string][]string, starts ...string) []string {
 	onPath := map[string]bool{} // false once an id is cleared
 	var visit func(id string) []string
 	visit = func(id string) []string {
-		if open, seen := onPath[id]; open {
+		open, seen := onPath[id]
+		if open {
 			return append(path[slices.Index(path, id):], id)
-		} else if seen {
+		}
+		if seen {
 			return nil
 		}
-		onPath[id], path = true, append(path, id)
+		onPath[id] = true
+		path = append(path, id)
 		for _, next := range waitsFor[id] {
 			if cycle := visit(Root(next)); cycle != nil {
 				return cycle
 			}
 		}
-		onPath[id], path = false, path[:len(path)-1]
+		onPath[id] = false
+		path = path[:len(path)-1]
 		return nil
 	}
 	for _, start := range starts {

@@ -2,4 +2,7 @@
 // observation and the time go in, and the next record comes out. What remains
 // to be done about a run is read off its record, so any invocation can pick up
 // where another died.
+//
+// Decide is the way in. Each Input changes the record in its apply method, and
+// advance then draws the conclusions that hold whatever the input was.
 package run

@@ -1,9 +1,6 @@
 package run
 
-import (
-	"slices"
-	"time"
-)
+import "time"
 
 const (
 	// A task is asked about after firstRecheck, which lets a short one end
@@ -24,8 +21,9 @@ const (
 func (r *Run) NextDeadline(p *Plan) Instant {
 	d := r.deadlines(p)
 	deadline := earliest(d.wait, d.fallback, d.start, d.belowMin, d.run)
+	goesOn := r.Ending == nil && !r.Status.Final()
 	for _, slot := range r.Slots {
-		if slot.Phase == SlotLaunching || r.Ending == nil && !r.Status.Final() {
+		if slot.Phase == SlotLaunching || goesOn {
 			deadline = earliest(deadline, slot.Backoff.NotBefore)
 		}
 	}
@@ -35,54 +33,56 @@ func (r *Run) NextDeadline(p *Plan) Instant {
 // schedule sets when the sweep next looks at the run. Moving that time costs
 // two index writes, so only a check moves it later.
 func (m *machine) schedule() {
-	due := earliest(m.NextDeadline(m.plan), m.recheckAt())
+	due := earliest(m.run.NextDeadline(m.plan), m.recheckAt())
 	if due == 0 || m.checked {
-		m.DueAt = due
+		m.run.DueAt = due
 	} else {
-		m.DueAt = earliest(m.DueAt, due)
+		m.run.DueAt = earliest(m.run.DueAt, due)
 	}
 }
 
 func (m *machine) recheckAt() Instant {
-	missing := slices.ContainsFunc(m.Slots, func(s Slot) bool { return s.missing() })
+	nextSweep := m.now.Add(time.Second)
 	switch {
-	case m.Kind() == KindNone:
+	case m.run.Kind() == KindNone:
 		return 0
-	case m.Status.Final() && !m.NeedsCleanup():
+	case m.run.Status.Final() && !m.run.NeedsCleanup():
 		return 0
-	case m.Status.Final() && !m.checked && !m.NeedsClusterDeleted():
+	case m.run.Status.Final() && !m.checked && !m.run.NeedsClusterDeleted():
 		return m.now.Add(firstRecheck) // it is about to be published
-	case m.Blocked() && m.lease(m.plan).Key != "":
-		return earliest(m.RecheckAt, m.now.Add(queueRecheck))
-	case m.Blocked():
-		return earliest(m.RecheckAt, m.now.Add(dependencyRecheck))
-	case m.Status.Final(), m.Ending != nil, m.Kind() == KindArray, missing, len(m.ToStop()) > 0, m.checked && m.Unsettled():
-		return m.now.Add(time.Second) // every sweep
-	case slices.ContainsFunc(m.Slots, func(s Slot) bool { return s.outlivesMain() }):
-		return m.now.Add(time.Second) // its task is about to stop
-	case m.checked && m.Status == Running && !m.missedNews && m.now.Since(m.lastIntent()) >= firstRecheck:
-		return m.now.Add(LastRecheck) // its events have been arriving
-	case m.anyLive():
-		return m.now.Add(min(max(m.now.Since(m.lastIntent()), firstRecheck), LastRecheck))
+	case m.run.Blocked() && m.run.lease(m.plan).Key != "":
+		return earliest(m.run.RecheckAt, m.now.Add(queueRecheck))
+	case m.run.Blocked():
+		return earliest(m.run.RecheckAt, m.now.Add(dependencyRecheck))
+	case m.run.Status.Final(), m.run.Ending != nil, m.run.IsParent(), m.tasksNeedWatching():
+		return nextSweep
+	}
+	age := m.now.Since(m.run.Slots.lastIntent())
+	eventsArrive := m.checked && m.run.Status == Running && !m.missedNews
+	switch {
+	case eventsArrive && age >= firstRecheck:
+		return m.now.Add(LastRecheck)
+	case m.run.Slots.anyLive():
+		return m.now.Add(min(max(age, firstRecheck), LastRecheck))
 	}
 	return m.now.Add(queueRecheck)
 }
 
-func (r *Run) lastIntent() Instant {
-	var last Instant
-	for _, slot := range r.Slots {
-		last = max(last, slot.Intent.At)
-	}
-	return last
+// tasksNeedWatching reports whether some task is in doubt, or about to stop.
+func (m *machine) tasksNeedWatching() bool {
+	inDoubt := m.run.Slots.some((*Slot).missing) || m.checked && m.run.Unsettled()
+	aboutToStop := len(m.run.ToStop()) > 0 || m.run.Slots.some((*Slot).outlivesMain)
+	return inDoubt || aboutToStop
 }
 
 // wakeAt returns when the submitter should look at the run, if that is news.
 func (m *machine) wakeAt(before *Run) Instant {
-	if m.StopAt != before.StopAt && m.StopAt != 0 && m.StopAt.Since(m.now) <= wakeHorizon {
-		return m.StopAt
+	if m.run.StopAt != before.StopAt && m.run.StopAt != 0 && m.run.StopAt.Since(m.now) <= wakeHorizon {
+		return m.run.StopAt
 	}
-	deadline := m.NextDeadline(m.plan)
-	isNews := deadline != before.NextDeadline(m.plan) || before.DueAt == 0 || m.checked && deadline > m.now
+	deadline := m.run.NextDeadline(m.plan)
+	checkedEarly := m.checked && deadline > m.now
+	isNews := deadline != before.NextDeadline(m.plan) || before.DueAt == 0 || checkedEarly
 	if deadline != 0 && isNews && deadline.Since(m.now) <= wakeHorizon {
 		return max(deadline, m.now)
 	}

@@ -1,8 +1,6 @@
 package run
 
-import (
-	"time"
-)
+import "time"
 
 // Effect is something to do about a run once its record is stored. Each is
 // harmless to repeat, and the sweep makes up for any that is lost.
@@ -65,8 +63,8 @@ type (
 // Outstanding returns the effects that finish whatever an invocation that died
 // may have left undone, short of launching and of deleting a cluster.
 func (r *Run) Outstanding() []Effect {
-	if r.Kind() == KindArray {
-		return []Effect{CountMembers{}, WriteMembers{}, CancelMembers{}, UpdateMembers{}, Deliver{}}
+	if r.IsParent() {
+		return parentOutstanding()
 	}
 	return []Effect{StopTasks{}, Deliver{}}
 }
@@ -79,35 +77,36 @@ func (m *machine) effectsOfChange(before *Run) []Effect {
 	if before.isNew() {
 		before = &Run{} // nobody has heard of it, and it holds nothing yet
 	}
-	for _, semaphore := range before.SemaphoresNotIn(m.Run, m.plan) {
+	effects = append(effects, m.semaphoresReleased(before)...)
+	// The scheduler may hand over another task, once the index shows this one gone.
+	if before.Slots.unplaced() >= 0 && m.run.Slots.unplaced() < 0 {
+		const onFargate = false // only tasks for instances wait in ECS
+		effects = append(effects, WakePool{Pool: PoolOf(before.ClusterName(m.plan), onFargate), After: time.Second})
+	}
+	// A new member's status is its array's, which has been published.
+	newMember := m.run.Member != nil && before.Kind() == KindNone
+	if m.run.Live() && !newMember && m.run.isNewsAfter(before) {
+		effects = append(effects, Publish{})
+	}
+	switch {
+	case m.run.IsParent():
+		effects = append(effects, m.parentEffects(before)...)
+	case m.run.Member != nil:
+		effects = append(effects, m.memberEffects(before)...)
+	}
+	return effects
+}
+
+func (m *machine) semaphoresReleased(before *Run) []Effect {
+	var effects []Effect
+	for _, semaphore := range before.SemaphoresNotIn(m.run, m.plan) {
 		if semaphore.Kind != NameSemaphore {
 			effects = append(effects, SemaphoreReleased{Semaphore: semaphore})
 		}
 	}
-	if growth, resized := m.CountedSince(before); resized && !growth.Size.Covers(Size{}) {
+	growth, resized := m.run.CountedSince(before)
+	if resized && !growth.Size.Covers(Size{}) { // some amount has shrunk
 		effects = append(effects, SemaphoreReleased{Semaphore: growth})
-	}
-	// The scheduler may hand over another task, once the index shows this one gone.
-	if before.unplacedSlot() >= 0 && m.unplacedSlot() < 0 {
-		effects = append(effects, WakePool{Pool: PoolOf(before.ClusterName(m.plan), false), After: time.Second})
-	}
-	// A new member's status is its array's, which has been published.
-	if m.Live() && m.isNewsAfter(before) && (m.Member == nil || before.Kind() != KindNone) {
-		effects = append(effects, Publish{})
-	}
-	if m.Member != nil && TallyOf(m.Status) != TallyOf(before.Status) {
-		if position, _ := m.plan.PositionOf(m.Member.Index); !m.Status.Final() && position%progressEvery == 0 {
-			effects = append(effects, UpdateArray{})
-		}
-	}
-	// Of the members that move together, only the one whose write opens more of
-	// the array writes the new members, or all of them would.
-	switch {
-	case m.Kind() != KindArray || before.Array != nil && m.Array.Opened == before.Array.Opened:
-	case m.Array.Written > 0 && len(m.plan.pairedWith()) > 0: // it goes on opening, so each window gets an invocation
-		effects = append(effects, WakeAt{At: m.now})
-	default:
-		effects = append(effects, WriteMembers{})
 	}
 	return effects
 }

@@ -25,18 +25,15 @@ func (r *Run) gauge(p *Plan) Gauge {
 	if !r.Live() && !r.justEnded() {
 		return Gauge{}
 	}
+	if r.IsParent() {
+		return r.parentGauge(p)
+	}
 	g := Gauge{
 		Cluster: r.sharedCluster(p),
 		Share:   p.Share,
-		Queued:  r.Queue != "" && !r.anyLive(),
+		Queued:  r.Queue != "" && !r.Slots.anyLive(),
 	}
 	switch {
-	case r.Kind() == KindArray:
-		if r.Blocked() {
-			g.Blocked = p.Count
-		} else if r.Ending == nil {
-			g.Waiting = p.Count - r.Array.Opened
-		}
 	case r.Blocked():
 		g.Blocked = 1
 	case r.countsAsWaiting(p):

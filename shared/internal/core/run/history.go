@@ -47,7 +47,7 @@ type AttemptReport struct {
 
 // Attempts returns the latest attempts of a run with tasks, ending with the present one.
 func (r *Run) Attempts(p *Plan) []AttemptSummary {
-	if r.Kind() != KindTasks || len(p.Roles) == 0 {
+	if !r.hasSlots() || len(p.Roles) == 0 {
 		return nil
 	}
 	return append(slices.Clip(r.Earlier), r.presentAttempt(p))
@@ -55,8 +55,13 @@ func (r *Run) Attempts(p *Plan) []AttemptSummary {
 
 func (r *Run) presentAttempt(p *Plan) AttemptSummary {
 	present := AttemptSummary{
-		Number: r.Attempt.Number, Size: r.leaderOption(p).Size, ExitCode: r.ExitCode,
-		WaitingSince: r.WaitingSince, StartedAt: r.StartedAt, FinishedAt: r.FinishedAt, Used: r.Used,
+		Number:       r.Attempt.Number,
+		Size:         r.leaderOption(p).Size,
+		ExitCode:     r.ExitCode,
+		WaitingSince: r.WaitingSince,
+		StartedAt:    r.StartedAt,
+		FinishedAt:   r.FinishedAt,
+		Used:         r.Used,
 	}
 	if r.Status == Failed {
 		present.Reason = r.Reason
@@ -72,23 +77,33 @@ func (r *Run) presentAttempt(p *Plan) AttemptSummary {
 // rememberAttempt keeps an attempt that another is about to replace. Of up to 100
 // tasks, it keeps only the leader's and the one that ended the attempt.
 func (m *machine) rememberAttempt(verdict *Ending) {
-	ended := m.presentAttempt(m.plan)
-	ended.FinishedAt, ended.Reason, ended.ExitCode = m.now, verdict.Reason, verdict.ExitCode
+	ended := m.run.presentAttempt(m.plan)
+	ended.FinishedAt = m.now
+	ended.Reason = verdict.Reason
+	ended.ExitCode = verdict.ExitCode
 	ended.Tasks = slices.DeleteFunc(ended.Tasks, func(t AttemptTask) bool { return t.Slot != 0 && t.Slot != verdict.Slot })
-	m.Earlier = slices.Concat(m.Earlier[max(len(m.Earlier)+1-maxEarlier, 0):], []AttemptSummary{ended})
+	dropped := max(len(m.run.Earlier)+1-maxEarlier, 0)
+	m.run.Earlier = slices.Concat(m.run.Earlier[dropped:], []AttemptSummary{ended})
 }
 
 // attemptReports returns nothing for a run that has yet to get its first task.
-func (r *Run) attemptReports(p *Plan) (reports []AttemptReport) {
+func (r *Run) attemptReports(p *Plan) []AttemptReport {
+	var reports []AttemptReport
 	for _, a := range r.Attempts(p) {
 		report := AttemptReport{
-			Attempt: a.Number, Size: a.Size, Reason: a.Reason, ExitCode: a.ExitCode,
-			WaitingSince: a.WaitingSince.Time(), StartedAt: a.StartedAt.Time(), FinishedAt: a.FinishedAt.Time(),
+			Attempt:      a.Number,
+			Size:         a.Size,
+			Reason:       a.Reason,
+			ExitCode:     a.ExitCode,
+			WaitingSince: a.WaitingSince.Time(),
+			StartedAt:    a.StartedAt.Time(),
+			FinishedAt:   a.FinishedAt.Time(),
 		}
 		if len(a.Tasks) > 0 && a.Tasks[0].Slot == 0 {
 			report.Task = a.Tasks[0].ARN
 			if option := p.Option(0, a.Tasks[0].Option); option.LogGroup != "" {
-				report.LogGroup, report.LogStream = option.LogGroup, LogStream(option.LogPrefix, option.Main[0], report.Task)
+				report.LogGroup = option.LogGroup
+				report.LogStream = LogStream(option.LogPrefix, option.Main[0], report.Task)
 			}
 		} else if len(r.Earlier) == 0 && a.Number == 1 {
 			return nil

@@ -23,7 +23,10 @@ func MemberID(parent string, index int) string { return parent + "#" + strconv.I
 func SplitMemberID(id string) (parent string, index int, ok bool) {
 	at := strings.LastIndexByte(id, '#')
 	index, err := strconv.Atoi(id[at+1:])
-	if at <= 0 || err != nil || index < 0 || MemberID(id[:at], index) != id {
+	if at <= 0 || err != nil || index < 0 {
+		return "", 0, false
+	}
+	if MemberID(id[:at], index) != id { // another spelling, such as "a#03"
 		return "", 0, false
 	}
 	return id[:at], index, true

@@ -24,7 +24,11 @@ type Lease struct {
 
 // lease returns the lease that may yet cancel the run. An array's members go with their parent.
 func (r *Run) lease(p *Plan) Lease {
-	if p.Lease.Key == "" || r.Member != nil || !r.Live() || r.Ending != nil && r.Ending.Status == Cancelled {
+	if p.Lease.Key == "" || r.Member != nil {
+		return Lease{}
+	}
+	beingCancelled := r.Ending != nil && r.Ending.Status == Cancelled
+	if !r.Live() || beingCancelled {
 		return Lease{}
 	}
 	return r.LeaseIn(p)
@@ -37,6 +41,8 @@ func (r *Run) LeaseIn(p *Plan) Lease {
 
 // Steady is a span in which every heartbeat went through the request queue promptly.
 type Steady struct{ Since, Until Instant }
+
+func (s Steady) length() time.Duration { return s.Until.Since(s.Since) }
 
 // SettledAt returns the part of the span from which every message has arrived by
 // a time. A heartbeat can overtake a renewal that was sent just before it.
@@ -62,7 +68,7 @@ func (l Lease) Deadline(renewedAt Instant) Instant { return max(renewedAt, l.Sin
 // for long enough that a live holder has renewed again or a stuck renewal is back.
 func (l Lease) Lapsed(renewal Renewal, queue Steady) bool {
 	proves := func(span Steady) bool {
-		return l.Deadline(renewal.SentAt) <= span.Until && span.Until.Since(span.Since) >= min(l.For, redeliveredWithin)
+		return l.Deadline(renewal.SentAt) <= span.Until && span.length() >= min(l.For, redeliveredWithin)
 	}
 	return proves(queue) || proves(renewal.LapsedIn)
 }

@@ -39,10 +39,12 @@ func (o Option) after(tooSmall int) Option {
 	if len(o.MemorySteps) == 0 {
 		return o
 	}
-	if o.Step = slices.IndexFunc(o.MemorySteps, func(s MemoryStep) bool { return s.Limit >= 2*tooSmall }); o.Step < 0 {
+	o.Step = slices.IndexFunc(o.MemorySteps, func(s MemoryStep) bool { return s.Limit >= 2*tooSmall })
+	if o.Step < 0 {
 		o.Step = len(o.MemorySteps) - 1
 	}
-	o.Size, o.Shape = o.MemorySteps[o.Step].Size, o.MemorySteps[o.Step].Shape
+	o.Size = o.MemorySteps[o.Step].Size
+	o.Shape = o.MemorySteps[o.Step].Shape
 	return o
 }
 
@@ -53,28 +55,25 @@ func (m *machine) outgrown(verdict *Ending) (role, limit int) {
 		return 0, 0
 	}
 	role, _ = m.plan.Locate(verdict.Slot)
-	if option := m.plan.Option(verdict.Slot, m.Slots[verdict.Slot].Intent.Option); option.Step+1 < len(option.MemorySteps) {
+	option := m.plan.Option(verdict.Slot, m.run.Slots[verdict.Slot].Intent.Option)
+	if option.Step+1 < len(option.MemorySteps) {
 		limit = option.MemorySteps[option.Step].Limit
 	}
 	return role, limit
 }
 
-// raiseMemory gives the next attempt more memory, if the verdict calls for that and maxMemory allows it.
-func (m *machine) raiseMemory(verdict *Ending) bool {
-	role, limit := m.outgrown(verdict)
-	if limit == 0 {
-		return false
-	}
+// raiseMemory gives a role more memory in the next attempt than a limit that was too small.
+func (m *machine) raiseMemory(role, limit int) {
 	tooSmall := map[int]int{}
-	maps.Copy(tooSmall, m.TooSmall)
+	maps.Copy(tooSmall, m.run.TooSmall)
 	tooSmall[role] = max(tooSmall[role], limit)
-	m.Growth = Growth{TooSmall: tooSmall, Raises: m.Raises + 1}
-	m.plan = m.plan.For(m.Run)
-	return true
+	m.run.Growth = Growth{TooSmall: tooSmall, Raises: m.run.Raises + 1}
+	m.plan = m.plan.For(m.run)
 }
 
 // explainGrowth returns a sentence, after a space, for each role that was given more memory.
-func (r *Run) explainGrowth(p *Plan) (words string) {
+func (r *Run) explainGrowth(p *Plan) string {
+	words := ""
 	for _, role := range r.roles(p) {
 		option := role.Options[r.Fallbacks]
 		if role.slots[0].Phase != SlotIdle {
@@ -83,10 +82,11 @@ func (r *Run) explainGrowth(p *Plan) (words string) {
 		if option.Step == 0 {
 			continue
 		}
-		whose, most := "its memory", ""
+		whose := "its memory"
 		if p.MultiRole {
 			whose = fmt.Sprintf("the memory of role %q", role.Name)
 		}
+		most := ""
 		if option.Step == len(option.MemorySteps)-1 {
 			most = ", and can go no higher"
 		}

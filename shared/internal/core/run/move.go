@@ -26,7 +26,8 @@ func (p *Plan) For(r *Run) *Plan {
 	}
 	moved := *p
 	if resized {
-		moved.Counts, moved.AddedSlots = p.Resized(r.Updates.Roles), r.AddedSlots
+		moved.Counts = p.Resized(r.Updates.Roles)
+		moved.AddedSlots = r.AddedSlots
 	}
 	moved.Roles = slices.Clone(p.Roles)
 	for _, move := range r.Moves {
@@ -54,12 +55,16 @@ func (o *Option) TaskDefinition() string {
 func (m *machine) moveTo(slot, option int, to Option) {
 	role, _ := m.plan.Locate(slot)
 	move := Move{Role: role, Option: option, From: m.plan.Option(slot, option).TaskDefinition(), To: to}
-	m.Moves = slices.Clone(m.Moves)
-	if i := slices.IndexFunc(m.Moves, func(earlier Move) bool { return earlier.Role == role && earlier.Option == option }); i >= 0 {
-		move.From, m.Moves = m.Moves[i].From, slices.Delete(m.Moves, i, i+1)
+	m.run.Moves = slices.Clone(m.run.Moves)
+	i := slices.IndexFunc(m.run.Moves, func(earlier Move) bool {
+		return earlier.Role == role && earlier.Option == option
+	})
+	if i >= 0 {
+		move.From = m.run.Moves[i].From
+		m.run.Moves = slices.Delete(m.run.Moves, i, i+1)
 	}
-	m.Moves = append(m.Moves, move)
-	m.plan = m.plan.For(m.Run)
+	m.run.Moves = append(m.run.Moves, move)
+	m.plan = m.plan.For(m.run)
 	m.note(Note{Event: Moved, Message: move.explain()})
 }
 

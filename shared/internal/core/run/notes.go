@@ -52,7 +52,8 @@ const maxMessage = 2048
 
 // sentence makes one bounded line of text that may come from anywhere.
 func sentence(words string) string {
-	words = strings.Join(strings.FieldsFunc(words, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }), " ")
+	isBlank := func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }
+	words = strings.Join(strings.FieldsFunc(words, isBlank), " ")
 	if len(words) > maxMessage {
 		words = words[:maxMessage] + ".."
 	}

@@ -41,7 +41,8 @@ func (ps Pauses) Stops(scope Scope) bool {
 func (ps Pauses) Within(scope Scope, from, until Instant) time.Duration {
 	var total time.Duration
 	for _, p := range ps {
-		start, end := max(p.From, from), min(cmp.Or(p.Until, until), until)
+		start := max(p.From, from)
+		end := min(cmp.Or(p.Until, until), until)
 		if p.Covers(scope) && start < end {
 			total += end.Since(start)
 			from = end // overlapping pauses count once

@@ -149,7 +149,8 @@ func (p *Plan) slotCount() int {
 func (p *Plan) ShareName() string { return cmp.Or(p.Share, DefaultShare) }
 
 // runSize returns the room that all of a run's tasks take, with so many fallbacks in force.
-func (p *Plan) runSize(fallbacks int) (total Size) {
+func (p *Plan) runSize(fallbacks int) Size {
+	var total Size
 	for i, role := range p.Roles {
 		total = total.Plus(role.Options[fallbacks].Size, p.CountOf(i))
 	}
@@ -164,7 +165,8 @@ type Placement struct {
 }
 
 // Placement reads it from the stored request.
-func (o *Option) Placement() (placement Placement) {
+func (o *Option) Placement() Placement {
+	var placement Placement
 	_ = json.Unmarshal(o.RunTask, &placement) // the plan wrote it
 	return placement
 }

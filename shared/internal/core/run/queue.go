@@ -95,7 +95,7 @@ func (r *Run) queueWithoutProviders(p *Plan, option *Option) *Queue {
 		LaunchType:  option.LaunchType,
 		HasTimeouts: p.Timeout > 0 && !p.MultiRole,
 	}
-	if !r.anyLive() {
+	if !r.Slots.anyLive() {
 		q.RunSize = new(p.runSize(r.Fallbacks))
 	}
 	for _, kind := range r.semaphoresNeeded(p) {
@@ -117,15 +117,16 @@ func (r *Run) queueWithoutProviders(p *Plan, option *Option) *Queue {
 }
 
 func (m *machine) assignQueue() {
-	for i := range m.Slots {
-		if slot := &m.Slots[i]; slot.Phase == SlotIdle && slot.Backoff.NotBefore <= m.now {
+	for i := range m.run.Slots {
+		slot := &m.run.Slots[i]
+		if slot.Phase == SlotIdle && slot.Backoff.NotBefore <= m.now {
 			slot.Backoff.NotBefore = 0
 		}
 	}
-	m.Queue = ""
-	if wanted := m.Wanted(m.plan, m.now); len(wanted) > 0 {
-		option := m.plan.Option(wanted[0], m.Fallbacks)
-		m.Queue = m.queueWithoutProviders(m.plan, option).ID
+	m.run.Queue = ""
+	if wanted := m.run.Wanted(m.plan, m.now); len(wanted) > 0 {
+		option := m.plan.Option(wanted[0], m.run.Fallbacks)
+		m.run.Queue = m.run.queueWithoutProviders(m.plan, option).ID
 	}
 }
 
@@ -163,12 +164,16 @@ type Enqueue struct{ Wait }
 
 func (e Enqueue) apply(m *machine) {
 	// With the same cause, ECS's own words say more than ours.
-	known := m.Message != "" && m.Reason == e.Reason && m.Cause == e.Cause
-	if e.Reason == "" || known || m.Status != Waiting || len(m.Wanted(m.plan, m.now)) == 0 {
+	known := m.run.Message != "" && m.run.Reason == e.Reason && m.run.Cause == e.Cause
+	if e.Reason == "" || known {
+		return
+	}
+	if m.run.Status != Waiting || len(m.run.Wanted(m.plan, m.now)) == 0 {
 		return
 	}
 	m.wait(e.Reason, e.Message)
-	if m.Cause = e.Cause; !m.isNew() { // the acceptance of a new run says the same
+	m.run.Cause = e.Cause
+	if !m.run.isNew() { // the acceptance of a new run says the same
 		m.note(Note{Event: Queued, Message: e.Message})
 	}
 }

@@ -62,30 +62,38 @@ type TaskReport struct {
 	ExitCode *int   `json:"exitCode,omitempty"`
 }
 
-// Counts sorts an array's members. Running includes starting and stopping.
-type Counts struct {
-	Total     int `json:"total"`
-	Waiting   int `json:"waiting"`
-	Running   int `json:"running"`
-	Succeeded int `json:"succeeded"`
-	Failed    int `json:"failed"`
-	Cancelled int `json:"cancelled"`
-}
-
 // Report returns the run's status.
 func (r *Run) Report(stack string, p *Plan) Report {
 	report := Report{
-		ID: r.ID, Stack: stack, Version: r.Version, Status: r.Status, Reason: r.Reason, Cause: r.Cause, Message: r.Message,
-		ExitCode: r.ExitCode, Attempt: r.Attempt.Number, Address: r.Address, Cluster: r.ClusterName(p),
-		Name: p.Name, StartedBy: p.StartedBy, RetryOf: p.RetryOf, RetriedBy: r.RetriedBy, Tags: p.Tags,
-		SubmittedAt: r.SubmittedAt.Time(), StartedAt: r.StartedAt.Time(), FinishedAt: r.FinishedAt.Time(),
+		ID:          r.ID,
+		Stack:       stack,
+		Version:     r.Version,
+		Status:      r.Status,
+		Reason:      r.Reason,
+		Cause:       r.Cause,
+		Message:     r.Message,
+		ExitCode:    r.ExitCode,
+		Attempt:     r.Attempt.Number,
+		Address:     r.Address,
+		Cluster:     r.ClusterName(p),
+		Name:        p.Name,
+		StartedBy:   p.StartedBy,
+		RetryOf:     p.RetryOf,
+		RetriedBy:   r.RetriedBy,
+		Tags:        p.Tags,
+		SubmittedAt: r.SubmittedAt.Time(),
+		StartedAt:   r.StartedAt.Time(),
+		FinishedAt:  r.FinishedAt.Time(),
 	}
 	if r.Member != nil {
 		report.Item = r.Member.Item
 	}
 	if len(p.Roles) > 0 {
 		option := r.leaderOption(p)
-		report.Priority, report.Share, report.Size, report.TaskDefinition = r.Priority(p), p.ShareName(), option.Size, cmp.Or(option.Family, option.TaskDefinition())
+		report.Priority = r.Priority(p)
+		report.Share = p.ShareName()
+		report.Size = option.Size
+		report.TaskDefinition = cmp.Or(option.Family, option.TaskDefinition())
 	}
 	if p.Counts != nil {
 		report.Roles = map[string]int{}
@@ -115,12 +123,16 @@ func (r *Run) Report(stack string, p *Plan) Report {
 		if slot.ARN() != "" {
 			role, index := p.Locate(i)
 			report.Tasks = append(report.Tasks, TaskReport{
-				ARN: slot.Task.ARN, Role: p.Roles[role].Name, Index: index, Status: slot.Task.Status, ExitCode: slot.Task.ExitCode,
+				ARN:      slot.Task.ARN,
+				Role:     p.Roles[role].Name,
+				Index:    index,
+				Status:   slot.Task.Status,
+				ExitCode: slot.Task.ExitCode,
 			})
 		}
 	}
 	report.Attempts = r.attemptReports(p)
-	if r.Array != nil {
+	if r.IsParent() {
 		report.Counts = r.Counts(p, r.Array.Tally)
 	}
 	return report
@@ -129,28 +141,19 @@ func (r *Run) Report(stack string, p *Plan) Report {
 // Unexplained reports whether the run is WAITING only for its first look from ECS
 // or the scheduler. Its reason is then a placeholder.
 func (r *Run) Unexplained() bool {
-	return r.Kind() == KindTasks && r.Status == Waiting && r.Message == ""
+	return r.hasSlots() && r.Status == Waiting && r.Message == ""
 }
 
 // onlyBehindOthers reports whether the run just waits its turn, which its sender
 // expects: an event would say nothing new.
 func (r *Run) onlyBehindOthers() bool {
-	return r.Kind() == KindTasks && r.Reason == InLine && (r.Cause == "" || r.Cause == CauseFull || r.Cause == CauseReserved)
+	usualCause := r.Cause == "" || r.Cause == CauseFull || r.Cause == CauseReserved
+	return r.hasSlots() && r.Reason == InLine && usualCause
 }
 
 // isNewsAfter reports whether the run's status, or why it waits, differs from
 // what was last published.
 func (r *Run) isNewsAfter(before *Run) bool {
-	return !r.Unexplained() && !r.onlyBehindOthers() && (r.Status != before.Status || r.Reason != before.Reason || r.Cause != before.Cause)
-}
-
-// Counts returns an array's counts, given a tally of its members.
-func (r *Run) Counts(p *Plan, t Tally) *Counts {
-	counts := &Counts{Total: p.Count, Running: t.Active, Succeeded: t.Succeeded, Failed: t.Failed, Cancelled: t.Cancelled}
-	if rest := p.Count - t.Active - t.Ended(); r.Status.Final() {
-		counts.Cancelled += rest // never opened
-	} else {
-		counts.Waiting = rest
-	}
-	return counts
+	changed := r.Status != before.Status || r.Reason != before.Reason || r.Cause != before.Cause
+	return changed && !r.Unexplained() && !r.onlyBehindOthers()
 }

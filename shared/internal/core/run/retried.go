@@ -10,7 +10,10 @@ const MaxRetriedBy = 50
 type Retried struct{ By string }
 
 func (r Retried) apply(m *machine) {
-	if m.Kind() != KindNone && r.By != m.ID && len(m.RetriedBy) < MaxRetriedBy && !slices.Contains(m.RetriedBy, r.By) {
-		m.RetriedBy = append(slices.Clip(m.RetriedBy), r.By) // clipped, as the earlier state shares the array
+	if m.run.Kind() == KindNone || r.By == m.run.ID {
+		return
+	}
+	if len(m.run.RetriedBy) < MaxRetriedBy && !slices.Contains(m.run.RetriedBy, r.By) {
+		m.run.RetriedBy = append(slices.Clip(m.run.RetriedBy), r.By) // clipped, as the earlier state shares the array
 	}
 }

@@ -15,7 +15,7 @@ type roleSlots struct {
 	// wanted is its count, as updated. A role that has shrunk has more slots than that.
 	wanted int
 	// slots are in the order of their indexes, and numbers are their places in the run.
-	slots   []Slot
+	slots   Slots
 	numbers []int
 }
 
@@ -26,7 +26,8 @@ func (r *Run) roles(p *Plan) []roleSlots {
 	}
 	for number, slot := range r.Slots {
 		role := &roles[p.roleOf(number)]
-		role.slots, role.numbers = append(role.slots, slot), append(role.numbers, number)
+		role.slots = append(role.slots, slot)
+		role.numbers = append(role.numbers, number)
 	}
 	return roles
 }
@@ -46,15 +47,7 @@ func (r roleSlots) size() int {
 	return len(r.slots)
 }
 
-func (r roleSlots) count(phases ...Phase) int {
-	n := 0
-	for _, slot := range r.slots {
-		if slices.Contains(phases, slot.Phase) {
-			n++
-		}
-	}
-	return n
-}
+func (r roleSlots) count(phases ...Phase) int { return r.slots.count(phases...) }
 
 // belowMin reports whether the role is below min. A worker that exited 0 has
 // done its part and still counts.
@@ -72,15 +65,17 @@ func (r roleSlots) lacksCapacity() bool {
 // assemble starts the attempt's clock once every role has its min, and keeps
 // track of how long one has been below it.
 func (m *machine) assemble() {
+	if m.run.Slots[0].Phase != SlotRunning {
+		return
+	}
 	switch {
-	case m.Slots[0].Phase != SlotRunning:
-	case !slices.ContainsFunc(m.roles(m.plan), roleSlots.belowMin):
-		m.BelowMinSince = 0
-		if m.StartedAt == 0 {
-			m.StartedAt = m.now
+	case !slices.ContainsFunc(m.run.roles(m.plan), roleSlots.belowMin):
+		m.run.BelowMinSince = 0
+		if m.run.StartedAt == 0 {
+			m.run.StartedAt = m.now
 		}
-	case m.BelowMinSince == 0:
-		m.BelowMinSince = m.now
+	case m.run.BelowMinSince == 0:
+		m.run.BelowMinSince = m.now
 	}
 }
 
@@ -94,11 +89,12 @@ func (r *Run) belowMinDeadline(p *Plan) Instant {
 	if r.BelowMinSince == 0 {
 		return 0
 	}
-	scalingOut := slices.ContainsFunc(r.Slots, func(s Slot) bool { return s.Phase == SlotUnplaced })
-	switch starving := r.waitsForWorkers(p); {
+	scalingOut := r.Slots.count(SlotUnplaced) > 0
+	starving := r.waitsForWorkers(p)
+	switch {
 	case starving && !scalingOut:
 		return r.BelowMinSince.Add(min(p.LaunchTimeout, giveBackAfter))
-	case !starving && slices.ContainsFunc(r.Slots, func(s Slot) bool { return s.Phase == SlotStarting }):
+	case !starving && r.Slots.count(SlotStarting) > 0:
 		return 0 // that task has a launchTimeout of its own, and relaunches
 	}
 	return r.BelowMinSince.Add(p.LaunchTimeout)

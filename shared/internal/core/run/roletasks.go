@@ -1,7 +1,6 @@
 package run
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -60,23 +59,18 @@ type TaskFailure struct {
 	At       time.Time `json:"at"`
 }
 
-// rememberStop keeps what must outlive a stopped task's slot. stuck is the
-// verdict in case ecsq stopped it for being stuck.
-func (m *machine) rememberStop(task Task, verdict, stuck Ending, ran bool) {
-	if !m.plan.MultiRole {
+// rememberStop keeps what must outlive a stopped task's slot.
+func (m *machine) rememberStop(t stoppedTask) {
+	if !m.plan.MultiRole || t.verdict.Status == Succeeded || t.stop.Cause == NeverPlaced {
 		return
 	}
-	i := task.Launch.Slot
-	slot := m.Slots[i]
-	m.countUse(i, cmp.Or(slot.Task.PlacedAt, task.StartedAt))
-	switch cause := task.Stop.Cause; {
-	case verdict.Status == Succeeded, cause == NeverPlaced:
-	case cause != StoppedByUs:
-		m.countFailure(i, verdict)
-	case slot.Task.Stuck:
-		m.countFailure(i, stuck)
-	case ran && m.Ending == nil:
-		m.rememberReplaced(m.taskOf(i))
+	switch {
+	case t.stop.Cause != StoppedByUs:
+		m.countFailure(t.slot, t.verdict)
+	case m.run.Slots[t.slot].Task.Stuck: // even if it started just then
+		m.countFailure(t.slot, t.ifStuck)
+	case t.ran && m.run.Ending == nil:
+		m.rememberReplaced(m.run.taskOf(t.slot))
 	}
 }
 
@@ -85,9 +79,9 @@ func (m *machine) countUse(i int, placedAt Instant) {
 	if !m.plan.MultiRole || placedAt == 0 {
 		return
 	}
-	size := m.plan.Option(i, m.Slots[i].Intent.Option).Size
+	size := m.plan.Option(i, m.run.Slots[i].Intent.Option).Size
 	held := max(m.now.Since(placedAt), 0).Round(time.Second)
-	m.Used = RoomSeconds(Size(m.Used).Plus(size, int(held.Seconds())))
+	m.run.Used = RoomSeconds(Size(m.run.Used).Plus(size, int(held.Seconds())))
 }
 
 // countFailure records that a slot's task failed, or could not be launched.
@@ -98,21 +92,21 @@ func (m *machine) countFailure(i int, verdict Ending) {
 	if len(verdict.Message) > maxFailureMessage {
 		verdict.Message = strings.ToValidUTF8(verdict.Message[:maxFailureMessage], "") + "..."
 	}
-	task := m.taskOf(i)
+	task := m.run.taskOf(i)
 	role := m.plan.roleOf(i)
 	failures := make([]RoleFailures, len(m.plan.Roles))
-	copy(failures, m.Failures)
+	copy(failures, m.run.Failures)
 	failures[role] = RoleFailures{Count: failures[role].Count + 1, Task: task, Ending: verdict, At: m.now}
-	m.Failures = failures
+	m.run.Failures = failures
 	if task.ARN != "" {
 		m.rememberReplaced(task)
 	}
 }
 
 func (m *machine) rememberReplaced(task AttemptTask) {
-	dropped := max(len(m.Replaced)+1-maxReplaced, 0)
-	m.Forgotten += dropped
-	m.Replaced = slices.Concat(m.Replaced[dropped:], []AttemptTask{task})
+	dropped := max(len(m.run.Replaced)+1-maxReplaced, 0)
+	m.run.Forgotten += dropped
+	m.run.Replaced = slices.Concat(m.run.Replaced[dropped:], []AttemptTask{task})
 }
 
 func (r *Run) taskOf(slot int) AttemptTask {
@@ -121,14 +115,14 @@ func (r *Run) taskOf(slot int) AttemptTask {
 
 // roleTasks returns nothing unless the run has roles and tasks of its own.
 func (r *Run) roleTasks(p *Plan) map[string]RoleTasks {
-	if !p.MultiRole || r.Kind() != KindTasks {
+	if !p.MultiRole || !r.hasSlots() {
 		return nil
 	}
 	byName := map[string]RoleTasks{}
 	for i, role := range r.roles(p) {
 		tasks := RoleTasks{Running: role.count(SlotRunning)}
 		if r.Live() && r.Ending == nil {
-			wanted := roleSlots{slots: role.slots[:role.size()]}
+			wanted := role.slots[:role.size()]
 			tasks.Waiting = wanted.count(SlotIdle, SlotLaunching, SlotUnplaced, SlotStarting)
 		}
 		// Runs from before PastTasks have only their slots' counts.
@@ -148,8 +142,12 @@ func (r *Run) roleTasks(p *Plan) map[string]RoleTasks {
 func (f RoleFailures) last(p *Plan) *TaskFailure {
 	_, index := p.Locate(f.Task.Slot)
 	return &TaskFailure{
-		Task: f.Task.ARN, Index: index, At: f.At.Time(),
-		Reason: f.Ending.Reason, ExitCode: f.Ending.ExitCode, Message: f.Ending.Message,
+		Task:     f.Task.ARN,
+		Index:    index,
+		At:       f.At.Time(),
+		Reason:   f.Ending.Reason,
+		ExitCode: f.Ending.ExitCode,
+		Message:  f.Ending.Message,
 	}
 }
 
@@ -168,10 +166,10 @@ func explainFailedTasks(roles map[string]RoleTasks) string {
 // explainNeverWhole adds to the verdict of a leader that exited while a role lacked its min.
 func (m *machine) explainNeverWhole(verdict Ending) Ending {
 	leaderExited := verdict.Slot == 0 && verdict.ExitCode != nil
-	if !m.plan.MultiRole || m.StartedAt != 0 || !leaderExited {
+	if !m.plan.MultiRole || m.run.StartedAt != 0 || !leaderExited {
 		return verdict
 	}
-	for _, role := range m.roles(m.plan)[1:] {
+	for _, role := range m.run.roles(m.plan)[1:] {
 		// An exit code shows that a task ran, even if its events came after the leader's.
 		ran := 0
 		for _, slot := range role.slots {

@@ -90,6 +90,14 @@ func (r *Run) Kind() Kind {
 	return KindTasks
 }
 
+// hasSlots reports whether the run launches tasks of its own.
+func (r *Run) hasSlots() bool { return r.Kind() == KindTasks }
+
+// underWay reports whether the run has an attempt that may launch and has no verdict yet.
+func (r *Run) underWay() bool {
+	return r.hasSlots() && r.Live() && r.Ending == nil && !r.Blocked()
+}
+
 // Live reports whether the record is a run that has not ended.
 func (r *Run) Live() bool { return r.Kind() != KindNone && !r.Status.Final() }
 
@@ -129,19 +137,19 @@ func (r *Run) leaderOption(p *Plan) *Option {
 	return &p.Roles[0].Options[option]
 }
 
-func (r *Run) anyLive() bool {
-	return slices.ContainsFunc(r.Slots, func(s Slot) bool { return s.live() })
-}
-
 // clone copies all that a decision may change. Exit codes, an Ending, TooSmall and
 // Earlier are replaced, never changed.
 func (r *Run) clone() *Run {
 	c := *r
-	c.Slots, c.Holds, c.TaskTokens = slices.Clone(r.Slots), slices.Clone(r.Holds), slices.Clone(r.TaskTokens)
+	c.Slots = slices.Clone(r.Slots)
+	c.Holds = slices.Clone(r.Holds)
+	c.TaskTokens = slices.Clone(r.TaskTokens)
 	for i := range c.Slots {
-		c.Slots[i].Call, c.Slots[i].Task = copyOf(c.Slots[i].Call), copyOf(c.Slots[i].Task)
+		c.Slots[i].Call = copyOf(c.Slots[i].Call)
+		c.Slots[i].Task = copyOf(c.Slots[i].Task)
 	}
-	c.Cluster, c.Array = copyOf(r.Cluster), copyOf(r.Array)
+	c.Cluster = copyOf(r.Cluster)
+	c.Array = copyOf(r.Array)
 	return &c
 }
 

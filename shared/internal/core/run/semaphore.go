@@ -40,7 +40,7 @@ type Held struct {
 }
 
 // Plus returns h with one more holder.
-func (h Held) Plus(s Semaphore) Held { return Held{h.Runs + 1, h.Size.Plus(s.Size, 1)} }
+func (h Held) Plus(s Semaphore) Held { return Held{Runs: h.Runs + 1, Size: h.Size.Plus(s.Size, 1)} }
 
 // ID names the semaphore, whatever the bounds of whoever asks.
 func (s Semaphore) ID() string { return string(s.Kind) + ":" + digest(s.Key, 26) }
@@ -49,7 +49,10 @@ func (s Semaphore) ID() string { return string(s.Kind) + ":" + digest(s.Key, 26)
 func (s Semaphore) Admits(held Held) bool {
 	within := func(amount, bound int) bool { return bound == 0 || amount <= bound }
 	held = held.Plus(s)
-	return within(held.Runs, s.Max) && within(held.Size.CPU, s.MaxSize.CPU) && within(held.Size.Memory, s.MaxSize.Memory) && within(held.Size.GPU, s.MaxSize.GPU)
+	return within(held.Runs, s.Max) &&
+		within(held.Size.CPU, s.MaxSize.CPU) &&
+		within(held.Size.Memory, s.MaxSize.Memory) &&
+		within(held.Size.GPU, s.MaxSize.GPU)
 }
 
 // Wait returns why a run waits that the semaphore does not admit.
@@ -66,15 +69,17 @@ func (s Semaphore) Wait() Wait {
 }
 
 func (s Semaphore) explainTooLarge() string {
-	need, limit, unit := s.Size.GPU, s.MaxSize.GPU, "GPU"
+	explain := func(need, limit int, unit string) string {
+		return fmt.Sprintf("The cap of share %q is smaller than the run, which needs %d %s where the cap is %d; ask for less, or raise the cap with `ecsq share set`",
+			s.Key, need, unit, limit)
+	}
 	switch {
 	case s.MaxSize.CPU > 0 && s.Size.CPU > s.MaxSize.CPU:
-		need, limit, unit = s.Size.CPU, s.MaxSize.CPU, "CPU units"
+		return explain(s.Size.CPU, s.MaxSize.CPU, "CPU units")
 	case s.MaxSize.Memory > 0 && s.Size.Memory > s.MaxSize.Memory:
-		need, limit, unit = s.Size.Memory, s.MaxSize.Memory, "MiB"
+		return explain(s.Size.Memory, s.MaxSize.Memory, "MiB")
 	}
-	return fmt.Sprintf("The cap of share %q is smaller than the run, which needs %d %s where the cap is %d; ask for less, or raise the cap with `ecsq share set`",
-		s.Key, need, unit, limit)
+	return explain(s.Size.GPU, s.MaxSize.GPU, "GPU")
 }
 
 // Semaphore returns the plan's name, limit or assembly semaphore.
@@ -110,24 +115,34 @@ func (r *Run) semaphoresNeeded(p *Plan) []SemaphoreKind {
 		kinds = append(kinds, LimitSemaphore)
 	}
 	onInstances := slices.ContainsFunc(p.Roles, func(role Role) bool { return !role.Options[r.Fallbacks].Fargate })
-	if len(r.Slots) > 1 && r.Cluster == nil && onInstances && !r.anyLive() {
+	onSharedInstances := onInstances && r.Cluster == nil
+	if len(r.Slots) > 1 && onSharedInstances && !r.Slots.anyLive() {
 		kinds = append(kinds, AssemblySemaphore)
 	}
 	return slices.DeleteFunc(kinds, func(kind SemaphoreKind) bool { return slices.Contains(r.Holds, kind) })
 }
 
 func (m *machine) releaseSemaphores() {
-	idle := !m.anyLive()
+	idle := !m.run.Slots.anyLive()
 	if idle {
-		m.Counted = nil
+		m.run.Counted = nil
 	}
 	// A run that never had a task gives its slot up, or one that can never fit
 	// would block its key.
-	neverStarted := idle && m.Attempt.Number == 1 && len(m.Slots) > 0 && m.Slots[0].Backoff.Failures == 0
+	neverFailed := m.run.hasSlots() && m.run.Attempt.Number == 1 && m.run.Slots[0].Backoff.Failures == 0
 	released := func(kind SemaphoreKind) bool {
-		return m.Status.Final() || kind == LimitSemaphore && neverStarted || kind == AssemblySemaphore && (idle || m.StartedAt != 0)
+		switch {
+		case m.run.Status.Final():
+			return true
+		case kind == LimitSemaphore:
+			return idle && neverFailed
+		case kind == AssemblySemaphore:
+			return idle || m.run.StartedAt != 0
+		}
+		return false
 	}
-	if m.Holds = slices.DeleteFunc(m.Holds, released); len(m.Holds) == 0 {
-		m.Holds = nil
+	m.run.Holds = slices.DeleteFunc(m.run.Holds, released)
+	if len(m.run.Holds) == 0 {
+		m.run.Holds = nil
 	}
 }

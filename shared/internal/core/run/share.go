@@ -29,7 +29,13 @@ func (s Share) Capped() bool { return s != Share{Weight: s.Weight} }
 
 // Semaphore returns the semaphore in which a run of a size counts against the share's caps.
 func (s Share) Semaphore(name string, size Size) Semaphore {
-	return Semaphore{Kind: ShareSemaphore, Key: name, Max: s.MaxRunning, Size: size, MaxSize: Size{CPU: s.MaxCPU, Memory: s.MaxMemory, GPU: s.MaxGPU}}
+	return Semaphore{
+		Kind:    ShareSemaphore,
+		Key:     name,
+		Max:     s.MaxRunning,
+		Size:    size,
+		MaxSize: Size{CPU: s.MaxCPU, Memory: s.MaxMemory, GPU: s.MaxGPU},
+	}
 }
 
 // TooLarge reports whether a run of a size is over a cap of its share by itself, and if so why it waits.
@@ -48,13 +54,13 @@ func (p *Plan) Size() Size { return p.runSize(0) }
 type CountInShare struct{}
 
 func (CountInShare) apply(m *machine) {
-	if m.anyLive() && m.Counted == nil {
+	if m.run.Slots.anyLive() && m.run.Counted == nil {
 		m.countIn(Share{})
 	}
 }
 
 func (m *machine) countIn(share Share) {
-	m.Counted = new(share.Semaphore(m.plan.ShareName(), m.plan.runSize(m.Fallbacks)))
+	m.run.Counted = new(share.Semaphore(m.plan.ShareName(), m.plan.runSize(m.run.Fallbacks)))
 }
 
 // CountedSince returns what a resized run counts against its share beyond what an earlier

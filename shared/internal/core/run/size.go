@@ -1,6 +1,9 @@
 package run
 
-import "fmt"
+import (
+	"fmt"
+	"math"
+)
 
 // Size is an amount of a cluster's room: CPU units, MiB and GPUs.
 type Size struct {
@@ -30,13 +33,15 @@ func (s Size) Spell() string {
 // Fits returns how many tasks of a size fit in this much room. A size that
 // names no amount fits once.
 func (s Size) Fits(size Size) int {
-	fits := -1
-	for _, pair := range [][2]int{{s.CPU, size.CPU}, {s.Memory, size.Memory}, {s.GPU, size.GPU}} {
-		if have, need := pair[0], pair[1]; need > 0 && (fits < 0 || have/need < fits) {
-			fits = max(have/need, 0)
+	const unbounded = math.MaxInt
+	times := func(have, need int) int {
+		if need <= 0 {
+			return unbounded
 		}
+		return max(have/need, 0)
 	}
-	if fits < 0 {
+	fits := min(times(s.CPU, size.CPU), times(s.Memory, size.Memory), times(s.GPU, size.GPU))
+	if fits == unbounded {
 		return 1
 	}
 	return fits

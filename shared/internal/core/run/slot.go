@@ -3,6 +3,7 @@ package run
 import (
 	"cmp"
 	"encoding/json"
+	"slices"
 )
 
 // Phase is how far a slot's current launch has come.
@@ -48,13 +49,19 @@ type Intent struct {
 
 // Call is a RunTask call whose outcome is not known yet.
 type Call struct {
-	// Holder is the one caller that may make the call, until ClaimedUntil.
+	// Holder has claimed the call: nobody else may make it until ClaimedUntil.
 	Holder       string  `json:"holder,omitempty"`
 	ClaimedUntil Instant `json:"leaseUntil,omitempty"`
 	// UnknownAt is the last moment at which a try without an answer may have
 	// reached ECS. RetryRejected means that ECS has since refused the same call.
 	UnknownAt     Instant `json:"unsureAt,omitempty"`
 	RetryRejected bool    `json:"rebuffed,omitempty"`
+}
+
+// mayHaveArrived records that a try without an answer may have reached ECS as late as a time.
+func (c *Call) mayHaveArrived(by Instant) {
+	c.UnknownAt = by
+	c.RetryRejected = false
 }
 
 // SlotTask is what is known of the task that a launch made.
@@ -66,12 +73,10 @@ type SlotTask struct {
 	PlacedAt Instant `json:"placedAt,omitempty"`
 	// Instance is the id of its container instance, kept only for a run with a timeout.
 	Instance string `json:"instance,omitempty"`
-	// Withdrawn is set once the scheduler wants it back before ECS places it.
+	// Withdrawn, Surplus and Stuck store the StopReason of the same name.
 	Withdrawn bool `json:"withdrawn,omitempty"`
-	// Surplus is set while its role, having shrunk, can do without it.
-	Surplus bool `json:"surplus,omitempty"`
-	// Stuck is set once the task has been starting for longer than launchTimeout.
-	Stuck bool `json:"stuck,omitempty"`
+	Surplus   bool `json:"surplus,omitempty"`
+	Stuck     bool `json:"stuck,omitempty"`
 	// MainStop is set once the main container has stopped and left the task running.
 	MainStop *ContainerStop `json:"mainStop,omitempty"`
 	// StopRequested is set once ECS is stopping the task, so nobody asks again.
@@ -101,14 +106,27 @@ type storedSlot struct {
 
 // MarshalJSON implements json.Marshaler.
 func (s Slot) MarshalJSON() ([]byte, error) {
-	return json.Marshal(storedSlot{s.Phase, s.Intent, s.Call, s.Task, s.Backoff})
+	return json.Marshal(storedSlot{
+		Phase:       s.Phase,
+		Intent:      s.Intent,
+		Call:        s.Call,
+		SlotTask:    s.Task,
+		SlotBackoff: s.Backoff,
+	})
 }
 
 // UnmarshalJSON implements json.Unmarshaler.
 func (s *Slot) UnmarshalJSON(data []byte) error {
 	var stored storedSlot
 	err := json.Unmarshal(data, &stored)
-	if *s = (Slot{stored.Phase, stored.Intent, stored.Call, stored.SlotTask, stored.SlotBackoff}); s.Phase == SlotLaunching {
+	*s = Slot{
+		Phase:   stored.Phase,
+		Intent:  stored.Intent,
+		Call:    stored.Call,
+		Task:    stored.SlotTask,
+		Backoff: stored.SlotBackoff,
+	}
+	if s.Phase == SlotLaunching {
 		s.Call = cmp.Or(s.Call, &Call{})
 	}
 	return err
@@ -142,4 +160,51 @@ func (s *Slot) missing() bool { return s.hasTask() && s.Task.MissingSince != 0 }
 // abandoned reports whether a launch has no known outcome and nobody at work on it.
 func (s *Slot) abandoned(now Instant) bool {
 	return s.Phase == SlotLaunching && s.Call.ClaimedUntil <= now
+}
+
+// placed reports whether the slot's task has room.
+func (s *Slot) placed() bool { return s.Phase == SlotStarting || s.Phase == SlotRunning }
+
+// Slots are a run's slots, or those of one role.
+type Slots []Slot
+
+func (slots Slots) some(holds func(*Slot) bool) bool {
+	for i := range slots {
+		if holds(&slots[i]) {
+			return true
+		}
+	}
+	return false
+}
+
+func (slots Slots) anyLive() bool { return slots.some((*Slot).live) }
+
+// count returns how many are in one of the phases.
+func (slots Slots) count(phases ...Phase) int {
+	n := 0
+	for _, slot := range slots {
+		if slices.Contains(phases, slot.Phase) {
+			n++
+		}
+	}
+	return n
+}
+
+// lastIntent returns when the latest launch began.
+func (slots Slots) lastIntent() Instant {
+	var last Instant
+	for _, slot := range slots {
+		last = max(last, slot.Intent.At)
+	}
+	return last
+}
+
+// unplaced returns a slot whose task waits in ECS for an instance, or -1.
+func (slots Slots) unplaced() int {
+	return slices.IndexFunc(slots, func(s Slot) bool {
+		if s.Phase == SlotLaunching {
+			return s.Intent.Demand
+		}
+		return s.Phase == SlotUnplaced && !s.Task.Withdrawn
+	})
 }

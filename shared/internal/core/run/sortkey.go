@@ -89,7 +89,11 @@ func (k SortKey) appendDetails(text []byte) []byte {
 
 // ParseSortKey is the inverse of Text. A text that is too short to be a key gives none.
 func ParseSortKey(text string) SortKey {
-	const priorityEnd, submittedEnd, indexEnd = 7, 20, 25
+	const (
+		priorityEnd  = 7
+		submittedEnd = 20
+		indexEnd     = 25
+	)
 	parts := strings.Split(text, "/")
 	order := parts[0]
 	if len(order) < indexEnd {

@@ -1,7 +1,5 @@
 package run
 
-import "slices"
-
 // Use is what a run takes of one pool, or has asked ECS for there.
 type Use struct {
 	// Pool names no cluster if the run has a cluster of its own.
@@ -37,7 +35,7 @@ func (u Use) Taken() Size {
 // Uses returns what the run uses, for each pool in which it has a task or has
 // asked for one. A run counts to the pool of its leader, so there is one at most.
 func (r *Run) Uses(p *Plan) []Use {
-	if !r.anyLive() && !r.justEnded() {
+	if !r.Slots.anyLive() && !r.justEnded() {
 		return nil
 	}
 	use := Use{
@@ -50,11 +48,12 @@ func (r *Run) Uses(p *Plan) []Use {
 	if p.MultiRole {
 		use.Placed = r.placedSize(p)
 	}
-	if slot := r.unplacedSlot(); slot >= 0 {
+	if slot := r.Slots.unplaced(); slot >= 0 {
 		use.Size = p.Option(slot, r.Slots[slot].Intent.Option).Size
 		use.Unplaced = r.QueueEntry(p).SortKey
 	}
-	if task := r.Slots[0].Task; task != nil && task.Instance != "" && r.StartedAt != 0 {
+	task := r.Slots[0].Task
+	if task != nil && task.Instance != "" && r.StartedAt != 0 {
 		use.Instance = task.Instance
 		use.EndsBy = r.StartedAt.Add(p.Timeout)
 	}
@@ -64,7 +63,7 @@ func (r *Run) Uses(p *Plan) []Use {
 // justEnded reports whether a run that had a task is about to leave the index.
 // It counts as it did until then, which saves a write.
 func (r *Run) justEnded() bool {
-	hadTask := r.Kind() == KindTasks && r.Slots[0].Task != nil
+	hadTask := r.hasSlots() && r.Slots[0].Task != nil
 	return hadTask && r.Status.Final() && r.Unpublished && !r.Overdue
 }
 
@@ -79,19 +78,9 @@ func (r *Run) sharedCluster(p *Plan) string {
 func (r *Run) placedSize(p *Plan) Size {
 	var total Size
 	for i, slot := range r.Slots {
-		if slot.Phase == SlotStarting || slot.Phase == SlotRunning {
+		if slot.placed() {
 			total = total.Plus(p.Option(i, slot.Intent.Option).Size, 1)
 		}
 	}
 	return total
-}
-
-// unplacedSlot returns a slot whose task waits in ECS for an instance, or -1.
-func (r *Run) unplacedSlot() int {
-	return slices.IndexFunc(r.Slots, func(s Slot) bool {
-		if s.Phase == SlotLaunching {
-			return s.Intent.Demand
-		}
-		return s.Phase == SlotUnplaced && !s.Task.Withdrawn
-	})
 }

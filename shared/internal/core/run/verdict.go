@@ -20,7 +20,7 @@ func judge(stop *Stop, option *Option) Ending {
 	case decisive.OutOfMemory:
 		verdict = failure(OutOfMemory, fmt.Sprintf("Container %q ran out of memory (%s); give it more", decisive.Name, decisive.Message))
 	case stop.Cause != Exited:
-		verdict = failure(StartFailed, "The task could not start: "+stop.Message)
+		verdict = startFailure(stop.Message)
 	case decisive.ExitCode == nil:
 		verdict = failure(ExitCode, fmt.Sprintf("Container %q stopped without an exit code: %s", decisive.Name, stop.Message))
 	case *decisive.ExitCode != 0:
@@ -42,38 +42,63 @@ func judge(stop *Stop, option *Option) Ending {
 // decisiveContainer returns the main container that best explains the stop.
 // When one fails, ECS kills the others, so a signal's code is weaker evidence.
 func decisiveContainer(stop *Stop, main []string) Container {
-	blame := func(c Container) int {
-		switch {
-		case c.ExitCode != nil && *c.ExitCode == 0:
-			return 0
-		case c.OutOfMemory:
-			return 4
-		case c.ExitCode == nil:
-			return 1
-		case *c.ExitCode == 137 || *c.ExitCode == 143:
-			return 2
-		}
-		return 3
-	}
-	decisive, most := Container{}, -1
-	for _, name := range main {
-		c := Container{Name: name}
-		if at := slices.IndexFunc(stop.Containers, func(c Container) bool { return c.Name == name }); at >= 0 {
-			c = stop.Containers[at]
-		}
-		if blame(c) > most {
-			decisive, most = c, blame(c)
+	var decisive Container
+	for i, name := range main {
+		c := stop.container(name)
+		if i == 0 || c.blame() > decisive.blame() {
+			decisive = c
 		}
 	}
 	// A child process can be killed for memory while its container exits 0.
-	decisive.OutOfMemory = decisive.OutOfMemory && most > 0
+	if decisive.blame() == blameNone {
+		decisive.OutOfMemory = false
+	}
 	return decisive
+}
+
+// container returns how a container ended, which has only its name if ECS did not say.
+func (s *Stop) container(name string) Container {
+	for _, c := range s.Containers {
+		if c.Name == name {
+			return c
+		}
+	}
+	return Container{Name: name}
+}
+
+// How well a container's end explains its task's, from least to most.
+const (
+	blameNone = iota
+	blameNoExitCode
+	blameSignal
+	blameExitCode
+	blameMemory
+)
+
+func (c *Container) blame() int {
+	switch {
+	case c.ExitCode != nil && *c.ExitCode == 0:
+		return blameNone
+	case c.OutOfMemory:
+		return blameMemory
+	case c.ExitCode == nil:
+		return blameNoExitCode
+	case isSignal(*c.ExitCode):
+		return blameSignal
+	}
+	return blameExitCode
+}
+
+func startFailure(why string) Ending {
+	return failure(StartFailed, "The task could not start: "+why)
 }
 
 // mayHaveRun reports whether a main container may have run, in a task that was
 // never seen RUNNING. An exit that no other container explains may be its own.
 func (s *Stop) mayHaveRun(option *Option) bool {
-	mainExited := slices.ContainsFunc(s.Containers, func(c Container) bool { return c.ExitCode != nil && slices.Contains(option.Main, c.Name) })
+	mainExited := slices.ContainsFunc(s.Containers, func(c Container) bool {
+		return c.ExitCode != nil && slices.Contains(option.Main, c.Name)
+	})
 	return mainExited || s.Cause == Exited && s.failedContainers(option, "") == ""
 }
 
@@ -83,7 +108,8 @@ func (s *Stop) failedContainers(option *Option, named string) string {
 	var failed []string
 	for _, c := range s.Containers {
 		essential := slices.Contains(option.Main, c.Name) || slices.Contains(option.Sidecars, c.Name)
-		if essential && c.Name != named && c.ExitCode != nil && *c.ExitCode != 0 {
+		exitedBadly := c.ExitCode != nil && *c.ExitCode != 0
+		if essential && exitedBadly && c.Name != named {
 			failed = append(failed, fmt.Sprintf("container %q exited with code %d", c.Name, *c.ExitCode))
 		}
 	}

@@ -18,7 +18,7 @@ func pausedOrNot(SlotBackoff) bool { return true }
 
 // wanted returns the slots that need a new task, of those whose backoff mayLaunch accepts.
 func (r *Run) wanted(p *Plan, mayLaunch func(SlotBackoff) bool) []int {
-	if r.Kind() != KindTasks || r.Ending != nil || r.Status.Final() || r.Blocked() {
+	if !r.underWay() {
 		return nil
 	}
 	ready := func(slot int) bool {

@@ -1,0 +1,129 @@
+package run
+
+// A parent is a run that has no tasks, and stands for other runs: its members.
+// It opens them, passes cancels and updates on to them, and ends after them all.
+// This file has what sets a parent apart, and what a member owes it. Which members
+// there are and when they open is in array.go.
+
+// IsParent reports whether the run stands for members instead of having tasks.
+func (r *Run) IsParent() bool { return r.Kind() == KindArray }
+
+// advanceParent ends a parent that has its verdict, once its members have ended.
+// It has no further attempt: members have their own.
+func (m *machine) advanceParent() {
+	if m.run.Ending != nil && m.run.Array.allEnded(m.run.Array.Tally) {
+		m.finish(*m.run.Ending)
+	}
+}
+
+// parentOutstanding is Outstanding for a parent.
+func parentOutstanding() []Effect {
+	return []Effect{CountMembers{}, WriteMembers{}, CancelMembers{}, UpdateMembers{}, Deliver{}}
+}
+
+// parentEffects returns what follows if a parent has opened more members. Of the
+// members that move together, only the one whose write opened them gets here.
+func (m *machine) parentEffects(before *Run) []Effect {
+	if before.IsParent() && m.run.Array.Opened == before.Array.Opened {
+		return nil
+	}
+	if m.run.Array.Written > 0 && len(m.plan.pairedWith()) > 0 {
+		return []Effect{WakeAt{At: m.now}} // it goes on opening, so each window gets an invocation
+	}
+	return []Effect{WriteMembers{}}
+}
+
+// memberEffects tells a parent of some of its members' starts. Deliver tells it of every end.
+func (m *machine) memberEffects(before *Run) []Effect {
+	if m.run.Status.Final() || TallyOf(m.run.Status) == TallyOf(before.Status) {
+		return nil
+	}
+	position, _ := m.plan.PositionOf(m.run.Member.Index)
+	if position%progressEvery != 0 {
+		return nil
+	}
+	return []Effect{UpdateArray{}}
+}
+
+// parentGauge counts a parent as the members that it has yet to open.
+func (r *Run) parentGauge(p *Plan) Gauge {
+	g := Gauge{Cluster: r.sharedCluster(p), Share: p.Share}
+	switch {
+	case r.Blocked():
+		g.Blocked = p.Count
+	case r.Ending == nil:
+		g.Waiting = p.Count - r.Array.Opened
+	}
+	return g
+}
+
+// PassedOn records that a parent's members from a position up have its priority.
+type PassedOn struct {
+	Priority Setting
+	From     int
+}
+
+func (p PassedOn) apply(m *machine) {
+	if m.run.IsParent() && m.run.Live() && p.Priority == m.run.Updates.Priority {
+		m.run.Array.Outdated = min(m.run.Array.Outdated, p.From)
+	}
+}
+
+// Tally counts a parent's members that have stopped waiting.
+type Tally struct {
+	Active    int `json:"active,omitempty"`
+	Succeeded int `json:"succeeded,omitempty"`
+	Failed    int `json:"failed,omitempty"`
+	Cancelled int `json:"cancelled,omitempty"`
+}
+
+// TallyOf returns the tally of one member with a status.
+func TallyOf(status Status) Tally {
+	switch status {
+	case Starting, Running, Stopping:
+		return Tally{Active: 1}
+	case Succeeded:
+		return Tally{Succeeded: 1}
+	case Failed:
+		return Tally{Failed: 1}
+	case Cancelled:
+		return Tally{Cancelled: 1}
+	default:
+		return Tally{}
+	}
+}
+
+// Plus returns t with another tally added n times.
+func (t Tally) Plus(u Tally, n int) Tally {
+	return Tally{
+		Active:    t.Active + n*u.Active,
+		Succeeded: t.Succeeded + n*u.Succeeded,
+		Failed:    t.Failed + n*u.Failed,
+		Cancelled: t.Cancelled + n*u.Cancelled,
+	}
+}
+
+// Ended returns how many members have a final status.
+func (t Tally) Ended() int { return t.Succeeded + t.Failed + t.Cancelled }
+
+// Counts sorts a parent's members. Running includes starting and stopping.
+type Counts struct {
+	Total     int `json:"total"`
+	Waiting   int `json:"waiting"`
+	Running   int `json:"running"`
+	Succeeded int `json:"succeeded"`
+	Failed    int `json:"failed"`
+	Cancelled int `json:"cancelled"`
+}
+
+// Counts returns a parent's counts, given a tally of its members.
+func (r *Run) Counts(p *Plan, t Tally) *Counts {
+	counts := &Counts{Total: p.Count, Running: t.Active, Succeeded: t.Succeeded, Failed: t.Failed, Cancelled: t.Cancelled}
+	rest := p.Count - t.Active - t.Ended()
+	if r.Status.Final() {
+		counts.Cancelled += rest // never opened
+	} else {
+		counts.Waiting = rest
+	}
+	return counts
+}
