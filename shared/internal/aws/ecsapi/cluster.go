@@ -20,7 +20,8 @@ var FargateProviders = []string{"FARGATE", "FARGATE_SPOT"}
 // Cluster returns a cluster with its tags, or nil if there is none.
 func (c *Client) Cluster(ctx context.Context, name string) (*types.Cluster, error) {
 	out, err := c.api.DescribeClusters(ctx, &ecs.DescribeClustersInput{
-		Clusters: []string{name}, Include: []types.ClusterField{types.ClusterFieldTags},
+		Clusters: []string{name},
+		Include:  []types.ClusterField{types.ClusterFieldTags},
 	})
 	if err != nil {
 		return nil, fmt.Errorf("describing cluster %s: %w", name, err)
@@ -32,8 +33,10 @@ func (c *Client) Cluster(ctx context.Context, name string) (*types.Cluster, erro
 }
 
 // ClusterNames returns the names of the account's clusters in the Region.
-func (c *Client) ClusterNames(ctx context.Context) (names []string, err error) {
-	for pages := ecs.NewListClustersPaginator(c.api, &ecs.ListClustersInput{}); pages.HasMorePages(); {
+func (c *Client) ClusterNames(ctx context.Context) ([]string, error) {
+	var names []string
+	pages := ecs.NewListClustersPaginator(c.api, &ecs.ListClustersInput{})
+	for pages.HasMorePages() {
 		page, err := pages.NextPage(ctx)
 		if err != nil {
 			return nil, fmt.Errorf("listing the clusters: %w", err)
@@ -47,57 +50,85 @@ func (c *Client) ClusterNames(ctx context.Context) (names []string, err error) {
 
 // Providers is how a cluster gives room to tasks that have no launch type.
 type Providers struct {
-	// Default are those of its default strategy, and Scaling those that add instances.
-	Default, Scaling []string
+	// Default are those of its default strategy.
+	Default []string
+	// Scaling are those that add instances.
+	Scaling []string
 }
 
 // Providers returns a cluster's capacity providers, which are none if it does not exist.
-func (c *Client) Providers(ctx context.Context, name string) (found Providers, err error) {
+func (c *Client) Providers(ctx context.Context, name string) (Providers, error) {
 	cluster, err := c.Cluster(ctx, name)
-	if cluster == nil {
-		return found, err
+	if err != nil || cluster == nil {
+		return Providers{}, err
 	}
+	var found Providers
 	for _, item := range cluster.DefaultCapacityProviderStrategy {
 		found.Default = append(found.Default, aws.ToString(item.CapacityProvider))
 	}
-	providers, err := c.providers(ctx, slices.DeleteFunc(cluster.CapacityProviders, func(p string) bool { return slices.Contains(FargateProviders, p) }))
+	withInstances := slices.DeleteFunc(cluster.CapacityProviders, isFargateProvider)
+	providers, err := c.providers(ctx, withInstances)
 	if err != nil {
 		return Providers{}, fmt.Errorf("describing the capacity providers of cluster %s: %w", name, err)
 	}
-	for _, p := range providers {
-		group := p.AutoScalingGroupProvider
-		if p.ManagedInstancesProvider != nil || group != nil && group.ManagedScaling != nil && group.ManagedScaling.Status == types.ManagedScalingStatusEnabled {
-			found.Scaling = append(found.Scaling, aws.ToString(p.Name))
+	for _, provider := range providers {
+		if addsInstances(provider) {
+			found.Scaling = append(found.Scaling, aws.ToString(provider.Name))
 		}
 	}
 	return found, nil
+}
+
+func isFargateProvider(name string) bool { return slices.Contains(FargateProviders, name) }
+
+// addsInstances reports whether ECS scales a provider out for tasks that wait.
+func addsInstances(provider types.CapacityProvider) bool {
+	if provider.ManagedInstancesProvider != nil {
+		return true
+	}
+	group := provider.AutoScalingGroupProvider
+	if group == nil || group.ManagedScaling == nil {
+		return false
+	}
+	return group.ManagedScaling.Status == types.ManagedScalingStatusEnabled
 }
 
 // ManagedInstances reports whether a capacity provider is one of Managed Instances.
 func (c *Client) ManagedInstances(ctx context.Context, provider string) (bool, error) {
 	found, err := c.providers(ctx, []string{provider})
-	return len(found) > 0 && found[0].ManagedInstancesProvider != nil, err
+	if err != nil || len(found) == 0 {
+		return false, err
+	}
+	return found[0].ManagedInstancesProvider != nil, nil
 }
 
 // providers returns those of the named capacity providers that exist. The SDK
 // has no paginator for this call.
 func (c *Client) providers(ctx context.Context, names []string) ([]types.CapacityProvider, error) {
+	if len(names) == 0 {
+		return nil, nil // ECS would describe them all
+	}
 	var found []types.CapacityProvider
 	in := &ecs.DescribeCapacityProvidersInput{CapacityProviders: names}
-	for more := len(names) > 0; more; more = aws.ToString(in.NextToken) != "" {
+	for {
 		page, err := c.api.DescribeCapacityProviders(ctx, in)
 		if err != nil {
 			return nil, err
 		}
-		found, in.NextToken = append(found, page.CapacityProviders...), page.NextToken
+		found = append(found, page.CapacityProviders...)
+		if aws.ToString(page.NextToken) == "" {
+			return found, nil
+		}
+		in.NextToken = page.NextToken
 	}
-	return found, nil
 }
 
 // CreateCluster makes a run's own cluster. It is harmless to repeat.
 func (c *Client) CreateCluster(ctx context.Context, name string, owner run.Key) error {
 	_, err := c.api.CreateCluster(ctx, &ecs.CreateClusterInput{
-		ClusterName: &name, Tags: c.ownerTags(owner), CapacityProviders: FargateProviders,
+		ClusterName:                     &name,
+		Tags:                            c.ownerTags(owner),
+		CapacityProviders:               FargateProviders,
 		DefaultCapacityProviderStrategy: []types.CapacityProviderStrategyItem{{CapacityProvider: aws.String("FARGATE"), Weight: 1}},
 	})
 	if err != nil {
@@ -110,7 +141,11 @@ func (c *Client) CreateCluster(ctx context.Context, name string, owner run.Key) 
 // The cluster is the account's, so it has none of ecsq's tags. It has no default
 // strategy either, which would send tasks past instances that join it later.
 func (c *Client) CreateDefaultCluster(ctx context.Context) error {
-	_, err := c.api.CreateCluster(ctx, &ecs.CreateClusterInput{ClusterName: aws.String(plan.DefaultCluster), CapacityProviders: FargateProviders}, once)
+	in := &ecs.CreateClusterInput{
+		ClusterName:       aws.String(plan.DefaultCluster),
+		CapacityProviders: FargateProviders,
+	}
+	_, err := c.api.CreateCluster(ctx, in, once)
 	return err
 }
 
@@ -125,18 +160,23 @@ func (c *Client) ownerTags(owner run.Key) []types.Tag {
 // without the run's tags is someone else's: that is an error, and it is left.
 func (c *Client) DeleteCluster(ctx context.Context, name string, owner run.Key) error {
 	cluster, err := c.Cluster(ctx, name)
-	if cluster == nil {
+	if err != nil || cluster == nil {
 		return err
 	}
 	for _, want := range c.ownerTags(owner) {
-		if !slices.ContainsFunc(cluster.Tags, func(tag types.Tag) bool {
-			return aws.ToString(tag.Key) == *want.Key && aws.ToString(tag.Value) == *want.Value
-		}) {
+		if !clusterHasTag(cluster, want) {
 			return fmt.Errorf("cluster %s lacks the tag %s=%s, so it is not ecsq's to delete", name, *want.Key, *want.Value)
 		}
 	}
-	if _, err := c.api.DeleteCluster(ctx, &ecs.DeleteClusterInput{Cluster: &name}); err != nil && !clusterNotFound(err) {
+	_, err = c.api.DeleteCluster(ctx, &ecs.DeleteClusterInput{Cluster: &name})
+	if err != nil && !clusterNotFound(err) {
 		return fmt.Errorf("deleting cluster %s: %w", name, err)
 	}
 	return nil
+}
+
+func clusterHasTag(cluster *types.Cluster, want types.Tag) bool {
+	return slices.ContainsFunc(cluster.Tags, func(tag types.Tag) bool {
+		return aws.ToString(tag.Key) == *want.Key && aws.ToString(tag.Value) == *want.Value
+	})
 }

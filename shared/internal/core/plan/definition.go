@@ -3,6 +3,7 @@ package plan
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -51,12 +52,9 @@ func (b *builder) completeDefinition(d *draft, binding request.Binding) {
 		definition.ExecutionRoleArn = &b.stack.ExecutionRole
 	}
 	for i := range definition.ContainerDefinitions {
-		if container := &definition.ContainerDefinitions[i]; container.LogConfiguration == nil {
-			container.LogConfiguration = &types.LogConfiguration{LogDriver: types.LogDriverAwslogs, Options: map[string]string{
-				"awslogs-group":         b.stack.TaskLogGroup,
-				"awslogs-region":        b.stack.Region,
-				"awslogs-stream-prefix": LogStreamPrefix,
-			}}
+		container := &definition.ContainerDefinitions[i]
+		if container.LogConfiguration == nil {
+			container.LogConfiguration = b.stackLogs()
 		}
 	}
 	if definition.NetworkMode == "" {
@@ -72,11 +70,24 @@ func (b *builder) completeDefinition(d *draft, binding request.Binding) {
 	}
 }
 
+// stackLogs sends a container's output to the stack's task log group.
+func (b *builder) stackLogs() *types.LogConfiguration {
+	return &types.LogConfiguration{
+		LogDriver: types.LogDriverAwslogs,
+		Options: map[string]string{
+			"awslogs-group":         b.stack.TaskLogGroup,
+			"awslogs-region":        b.stack.Region,
+			"awslogs-stream-prefix": LogStreamPrefix,
+		},
+	}
+}
+
 // sizeOr returns a definition's size if Fargate has it, and else the launch's.
 func sizeOr(cpu, memory *string, binding request.Binding) (*string, *string) {
 	units, _ := strconv.Atoi(aws.ToString(cpu))
 	mebibytes, _ := strconv.Atoi(aws.ToString(memory))
-	if request.CheckFargateSize(units, mebibytes, false) == nil {
+	const windows = false
+	if request.CheckFargateSize(units, mebibytes, windows) == nil {
 		return cpu, memory
 	}
 	return new(strconv.Itoa(binding.CPU)), new(strconv.Itoa(binding.Memory))
@@ -85,12 +96,13 @@ func sizeOr(cpu, memory *string, binding request.Binding) (*string, *string) {
 // networkMode chooses for a definition that names no mode. An inline one keeps
 // ECS's default unless it can't run that way.
 func (b *builder) networkMode(d *draft) types.NetworkMode {
-	switch short := d.task.Image != ""; {
+	hasSubnets := d.input.NetworkConfiguration != nil || len(b.stack.Subnets) > 0
+	switch {
 	case d.fargate:
 		return types.NetworkModeAwsvpc
-	case !short:
+	case !d.shortForm():
 		return ""
-	case d.input.LaunchType != types.LaunchTypeExternal && (d.input.NetworkConfiguration != nil || len(b.stack.Subnets) > 0):
+	case d.input.LaunchType != types.LaunchTypeExternal && hasSubnets:
 		return types.NetworkModeAwsvpc
 	}
 	return types.NetworkModeBridge
@@ -99,19 +111,28 @@ func (b *builder) networkMode(d *draft) types.NetworkMode {
 // familyOf names a definition by its content, after a piece that people can
 // recognise: its own family, or else its first image.
 func familyOf(definition *ecs.RegisterTaskDefinitionInput) string {
-	const readableLength, hashBytes = 40, 12
+	const (
+		readableLength = 40
+		hashBytes      = 12
+	)
 	readable := aws.ToString(definition.Family)
 	if readable == "" {
-		image, _, _ := strings.Cut(aws.ToString(definition.ContainerDefinitions[0].Image), "@")
-		readable, _, _ = strings.Cut(image[strings.LastIndexByte(image, '/')+1:], ":")
+		readable = imageName(aws.ToString(definition.ContainerDefinitions[0].Image))
 	}
-	readable = strings.Map(func(r rune) rune {
-		if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '_' {
-			return r
-		}
-		return '-'
-	}, strings.TrimPrefix(readable, FamilyPrefix))
-	return FamilyPrefix + readable[:min(len(readable), readableLength)] + "-" + digest(request.Wire(definition), hashBytes)
+	readable = strings.TrimPrefix(readable, FamilyPrefix)
+	readable = notInFamily.ReplaceAllString(readable, "-")
+	readable = readable[:min(len(readable), readableLength)]
+	return FamilyPrefix + readable + "-" + digest(request.Wire(definition), hashBytes)
+}
+
+var notInFamily = regexp.MustCompile(`[^a-zA-Z0-9_-]`)
+
+// imageName returns an image's name without its registry, path, tag or digest.
+func imageName(image string) string {
+	image, _, _ = strings.Cut(image, "@")
+	image = image[strings.LastIndexByte(image, '/')+1:]
+	name, _, _ := strings.Cut(image, ":")
+	return name
 }
 
 func digest(content []byte, length int) string {

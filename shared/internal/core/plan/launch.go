@@ -25,14 +25,18 @@ const (
 
 // Launch is what differs between the RunTask calls of one plan.
 type Launch struct {
-	Stack, RunID, RunKey string
+	Stack  string
+	RunID  string
+	RunKey string
 	// Token becomes the clientToken and startedBy.
 	Token   string
 	Cluster string
 	// TaskDefinition is the registered revision of an inline definition.
 	TaskDefinition string
 
-	Role, Option, Attempt int
+	Role    int
+	Option  int
+	Attempt int
 	// Index is the task's place in its array or role, if it has one.
 	Index         *int
 	Item          string
@@ -46,7 +50,7 @@ type Launch struct {
 // RunTask returns the request of one launch. Equal arguments give an identical
 // request, which ECS demands of a repeated token.
 func RunTask(p *run.Plan, l Launch) (*ecs.RunTaskInput, error) {
-	if l.Role < 0 || l.Role >= len(p.Roles) || l.Option < 0 || l.Option >= len(p.Roles[l.Role].Options) {
+	if !hasIndex(p.Roles, l.Role) || !hasIndex(p.Roles[l.Role].Options, l.Option) {
 		return nil, fmt.Errorf("the plan has no option %d of role %d", l.Option, l.Role)
 	}
 	option := p.Roles[l.Role].Options[l.Option]
@@ -60,11 +64,13 @@ func RunTask(p *run.Plan, l Launch) (*ecs.RunTaskInput, error) {
 	if input.TaskDefinition == nil {
 		return nil, errors.New("the plan's inline task definition has not been registered")
 	}
-	input.Cluster, input.Count = &l.Cluster, new(int32(1))
-	input.ClientToken, input.StartedBy = &l.Token, &l.Token
+	input.Cluster = &l.Cluster
+	input.Count = aws.Int32(1)
+	input.ClientToken = &l.Token
+	input.StartedBy = &l.Token
 	if l.Steering != "" {
-		input.PlacementConstraints = append(input.PlacementConstraints,
-			types.PlacementConstraint{Type: types.PlacementConstraintTypeMemberOf, Expression: &l.Steering})
+		steering := types.PlacementConstraint{Type: types.PlacementConstraintTypeMemberOf, Expression: &l.Steering}
+		input.PlacementConstraints = append(input.PlacementConstraints, steering)
 	}
 	if l.Binpack { // by memory, since a task need not reserve CPU
 		input.PlacementStrategy = []types.PlacementStrategy{{Type: types.PlacementStrategyTypeBinpack, Field: new("memory")}}
@@ -78,6 +84,8 @@ func RunTask(p *run.Plan, l Launch) (*ecs.RunTaskInput, error) {
 	return input, nil
 }
 
+func hasIndex[T any](list []T, i int) bool { return 0 <= i && i < len(list) }
+
 // tags returns the run's tags, then the option's, then ecsq's, sorted by key.
 func (l Launch) tags(p *run.Plan, ofOption []types.Tag) []types.Tag {
 	values := map[string]string{}
@@ -85,7 +93,8 @@ func (l Launch) tags(p *run.Plan, ofOption []types.Tag) []types.Tag {
 	for _, tag := range ofOption {
 		values[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
 	}
-	values[TagStack], values[TagRun] = l.Stack, RunTagValue(l.RunID, l.RunKey)
+	values[TagStack] = l.Stack
+	values[TagRun] = RunTagValue(l.RunID, l.RunKey)
 	if p.StartedBy != "" {
 		values[TagStartedBy] = p.StartedBy
 	}

@@ -12,7 +12,8 @@ import (
 // onManagedInstances reports whether a definition that ecsq writes is to run on
 // Managed Instances, which only a strategy's providers can tell.
 func (b *builder) onManagedInstances(ctx context.Context, d *draft) (bool, error) {
-	if d.named() || d.fargate || d.cluster == "" || len(d.strategy) == 0 {
+	mayUseInstances := !d.fargate && !d.ownCluster()
+	if d.named() || !mayUseInstances || len(d.strategy) == 0 {
 		return false, nil
 	}
 	// A strategy cannot mix kinds of provider.
@@ -28,13 +29,12 @@ func (b *builder) onManagedInstances(ctx context.Context, d *draft) (bool, error
 // the settings that ECS would refuse there.
 func (b *builder) adaptToManagedInstances(d *draft) {
 	definition := d.definition
-	switch definition.NetworkMode {
-	case "":
+	if definition.NetworkMode == "" {
 		definition.NetworkMode = types.NetworkModeAwsvpc
-	case types.NetworkModeAwsvpc, types.NetworkModeHost:
-	default:
+	}
+	if definition.NetworkMode != types.NetworkModeAwsvpc && definition.NetworkMode != types.NetworkModeHost {
 		key := "taskDefinition.networkMode"
-		if d.task.Image != "" {
+		if d.shortForm() {
 			key = "networkMode"
 		}
 		b.problems.Add(d.task.Path(key), "must be awsvpc or host on Managed Instances; leave it out for awsvpc")

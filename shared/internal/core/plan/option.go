@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -31,30 +30,43 @@ type draft struct {
 	gpus     request.GPUNeed
 }
 
+// named reports whether the task names a registered definition.
 func (d *draft) named() bool { return d.task.TaskDefinition != nil }
+
+// shortForm reports whether the task gives an image in place of a definition.
+func (d *draft) shortForm() bool { return d.task.Image != "" }
+
+// ownCluster reports whether the run gets a cluster to itself.
+func (d *draft) ownCluster() bool { return d.cluster == "" }
 
 // option plans one way to launch a task. If it adds to b.problems, its result
 // is of no use.
 func (b *builder) option(ctx context.Context, task *request.Task, leader bool) (run.Option, error) {
-	d := &draft{task: task, input: task.RunTaskInput, definition: task.OwnDefinition(), cluster: b.clusterOf(task)}
+	d := &draft{
+		task:       task,
+		input:      task.RunTaskInput,
+		definition: task.OwnDefinition(),
+		cluster:    b.clusterOf(task),
+	}
 	// Refuse a forbidden cluster or definition before asking ECS about it.
-	if mayUseCluster, isLocal := b.checkCluster(d), b.checkLocal(task, "taskDefinition", task.TaskDefinition); !mayUseCluster || !isLocal {
+	clusterAllowed := b.checkCluster(d)
+	definitionAllowed := b.checkLocal(task, "taskDefinition", task.TaskDefinition)
+	if !clusterAllowed || !definitionAllowed {
 		return run.Option{}, nil
 	}
 	if d.named() {
-		described, err := b.describe(ctx, *task.TaskDefinition)
-		if err != nil {
+		if err := b.pinDefinition(ctx, d); err != nil {
 			return run.Option{}, err
 		}
-		d.definition, d.attributes = registered(described), described.RequiresAttributes
-		d.input.TaskDefinition = new(fmt.Sprintf("%s:%d", aws.ToString(described.Family), described.Revision))
 	}
 	if err := b.chooseCapacity(ctx, d); err != nil {
 		return run.Option{}, err
 	}
-	if managed, err := b.onManagedInstances(ctx, d); err != nil {
+	managed, err := b.onManagedInstances(ctx, d)
+	if err != nil {
 		return run.Option{}, err
-	} else if managed {
+	}
+	if managed {
 		b.adaptToManagedInstances(d)
 	}
 	binding := task.Bind(d.definition, d.fargate, &b.problems)
@@ -66,17 +78,51 @@ func (b *builder) option(ctx context.Context, task *request.Task, leader bool) (
 	}
 	b.chooseNetwork(d)
 
-	d.input.Cluster, d.input.Overrides = nil, nil
-	if len(binding.Overrides.ContainerOverrides) == 0 {
-		binding.Overrides.ContainerOverrides = nil
+	// The plan holds the cluster and the run's tags elsewhere, and RunTask adds them.
+	d.input.Cluster = nil
+	d.input.Tags = withoutTags(d.input.Tags, b.req.Tags)
+	d.input.Overrides = nilIfEmpty(binding.Overrides)
+	option := d.finish(binding)
+	if leader {
+		b.noteLeader(d)
+	} else {
+		b.checkLeaderAddress(option)
 	}
-	if !reflect.ValueOf(binding.Overrides).IsZero() {
-		d.input.Overrides = &binding.Overrides
+	return option, nil
+}
+
+// pinDefinition reads a named definition, and has the draft name that revision.
+func (b *builder) pinDefinition(ctx context.Context, d *draft) error {
+	described, err := b.describe(ctx, *d.task.TaskDefinition)
+	if err != nil {
+		return err
 	}
-	d.input.Tags = slices.DeleteFunc(slices.Clone(d.input.Tags), func(tag types.Tag) bool {
-		value, ofTheRun := b.req.Tags[*tag.Key]
-		return ofTheRun && value == *tag.Value
+	d.definition = registered(described)
+	d.attributes = described.RequiresAttributes
+	revision := fmt.Sprintf("%s:%d", aws.ToString(described.Family), described.Revision)
+	d.input.TaskDefinition = &revision
+	return nil
+}
+
+func withoutTags(tags []types.Tag, unwanted map[string]string) []types.Tag {
+	return slices.DeleteFunc(slices.Clone(tags), func(tag types.Tag) bool {
+		value, found := unwanted[*tag.Key]
+		return found && value == *tag.Value
 	})
+}
+
+func nilIfEmpty(overrides types.TaskOverride) *types.TaskOverride {
+	if len(overrides.ContainerOverrides) == 0 {
+		overrides.ContainerOverrides = nil
+	}
+	if reflect.ValueOf(overrides).IsZero() {
+		return nil
+	}
+	return &overrides
+}
+
+// finish returns the option that a settled draft stands for.
+func (d *draft) finish(binding request.Binding) run.Option {
 	option := run.Option{
 		Cluster:    d.cluster,
 		Size:       binding.Size(),
@@ -103,12 +149,12 @@ func (b *builder) option(ctx context.Context, task *request.Task, leader bool) (
 		option.MemorySteps = append(option.MemorySteps, step)
 	}
 	if !d.named() {
-		option.Family = familyOf(d.definition)
-		d.definition.Family = &option.Family
+		family := familyOf(d.definition)
+		d.definition.Family = &family
+		option.Family = family
 		option.Definition = request.Wire(d.definition)
 	}
-	b.checkLeaderAddress(d, option, leader)
-	return option, nil
+	return option
 }
 
 // clusterOf returns a cluster's name, or "" for a cluster of the run's own.
@@ -118,89 +164,4 @@ func (b *builder) clusterOf(task *request.Task) string {
 		return DefaultCluster
 	}
 	return cluster
-}
-
-// chooseCapacity settles the launch type, and whether that means Fargate.
-func (b *builder) chooseCapacity(ctx context.Context, d *draft) error {
-	task := d.task
-	if d.cluster == "" {
-		b.checkOwnCluster(task)
-	}
-	switch {
-	case task.NamesCapacity():
-		d.strategy = task.CapacityProviderStrategy
-	case d.cluster == "":
-		d.input.LaunchType = types.LaunchTypeFargate
-	case d.named() && d.definition.NetworkMode != types.NetworkModeAwsvpc:
-		// It can't run on Fargate, and the rest is for ECS to decide.
-	default:
-		cluster, err := b.account.Cluster(ctx, d.cluster)
-		if err != nil {
-			return fmt.Errorf("describe cluster %s: %w", d.cluster, err)
-		}
-		switch {
-		case cluster != nil && len(cluster.DefaultCapacityProviderStrategy) > 0:
-			d.strategy = cluster.DefaultCapacityProviderStrategy
-			d.fargate = request.IsFargate("", d.strategy)
-			return nil
-		case task.NeedsInstance():
-			d.input.LaunchType = types.LaunchTypeEc2
-		case task.Image != "" || (!d.named() && request.FargateOnly(d.definition)):
-			d.input.LaunchType = types.LaunchTypeFargate
-		}
-	}
-	d.fargate = request.IsFargate(d.input.LaunchType, d.input.CapacityProviderStrategy)
-	return nil
-}
-
-func (b *builder) checkOwnCluster(task *request.Task) {
-	const advice = `a run's own cluster has only FARGATE and FARGATE_SPOT; name a "cluster", or set the stack's DefaultCluster parameter`
-	switch fargate := request.IsFargate(task.LaunchType, task.CapacityProviderStrategy); {
-	case task.LaunchType != "" && !fargate:
-		b.problems.Add(task.Path("launchType"), advice)
-	case task.NamesCapacity() && !fargate:
-		b.problems.Add(task.Path("capacityProviderStrategy"), advice)
-	case task.GPU != "":
-		b.problems.Add(task.Path("gpu"), advice)
-	case task.NeedsInstance():
-		b.problems.Add(task.Path("networkMode"), advice)
-	}
-}
-
-func (b *builder) chooseNetwork(d *draft) {
-	inherited := d.task.Inherits("networkConfiguration")
-	switch {
-	case d.definition.NetworkMode != types.NetworkModeAwsvpc:
-		// ECS refuses a network configuration in any other mode. A role or
-		// fallback has no way to unset one that it inherits, so drop it here.
-		if inherited {
-			d.input.NetworkConfiguration = nil
-		}
-	case d.input.NetworkConfiguration != nil:
-		// Drop an inherited public address too: ECS allows one only on Fargate.
-		if inherited && !d.fargate {
-			network := *d.input.NetworkConfiguration.AwsvpcConfiguration
-			network.AssignPublicIp = ""
-			d.input.NetworkConfiguration = &types.NetworkConfiguration{AwsvpcConfiguration: &network}
-		}
-	case len(b.stack.Subnets) == 0:
-		b.problems.Add(d.task.Path("networkConfiguration"), "is required for an awsvpc task, as all on Fargate and most on Managed Instances are; add it, or set the stack's Subnets parameter")
-	default:
-		network := &types.AwsVpcConfiguration{Subnets: b.stack.Subnets, SecurityGroups: b.stack.SecurityGroups}
-		if d.fargate && b.stack.AssignPublicIP {
-			network.AssignPublicIp = types.AssignPublicIpEnabled
-		}
-		d.input.NetworkConfiguration = &types.NetworkConfiguration{AwsvpcConfiguration: network}
-	}
-}
-
-// checkLeaderAddress refuses a worker that asks for an address that its leader
-// won't have: ECS reports one only for an awsvpc task.
-func (b *builder) checkLeaderAddress(d *draft, option run.Option, leader bool) {
-	const reference = "${" + request.EnvLeaderAddress + "}"
-	if leader {
-		b.leaderHasNoAddress = b.leaderHasNoAddress || d.definition.NetworkMode != types.NetworkModeAwsvpc
-	} else if b.leaderHasNoAddress && bytes.Contains(option.RunTask, []byte(reference)) {
-		b.problems.Add("roles[0]", "has no address for %s unless its network mode is awsvpc; with \"image\", add a networkConfiguration or set the stack's Subnets parameter", reference)
-	}
 }

@@ -71,12 +71,18 @@ func Bare(req *request.Request) *run.Plan {
 // Build plans a request. It returns a *request.Refusal for what the sender has
 // to change, and wraps the account's errors.
 func Build(ctx context.Context, req *request.Request, stack settings.Stack, account Account) (*run.Plan, error) {
-	b := builder{req: req, stack: stack, account: account, definitions: map[string]*types.TaskDefinition{}}
+	b := builder{
+		req:         req,
+		stack:       stack,
+		account:     account,
+		definitions: map[string]*types.TaskDefinition{},
+	}
 	plan := Bare(req)
 	for i, role := range req.Roles {
+		leader := i == 0
 		planned := run.Role{Name: role.Name, Count: role.Count, Min: role.Min}
 		for j := range role.Options {
-			option, err := b.option(ctx, &role.Options[j], i == 0)
+			option, err := b.option(ctx, &role.Options[j], leader)
 			if err != nil && len(b.problems) == 0 {
 				return nil, err
 			}

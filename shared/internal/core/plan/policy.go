@@ -26,18 +26,23 @@ func (b *builder) checkLocal(task *request.Task, key string, nameOrARN *string) 
 
 // checkCluster reports whether senders may launch in the draft's cluster.
 func (b *builder) checkCluster(d *draft) bool {
-	switch path := d.task.Path("cluster"); {
-	case d.cluster == "":
-		return true
-	case !b.checkLocal(d.task, "cluster", d.input.Cluster):
-	case strings.HasPrefix(d.cluster, OwnClusterPrefix):
-		b.problems.Add(path, "names that start with %q are kept for runs' own clusters", OwnClusterPrefix)
-	case !MayLaunchIn(b.stack, d.cluster):
-		b.problems.Add(path, "%s is not in the stack's AllowedClusters parameter", request.Quote(d.cluster))
-	default:
+	if d.ownCluster() {
 		return true
 	}
-	return false
+	local := b.checkLocal(d.task, "cluster", d.input.Cluster)
+	if !local {
+		return false
+	}
+	path := d.task.Path("cluster")
+	if strings.HasPrefix(d.cluster, OwnClusterPrefix) {
+		b.problems.Add(path, "names that start with %q are kept for runs' own clusters", OwnClusterPrefix)
+		return false
+	}
+	if !MayLaunchIn(b.stack, d.cluster) {
+		b.problems.Add(path, "%s is not in the stack's AllowedClusters parameter", request.Quote(d.cluster))
+		return false
+	}
+	return true
 }
 
 // MayLaunchIn reports whether a stack lets senders name a cluster.
@@ -52,13 +57,14 @@ func (b *builder) checkRoles(d *draft) {
 		if role == "" {
 			return
 		}
-		if role = b.roleARN(role); role != b.stack.ExecutionRole && !matchesAny(b.stack.PassableRoles, role) {
+		role = b.roleARN(role)
+		if role != b.stack.ExecutionRole && !matchesAny(b.stack.PassableRoles, role) {
 			b.problems.Add(task.Path(field), "the role %s is not in the stack's PassableRoles parameter", request.Quote(role))
 		}
 	}
 	check("taskRoleArn", task.TaskRoleArn)
 	check("executionRoleArn", task.ExecutionRoleArn)
-	if task.Image == "" {
+	if !d.shortForm() {
 		check("taskDefinition.taskRoleArn", aws.ToString(d.definition.TaskRoleArn))
 		check("taskDefinition.executionRoleArn", aws.ToString(d.definition.ExecutionRoleArn))
 	}
@@ -68,7 +74,8 @@ func (b *builder) checkRoles(d *draft) {
 	}
 	for i, volume := range task.VolumeConfigurations {
 		if ebs := volume.ManagedEBSVolume; ebs != nil {
-			check(fmt.Sprintf("volumeConfigurations[%d].managedEBSVolume.roleArn", i), aws.ToString(ebs.RoleArn))
+			field := fmt.Sprintf("volumeConfigurations[%d].managedEBSVolume.roleArn", i)
+			check(field, aws.ToString(ebs.RoleArn))
 		}
 	}
 }
@@ -93,7 +100,8 @@ func (b *builder) checkHostAccess(d *draft) {
 	}
 	refuseIf := func(reaches bool, field string, args ...any) {
 		if reaches {
-			b.problems.Add(d.task.Path("taskDefinition."+fmt.Sprintf(field, args...)), "reaches the host, which the stack's AllowHostAccess parameter does not allow")
+			path := d.task.Path("taskDefinition." + fmt.Sprintf(field, args...))
+			b.problems.Add(path, "reaches the host, which the stack's AllowHostAccess parameter does not allow")
 		}
 	}
 	definition := d.definition
@@ -125,6 +133,7 @@ var wildcards = strings.NewReplacer(`\*`, ".*", `\?`, ".")
 
 // matches applies IAM's wildcards. Unlike path.Match's, its * takes slashes too.
 func matches(pattern, text string) bool {
-	matched, err := regexp.MatchString("(?s)^"+wildcards.Replace(regexp.QuoteMeta(pattern))+"$", text)
+	expression := wildcards.Replace(regexp.QuoteMeta(pattern))
+	matched, err := regexp.MatchString("(?s)^"+expression+"$", text)
 	return err == nil && matched
 }

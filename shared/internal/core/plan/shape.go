@@ -52,16 +52,19 @@ func shapeOf(d *draft, size run.Size) string {
 		p.Subnets = slices.Sorted(slices.Values(network.AwsvpcConfiguration.Subnets))
 	}
 	// distinctInstance keeps apart the tasks of one group, by default a family.
-	if slices.ContainsFunc(p.Constraints, func(c types.PlacementConstraint) bool {
-		return c.Type == types.PlacementConstraintTypeDistinctInstance
-	}) {
+	if slices.ContainsFunc(p.Constraints, isDistinctInstance) {
 		p.Group = groupOf(d)
 	}
 	// Every Fargate task has a host to itself, with all that it may ask for.
 	if !d.fargate {
-		p.HostNeeds = slices.Compact(slices.Sorted(slices.Values(hostNeeds(d, p.NetworkMode))))
+		p.HostNeeds = hostNeeds(d, p.NetworkMode)
 	}
-	return digest(request.Wire(p), 6)
+	const hashBytes = 6
+	return digest(request.Wire(p), hashBytes)
+}
+
+func isDistinctInstance(constraint types.PlacementConstraint) bool {
+	return constraint.Type == types.PlacementConstraintTypeDistinctInstance
 }
 
 func groupOf(d *draft) string {
@@ -96,17 +99,21 @@ func hostNeeds(d *draft, mode types.NetworkMode) []string {
 			needs = append(needs, "volume "+kind)
 		}
 	}
-	return needs
+	slices.Sort(needs)
+	return slices.Compact(needs)
 }
 
 // hostPorts returns the ports that a container keeps from all others on a host.
 func hostPorts(container types.ContainerDefinition, mode types.NetworkMode) []string {
 	var ports []string
 	for _, mapping := range container.PortMappings {
-		port, protocol := aws.ToInt32(mapping.HostPort), cmp.Or(mapping.Protocol, types.TransportProtocolTcp)
+		port := aws.ToInt32(mapping.HostPort)
+		protocol := cmp.Or(mapping.Protocol, types.TransportProtocolTcp)
 		switch {
 		case mode == types.NetworkModeHost:
-			ports = append(ports, fmt.Sprintf("port %d%s/%s", aws.ToInt32(mapping.ContainerPort), aws.ToString(mapping.ContainerPortRange), protocol))
+			single := aws.ToInt32(mapping.ContainerPort)
+			span := aws.ToString(mapping.ContainerPortRange)
+			ports = append(ports, fmt.Sprintf("port %d%s/%s", single, span, protocol))
 		case mode == types.NetworkModeBridge && port != 0:
 			ports = append(ports, fmt.Sprintf("port %d/%s", port, protocol))
 		}
