@@ -1,12 +1,15 @@
-// Package dispatch launches stored runs, and is the only caller of RunTask. A run
-// that finds its pool empty is launched at once (first.go), and any other by a
-// pass of the scheduler over its pool (pass.go). Both go through launch.go.
+// Package dispatch launches stored runs, and is the only caller of RunTask.
+//
+// A run may start in two ways. A new one that finds its pool empty starts at once
+// (first.go). Any other waits in its queue until a pass over its pool (pass.go)
+// reads a snapshot, has the scheduler decide, and carries that out (batch.go).
+//
+// Both then take the same steps (launch.go): with a permit from the rate limit,
+// store a claim on the run's slots, call RunTask, and store the answers.
 package dispatch
 
 import (
 	"context"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"ecsq/shared/internal/aws/ecsapi"
@@ -16,61 +19,101 @@ import (
 	"ecsq/shared/internal/handlers/engine"
 )
 
-// Dispatcher lives as long as the submitter's process.
+// anyAge has a cache return what it holds, however old that is.
+const anyAge run.Instant = 0
+
+// Dispatcher holds what the submitter's process keeps between invocations.
 type Dispatcher struct {
-	*engine.Engine
-	Described       *ecsapi.DescribeCache
-	revisions       ecsapi.Cache[int]
-	defaultCreation defaultCreation
-	// spentSecond is the latest second, in Unix time, found to have no launch left.
-	spentSecond atomic.Int64
+	engine         *engine.Engine
+	described      *ecsapi.DescribeCache
+	limiter        *rateLimiter
+	registrar      *registrar
+	defaultCluster *defaultCluster
 }
 
 // New returns a dispatcher with empty caches.
-func New(e *engine.Engine) *Dispatcher { return &Dispatcher{Engine: e, Described: e.ECS.Cache(e.Now)} }
+func New(e *engine.Engine) *Dispatcher {
+	described := e.ECS.Cache(e.Now)
+	return &Dispatcher{
+		engine:         e,
+		described:      described,
+		limiter:        &rateLimiter{engine: e},
+		registrar:      &registrar{engine: e},
+		defaultCluster: &defaultCluster{engine: e, described: described},
+	}
+}
 
 // Invocation is the dispatcher at work on one batch of messages.
 type Invocation struct {
-	*Dispatcher
-	// lockUntil lies past the deadline: by then this invocation is dead, and
-	// what it sent has arrived.
-	lockUntil run.Instant
+	// Engine is for package admit. This package uses the named field.
+	*engine.Engine
+	// Described is what the process has looked up in ECS.
+	Described *ecsapi.DescribeCache
 
-	mu sync.Mutex
-	// controls and pools are read once for the whole batch.
-	controls *store.Controls
-	pools    map[run.PoolID]*store.Pool
+	engine         *engine.Engine
+	limiter        *rateLimiter
+	defaultCluster *defaultCluster
+	launcher       *launcher
+	conditions     *conditionCache
+	// lockUntil is when this invocation's locks and claims run out. It lies past
+	// the deadline: by then the invocation is dead, and what it sent has arrived.
+	lockUntil run.Instant
 }
 
 // Begin starts an invocation.
 func (d *Dispatcher) Begin(ctx context.Context) *Invocation {
 	deadline, bounded := ctx.Deadline()
 	if !bounded {
-		deadline = d.Clock.Now().Add(15 * time.Minute) // Lambda's longest
+		deadline = d.engine.Clock.Now().Add(15 * time.Minute) // Lambda's longest
 	}
-	return &Invocation{Dispatcher: d, lockUntil: run.At(deadline.Add(5 * time.Second)), pools: map[run.PoolID]*store.Pool{}}
+	lockUntil := run.At(deadline.Add(5 * time.Second))
+	return &Invocation{
+		Engine:         d.engine,
+		Described:      d.described,
+		engine:         d.engine,
+		limiter:        d.limiter,
+		defaultCluster: d.defaultCluster,
+		launcher: &launcher{
+			engine:         d.engine,
+			described:      d.described,
+			limiter:        d.limiter,
+			registrar:      d.registrar,
+			defaultCluster: d.defaultCluster,
+			lockUntil:      lockUntil,
+		},
+		conditions: &conditionCache{store: d.engine.Store, pools: map[run.PoolID]*store.Pool{}},
+		lockUntil:  lockUntil,
+	}
 }
 
 // Process does what can be done now for the run of a message. It reports whether
 // ECS has turned the run away, so that the message should come back for another try.
 func (d *Invocation) Process(ctx context.Context, record *store.Record) (missed bool, err error) {
-	var result launchResult
-	queue := record.Run.WaitQueue(record.Plan, d.Now())
-	switch slots := record.Run.Repeatable(d.Now()); {
-	case len(slots) > 0:
-		result, err = d.repeat(ctx, record, slots)
-	case record.Unsaved() && queue != nil:
-		result, err = d.firstTry(ctx, record, queue)
-	case record.Unsaved(): // it wants no task: an array, or cancelled before it came
-		err = d.Apply(ctx, record, run.ArrayProgress{})
-	}
+	result, err := d.tryLaunch(ctx, record)
 	if err != nil {
 		return false, err
 	}
 	if !result.asked {
-		d.Log.Fault(record.Run.ID, d.Finish(ctx, record)) // it is stored, so the sweep will see it through
+		d.engine.Log.Fault(record.Run.ID, d.engine.Finish(ctx, record)) // it is stored, so the sweep will see it through
 	}
 	return result.miss != nil || record.Run.Unsettled(), nil
+}
+
+// tryLaunch makes the launches that need no pass: repeats, and a new run's first.
+// It stores a run that is new.
+func (d *Invocation) tryLaunch(ctx context.Context, record *store.Record) (launchResult, error) {
+	queue := record.Run.WaitQueue(record.Plan, d.engine.Now())
+	unanswered := record.Run.Repeatable(d.engine.Now())
+	switch {
+	case len(unanswered) > 0:
+		return d.repeat(ctx, record, unanswered)
+	case !record.Unsaved():
+		return launchResult{}, nil
+	case queue == nil: // it wants no task: an array, or cancelled before it came
+		return launchResult{}, d.engine.Apply(ctx, record, run.ArrayProgress{})
+	default:
+		return d.firstTry(ctx, record, queue)
+	}
 }
 
 // Redelivered is Process for a message that has come back. If its run still waits
@@ -79,17 +122,20 @@ func (d *Invocation) Redelivered(ctx context.Context, record *store.Record) (mis
 	if record.Run.Queue == "" || record.Run.Unsettled() {
 		return d.Process(ctx, record)
 	}
-	missed = record.Run.Status == run.Waiting && (record.Run.Reason == run.NoCapacity || record.Run.Reason == run.Throttled)
-	return missed, d.schedule(ctx, wake.Wake{Pool: record.Run.CurrentQueue(record.Plan).Pool()})
+	turnedAway := record.Run.Reason == run.NoCapacity || record.Run.Reason == run.Throttled
+	missed = record.Run.Status == run.Waiting && turnedAway
+	pool := record.Run.CurrentQueue(record.Plan).Pool()
+	return missed, d.schedule(ctx, wake.Wake{Pool: pool})
 }
 
 // repeat sends launches without a known outcome again, with the same tokens.
 // That goes on even when the run is cancelled or paused: only it can settle them.
 func (d *Invocation) repeat(ctx context.Context, record *store.Record, slots []int) (launchResult, error) {
-	fargate := record.Plan.Option(slots[0], record.Run.Slots[slots[0]].Intent.Option).Fargate
-	permits, err := d.reserve(ctx, len(slots), fargate, permitHorizon)
+	intent := record.Run.Slots[slots[0]].Intent
+	option := record.Plan.Option(slots[0], intent.Option)
+	permits, err := d.limiter.reserve(ctx, len(slots), costOf(option.Fargate), permitHorizon)
 	if err != nil || len(permits) == 0 {
 		return launchResult{}, err
 	}
-	return d.launch(ctx, record, run.Claim{Slots: slots[:len(permits)]}, permits)
+	return d.launcher.launch(ctx, record, run.Claim{Slots: slots[:len(permits)]}, permits)
 }

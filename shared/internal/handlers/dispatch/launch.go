@@ -10,74 +10,106 @@ import (
 	"ecsq/shared/internal/aws/store"
 	"ecsq/shared/internal/core/plan"
 	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/handlers/engine"
 )
 
 // launchResult is what came of trying to launch for one run.
 type launchResult struct {
-	// asked is set if ECS was; launched counts the tasks made.
-	asked    bool
-	launched int
+	// asked is set if the launch got as far as asking ECS.
+	asked bool
+	// tasks is how many ECS made.
+	tasks int
 	// miss is set if what stopped the run would stop those behind it too.
 	miss *run.Wait
 }
 
-// launch is the one path to RunTask. It stores the intent for the claim's slots,
-// makes each call when its permit is due, and stores the answers.
-func (d *Invocation) launch(ctx context.Context, record *store.Record, claim run.Claim, permits []time.Time) (launchResult, error) {
-	var err error
-	if record.Run.Slots[claim.Slots[0]].Phase == run.SlotIdle { // a repeat has its revision, and must be settled whatever else holds
+// launcher makes the calls of RunTask for one invocation.
+type launcher struct {
+	engine         *engine.Engine
+	described      *ecsapi.DescribeCache
+	limiter        *rateLimiter
+	registrar      *registrar
+	defaultCluster *defaultCluster
+	lockUntil      run.Instant
+}
+
+// launch is the one path to RunTask. It stores the claim on a run's slots, makes
+// each call when its permit is due, and stores the answers.
+func (l *launcher) launch(ctx context.Context, record *store.Record, claim run.Claim, permits []time.Time) (launchResult, error) {
+	// A repeat has its revision, and must be settled whatever else holds.
+	isRepeat := record.Run.Slots[claim.Slots[0]].Phase != run.SlotIdle
+	if !isRepeat {
 		// The sweep cancels a lapsed lease's runs one by one, and each leaves room for the next.
-		if ended, err := d.EndIfLapsed(ctx, record); ended || err != nil {
+		ended, err := l.engine.EndIfLapsed(ctx, record)
+		if ended || err != nil {
 			return launchResult{}, err
 		}
-		claim.Revisions, err = d.revisionsOf(ctx, record)
-	}
-	if cause, ok := errors.AsType[unregistered](err); ok {
-		return d.withoutDefinition(ctx, record, cause.Verdict)
-	}
-	if err != nil {
-		return launchResult{}, err
+		claim.Revisions, err = l.registrar.revisionsOf(ctx, record, l.lockUntil)
+		if cause, ok := errors.AsType[unregistered](err); ok {
+			return l.withoutDefinition(ctx, record, cause.Verdict)
+		}
+		if err != nil {
+			return launchResult{}, err
+		}
 	}
 
-	claim.Holder, claim.Until = run.NewNonce(d.Random), d.lockUntil
-	err = d.Apply(ctx, record, claim)
-	if full, ok := errors.AsType[*store.SemaphoreFullError](err); ok && full.Semaphore.Kind != run.NameSemaphore {
-		return launchResult{}, d.Apply(ctx, record, run.Enqueue{Wait: full.Semaphore.Wait()})
-	}
-	slots := record.Run.ClaimedBy(claim.Holder)
+	claim.Holder = run.NewNonce(l.engine.Random)
+	claim.Until = l.lockUntil
+	slots, err := l.storeClaim(ctx, record, claim)
 	if err != nil || len(slots) == 0 {
 		return launchResult{}, err
 	}
 
-	answered := run.Answered{Holder: claim.Holder, Answers: make([]run.Answer, len(slots))}
-	noCluster := d.createCluster(ctx, record)
-	answered.ClusterReady = noCluster == nil
-	// A panic leaves its launch without an answer, to be repeated like any other.
-	d.Log.Fault(record.Run.ID, d.Parallel(len(slots), len(slots), func(i int) error {
-		if noCluster != nil {
-			answered.Answers[i] = *noCluster
-		} else {
-			answered.Answers[i] = d.runTask(ctx, record, slots[i], permits[i])
-		}
-		answered.Answers[i].Launch = record.Run.LaunchOf(slots[i])
-		return nil
-	}))
-	if err := d.Apply(ctx, record, answered); err != nil {
+	answered := l.askECS(ctx, record, slots, permits)
+	answered.Holder = claim.Holder
+	if err := l.engine.Apply(ctx, record, answered); err != nil {
 		return launchResult{asked: true}, err
 	}
-	d.Log.Fault(record.Run.ID, d.Finish(ctx, record)) // it may have been cancelled meanwhile
+	l.engine.Log.Fault(record.Run.ID, l.engine.Finish(ctx, record)) // it may have been cancelled meanwhile
 	return summarise(answered.Answers), nil
 }
 
-func (d *Invocation) withoutDefinition(ctx context.Context, record *store.Record, cause ecsapi.Verdict) (launchResult, error) {
+// storeClaim returns the slots that a claim has won. It wins none if another
+// invocation came first, or if a limit is full, for which the run then waits.
+func (l *launcher) storeClaim(ctx context.Context, record *store.Record, claim run.Claim) ([]int, error) {
+	err := l.engine.Apply(ctx, record, claim)
+	if full, ok := errors.AsType[*store.SemaphoreFullError](err); ok && full.Semaphore.Kind != run.NameSemaphore {
+		return nil, l.engine.Apply(ctx, record, run.Enqueue{Wait: full.Semaphore.Wait()})
+	}
+	if err != nil {
+		return nil, err
+	}
+	return record.Run.ClaimedBy(claim.Holder), nil
+}
+
+// askECS makes the run's own cluster if it needs one, then a task for each slot.
+func (l *launcher) askECS(ctx context.Context, record *store.Record, slots []int, permits []time.Time) run.Answered {
+	noCluster := l.createCluster(ctx, record)
+	answers := make([]run.Answer, len(slots))
+	err := l.engine.Parallel(len(slots), len(slots), func(i int) error {
+		if noCluster != nil {
+			answers[i] = *noCluster
+		} else {
+			answers[i] = l.runTask(ctx, record, slots[i], permits[i])
+		}
+		answers[i].Launch = record.Run.LaunchOf(slots[i])
+		return nil
+	})
+	// A panic leaves its launch without an answer, to be repeated like any other.
+	l.engine.Log.Fault(record.Run.ID, err)
+	return run.Answered{Answers: answers, ClusterReady: noCluster == nil}
+}
+
+// withoutDefinition stores what follows for a run whose definition could not be registered.
+func (l *launcher) withoutDefinition(ctx context.Context, record *store.Record, cause ecsapi.Verdict) (launchResult, error) {
 	switch cause.Outcome {
 	case run.Refused:
-		return launchResult{}, d.Advance(ctx, record, run.Refuse{Reason: run.LaunchRefused, Message: cause.Message})
+		return launchResult{}, l.engine.Advance(ctx, record, run.Refuse{Reason: run.LaunchRefused, Message: cause.Message})
 	case run.Retryable:
-		return launchResult{}, d.Advance(ctx, record, run.RetryableError{Message: cause.Message})
+		return launchResult{}, l.engine.Advance(ctx, record, run.RetryableError{Message: cause.Message})
 	default:
 		why := run.Wait{Reason: run.Throttled, Message: cause.Message}
-		return launchResult{miss: &why}, d.Apply(ctx, record, run.Enqueue{Wait: why})
+		return launchResult{miss: &why}, l.engine.Apply(ctx, record, run.Enqueue{Wait: why})
 	}
 }
 
@@ -86,7 +118,7 @@ func summarise(answers []run.Answer) launchResult {
 	for _, answer := range answers {
 		switch answer.Outcome {
 		case run.GotTask:
-			result.launched++
+			result.tasks++
 		case run.Shortage:
 			result.miss = &run.Wait{Reason: run.NoCapacity, Cause: answer.Cause, Message: answer.Message}
 		case run.RateLimited, run.Unknown:
@@ -99,49 +131,68 @@ func summarise(answers []run.Answer) launchResult {
 
 // createCluster makes the run's own cluster if it needs one. If that fails, it
 // returns the answer for the launches that were therefore not sent.
-func (d *Invocation) createCluster(ctx context.Context, record *store.Record) *run.Answer {
+func (l *launcher) createCluster(ctx context.Context, record *store.Record) *run.Answer {
 	own := record.Run.Cluster
 	if own == nil || own.Ready {
 		return nil
 	}
-	err := d.ECS.CreateCluster(ctx, own.Name, record.Key)
+	err := l.engine.ECS.CreateCluster(ctx, own.Name, record.Key)
 	if err == nil {
 		return nil
 	}
-	verdict := ecsapi.Classify(err)
-	if verdict.Outcome == run.Unknown {
-		verdict.Outcome = run.RateLimited // of the task, nothing is unknown
-	}
+	verdict := classifyClusterError(err)
 	return &run.Answer{Outcome: verdict.Outcome, Message: verdict.Message}
 }
 
-func (d *Invocation) runTask(ctx context.Context, record *store.Record, slot int, permit time.Time) run.Answer {
-	r := record.Run
-	intent, call := r.Slots[slot].Intent, r.Slots[slot].Call
-	option := record.Plan.Option(slot, intent.Option)
-	input, err := plan.RunTask(record.Plan, d.launchOf(record, slot))
+// classifyClusterError says what a failure to create a cluster means for a launch.
+// That is never unknown, since RunTask has made no task.
+func classifyClusterError(err error) ecsapi.Verdict {
+	verdict := ecsapi.Classify(err)
+	if verdict.Outcome == run.Unknown {
+		verdict.Outcome = run.RateLimited
+	}
+	return verdict
+}
+
+// runTask calls RunTask for a claimed slot, when its permit is due.
+func (l *launcher) runTask(ctx context.Context, record *store.Record, slot int, permit time.Time) run.Answer {
+	claimedUntil := record.Run.Slots[slot].Call.ClaimedUntil
+	input, err := plan.RunTask(record.Plan, l.launchOf(record, slot))
 	if err != nil {
 		return run.Answer{Outcome: run.Refused, Message: "The stored request cannot be sent: " + err.Error()}
 	}
-	if d.awaitPermit(ctx, permit) != nil || call.ClaimedUntil <= d.Now() {
+	err = l.limiter.await(ctx, permit)
+	if err != nil || claimedUntil <= l.engine.Now() {
 		return run.Answer{Outcome: run.RateLimited, Message: "The submitter ran out of time"}
 	}
-	answer := d.ECS.RunTask(ctx, input)
+	answer := l.engine.ECS.RunTask(ctx, input)
+	return l.amend(ctx, record, slot, answer)
+}
+
+// amend mends what it can of the cause of a refusal, and returns the answer to store.
+func (l *launcher) amend(ctx context.Context, record *store.Record, slot int, answer run.Answer) run.Answer {
+	r := record.Run
+	intent := r.Slots[slot].Intent
+	option := record.Plan.Option(slot, intent.Option)
+	accountNotSetUp := answer.Cause == run.CauseClusterNotFound || answer.Cause == run.CauseServiceRole
 	switch {
 	case option.Family != "" && answer.Cause.DefinitionGone():
 		answer.Outcome = run.Retryable
-		d.Log.Fault(r.ID, d.forgetRevision(ctx, option.Family, intent.Revision))
+		l.engine.Log.Fault(r.ID, l.registrar.forget(ctx, option.Family, intent.Revision))
 	case answer.Cause.DefinitionGone():
-		return d.followFamily(ctx, record, slot, answer)
-	case option.Cluster == plan.DefaultCluster && (answer.Cause == run.CauseClusterNotFound || answer.Cause == run.CauseServiceRole):
-		verdict := d.createDefaultCluster(ctx)
+		return l.followFamily(ctx, record, slot, answer)
+	case option.Cluster == plan.DefaultCluster && accountNotSetUp:
+		verdict := l.defaultCluster.create(ctx)
 		if answer.Cause == run.CauseClusterNotFound {
-			answer.Outcome, answer.Cause, answer.Message = verdict.Outcome, verdict.Cause, verdict.Message
+			answer.Outcome = verdict.Outcome
+			answer.Cause = verdict.Cause
+			answer.Message = verdict.Message
 		}
 	case r.Cluster != nil && answer.Cause == run.CauseClusterNotFound:
 		answer.Outcome = run.Retryable // a new cluster can take a moment to show
 	case option.LaunchType != "" && answer.Cause == run.CauseNoInstances:
-		if providers, _ := d.Described.Providers(ctx, option.Cluster); len(providers.Scaling) > 0 { // only advice, so an error will do
+		providers, _ := l.described.Providers(ctx, option.Cluster) // without them, only the advice is lost
+		if len(providers.Scaling) > 0 {
 			answer.Message += "; " + run.LaunchTypeAdvice
 		}
 	}
@@ -149,20 +200,29 @@ func (d *Invocation) runTask(ctx context.Context, record *store.Record, slot int
 }
 
 // launchOf uses only what the intent fixed, so a repeat is the identical request.
-func (d *Invocation) launchOf(record *store.Record, slot int) plan.Launch {
-	r, intent := record.Run, record.Run.Slots[slot].Intent
+func (l *launcher) launchOf(record *store.Record, slot int) plan.Launch {
+	r := record.Run
+	intent := r.Slots[slot].Intent
 	role, index := record.Plan.Locate(slot)
 	option := record.Plan.Option(slot, intent.Option)
 	launch := plan.Launch{
-		Stack: d.Stack.Name, RunID: r.ID, RunKey: string(record.Key), Token: r.LaunchOf(slot).Token(d.Stack.Name),
-		Cluster: r.ClusterOf(option), Role: role, Option: intent.Option, Attempt: r.Attempt.Number,
-		Steering: intent.Steering, Binpack: intent.Binpack,
+		Stack:    l.engine.Stack.Name,
+		RunID:    r.ID,
+		RunKey:   string(record.Key),
+		Token:    r.LaunchOf(slot).Token(l.engine.Stack.Name),
+		Cluster:  r.ClusterOf(option),
+		Role:     role,
+		Option:   intent.Option,
+		Attempt:  r.Attempt.Number,
+		Steering: intent.Steering,
+		Binpack:  intent.Binpack,
 	}
 	if option.Family != "" {
 		launch.TaskDefinition = fmt.Sprintf("%s:%d", option.Family, intent.Revision)
 	}
 	if r.Member != nil {
-		launch.Index, launch.Item = &r.Member.Index, r.Member.Item
+		launch.Index = &r.Member.Index
+		launch.Item = r.Member.Item
 	} else if record.Plan.MultiRole {
 		launch.Index = &index
 	}

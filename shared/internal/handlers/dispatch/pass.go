@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"ecsq/shared/internal/aws/ecsapi"
 	"ecsq/shared/internal/aws/store"
 	"ecsq/shared/internal/aws/wake"
 	"ecsq/shared/internal/core/run"
@@ -23,7 +24,15 @@ const (
 // take a snapshot, decide, launch. The lock only saves calls: two passes at once
 // could waste some, but the claim on each run keeps it from starting twice.
 type pass struct {
-	*Invocation
+	engine    *engine.Engine
+	described *ecsapi.DescribeCache
+	limiter   *rateLimiter
+	launcher  *launcher
+
+	poolID run.PoolID
+	// holder names this pass in the pool's lock.
+	holder string
+	// pool is as the latest round read it, and nil until one has.
 	pool    *store.Pool
 	outcome sched.Pass
 	// stopsSeen is how many of the pool's Stops the rounds have used.
@@ -31,12 +40,13 @@ type pass struct {
 	// left has when each entry was found to have left its queue, which the index
 	// does not show at once.
 	left map[run.QueueEntry]departure
-	// handedOver are the runs that the last round launched.
-	handedOver []sched.Active
+	// justLaunched are the runs that the last round launched.
+	justLaunched []sched.Active
 	// pageSize is how many runs of each queue were last read.
 	pageSize map[run.QueueID]int
 }
 
+// departure is when a run left its queue, and whether by this pass's launch.
 type departure struct {
 	at       run.Instant
 	launched bool
@@ -44,82 +54,132 @@ type departure struct {
 
 // schedule launches what can start in a pool, or leaves that to whoever is at it.
 func (d *Invocation) schedule(ctx context.Context, w wake.Wake) error {
-	holder := run.NewNonce(d.Random)
-	locked, err := d.Store.LockPool(ctx, w.Pool, holder, d.lockUntil, w.Stops)
+	holder := run.NewNonce(d.engine.Random)
+	locked, err := d.engine.Store.LockPool(ctx, w.Pool, holder, d.lockUntil, w.Stops)
 	if !locked {
 		return err
 	}
-	p := &pass{Invocation: d, outcome: sched.Pass{ForRoom: w.Freed}, left: map[run.QueueEntry]departure{}, pageSize: map[run.QueueID]int{}}
-	for idle := 0; ; {
-		var again bool
-		// The lock must be given back whatever happens.
-		err := engine.Recover(func() (err error) {
-			again, err = p.round(ctx, w.Pool)
-			return err
-		})
-		d.Flush(ctx)
-		if idle++; len(p.outcome.Last.Launches) > 0 {
-			idle = 0
+	p := &pass{
+		engine:    d.engine,
+		described: d.Described,
+		limiter:   d.limiter,
+		launcher:  d.launcher,
+		poolID:    w.Pool,
+		holder:    holder,
+		outcome:   sched.Pass{ForRoom: w.Freed},
+		left:      map[run.QueueEntry]departure{},
+		pageSize:  map[run.QueueID]int{},
+	}
+	return p.run(ctx)
+}
+
+// run makes rounds until nothing more can start, and gives the lock back whatever happens.
+func (p *pass) run(ctx context.Context) error {
+	idleRounds := 0
+	for {
+		again, err := p.guardedRound(ctx)
+		if len(p.outcome.Last.Launches) > 0 {
+			idleRounds = 0
+		} else {
+			idleRounds++
 		}
-		mustEnd := err != nil || idle >= maxIdleRounds || !d.HasTime(ctx, permitHorizon*time.Second)
-		if again && !mustEnd {
+		if err != nil {
+			return errors.Join(err, p.unlockAfterFailure(ctx))
+		}
+		if idleRounds >= maxIdleRounds || !p.engine.HasTime(ctx, permitHorizon*time.Second) {
+			// There may be more to do, or marks that this pass ignores.
+			pause := time.Second
+			if idleRounds == 0 {
+				pause = 0
+			}
+			p.lookAgainIn(pause)
+			return p.unlock(ctx, evenIfMarked)
+		}
+		if again {
 			continue
 		}
-		if mustEnd { // there may be more to do, or marks that this pass ignores
-			p.lookAgainIn(time.Duration(min(idle, 1)) * time.Second)
-		}
-		if releaseErr := p.release(ctx, w.Pool, holder, mustEnd, err != nil); mustEnd || !errors.Is(releaseErr, store.ErrChanged) {
-			return errors.Join(err, releaseErr)
+		err = p.unlock(ctx, unlessMarked)
+		if !errors.Is(err, store.ErrChanged) {
+			return err
 		}
 	}
 }
 
+// guardedRound is round, with a panic as an error and the round's events published.
+func (p *pass) guardedRound(ctx context.Context) (again bool, err error) {
+	err = engine.Recover(func() (err error) {
+		again, err = p.round(ctx)
+		return err
+	})
+	p.engine.Flush(ctx)
+	return again, err
+}
+
+// lookAgainIn has the pool's next pass come within d.
 func (p *pass) lookAgainIn(d time.Duration) {
-	if last, at := &p.outcome.Last, p.Now().Add(d); last.NextLook == 0 || at < last.NextLook {
+	last := &p.outcome.Last
+	at := p.engine.Now().Add(d)
+	if last.NextLook == 0 || at < last.NextLook {
 		last.NextLook = at
 	}
 }
 
-// release stores what the next pass and the events until then go by. After a
-// failure that stays as it was, and the wake's own redelivery is the next look.
-func (p *pass) release(ctx context.Context, id run.PoolID, holder string, force, failed bool) error {
-	if p.pool == nil {
-		return p.Store.UnlockPool(ctx, &store.Pool{ID: id}, holder, true)
-	}
+// A wake that finds the pool locked marks it. An unlock unlessMarked then fails
+// with store.ErrChanged, so that the holder makes another round in the wake's stead.
+const (
+	unlessMarked = false
+	evenIfMarked = true
+)
+
+// unlock stores what the next pass and the events until then go by, and sends its wake.
+func (p *pass) unlock(ctx context.Context, force bool) error {
+	state, wakeAt := p.pool.State.After(p.outcome, p.engine.Now())
+	state.StopsSeen = p.stopsSeen
 	released := *p.pool
-	var wakeAt run.Instant
-	if !failed {
-		released.State, wakeAt = p.pool.State.After(p.outcome, p.Now())
-		released.State.StopsSeen = p.stopsSeen
-	}
-	if err := p.Store.UnlockPool(ctx, &released, holder, force); err != nil || wakeAt == 0 {
+	released.State = state
+	if err := p.engine.Store.UnlockPool(ctx, &released, p.holder, force); err != nil {
 		return err
 	}
-	return p.Wake(ctx, wake.Wake{Pool: id}, wakeAt.Since(p.Now()))
+	if wakeAt == 0 {
+		return nil
+	}
+	return p.engine.Wake(ctx, wake.Wake{Pool: p.poolID}, wakeAt.Since(p.engine.Now()))
+}
+
+// unlockAfterFailure stores nothing of this pass. The wake's own redelivery is the next look.
+func (p *pass) unlockAfterFailure(ctx context.Context) error {
+	pool := p.pool
+	if pool == nil {
+		pool = &store.Pool{ID: p.poolID}
+	}
+	return p.engine.Store.UnlockPool(ctx, pool, p.holder, evenIfMarked)
 }
 
 // round makes one decision and carries it out. It reports whether that has
 // shown the decision to be out of date.
-func (p *pass) round(ctx context.Context, id run.PoolID) (again bool, err error) {
-	pool, err := p.Store.Pool(ctx, id)
+func (p *pass) round(ctx context.Context) (again bool, err error) {
+	pool, err := p.engine.Store.Pool(ctx, p.poolID)
 	if err != nil {
 		return false, err
 	}
 	if p.pool == nil {
-		p.outcome.Last.Memory, p.stopsSeen = pool.State.Memory, pool.State.StopsSeen
+		p.outcome.Last.Memory = pool.State.Memory
+		p.stopsSeen = pool.State.StopsSeen
 	}
 	p.pool = pool
 	snapshot, decision, err := p.decide(ctx)
 	if err != nil {
 		return false, err
 	}
-	p.outcome.Last, p.stopsSeen = decision, pool.Stops
+	p.outcome.Last = decision
+	p.stopsSeen = pool.Stops
 
 	again, err = p.launchAll(ctx, snapshot, decision)
-	if err = errors.Join(err, p.withdraw(ctx, decision.Withdraw)); err != nil || again {
+	err = errors.Join(err, p.withdraw(ctx, decision.Withdraw))
+	if err != nil || again {
 		return again, err
 	}
-	p.Log.Fault("", p.updateQueues(ctx, snapshot, decision))
+	p.engine.Log.Fault("", p.updateQueues(ctx, snapshot, decision))
 	return p.awaitSemaphores(ctx, snapshot, decision.WakeOnRelease)
 }
 
@@ -131,18 +191,20 @@ func (p *pass) withdraw(ctx context.Context, keys []run.Key) error {
 		return nil
 	}
 	records := make([]*store.Record, min(len(keys), most))
-	err := p.Parallel(len(records), engine.Width, func(i int) (err error) {
-		records[i], err = p.Store.Load(ctx, keys[len(keys)-1-i])
+	err := p.engine.Parallel(len(records), engine.Width, func(i int) (err error) {
+		records[i], err = p.engine.Store.Load(ctx, keys[len(keys)-1-i])
 		return err
 	})
-	if err == nil {
-		err = p.Check(ctx, records)
-	}
 	if err != nil {
 		return err
 	}
+	if err := p.engine.Check(ctx, records); err != nil {
+		return err
+	}
 	p.lookAgainIn(5 * time.Second)
-	return engine.Each(p.Engine, records, func(record *store.Record) error { return p.Advance(ctx, record, run.Withdraw{}) })
+	return engine.Each(p.engine, records, func(record *store.Record) error {
+		return p.engine.Advance(ctx, record, run.Withdraw{})
+	})
 }
 
 // awaitSemaphores has the pool woken when one is released. It reports whether
@@ -152,11 +214,14 @@ func (p *pass) awaitSemaphores(ctx context.Context, snapshot *snapshot, semaphor
 		if snapshot.awaited[semaphore.ID()] {
 			continue
 		}
-		state, err := p.Store.AwaitSemaphore(ctx, semaphore, p.pool.ID)
+		state, err := p.engine.Store.AwaitSemaphore(ctx, semaphore, p.pool.ID)
 		if err != nil {
 			return false, err
 		}
-		released = released || semaphore.Admits(state.Held) && state.Held != snapshot.Held[semaphore.ID()]
+		changed := state.Held != snapshot.Held[semaphore.ID()]
+		if changed && semaphore.Admits(state.Held) {
+			released = true
+		}
 	}
 	return released, nil
 }

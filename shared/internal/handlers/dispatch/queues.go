@@ -18,7 +18,8 @@ import (
 func (p *pass) updateQueues(ctx context.Context, s *snapshot, decision sched.Decision) error {
 	var unexplained []*sched.Queue
 	for _, q := range s.Queues {
-		if why, waits := decision.Waits[q.ID]; waits && isNews(p.pool.Queue(q.ID).Wait, why) && !s.read[q.ID] {
+		why, waits := decision.Waits[q.ID]
+		if waits && !s.read[q.ID] && isNews(p.pool.Queue(q.ID).Wait, why) {
 			unexplained = append(unexplained, q)
 		}
 	}
@@ -27,27 +28,14 @@ func (p *pass) updateQueues(ctx context.Context, s *snapshot, decision sched.Dec
 	}
 	// lookIn is how soon the index may show a run that it does not yet, if at all.
 	var lookIn atomic.Int64
-	err := engine.Each(p.Engine, s.Queues, func(q *sched.Queue) error {
-		stored, runs := p.pool.Queue(q.ID), p.stillWaiting(slices.Clone(q.Runs))
-		if q.Complete && len(runs) == 0 {
-			err := store.ErrChanged
-			if !stored.IndexMayLag(s.Now) || stored.Joins == 1 && p.left[stored.Head].launched {
-				err = p.Store.SetEmpty(ctx, stored)
-			}
-			if !errors.Is(err, store.ErrChanged) {
-				return err
-			}
-			lookIn.Store(int64(min(max(p.Now().Since(stored.JoinedAt), time.Second), 3*time.Second)))
-			return nil
+	err := engine.Each(p.engine, s.Queues, func(q *sched.Queue) error {
+		runs := p.withoutDeparted(slices.Clone(q.Runs))
+		if !q.Complete || len(runs) > 0 {
+			return p.updateOccupied(ctx, s, decision, q, runs)
 		}
-		var err error
-		// A head that is out of date costs only a read, so it is mended when it has wasted one.
-		wasted := len(runs) == len(q.Runs) && len(s.Queues) > 1
-		if len(runs) > 0 && wasted && runs[0] != stored.Head && !stored.IndexMayLag(s.Now) {
-			err = p.Store.SetHead(ctx, stored, runs[0])
-		}
-		if why, waits := decision.Waits[q.ID]; waits && why != stored.Wait && !stillHeld(stored.Wait, why, decision) {
-			err = errors.Join(err, p.explain(ctx, stored, runs, why))
+		lag, err := p.markEmpty(ctx, s, p.pool.Queue(q.ID))
+		if lag > 0 {
+			lookIn.Store(int64(lag))
 		}
 		return err
 	})
@@ -57,11 +45,45 @@ func (p *pass) updateQueues(ctx context.Context, s *snapshot, decision sched.Dec
 	return err
 }
 
+// markEmpty stores that a queue is empty. If it may have a run that the index
+// does not show yet, it returns how soon to look again instead.
+func (p *pass) markEmpty(ctx context.Context, s *snapshot, stored *store.Queue) (lookIn time.Duration, err error) {
+	onlyRunLaunched := stored.Joins == 1 && p.left[stored.Head].launched
+	if onlyRunLaunched || !stored.IndexMayLag(s.Now) {
+		err := p.engine.Store.SetEmpty(ctx, stored)
+		if !errors.Is(err, store.ErrChanged) {
+			return 0, err
+		}
+	}
+	sinceJoin := p.engine.Now().Since(stored.JoinedAt)
+	return min(max(sinceJoin, time.Second), 3*time.Second), nil
+}
+
+// updateOccupied stores where a queue begins, and why its runs wait.
+func (p *pass) updateOccupied(ctx context.Context, s *snapshot, decision sched.Decision, q *sched.Queue, runs []run.QueueEntry) error {
+	stored := p.pool.Queue(q.ID)
+	// A head that is out of date costs only a read, so it is mended when it has wasted one.
+	wastedRead := len(runs) == len(q.Runs) && len(s.Queues) > 1
+	headMoved := len(runs) > 0 && runs[0] != stored.Head
+	var headErr error
+	if wastedRead && headMoved && !stored.IndexMayLag(s.Now) {
+		headErr = p.engine.Store.SetHead(ctx, stored, runs[0])
+	}
+	why, waits := decision.Waits[q.ID]
+	if !waits || why == stored.Wait || stillHeld(stored.Wait, why, decision) {
+		return headErr
+	}
+	return errors.Join(headErr, p.explain(ctx, stored, runs, why))
+}
+
 // isNews reports whether a queue's new reason to wait is worth an event. Room
 // passes to and fro between full and held all the time.
 func isNews(before, now run.Wait) bool {
 	lacksRoom := func(w run.Wait) bool { return w.Cause == run.CauseFull || w.Cause == run.CauseReserved }
-	return (before.Reason != now.Reason || before.Cause != now.Cause) && (!lacksRoom(before) || !lacksRoom(now))
+	if lacksRoom(before) && lacksRoom(now) {
+		return false
+	}
+	return before.Reason != now.Reason || before.Cause != now.Cause
 }
 
 // stillHeld reports whether a queue that a hold kept waiting is best left to say
@@ -73,12 +95,15 @@ func stillHeld(before, now run.Wait, decision sched.Decision) bool {
 // explain stores why a queue waits, and tells its first run. The others get it
 // from the queue when their status is read.
 func (p *pass) explain(ctx context.Context, queue *store.Queue, runs []run.QueueEntry, why run.Wait) error {
-	if err := p.Store.SetWait(ctx, &queue.Queue, why); err != nil || len(runs) == 0 || !isNews(queue.Wait, why) {
+	if err := p.engine.Store.SetWait(ctx, &queue.Queue, why); err != nil {
 		return err
 	}
-	record, err := p.Store.Load(ctx, runs[0].Key)
+	if len(runs) == 0 || !isNews(queue.Wait, why) {
+		return nil
+	}
+	record, err := p.engine.Store.Load(ctx, runs[0].Key)
 	if err != nil || record.Run.Queue != queue.ID {
 		return err
 	}
-	return p.Apply(ctx, record, run.Enqueue{Wait: why})
+	return p.engine.Apply(ctx, record, run.Enqueue{Wait: why})
 }

@@ -3,6 +3,7 @@ package dispatch
 import (
 	"context"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"ecsq/shared/internal/handlers/engine"
@@ -18,7 +19,24 @@ const (
 
 	// permitHorizon is how many seconds ahead a launch may be reserved.
 	permitHorizon = 5
+	// thisSecond is the horizon of a launch that goes now or not at all.
+	thisSecond = 1
 )
+
+// rateLimiter hands out permits: the times at which launches may go.
+type rateLimiter struct {
+	engine *engine.Engine
+	// spentSecond is the latest second, in Unix time, found to have no launch left.
+	spentSecond atomic.Int64
+}
+
+// costOf returns what one launch takes of a second's budget.
+func costOf(fargate bool) int {
+	if fargate {
+		return fargateCost
+	}
+	return instanceCost
+}
 
 // permitsInSecond returns when in a second up to n launches may go, given what
 // others have taken of it. They are spread over it, so that the end of one
@@ -26,47 +44,51 @@ const (
 func permitsInSecond(share float64, taken, n, cost int) []time.Duration {
 	budget := max(int(fullBudget*share/100), fargateCost)
 	var offsets []time.Duration
-	for ; len(offsets) < n && taken+cost <= budget; taken += cost {
+	for len(offsets) < n && taken+cost <= budget {
 		offsets = append(offsets, time.Second*time.Duration(taken)/time.Duration(budget))
+		taken += cost
 	}
 	return offsets
 }
 
 // reserve reserves up to n launches within so many seconds, and returns when each
 // may go. It takes from two seconds at most, which leaves the next to other pools.
-func (d *Invocation) reserve(ctx context.Context, n int, fargate bool, seconds int) ([]time.Time, error) {
-	cost := instanceCost
-	if fargate {
-		cost = fargateCost
-	}
+func (l *rateLimiter) reserve(ctx context.Context, n, cost, seconds int) ([]time.Time, error) {
+	const mostSeconds = 2
 	var permits []time.Time
-	second := d.Clock.Now().Truncate(time.Second)
-	for used := 0; seconds > 0 && used < 2 && len(permits) < n; seconds, second = seconds-1, second.Add(time.Second) {
-		if second.Unix() <= d.spentSecond.Load() { // in a burst, asking again would make the counter a hot key
+	first := l.engine.Clock.Now().Truncate(time.Second)
+	secondsUsed := 0
+	for ahead := range seconds {
+		if secondsUsed == mostSeconds || len(permits) >= n {
+			break
+		}
+		second := first.Add(time.Duration(ahead) * time.Second)
+		if second.Unix() <= l.spentSecond.Load() { // in a burst, asking again would make the counter a hot key
 			continue
 		}
 		wanted := n - len(permits)
-		taken, err := d.Store.Count(ctx, "pace#"+strconv.FormatInt(second.Unix(), 10), wanted*cost)
+		taken, err := l.engine.Store.Count(ctx, "pace#"+strconv.FormatInt(second.Unix(), 10), wanted*cost)
 		if err != nil {
 			return nil, err
 		}
-		offsets := permitsInSecond(d.Stack.LaunchRateShare, taken, wanted, cost)
+		offsets := permitsInSecond(l.engine.Stack.LaunchRateShare, taken, wanted, cost)
 		for _, offset := range offsets {
 			permits = append(permits, second.Add(offset))
 		}
 		if len(offsets) < wanted {
-			d.spentSecond.Store(second.Unix())
+			l.spentSecond.Store(second.Unix())
 		}
 		if len(offsets) > 0 {
-			used++
+			secondsUsed++
 		}
 	}
 	return permits, nil
 }
 
-func (d *Invocation) awaitPermit(ctx context.Context, permit time.Time) error {
-	if wait := permit.Sub(d.Clock.Now()); wait > 0 {
-		return d.Clock.Sleep(ctx, wait)
+// await sleeps until a permit is due.
+func (l *rateLimiter) await(ctx context.Context, permit time.Time) error {
+	if wait := permit.Sub(l.engine.Clock.Now()); wait > 0 {
+		return l.engine.Clock.Sleep(ctx, wait)
 	}
 	return nil
 }

@@ -22,28 +22,36 @@ const (
 // snapshot is what a round has read.
 type snapshot struct {
 	sched.Snapshot
-	// read has the queues whose runs were read, and awaited the semaphores whose
-	// release wakes the pool already.
-	read    map[run.QueueID]bool
+	// read has the queues whose runs were read.
+	read map[run.QueueID]bool
+	// awaited has the semaphores whose release wakes the pool already.
 	awaited map[string]bool
 }
 
 // decide reads as little as the scheduler needs for a decision, and returns that.
 func (p *pass) decide(ctx context.Context) (*snapshot, sched.Decision, error) {
-	s := &snapshot{read: map[run.QueueID]bool{}, awaited: map[string]bool{}, Snapshot: sched.Snapshot{
-		ReserveAfter: p.Stack.ReserveAfter, MaxLaunches: maxLaunches, Memory: p.outcome.Last.Memory,
-		Freed: p.pool.Stops - p.stopsSeen, Held: map[string]run.Held{},
-	}}
+	s := &snapshot{
+		Snapshot: sched.Snapshot{
+			ReserveAfter: p.engine.Stack.ReserveAfter,
+			MaxLaunches:  maxLaunches,
+			Memory:       p.outcome.Last.Memory,
+			Freed:        p.pool.Stops - p.stopsSeen,
+			Held:         map[string]run.Held{},
+		},
+		read:    map[run.QueueID]bool{},
+		awaited: map[string]bool{},
+	}
 	if p.pool.Occupied() {
-		controls, err := p.Store.Controls(ctx)
+		controls, err := p.engine.Store.Controls(ctx)
 		if err != nil {
 			return nil, sched.Decision{}, err
 		}
-		s.Pauses, s.Shares = controls.Pauses, controls.Shares
+		s.Pauses = controls.Pauses
+		s.Shares = controls.Shares
 		p.addQueues(ctx, s)
 	}
 	for {
-		s.Now = p.Now()
+		s.Now = p.engine.Now()
 		decision := sched.Decide(s.Snapshot)
 		if decision.Needs.Empty() {
 			return s, decision, nil
@@ -54,95 +62,135 @@ func (p *pass) decide(ctx context.Context) (*snapshot, sched.Decision, error) {
 	}
 }
 
+// addQueues adds the pool's occupied queues, and the instances that they may use.
 func (p *pass) addQueues(ctx context.Context, s *snapshot) {
-	var providers ecsapi.Providers
-	var blind error
-	if slices.ContainsFunc(p.pool.Queues, func(q *store.Queue) bool { return q.Occupied() && seesInstances(&q.Queue) }) {
-		if providers, blind = p.Described.Providers(ctx, p.pool.ID.Cluster()); blind == nil {
-			s.Instances, blind = p.ECS.Instances(ctx, p.pool.ID.Cluster())
-		}
-		// Without the instances, RunTask's answers decide, as they do on Fargate.
-		if blind != nil && ecsapi.Classify(blind).Cause != run.CauseClusterNotFound {
-			p.Log.Fault("", blind)
-		}
+	providers, readErr := p.addInstances(ctx, s)
+	// Without the instances, RunTask's answers decide, as they do on Fargate.
+	if readErr != nil && ecsapi.Classify(readErr).Cause != run.CauseClusterNotFound {
+		p.engine.Log.Fault("", readErr)
 	}
 	for _, stored := range p.pool.Queues {
 		if !stored.Occupied() {
 			continue
 		}
-		q := &sched.Queue{Queue: stored.Queue, Head: stored.Head, Miss: stored.Miss, WasAtLimit: stored.Wait.Reason == run.AtLimit}
-		if seesInstances(&q.Queue) && blind == nil {
+		q := &sched.Queue{
+			Queue:      stored.Queue,
+			Head:       stored.Head,
+			Miss:       stored.Miss,
+			WasAtLimit: stored.Wait.Reason == run.AtLimit,
+		}
+		if seesInstances(&q.Queue) && readErr == nil {
 			withProviders(q, providers)
 		}
 		if stored.Joins == 1 { // its head is all of it, whatever the index shows
-			q.Runs, q.Complete, s.read[q.ID] = p.stillWaiting([]run.QueueEntry{q.Head}), true, true
+			q.Runs = p.withoutDeparted([]run.QueueEntry{q.Head})
+			q.Complete = true
+			s.read[q.ID] = true
 		}
 		s.Queues = append(s.Queues, q)
 	}
 }
 
-func (p *pass) stillWaiting(entries []run.QueueEntry) []run.QueueEntry {
-	return slices.DeleteFunc(entries, func(entry run.QueueEntry) bool { return p.Now().Since(p.left[entry].at) < leftMemory })
+// addInstances adds the cluster's instances if a queue needs them, and returns its providers.
+func (p *pass) addInstances(ctx context.Context, s *snapshot) (ecsapi.Providers, error) {
+	needsInstances := func(q *store.Queue) bool { return q.Occupied() && seesInstances(&q.Queue) }
+	if !slices.ContainsFunc(p.pool.Queues, needsInstances) {
+		return ecsapi.Providers{}, nil
+	}
+	cluster := p.pool.ID.Cluster()
+	providers, err := p.described.Providers(ctx, cluster)
+	if err != nil {
+		return providers, err
+	}
+	s.Instances, err = p.engine.ECS.Instances(ctx, cluster)
+	return providers, err
+}
+
+// withoutDeparted deletes the entries that the index still lists although they have left.
+func (p *pass) withoutDeparted(entries []run.QueueEntry) []run.QueueEntry {
+	return slices.DeleteFunc(entries, func(entry run.QueueEntry) bool {
+		return p.engine.Now().Since(p.left[entry].at) < leftMemory
+	})
 }
 
 // supply adds to a snapshot what a decision found missing.
 func (p *pass) supply(ctx context.Context, s *snapshot, needs sched.Needs) error {
 	if needs.Active {
-		entries, err := p.WithTasks(ctx)
+		active, err := p.readActive(ctx)
 		if err != nil {
 			return err
 		}
-		s.Active = &[]sched.Active{}
-		for _, entry := range entries {
-			for _, use := range entry.Summary.Uses {
-				if use.Pool == p.pool.ID {
-					*s.Active = append(*s.Active, sched.Active{Key: entry.Key, Use: use})
-				}
-			}
-		}
-		p.addHandedOver(s)
+		s.Active = &active
 	}
-	states := make([]store.SemaphoreState, len(needs.Semaphores))
-	err := p.Parallel(len(states), engine.Width, func(i int) (err error) {
-		states[i], err = p.Store.Semaphore(ctx, needs.Semaphores[i])
-		return err
-	})
-	for i, semaphore := range needs.Semaphores {
-		s.Held[semaphore.ID()], s.awaited[semaphore.ID()] = states[i].Held, slices.Contains(states[i].Waiters, p.pool.ID)
-	}
-	if err != nil {
+	if err := p.addSemaphores(ctx, s, needs.Semaphores); err != nil {
 		return err
 	}
 	return p.readMore(ctx, s, needs.MoreRuns)
 }
 
-// addHandedOver adds the runs that this pass has just launched, if the index lags.
-func (p *pass) addHandedOver(s *snapshot) {
-	for _, active := range p.handedOver {
-		if !slices.ContainsFunc(*s.Active, func(known sched.Active) bool { return known.Key == active.Key }) {
-			*s.Active = append(*s.Active, active)
+// readActive returns what runs use of the pool.
+func (p *pass) readActive(ctx context.Context) ([]sched.Active, error) {
+	entries, err := p.engine.WithTasks(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var active []sched.Active
+	for _, entry := range entries {
+		for _, use := range entry.Summary.Uses {
+			if use.Pool == p.pool.ID {
+				active = append(active, sched.Active{Key: entry.Key, Use: use})
+			}
 		}
 	}
+	// The index may not show the last round's launches yet.
+	for _, recent := range p.justLaunched {
+		listed := slices.ContainsFunc(active, func(known sched.Active) bool { return known.Key == recent.Key })
+		if !listed {
+			active = append(active, recent)
+		}
+	}
+	return active, nil
+}
+
+func (p *pass) addSemaphores(ctx context.Context, s *snapshot, semaphores []run.Semaphore) error {
+	states := make([]store.SemaphoreState, len(semaphores))
+	err := p.engine.Parallel(len(states), engine.Width, func(i int) (err error) {
+		states[i], err = p.engine.Store.Semaphore(ctx, semaphores[i])
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	for i, semaphore := range semaphores {
+		s.Held[semaphore.ID()] = states[i].Held
+		s.awaited[semaphore.ID()] = slices.Contains(states[i].Waiters, p.pool.ID)
+	}
+	return nil
 }
 
 // readMore reads further into some queues.
 func (p *pass) readMore(ctx context.Context, s *snapshot, queues []*sched.Queue) error {
 	for _, q := range queues {
-		if p.pageSize[q.ID] = max(p.pageSize[q.ID], firstPage); s.read[q.ID] {
-			p.pageSize[q.ID] *= 4
+		size := max(p.pageSize[q.ID], firstPage)
+		if s.read[q.ID] {
+			size *= 4
 		}
+		p.pageSize[q.ID] = size
 		s.read[q.ID] = true
 	}
-	return engine.Each(p.Engine, queues, func(q *sched.Queue) error {
-		entries, err := p.Store.QueueEntries(ctx, q.ID, p.pageSize[q.ID])
-		q.Complete = len(entries) < p.pageSize[q.ID]
-		// The queue's item names a new first run before the index does.
-		listed := slices.ContainsFunc(entries, func(entry run.QueueEntry) bool { return entry.Key == q.Head.Key })
-		if !listed && p.pool.Queue(q.ID).IndexMayLag(p.Now()) {
-			entries = append(entries, q.Head)
-			slices.SortFunc(entries, run.QueueEntry.Compare)
-		}
-		q.Runs = p.stillWaiting(entries)
-		return err
-	})
+	return engine.Each(p.engine, queues, func(q *sched.Queue) error { return p.readRuns(ctx, q) })
+}
+
+// readRuns reads a page of runs from the start of a queue.
+func (p *pass) readRuns(ctx context.Context, q *sched.Queue) error {
+	entries, err := p.engine.Store.QueueEntries(ctx, q.ID, p.pageSize[q.ID])
+	q.Complete = len(entries) < p.pageSize[q.ID]
+	// The queue's item names a new first run before the index does.
+	listed := slices.ContainsFunc(entries, func(entry run.QueueEntry) bool { return entry.Key == q.Head.Key })
+	if !listed && p.pool.Queue(q.ID).IndexMayLag(p.engine.Now()) {
+		entries = append(entries, q.Head)
+		slices.SortFunc(entries, run.QueueEntry.Compare)
+	}
+	q.Runs = p.withoutDeparted(entries)
+	return err
 }

@@ -8,7 +8,6 @@ import (
 	"ecsq/shared/internal/aws/telemetry"
 	"ecsq/shared/internal/aws/wake"
 	"ecsq/shared/internal/core/run"
-	"ecsq/shared/internal/handlers/engine"
 )
 
 // Woken does what a wake asks for. It reports whether the wake should come back,
@@ -26,12 +25,12 @@ func (d *Invocation) Woken(ctx context.Context, w wake.Wake) (again bool, err er
 }
 
 func (d *Invocation) wakeRun(ctx context.Context, key run.Key) (again bool, err error) {
-	record, err := d.Store.Load(ctx, key)
+	record, err := d.engine.Store.Load(ctx, key)
 	if err != nil || record.Run.DueAt == 0 {
 		return false, err
 	}
-	if deadline := record.Run.NextDeadline(record.Plan); deadline != 0 && deadline <= d.Now() {
-		if err := d.Check(ctx, []*store.Record{record}); err != nil {
+	if deadline := record.Run.NextDeadline(record.Plan); deadline != 0 && deadline <= d.engine.Now() {
+		if err := d.engine.Check(ctx, []*store.Record{record}); err != nil {
 			return false, err
 		}
 	}
@@ -41,16 +40,17 @@ func (d *Invocation) wakeRun(ctx context.Context, key run.Key) (again bool, err 
 
 // controlsChanged lets a resume, or a share's new weight or caps, act at once.
 func (d *Invocation) controlsChanged(ctx context.Context) error {
-	controls, err := d.Store.Controls(ctx)
+	controls, err := d.engine.Store.Controls(ctx)
 	if err != nil {
 		return err
 	}
 	if len(controls.Shares) > 0 {
-		entries, err := d.WithTasks(ctx)
-		if err = errors.Join(err, d.CountInShares(ctx, entries, controls.Shares)); err != nil {
+		entries, err := d.engine.WithTasks(ctx)
+		err = errors.Join(err, d.engine.CountInShares(ctx, entries, controls.Shares))
+		if err != nil {
 			return err
 		}
 	}
-	pools, err := d.Store.Pools(ctx)
-	return errors.Join(err, engine.Each(d.Engine, pools, func(pool run.PoolID) error { return d.Wake(ctx, wake.Wake{Pool: pool}, 0) }))
+	pools, err := d.engine.Store.Pools(ctx)
+	return errors.Join(err, d.engine.WakePools(ctx, pools))
 }

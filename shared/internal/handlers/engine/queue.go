@@ -17,6 +17,13 @@ func (e *Engine) Wake(ctx context.Context, w wake.Wake, delay time.Duration) err
 	return wake.Send(ctx, e.SQS, e.Stack.WakeQueueURL, w, delay)
 }
 
+// WakePools has each pool get a pass now.
+func (e *Engine) WakePools(ctx context.Context, pools []run.PoolID) error {
+	return Each(e, pools, func(pool run.PoolID) error {
+		return e.Wake(ctx, wake.Wake{Pool: pool}, 0)
+	})
+}
+
 // join is this process's latest call of Join, for a queue that others were in.
 type join struct {
 	queue run.QueueID
@@ -90,7 +97,7 @@ func (e *Engine) semaphoreReleased(ctx context.Context, semaphore run.Semaphore)
 	if state.Runs == 0 {
 		err = e.Store.DropSemaphore(ctx, semaphore)
 	}
-	return errors.Join(err, Each(e, state.Waiters, func(pool run.PoolID) error { return e.Wake(ctx, wake.Wake{Pool: pool}, 0) }))
+	return errors.Join(err, e.WakePools(ctx, state.Waiters))
 }
 
 // CountInShares counts against their shares' caps the runs that started before those were set.
