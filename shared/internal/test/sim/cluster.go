@@ -3,7 +3,6 @@ package sim
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -43,14 +42,18 @@ func (s *simulation) setUp() error {
 	s.ECS.StopDelay = pick(s, time.Second, 30*time.Second)
 	s.ECS.Script = s.drawBehaviour
 	_, err := s.Store.EditShares(context.Background(), func(shares run.Shares) {
-		shares["heavy"], shares[cappedShare] = run.Share{Weight: 3}, run.Share{MaxRunning: 1}
+		shares["heavy"] = run.Share{Weight: 3}
+		shares[cappedShare] = run.Share{MaxRunning: 1}
 	})
 	return errors.Join(err, s.AddDefinition("job", 0), s.startOthersTask("default"))
 }
 
 func (s *simulation) startOthersTask(cluster string) error {
-	_, err := ecs.NewFromConfig(s.Config()).RunTask(context.Background(),
-		&ecs.RunTaskInput{Cluster: &cluster, TaskDefinition: aws.String("job"), StartedBy: aws.String(someoneElse)})
+	_, err := ecs.NewFromConfig(s.Config()).RunTask(context.Background(), &ecs.RunTaskInput{
+		Cluster:        &cluster,
+		TaskDefinition: aws.String("job"),
+		StartedBy:      aws.String(someoneElse),
+	})
 	return err
 }
 
@@ -65,14 +68,15 @@ func (s *simulation) planCluster() {
 	}
 	for range pick(s, 0, 0, 2, 6) {
 		s.later(s.upTo(faultTime/2), func() {
-			if s.startOthersTask("batch") == nil { // with no instances, it is refused
+			if err := s.startOthersTask("batch"); err == nil { // with no instances, it is refused
 				s.Seen["someone else's task"]++
 			}
 		})
 	}
 	if s.chance(0.15) {
 		s.Seen["paused share"]++
-		scope, from := run.Scope{Share: pick(s, run.DefaultShare, "light")}, s.upTo(busyTime)
+		scope := run.Scope{Share: pick(s, run.DefaultShare, "light")}
+		from := s.upTo(busyTime)
 		s.later(from, func() { s.editPauses(run.Pauses.Begin, scope) })
 		s.later(from+time.Second+s.upTo(busyTime), func() { s.editPauses(run.Pauses.End, scope) })
 	}
@@ -85,27 +89,32 @@ func (s *simulation) later(after time.Duration, do func()) {
 
 // editPauses sends no wake, as if that were lost.
 func (s *simulation) editPauses(edit func(run.Pauses, run.Scope, run.Instant) run.Pauses, scope run.Scope) {
-	pauses, err := s.Store.EditPauses(context.Background(), func(pauses run.Pauses) run.Pauses { return edit(pauses, scope, run.At(s.Clock.Now())) })
-	if s.tracef("the pauses are %+v", pauses); err != nil {
+	pauses, err := s.Store.EditPauses(context.Background(), func(pauses run.Pauses) run.Pauses {
+		return edit(pauses, scope, run.At(s.Clock.Now()))
+	})
+	s.tracef("the pauses are %+v", pauses)
+	if err != nil {
 		s.violate("the simulation", "pausing: %v", err)
 	}
 }
 
 func (s *simulation) addInstance() {
 	slots := pick(s, 2, 2, largestInstance)
-	s.instances = append(s.instances, instance{s.AddSlots("batch", slots), slots})
+	arn := s.AddSlots("batch", slots)
+	s.instances = append(s.instances, instance{arn: arn, slots: slots})
 	s.tracef("an instance of %d slots joins", slots)
 }
 
 // replaceInstance takes the oldest instance out of use, and has another join later.
 func (s *simulation) replaceInstance(how string, takeOut func(arn string)) {
-	if len(s.instances) > 0 {
-		s.Seen[how]++
-		s.tracef("%s", how)
-		takeOut(s.instances[0].arn)
-		s.instances = s.instances[1:]
-		s.Clock.After(s.upTo(faultTime/2), s.addInstance)
+	if len(s.instances) == 0 {
+		return
 	}
+	s.Seen[how]++
+	s.tracef("%s", how)
+	takeOut(s.instances[0].arn)
+	s.instances = s.instances[1:]
+	s.Clock.After(s.upTo(faultTime/2), s.addInstance)
 }
 
 func (s *simulation) loseHost() { s.replaceInstance("host loss", s.ECS.TerminateInstance) }
@@ -116,12 +125,21 @@ func (s *simulation) drainInstance() {
 
 // instancesWithRoom counts the instances of "batch" that have so many slots free.
 func (s *simulation) instancesWithRoom(slots int) int {
-	return len(slices.DeleteFunc(slices.Clone(s.instances), func(i instance) bool {
-		for _, task := range s.ECS.Tasks() {
-			if task.LastStatus != "STOPPED" && task.EC2InstanceID == localecs.EC2InstanceID(i.arn) {
-				i.slots -= task.Resources.CPU / sandbox.Slot.CPU
-			}
+	count := 0
+	for _, host := range s.instances {
+		if s.freeSlots(host) >= slots {
+			count++
 		}
-		return i.slots < slots
-	}))
+	}
+	return count
+}
+
+func (s *simulation) freeSlots(host instance) int {
+	free := host.slots
+	for _, task := range s.ECS.Tasks() {
+		if task.LastStatus != "STOPPED" && task.EC2InstanceID == localecs.EC2InstanceID(host.arn) {
+			free -= task.Resources.CPU / sandbox.Slot.CPU
+		}
+	}
+	return free
 }

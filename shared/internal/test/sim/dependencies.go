@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/local/localecs"
 )
 
 const (
@@ -29,27 +30,33 @@ func (s *simulation) drawDependencies(j *job, request map[string]any) {
 		return
 	}
 	for range pick(s, 1, 1, 1, 2, 3) {
-		other := pick(s, s.jobs...)
-		if at := slices.IndexFunc(s.jobs, func(j *job) bool { return j.members > 0 }); at >= 0 && j.members > 0 {
-			other = s.jobs[at]
-		}
-		d := run.Dependency{ID: other.id, On: pick(s, run.OnSuccess, run.OnSuccess, run.OnEnd, run.OnEnd, run.OnFailure)}
-		switch roll := s.random.IntN(100); {
-		case roll < 2:
-			d.ID = neverSent
-		case roll < 8:
-			d.ID = "job-" + strconv.Itoa(len(s.jobs)+1)
-		case other.members > 0 && j.members > 0 && roll < 80:
-			d.Each = true
-		case other.members > 0 && roll < 50:
-			d.ID = pick(s, other.runIDs()...)
-		}
-		j.dependsOn = append(j.dependsOn, d)
+		j.dependsOn = append(j.dependsOn, s.drawDependency(j))
 	}
-	if last := s.jobs[len(s.jobs)-1]; slices.Contains(run.IDsOf(last.dependsOn), j.id) && s.chance(0.5) {
+	last := s.jobs[len(s.jobs)-1]
+	if slices.Contains(run.IDsOf(last.dependsOn), j.id) && s.chance(0.5) {
 		j.dependsOn = append(j.dependsOn, run.Dependency{ID: last.id, On: run.OnSuccess})
 	}
 	request["dependsOn"] = j.dependsOn
+}
+
+func (s *simulation) drawDependency(j *job) run.Dependency {
+	other := pick(s, s.jobs...)
+	// An array prefers an array, so that members wait for their counterparts.
+	if at := slices.IndexFunc(s.jobs, (*job).isArray); at >= 0 && j.isArray() {
+		other = s.jobs[at]
+	}
+	d := run.Dependency{ID: other.id, On: pick(s, run.OnSuccess, run.OnSuccess, run.OnEnd, run.OnEnd, run.OnFailure)}
+	switch roll := s.random.IntN(100); {
+	case roll < 2:
+		d.ID = neverSent
+	case roll < 8:
+		d.ID = "job-" + strconv.Itoa(len(s.jobs)+1)
+	case other.isArray() && j.isArray() && roll < 80:
+		d.Each = true
+	case other.isArray() && roll < 50:
+		d.ID = pick(s, other.runIDs()...)
+	}
+	return d
 }
 
 // need is a dependency of one run or member, and how it stands.
@@ -63,28 +70,46 @@ type need struct {
 
 // needs returns what a job's run or member depends on. It goes by the requests
 // and by statuses, which other checks hold to the tasks that really ran.
-func (s *simulation) needs(j *job, id string) (needs []need) {
+func (s *simulation) needs(j *job, id string) []need {
+	var needs []need
 	for _, d := range j.dependsOn {
 		if _, index, isMember := run.SplitMemberID(id); isMember && d.Each {
 			d.ID = run.MemberID(d.ID, index)
 		}
-		n := need{Dependency: d}
-		if other := s.jobNamed(run.Root(d.ID)); other != nil && !other.invalid {
-			n.known, n.exists = true, d.ID == other.id || slices.Contains(other.runIDs(), d.ID)
-			report := s.report(d.ID)
-			if report.Status == "" { // a member that was never opened ends with its array
-				report = s.report(other.id)
-			}
-			n.status, n.endedAt = report.Status, report.FinishedAt
-		}
-		needs = append(needs, n)
+		needs = append(needs, s.needOf(d))
 	}
 	return needs
 }
 
+func (s *simulation) needOf(d run.Dependency) need {
+	other := s.jobNamed(run.Root(d.ID))
+	if other == nil || other.invalid {
+		return need{Dependency: d}
+	}
+	report := s.report(d.ID)
+	if report.Status == "" { // a member that was never opened ends with its array
+		report = s.report(other.id)
+	}
+	return need{
+		Dependency: d,
+		known:      true,
+		exists:     d.ID == other.id || slices.Contains(other.runIDs(), d.ID),
+		status:     report.Status,
+		endedAt:    report.FinishedAt,
+	}
+}
+
 func (n need) met() bool {
-	return n.exists && n.status.Final() &&
-		(n.On == run.OnEnd || n.On == run.OnSuccess && n.status == run.Succeeded || n.On == run.OnFailure && n.status == run.Failed)
+	if !n.exists || !n.status.Final() {
+		return false
+	}
+	switch n.On {
+	case run.OnSuccess:
+		return n.status == run.Succeeded
+	case run.OnFailure:
+		return n.status == run.Failed
+	}
+	return n.On == run.OnEnd
 }
 
 // held reports whether a run has a dependency that is not met.
@@ -95,38 +120,47 @@ func (s *simulation) held(j *job, id string) bool {
 // checkDependencies checks that a run started only once its dependencies were met,
 // and that it did not wait on for long once they had ended.
 func (s *simulation) checkDependencies(j *job, report run.Report) {
-	tasks, settledAt := s.tasksOf(report.ID), later(report.SubmittedAt, s.faults.clearsAt)
+	tasks := s.tasksOf(report.ID)
+	settledAt := later(report.SubmittedAt, s.faults.clearsAt)
 	for _, n := range s.needs(j, report.ID) {
 		if len(tasks) > 0 {
-			s.Seen["met dependency"]++
-			if n.Each {
-				s.Seen["met counterpart"]++
-			}
-			if !n.met() || tasks[0].CreatedAt.Before(n.endedAt) {
-				s.violate(tooSoon, "%s got a task at %v, but its dependency was %+v", report.ID, tasks[0].CreatedAt, n)
-			}
+			s.checkMetBefore(tasks[0], n)
 		}
 		if !n.known {
 			settledAt = later(settledAt, s.faults.clearsAt.Add(givesUpWithin))
 		}
 		settledAt = later(settledAt, n.endedAt)
 	}
-	for _, event := range s.watch.published[report.ID] {
-		if event.Reason == run.AwaitsDependency {
-			s.Seen["wait for a dependency"]++
-			break
-		}
+	awaited := func(event run.Report) bool { return event.Reason == run.AwaitsDependency }
+	if slices.ContainsFunc(s.watch.published[report.ID], awaited) {
+		s.Seen["wait for a dependency"]++
 	}
-	// The wait for room is on a clock that starts when the wait for dependencies ends.
-	released := report.FinishedAt
-	if record, err := s.Store.LoadID(context.Background(), report.ID); err == nil && len(record.Run.Unmet) == 0 {
-		if released = record.Run.WaitingSince.Time(); report.Attempt > 1 {
-			released = tasks[0].CreatedAt.Add(-j.maxWait)
-		}
-	}
+	released := s.releasedAt(j, report)
 	if report.Counts == nil && released.After(settledAt.Add(hearsWithin)) {
 		s.violate(stranded, "%s waited for %v after its dependencies had ended", report.ID, released.Sub(settledAt))
 	}
+}
+
+func (s *simulation) checkMetBefore(task *localecs.Task, n need) {
+	s.Seen["met dependency"]++
+	if n.Each {
+		s.Seen["met counterpart"]++
+	}
+	if !n.met() || task.CreatedAt.Before(n.endedAt) {
+		s.violate(tooSoon, "%s got a task at %v, but its dependency was %+v", runIDOf(task), task.CreatedAt, n)
+	}
+}
+
+// releasedAt returns when a run stopped waiting for its dependencies, which is when its wait for room began.
+func (s *simulation) releasedAt(j *job, report run.Report) time.Time {
+	record, err := s.Store.LoadID(context.Background(), report.ID)
+	switch {
+	case err != nil || len(record.Run.Unmet) > 0:
+		return report.FinishedAt
+	case report.Attempt > 1: // the record has only the wait of the last attempt
+		return s.tasksOf(report.ID)[0].CreatedAt.Add(-j.maxWait)
+	}
+	return record.Run.WaitingSince.Time()
 }
 
 func endedByDependency(report run.Report) bool {
@@ -152,13 +186,18 @@ func (s *simulation) dependencyExplains(j *job, report run.Report) bool {
 		case !n.exists:
 			return report.Reason == run.DependencyFailed
 		}
-		return n.status.Final() && !report.FinishedAt.Before(n.endedAt) && (report.Status == run.Cancelled) == (n.status == run.Succeeded)
+		endedFirst := n.status.Final() && !report.FinishedAt.Before(n.endedAt)
+		notNeeded := n.status == run.Succeeded
+		return endedFirst && notNeeded == (report.Status == run.Cancelled)
 	})
 }
 
 // leadsTo reports whether a job depends on another, in so many steps at most.
 func (s *simulation) leadsTo(from, to *job, steps int) bool {
-	return from != nil && steps > 0 && slices.ContainsFunc(from.dependsOn, func(d run.Dependency) bool {
+	if from == nil || steps == 0 {
+		return false
+	}
+	return slices.ContainsFunc(from.dependsOn, func(d run.Dependency) bool {
 		next := s.jobNamed(run.Root(d.ID))
 		return next == to || s.leadsTo(next, to, steps-1)
 	})

@@ -34,7 +34,8 @@ var otherFaults = []string{
 
 func (s *simulation) planFaults() {
 	plan := &s.faults
-	plan.clearsAt, plan.rates = s.start.Add(faultTime), map[string]float64{}
+	plan.clearsAt = s.start.Add(faultTime)
+	plan.rates = map[string]float64{}
 	for _, fault := range callFaults {
 		plan.rates[fault] = pick(s, 0, 0, 0.005, 0.03)
 	}
@@ -42,14 +43,7 @@ func (s *simulation) planFaults() {
 		plan.rates[fault] = pick(s, 0, 0, 0.2, 0.9)
 	}
 	if s.chance(0.08) {
-		plan.outage, plan.outageAt = pick(s, "ecs", "ecs", "dynamodb", "sqs", "events", "states"), s.start.Add(pick(s, 400*time.Millisecond, s.upTo(busyTime)))
-		plan.clearsAt = plan.outageAt.Add(outageTime)
-		s.Seen["outage of "+plan.outage]++
-		s.Clock.After(plan.outageAt.Sub(s.start), func() {
-			s.tracef("%s goes down", plan.outage)
-			s.PausePollers(plan.outage == "sqs")
-		})
-		s.Clock.After(plan.clearsAt.Sub(s.start), func() { s.PausePollers(false) })
+		s.planOutage()
 	}
 	s.tracef("faults: %v", plan.rates)
 	s.hookFaults()
@@ -63,6 +57,20 @@ func (s *simulation) planFaults() {
 	if s.chance(0.25) {
 		s.later(s.upTo(faultTime/2), s.retireRevision)
 	}
+}
+
+func (s *simulation) planOutage() {
+	plan := &s.faults
+	plan.outage = pick(s, "ecs", "ecs", "dynamodb", "sqs", "events", "states")
+	after := pick(s, 400*time.Millisecond, s.upTo(busyTime))
+	plan.outageAt = s.start.Add(after)
+	plan.clearsAt = plan.outageAt.Add(outageTime)
+	s.Seen["outage of "+plan.outage]++
+	s.Clock.After(after, func() {
+		s.tracef("%s goes down", plan.outage)
+		s.PausePollers(plan.outage == "sqs")
+	})
+	s.Clock.After(after+outageTime, func() { s.PausePollers(false) })
 }
 
 func (s *simulation) hookFaults() {
@@ -88,7 +96,8 @@ func (s *simulation) hookFaults() {
 	// Most clusters outlive faultTime, so it is their first deletes that may be refused.
 	deletes := map[string]int{}
 	s.ECS.RefuseDelete = func(cluster string) *wire.Error {
-		if deletes[cluster]++; deletes[cluster] > 3 || !s.chance(s.faults.rates["refused delete"]) {
+		deletes[cluster]++
+		if deletes[cluster] > 3 || !s.chance(s.faults.rates["refused delete"]) {
 			return nil
 		}
 		s.Seen["refused delete"]++
@@ -99,7 +108,10 @@ func (s *simulation) hookFaults() {
 // injects draws whether a fault happens now, at its rate times a weight.
 func (s *simulation) injects(fault string, weight float64) bool {
 	rate := s.faults.rates[fault]
-	if rate == 0 || s.Clock.Now().Sub(s.start) >= faultTime || !s.chance(rate*weight) {
+	if rate == 0 || s.Clock.Now().Sub(s.start) >= faultTime {
+		return false
+	}
+	if !s.chance(rate * weight) {
 		return false
 	}
 	s.Seen[fault]++
@@ -107,8 +119,8 @@ func (s *simulation) injects(fault string, weight float64) bool {
 }
 
 func (s *simulation) down(service string) bool {
-	plan, now := &s.faults, s.Clock.Now()
-	return plan.outage == service && !now.Before(plan.outageAt) && now.Before(plan.clearsAt)
+	now := s.Clock.Now()
+	return s.faults.outage == service && !now.Before(s.faults.outageAt) && now.Before(s.faults.clearsAt)
 }
 
 func (s *simulation) lag(fault string, longest time.Duration) time.Duration {
@@ -158,9 +170,14 @@ func (s *simulation) callFault(name string) localaws.Fault {
 	// The longer stalls outlast the invocation and its lease.
 	stall := s.upTo(pick(s, 5*time.Second, 25*time.Second, 4*time.Minute))
 	return map[string]localaws.Fault{
-		"death before": {DieBefore: true}, "death after": {DieAfter: true}, "lost reply": {LoseReply: true},
-		"stall before": {StallBefore: stall}, "stall after": {StallAfter: stall},
-		"throttle": {Error: throttle}, "5xx before": {Error: serverError}, "5xx after": {Error: serverError, ErrorAfter: true},
+		"death before": {DieBefore: true},
+		"death after":  {DieAfter: true},
+		"lost reply":   {LoseReply: true},
+		"stall before": {StallBefore: stall},
+		"stall after":  {StallAfter: stall},
+		"throttle":     {Error: throttle},
+		"5xx before":   {Error: serverError},
+		"5xx after":    {Error: serverError, ErrorAfter: true},
 	}[name]
 }
 

@@ -25,11 +25,25 @@ type lease struct {
 }
 
 func (s *simulation) drawLease(j *job, request map[string]any) {
-	if s.chance(0.2) || j.endless && s.chance(0.4) || j.workers > 0 && s.chance(0.6) {
-		j.endless = j.endless || j.workers > 0 // so that a resized run lives until it can be checked
-		j.lease = &lease{key: "holder of " + j.id, span: pick(s, 2*time.Minute, 5*time.Minute)}
-		request["lease"] = map[string]any{"key": j.lease.key, "for": j.lease.span.Seconds()}
+	if !s.drawsLease(j) {
+		return
 	}
+	if j.workers > 0 {
+		j.endless = true // so that a resized run lives until it can be checked
+	}
+	j.lease = &lease{key: "holder of " + j.id, span: pick(s, 2*time.Minute, 5*time.Minute)}
+	request["lease"] = map[string]any{"key": j.lease.key, "for": j.lease.span.Seconds()}
+}
+
+// drawsLease gives endless jobs and multi-role ones a further chance each.
+func (s *simulation) drawsLease(j *job) bool {
+	if s.chance(0.2) {
+		return true
+	}
+	if j.endless && s.chance(0.4) {
+		return true
+	}
+	return j.workers > 0 && s.chance(0.6)
 }
 
 // planLeases has holders die at once, amid the faults, or after them.
@@ -38,8 +52,10 @@ func (s *simulation) planLeases() {
 		if j.lease == nil {
 			continue
 		}
-		j.lease.alsoCancelled, j.cancelled[j.id] = j.cancelled[j.id], true
-		life := pick(s, 0, s.upTo(faultTime), s.faults.clearsAt.Sub(s.start)+s.upTo(12*time.Minute), s.faults.clearsAt.Sub(s.start)+2*actsWithin)
+		j.lease.alsoCancelled = j.cancelled[j.id]
+		j.cancelled[j.id] = true
+		cleared := s.faults.clearsAt.Sub(s.start)
+		life := pick(s, 0, s.upTo(faultTime), cleared+s.upTo(12*time.Minute), cleared+2*actsWithin)
 		for at := s.upTo(renewEvery); at < life; at += renewEvery {
 			s.sendAt(at, fmt.Sprintf(`{"renew":%q}`, j.lease.key))
 			j.lease.renewedAt = s.start.Add(at)
@@ -51,17 +67,20 @@ func (s *simulation) planLeases() {
 func (s *simulation) checkLease(j *job, report run.Report) {
 	lapsesAt := later(j.lease.renewedAt, report.SubmittedAt).Add(j.lease.span)
 	lapsed := strings.Contains(report.Message, "was not renewed")
+	mustEndBy := later(lapsesAt, s.faults.clearsAt.Add(j.lease.span)).Add(lapseWithin)
+	onlyLeaseCancels := !j.lease.alsoCancelled && len(j.cancelled) == 1 && j.dependsOn == nil
 	switch {
 	case lapsed && report.FinishedAt.Before(lapsesAt):
 		s.violate(lost, "the lease of %s expired %v early", j.id, lapsesAt.Sub(report.FinishedAt))
-	case report.FinishedAt.After(later(lapsesAt, s.faults.clearsAt.Add(j.lease.span)).Add(lapseWithin)):
+	case report.FinishedAt.After(mustEndBy):
 		s.violate(leaked, "%s outlived its lease by %v", j.id, report.FinishedAt.Sub(lapsesAt))
 	case lapsed:
 		s.Seen["lapsed lease"]++
-	case report.Status == run.Cancelled && !j.lease.alsoCancelled && len(j.cancelled) == 1 && j.dependsOn == nil:
+	case report.Status == run.Cancelled && onlyLeaseCancels:
 		s.violate(misreported, "%s was cancelled, and neither on request nor for its lease: %s", j.id, report.Message)
 	}
-	if report.FinishedAt.Sub(report.SubmittedAt) > 2*j.lease.span && j.lease.renewedAt.After(report.SubmittedAt.Add(j.lease.span)) {
+	livedLong := report.FinishedAt.Sub(report.SubmittedAt) > 2*j.lease.span
+	if livedLong && j.lease.renewedAt.After(report.SubmittedAt.Add(j.lease.span)) {
 		s.Seen["kept lease"]++
 	}
 }

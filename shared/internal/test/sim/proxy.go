@@ -86,8 +86,11 @@ func (w *wrapped) live(life time.Duration, killed bool) {
 		return
 	}
 	p := proxy.New(stack, proxy.Options{
-		Secret: "secret", Keys: proxy.Keys{"lease.key": "proxy", "lease.for": "2m"}, CancelOnExit: true, CleanUpOnExit: true,
-		Notice: func(format string, args ...any) { w.tracef("proxy: "+format, args...) },
+		Secret:        "secret",
+		Keys:          proxy.Keys{"lease.key": "proxy", "lease.for": "2m"},
+		CancelOnExit:  true,
+		CleanUpOnExit: true,
+		Notice:        func(format string, args ...any) { w.tracef("proxy: "+format, args...) },
 	})
 	serving, stop := context.WithCancel(context.Background())
 	w.Clock.Go(func() { p.KeepLease(serving) })
@@ -95,9 +98,12 @@ func (w *wrapped) live(life time.Duration, killed bool) {
 	w.Clock.After(life, func() {
 		w.tracef("the command ends; its proxy is killed: %v", killed)
 		stop()
-		w.gone = w.gone || killed
+		if killed {
+			w.gone = true
+		}
 	})
-	w.command(serving, ecs.NewFromConfig(proxytest.Through(w.Config(), func() *proxy.Proxy { return p })))
+	proxied := proxytest.Through(w.Config(), func() *proxy.Proxy { return p })
+	w.command(serving, ecs.NewFromConfig(proxied))
 	w.Pass(max(endsAt.Sub(w.Clock.Now()), 0))
 	if !killed { // as a server does, it has let the call in progress finish
 		w.exit(p)
@@ -117,7 +123,10 @@ func (w *wrapped) command(ctx context.Context, client *ecs.Client) {
 		return
 	}
 	registered, err := client.RegisterTaskDefinition(ctx, &ecs.RegisterTaskDefinitionInput{
-		Family: new(scratch), Cpu: new("256"), Memory: new("512"), NetworkMode: types.NetworkModeAwsvpc,
+		Family:                  new(scratch),
+		Cpu:                     new("256"),
+		Memory:                  new("512"),
+		NetworkMode:             types.NetworkModeAwsvpc,
 		RequiresCompatibilities: []types.Compatibility{types.CompatibilityFargate},
 		ContainerDefinitions:    []types.ContainerDefinition{{Name: new("app"), Image: new("example/dask")}},
 	})
@@ -139,7 +148,10 @@ func (w *wrapped) command(ctx context.Context, client *ecs.Client) {
 
 func (w *wrapped) runTask(ctx context.Context, client *ecs.Client, startedBy string) {
 	_, err := client.RunTask(ctx, &ecs.RunTaskInput{
-		Cluster: new(scratch), TaskDefinition: &w.registered, StartedBy: &startedBy, LaunchType: types.LaunchTypeFargate,
+		Cluster:              new(scratch),
+		TaskDefinition:       &w.registered,
+		StartedBy:            &startedBy,
+		LaunchType:           types.LaunchTypeFargate,
 		NetworkConfiguration: &types.NetworkConfiguration{AwsvpcConfiguration: &types.AwsVpcConfiguration{Subnets: []string{sandbox.Subnet}}},
 	})
 	if err == nil {
@@ -162,7 +174,9 @@ func (w *wrapped) deleteItself(ctx context.Context, client *ecs.Client) {
 	w.deletesItself = true
 	_, _ = client.DeleteCluster(ctx, &ecs.DeleteClusterInput{Cluster: new(scratch)}) // clusterExists says how it went
 	w.deletesItself = false
-	w.theirs = w.theirs && w.clusterExists()
+	if !w.clusterExists() {
+		w.theirs = false
+	}
 }
 
 var errUnreachable = errors.New("read: connection reset by peer")
@@ -170,24 +184,35 @@ var errUnreachable = errors.New("read: connection reset by peer")
 // Do is the proxy's network. SQS fails only in an outage, so a live proxy keeps its lease.
 func (w *wrapped) Do(request *http.Request) (*http.Response, error) {
 	target := request.Header.Get("X-Amz-Target")
-	service := "ecs"
-	switch {
-	case strings.HasPrefix(target, "AmazonSQS"):
-		service = "sqs"
-	case strings.HasPrefix(target, "DynamoDB"):
-		service = "dynamodb"
+	service := serviceOf(target)
+	if w.gone || w.down(service) {
+		return nil, errUnreachable
 	}
-	if w.gone || w.down(service) || service != "sqs" && w.injects("5xx before", 5) {
+	if service == "sqs" {
+		return w.network.Do(request)
+	}
+	if w.injects("5xx before", 5) {
 		return nil, errUnreachable
 	}
 	if w.story == nameRaced && strings.HasSuffix(target, ".CreateCluster") {
 		w.createTheirs()
 	}
 	response, err := w.network.Do(request)
-	if err == nil && service != "sqs" && w.injects("lost reply", 10) {
+	if err == nil && w.injects("lost reply", 10) {
 		return nil, errors.Join(errUnreachable, response.Body.Close())
 	}
 	return response, err
+}
+
+// serviceOf returns the service that a call's X-Amz-Target names.
+func serviceOf(target string) string {
+	switch {
+	case strings.HasPrefix(target, "AmazonSQS"):
+		return "sqs"
+	case strings.HasPrefix(target, "DynamoDB"):
+		return "dynamodb"
+	}
+	return "ecs"
 }
 
 // exit checks that an exit which nothing hinders leaves nothing for the finalizer.
@@ -206,7 +231,8 @@ func (w *wrapped) exit(p *proxy.Proxy) {
 	if registered == "" {
 		return
 	}
-	out, err := ecs.NewFromConfig(w.Config()).DescribeTaskDefinition(context.Background(), &ecs.DescribeTaskDefinitionInput{TaskDefinition: &registered})
+	client := ecs.NewFromConfig(w.Config())
+	out, err := client.DescribeTaskDefinition(context.Background(), &ecs.DescribeTaskDefinitionInput{TaskDefinition: &registered})
 	if err != nil || out.TaskDefinition.Status == types.TaskDefinitionStatusActive {
 		w.violate(leaked, "the proxy's exit left %s registered", registered)
 	}
@@ -214,8 +240,10 @@ func (w *wrapped) exit(p *proxy.Proxy) {
 
 // checkDelete is called as ECS deletes the cluster.
 func (w *wrapped) checkDelete() {
+	if w.deletesItself {
+		return
+	}
 	switch {
-	case w.deletesItself:
 	case w.theirs:
 		w.violate(notOurs, "the %s was deleted", w.story)
 	case w.gone:

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"ecsq/shared/internal/local/localaws"
+	"ecsq/shared/internal/local/localsqs"
 	"ecsq/shared/internal/local/sandbox"
 )
 
@@ -68,8 +69,12 @@ func Play(options Options) Result {
 		return Result{Violations: []string{err.Error()}}
 	}
 	defer box.Close()
-	s := &simulation{Sandbox: box, random: rand.New(rand.NewPCG(options.Seed, 1)), trace: options.Trace}
-	s.Seen = map[string]int{}
+	s := &simulation{
+		Sandbox: box,
+		random:  rand.New(rand.NewPCG(options.Seed, 1)),
+		trace:   options.Trace,
+		Result:  Result{Seen: map[string]int{}},
+	}
 	if err := s.setUp(); err != nil {
 		return Result{Violations: []string{err.Error()}}
 	}
@@ -87,7 +92,8 @@ func Play(options Options) Result {
 
 	s.Pass(s.faults.clearsAt.Sub(s.start))
 	s.tracef("the faults stop")
-	for end := s.Clock.Now().Add(settleTime); !s.quiet() && s.Clock.Now().Before(end); {
+	end := s.Clock.Now().Add(settleTime)
+	for !s.quiet() && s.Clock.Now().Before(end) {
 		s.Pass(30 * time.Second)
 		s.checkIdleRoom()
 	}
@@ -97,12 +103,18 @@ func Play(options Options) Result {
 
 // quiet reports whether the stack has nothing left to do.
 func (s *simulation) quiet() bool {
-	return len(s.SQS.Messages(s.Stack.Outputs["QueueUrl"])) == 0 && len(s.Leftovers()) == 0 && len(s.wrappedLeft()) == 0
+	return len(s.queued()) == 0 && len(s.Leftovers()) == 0 && len(s.wrappedLeft()) == 0
+}
+
+// queued returns the messages in the stack's request queue.
+func (s *simulation) queued() []localsqs.Message {
+	return s.SQS.Messages(s.Stack.Outputs["QueueUrl"])
 }
 
 func (s *simulation) tracef(format string, args ...any) {
 	if s.trace != nil {
-		fmt.Fprintf(s.trace, "%12s  %s\n", s.Clock.Now().Sub(s.start).Round(time.Millisecond), fmt.Sprintf(format, args...))
+		elapsed := s.Clock.Now().Sub(s.start).Round(time.Millisecond)
+		fmt.Fprintf(s.trace, "%12s  %s\n", elapsed, fmt.Sprintf(format, args...))
 	}
 }
 

@@ -34,7 +34,10 @@ type updated struct {
 func (s *simulation) planUpdates() {
 	for _, j := range s.jobs {
 		parsed, err := request.Parse([]byte(j.body))
-		if err != nil || j.workers == 0 && !s.chance(0.3) {
+		if err != nil {
+			continue
+		}
+		if j.workers == 0 && !s.chance(0.3) {
 			continue
 		}
 		roles := parsed.Request.Roles
@@ -45,25 +48,47 @@ func (s *simulation) planUpdates() {
 			body, _ := json.Marshal(s.drawUpdate(j))
 			s.sendAt(at, string(body))
 		}
-		s.later(at+time.Second, func() {
-			for end := s.Clock.Now().Add(settleTime); s.Clock.Now().Before(end) && s.checkUpdated(j); {
-				s.Pass(20 * time.Second)
-			}
-		})
+		s.later(at+time.Second, func() { s.followUpdates(j) })
 	}
 }
 
+// followUpdates checks a job's updates until it ends.
+func (s *simulation) followUpdates(j *job) {
+	end := s.Clock.Now().Add(settleTime)
+	for s.Clock.Now().Before(end) {
+		if j.updated.takenAt.IsZero() && !s.updateQueued(j) {
+			j.updated.takenAt = s.Clock.Now()
+		}
+		if !j.updated.takenAt.IsZero() {
+			whole := s.report(j.id)
+			if whole.Status.Final() && !s.isFirstVersion(whole) {
+				return
+			}
+			s.checkUpdated(j, whole)
+		}
+		s.Pass(20 * time.Second)
+	}
+}
+
+func (s *simulation) updateQueued(j *job) bool {
+	return slices.ContainsFunc(s.queued(), func(m localsqs.Message) bool {
+		return strings.Contains(m.Body, `{"update":"`+j.id)
+	})
+}
+
 func (s *simulation) drawUpdate(j *job) request.Update {
-	u, want := request.Update{ID: j.id}, j.updated
+	u := request.Update{ID: j.id}
+	want := j.updated
 	if j.workers > 0 && s.chance(0.8) {
 		count := s.random.IntN(5)
-		u.Roles, want.workers = map[string]int{"worker": count}, max(count, want.minWorkers)
+		u.Roles = map[string]int{"worker": count}
+		want.workers = max(count, want.minWorkers)
 		want.mostWorkers = max(want.mostWorkers, want.workers)
 		return u
 	}
 	u.Priority = new(s.random.IntN(9) - 4)
 	reached := append(j.runIDs(), j.id)
-	if j.members > 0 && s.chance(0.3) {
+	if j.isArray() && s.chance(0.3) {
 		u.ID = pick(s, j.runIDs()...)
 		reached = []string{u.ID}
 	}
@@ -74,49 +99,54 @@ func (s *simulation) drawUpdate(j *job) request.Update {
 }
 
 // checkUpdated checks a job's live runs once the stack has taken all its updates.
-// It reports whether the job has yet to end.
-func (s *simulation) checkUpdated(j *job) bool {
-	want, now := j.updated, s.Clock.Now()
-	isUpdate := func(m localsqs.Message) bool { return strings.Contains(m.Body, `{"update":"`+j.id) }
-	if want.takenAt.IsZero() && slices.ContainsFunc(s.SQS.Messages(s.Stack.Outputs["QueueUrl"]), isUpdate) {
-		return true
-	} else if want.takenAt.IsZero() {
-		want.takenAt = now
+func (s *simulation) checkUpdated(j *job, whole run.Report) {
+	if !isLive(whole) || whole.Status == run.Stopping {
+		return
 	}
-	whole := s.report(j.id)
-	if s.isFirstVersion(whole) {
-		return true
-	}
-	if whole.Status == "" || whole.Status == run.Stopping || whole.Status.Final() {
-		return !whole.Status.Final()
-	}
+	want := j.updated
+	now := s.Clock.Now()
 	settled := now.Sub(later(want.takenAt, s.faults.clearsAt)) > actsWithin
 	for _, id := range j.runIDs() {
-		priority, set := want.priorities[id]
-		if report := s.report(id); set && report.Status != "" && !report.Status.Final() && (settled || j.members == 0) {
-			if s.Seen["checked priority"]++; report.Priority != priority {
-				s.violate(ignored, "%s has the priority %d, not %d", id, report.Priority, priority)
-			}
+		report := s.report(id)
+		// An array passes an update on to its members, which takes time.
+		if isLive(report) && (settled || !j.isArray()) {
+			s.checkPriority(j, report)
 		}
 	}
 	if want.workers == 0 {
-		return true
+		return
 	}
-	if s.Seen["checked count"]++; whole.Roles["worker"] != want.workers {
+	s.Seen["checked count"]++
+	if whole.Roles["worker"] != want.workers {
 		s.violate(ignored, "%s has the counts %v, not %d workers", j.id, whole.Roles, want.workers)
 	}
 	if settled && whole.Status == run.Running && now.Sub(whole.StartedAt) > actsWithin {
 		s.checkWorkers(j, whole)
 	}
-	return true
+}
+
+// isLive reports whether a run is stored and has not ended.
+func isLive(report run.Report) bool { return report.Status != "" && !report.Status.Final() }
+
+func (s *simulation) checkPriority(j *job, report run.Report) {
+	priority, set := j.updated.priorities[report.ID]
+	if !set {
+		return
+	}
+	s.Seen["checked priority"]++
+	if report.Priority != priority {
+		s.violate(ignored, "%s has the priority %d, not %d", report.ID, report.Priority, priority)
+	}
 }
 
 // checkWorkers compares a resized role with the tasks that really ran.
 func (s *simulation) checkWorkers(j *job, report run.Report) {
 	s.Seen["checked workers"]++
-	want, running, launched := j.updated, 0, map[int]bool{}
+	want := j.updated
+	running := 0
+	launched := map[int]bool{}
 	for _, task := range s.tasksOf(j.id) {
-		if task.Env["ECSQ_ROLE"] == "worker" && task.Env["ECSQ_ATTEMPT"] == strconv.Itoa(report.Attempt) {
+		if isWorker(task) && task.Env["ECSQ_ATTEMPT"] == strconv.Itoa(report.Attempt) {
 			launched[indexOf(task)] = true
 			if task.LastStatus == "RUNNING" && task.StopCode == "" {
 				running++
@@ -126,8 +156,9 @@ func (s *simulation) checkWorkers(j *job, report run.Report) {
 	if running > want.workers {
 		s.violate(ignored, "%s runs %d workers, not %d", j.id, running, want.workers)
 	}
+	roomForAll := j.slots == 0 && s.ECS.FargateQuota == 0
 	for index := range want.workers {
-		if roomForAll := j.slots == 0 && s.ECS.FargateQuota == 0; roomForAll && !launched[index] {
+		if roomForAll && !launched[index] {
 			s.violate(ignored, "%s never got its worker %d", j.id, index)
 		}
 	}
@@ -135,8 +166,9 @@ func (s *simulation) checkWorkers(j *job, report run.Report) {
 
 // checkIndexes checks that no worker ever had an index beyond the largest count.
 func (s *simulation) checkIndexes(j *job) {
+	most := max(j.workers, j.updated.mostWorkers)
 	for _, task := range s.tasksOf(j.id) {
-		if most := max(j.workers, j.updated.mostWorkers); task.Env["ECSQ_ROLE"] == "worker" && indexOf(task) >= most {
+		if isWorker(task) && indexOf(task) >= most {
 			s.violate(doubled, "%s had a worker %d, though never more than %d were asked for", j.id, indexOf(task), most)
 		} else if indexOf(task) >= j.workers && j.workers > 0 {
 			s.Seen["added worker"]++

@@ -37,7 +37,8 @@ func (s *simulation) checkEnd() {
 	}
 	letters := s.SQS.Messages(s.Stack.Outputs["DeadLetterQueueUrl"])
 	for _, j := range s.jobs {
-		if dead := slices.ContainsFunc(letters, func(m localsqs.Message) bool { return m.Body == j.body }); dead != j.invalid {
+		dead := slices.ContainsFunc(letters, func(m localsqs.Message) bool { return m.Body == j.body })
+		if dead != j.invalid {
 			s.violate(lost, "%s: invalid is %v, but dead-lettered is %v", j.id, j.invalid, dead)
 		}
 		s.checkJob(j)
@@ -55,28 +56,46 @@ func (s *simulation) checkJob(j *job) {
 	if j.updated != nil {
 		s.checkIndexes(j)
 	}
-	if answer, answered := s.StepFunctions.Answer(j.taskToken); j.taskToken != "" && (!answered || answer.Succeeded != (report.Status == run.Succeeded)) {
+	if j.taskToken != "" {
+		s.checkAnswer(j, report)
+	}
+	neverOpened := j.invalid || report.Reason == run.NameInUse || endedByDependency(report)
+	if j.isArray() && !neverOpened {
+		s.checkArray(j, report)
+	} else {
+		s.checkRun(j, report)
+	}
+}
+
+func (s *simulation) checkAnswer(j *job, report run.Report) {
+	answer, answered := s.StepFunctions.Answer(j.taskToken)
+	if !answered || answer.Succeeded != (report.Status == run.Succeeded) {
 		s.violate(misreported, "%s is %s, but Step Functions heard %+v", j.id, report.Status, answer)
 	}
-	if j.members == 0 || j.invalid || report.Reason == run.NameInUse || endedByDependency(report) {
-		s.checkRun(j, report)
-		return
-	}
+}
+
+func (s *simulation) checkArray(j *job, report run.Report) {
 	counts := run.Counts{Total: j.members}
 	for _, id := range j.runIDs() {
-		status := run.Cancelled
-		if !j.cancelled[j.id] || s.report(id).Status != "" { // else it was never opened
-			member, _ := s.checkEnded(id)
-			s.checkRun(j, member)
-			status = member.Status
-		}
-		tally := run.TallyOf(status)
-		counts.Succeeded, counts.Failed, counts.Cancelled = counts.Succeeded+tally.Succeeded, counts.Failed+tally.Failed, counts.Cancelled+tally.Cancelled
+		tally := run.TallyOf(s.checkMember(j, id))
+		counts.Succeeded += tally.Succeeded
+		counts.Failed += tally.Failed
+		counts.Cancelled += tally.Cancelled
 	}
 	agrees := (report.Status == run.Succeeded) == (counts.Succeeded == j.members)
 	if report.Counts == nil || *report.Counts != counts || !agrees {
 		s.violate(misreported, "array %s is %s with %+v, but its members make %+v", j.id, report.Status, report.Counts, counts)
 	}
+}
+
+// checkMember checks a member of an array, and returns its status.
+func (s *simulation) checkMember(j *job, id string) run.Status {
+	if j.cancelled[j.id] && s.report(id).Status == "" { // it was never opened
+		return run.Cancelled
+	}
+	member, _ := s.checkEnded(id)
+	s.checkRun(j, member)
+	return member.Status
 }
 
 // checkEnded checks that a run has a final status, and that it was published.
@@ -88,7 +107,7 @@ func (s *simulation) checkEnded(id string) (run.Report, bool) {
 		s.violate(lost, "%s never ended: it is %q", id, report.Status)
 		return report, false
 	}
-	if !slices.ContainsFunc(s.watch.published[id], func(r run.Report) bool { return r.Status == report.Status && r.Reason == report.Reason }) {
+	if !slices.ContainsFunc(s.watch.published[id], func(event run.Report) bool { return sameOutcome(event, report) }) {
 		s.violate(lost, "the final status of %s was never published", id)
 	}
 	return report, true
@@ -98,41 +117,55 @@ func (s *simulation) checkRun(j *job, report run.Report) {
 	if j.dependsOn != nil && !j.invalid {
 		s.checkDependencies(j, report)
 	}
-	var leaders []*localecs.Task
-	ranIn := map[string]bool{}
-	for _, task := range s.tasksOf(report.ID) {
-		if report.Status.Final() && (task.StoppedAt.IsZero() || run.At(task.StoppedAt) > run.At(report.FinishedAt)) {
-			s.violate(misreported, "%s was final while task %s was live", report.ID, short(task.ARN))
-		}
-		if task.Env["ECSQ_ROLE"] == "worker" {
-			continue
-		}
-		attempt := task.Env["ECSQ_ATTEMPT"]
-		if attempt == strconv.Itoa(report.Attempt) {
-			leaders = append(leaders, task)
-		} else if exitedWith(task, 0) {
-			s.violate(doubled, "%s was tried again after attempt %s succeeded", report.ID, attempt)
-		}
-		// Only a multi-role run that gives its tasks back starts its leader anew.
-		if ranIn[attempt] && j.workers == 0 {
-			s.violate(doubled, "%s got another task after its code ran in attempt %s", report.ID, attempt)
-		}
-		ranIn[attempt] = ranIn[attempt] || !task.StartedAt.IsZero()
-	}
+	s.checkTasks(j, report)
 	if report.Attempt > j.retries+1 && j.raises > 0 {
 		s.Seen["raised memory"]++
 	}
 	if report.Attempt > j.retries+j.raises+1 {
 		s.violate(doubled, "%s had %d attempts with %d retries", report.ID, report.Attempt, j.retries)
 	}
-	last := &localecs.Task{}
-	if len(leaders) > 0 {
-		last = leaders[len(leaders)-1]
-	}
+	last := s.lastLeader(report)
 	if report.Status.Final() && !s.truthful(j, report, last) {
 		s.violate(misreported, "%s is %s %s (%s), but its last task was %+v", report.ID, report.Status, report.Reason, report.Message, *last)
 	}
 }
+
+// checkTasks checks that no task outlived its run, and that none ran its code again without cause.
+func (s *simulation) checkTasks(j *job, report run.Report) {
+	ranIn := map[string]bool{}
+	for _, task := range s.tasksOf(report.ID) {
+		outlived := task.StoppedAt.IsZero() || run.At(task.StoppedAt) > run.At(report.FinishedAt)
+		if report.Status.Final() && outlived {
+			s.violate(misreported, "%s was final while task %s was live", report.ID, short(task.ARN))
+		}
+		if isWorker(task) {
+			continue
+		}
+		attempt := task.Env["ECSQ_ATTEMPT"]
+		if attempt != strconv.Itoa(report.Attempt) && exitedWith(task, 0) {
+			s.violate(doubled, "%s was tried again after attempt %s succeeded", report.ID, attempt)
+		}
+		// Only a multi-role run that gives its tasks back starts its leader anew.
+		if ranIn[attempt] && j.workers == 0 {
+			s.violate(doubled, "%s got another task after its code ran in attempt %s", report.ID, attempt)
+		}
+		if !task.StartedAt.IsZero() {
+			ranIn[attempt] = true
+		}
+	}
+}
+
+// lastLeader returns the last task of the last attempt that is no worker, or an empty task.
+func (s *simulation) lastLeader(report run.Report) *localecs.Task {
+	for _, task := range slices.Backward(s.tasksOf(report.ID)) {
+		if !isWorker(task) && task.Env["ECSQ_ATTEMPT"] == strconv.Itoa(report.Attempt) {
+			return task
+		}
+	}
+	return &localecs.Task{}
+}
+
+func sameOutcome(a, b run.Report) bool { return a.Status == b.Status && a.Reason == b.Reason }
 
 func exitedWith(task *localecs.Task, code int) bool {
 	return task.StopCode == "EssentialContainerExited" && task.ExitCode != nil && *task.ExitCode == code
@@ -153,27 +186,35 @@ func (s *simulation) truthful(j *job, report run.Report, last *localecs.Task) bo
 		return cancelled && (!exitedWith(last, 0) || forgettable)
 	case report.Status == run.Succeeded || exitedWith(last, 0):
 		return report.Status == run.Succeeded && exitedWith(last, 0)
-	// A worker decided it. The leader was then stopped, or went down with the same host.
-	case j.workers > 0 && (last.StopCode == "UserInitiated" || last.StopCode == "") && strings.Contains(report.Message, "worker"):
-		return slices.ContainsFunc(s.tasksOf(report.ID), func(t *localecs.Task) bool { return t.Env["ECSQ_ROLE"] == "worker" }) ||
-			report.Reason == run.LaunchTimeout
+	case j.workers > 0 && blamesWorker(report, last):
+		return slices.ContainsFunc(s.tasksOf(report.ID), isWorker) || report.Reason == run.LaunchTimeout
 	}
 	return s.failedFor(j, report, last)
 }
 
+// blamesWorker reports whether a worker decided a run's end. The leader was then stopped, or went down with the same host.
+func blamesWorker(report run.Report, leader *localecs.Task) bool {
+	leaderStopped := leader.StopCode == "UserInitiated" || leader.StopCode == ""
+	return leaderStopped && strings.Contains(report.Message, "worker")
+}
+
 func (s *simulation) failedFor(j *job, report run.Report, last *localecs.Task) bool {
-	started, exited := !last.StartedAt.IsZero(), last.StopCode == "EssentialContainerExited"
+	started := !last.StartedAt.IsZero()
+	exited := last.StopCode == "EssentialContainerExited"
 	switch report.Reason {
 	case run.ExitCode:
 		return report.ExitCode != nil && exitedWith(last, *report.ExitCode)
 	case run.OutOfMemory:
 		return exitedWith(last, 137)
 	case run.Interrupted:
-		return started && !exited && (last.StopCode != "UserInitiated" || j.mayBeWithdrawn || last.StartedAt.Sub(last.PlacedAt) >= launchTimeout)
+		// ecsq may stop a task for being slow to start, just as it starts.
+		stopExplained := j.mayBeWithdrawn || last.StartedAt.Sub(last.PlacedAt) >= launchTimeout
+		return started && !exited && (last.StopCode != "UserInitiated" || stopExplained)
 	case run.StartFailed: // never for a shortage
 		return last.ARN != "" && !started && !strings.Contains(report.Message, "InsufficientFreeAddresses")
 	case run.Timeout:
-		return j.timeout > 0 && started && !exited && last.StoppedAt.Sub(last.StartedAt) >= j.timeout
+		overran := j.timeout > 0 && last.StoppedAt.Sub(last.StartedAt) >= j.timeout
+		return started && !exited && overran
 	case run.LaunchTimeout:
 		return len(s.tasksOf(report.ID)) > startRetries && !exited
 	case run.WaitTimeout:

@@ -38,16 +38,7 @@ type watch struct {
 
 func (s *simulation) startWatching() {
 	s.watch = watch{known: map[*localecs.Task]bool{}, published: map[string][]run.Report{}}
-	s.ECS.OnChange = func(task *localecs.Task) {
-		s.tracef("ECS: task %s of %s %s (attempt %s) is %s %s", short(task.ARN), task.Env["ECSQ_RUN_ID"], slotOf(task), task.Env["ECSQ_ATTEMPT"], task.LastStatus, task.StopCode)
-		if j := s.jobOf(task); j != nil && !s.watch.known[task] {
-			s.watch.known[task] = true
-			s.checkNewTask(j, task)
-		}
-		if task.StopCode == "TaskFailedToStart" && task.LastStatus == "STOPPED" && s.ECS.FreeAddresses(sandbox.Subnet) == 0 {
-			s.Seen["full subnet"]++
-		}
-	}
+	s.ECS.OnChange = s.taskChanged
 	s.OnLog = func(line []byte) {
 		if bytes.Contains(line, []byte("panic: ")) {
 			s.violate("panicked", "%s", line)
@@ -63,7 +54,24 @@ func (s *simulation) startWatching() {
 	}
 }
 
+func (s *simulation) taskChanged(task *localecs.Task) {
+	s.tracef("ECS: task %s of %s %s (attempt %s) is %s %s",
+		short(task.ARN), runIDOf(task), slotOf(task), task.Env["ECSQ_ATTEMPT"], task.LastStatus, task.StopCode)
+	if j := s.jobOf(task); j != nil && !s.watch.known[task] {
+		s.watch.known[task] = true
+		s.checkNewTask(j, task)
+	}
+	failedToStart := task.StopCode == "TaskFailedToStart" && task.LastStatus == "STOPPED"
+	if failedToStart && s.ECS.FreeAddresses(sandbox.Subnet) == 0 {
+		s.Seen["full subnet"]++
+	}
+}
+
+// traceCall traces the functions' calls to ECS, and their writes of a run.
 func (s *simulation) traceCall(call *localaws.Call, _ []byte, err error) {
+	if call.Function == "" {
+		return
+	}
 	var put struct {
 		Item struct{ State struct{ S string } }
 	}
@@ -72,7 +80,7 @@ func (s *simulation) traceCall(call *localaws.Call, _ []byte, err error) {
 		body = rest
 	}
 	_ = json.NewDecoder(strings.NewReader(body)).Decode(&put) // most calls have no such field
-	if call.Function == "" || call.Service != "ecs" && put.Item.State.S == "" {
+	if call.Service != "ecs" && put.Item.State.S == "" {
 		return
 	}
 	outcome := put.Item.State.S
@@ -83,6 +91,10 @@ func (s *simulation) traceCall(call *localaws.Call, _ []byte, err error) {
 }
 
 func short(arn string) string { return arn[len(arn)-6:] }
+
+func runIDOf(task *localecs.Task) string { return task.Env["ECSQ_RUN_ID"] }
+
+func isWorker(task *localecs.Task) bool { return task.Env["ECSQ_ROLE"] == "worker" }
 
 func slotOf(task *localecs.Task) string {
 	if role := task.Env["ECSQ_ROLE"]; role != "" {
@@ -99,7 +111,7 @@ func (s *simulation) liveTasks() []*localecs.Task {
 
 // checkNewTask checks that a new task doubles no other, and breaks no name, limit or cap.
 func (s *simulation) checkNewTask(j *job, task *localecs.Task) {
-	id := task.Env["ECSQ_RUN_ID"]
+	id := runIDOf(task)
 	s.Seen["tasks"]++
 	if j.items != nil { // each member's item is its id
 		s.Seen["checked item"]++
@@ -109,7 +121,8 @@ func (s *simulation) checkNewTask(j *job, task *localecs.Task) {
 	}
 	limitHolders := map[string]bool{}
 	for _, other := range s.liveTasks() {
-		otherID, otherJob := other.Env["ECSQ_RUN_ID"], s.jobOf(other)
+		otherID := runIDOf(other)
+		otherJob := s.jobOf(other)
 		if other != task && otherID == id && slotOf(other) == slotOf(task) {
 			s.violate(doubled, "%s has two live tasks for its %s", id, slotOf(task))
 		}
@@ -123,19 +136,26 @@ func (s *simulation) checkNewTask(j *job, task *localecs.Task) {
 			limitHolders[otherID] = true
 		}
 	}
+	if j.limit == 0 {
+		return
+	}
 	// A run with the smaller max may have been joined by one with the larger.
+	most := largestLimit
 	firstTask := len(s.tasksOf(id)) == 1
-	if j.limit > 0 && (len(limitHolders) > 2 || firstTask && len(limitHolders) > j.limit && !s.mixedLimits()) {
+	if firstTask && !s.mixedLimits() {
+		most = j.limit
+	}
+	if len(limitHolders) > most {
 		s.violate(doubled, "%s made %d runs under a limit of %d", id, len(limitHolders), j.limit)
 	}
 }
 
 func (s *simulation) mixedLimits() bool {
-	return slices.ContainsFunc(s.jobs, func(j *job) bool { return j.limit == 2 })
+	return slices.ContainsFunc(s.jobs, func(j *job) bool { return j.limit == largestLimit })
 }
 
 func (s *simulation) tasksOf(id string) []*localecs.Task {
-	return slices.DeleteFunc(slices.Clone(s.ECS.Tasks()), func(task *localecs.Task) bool { return task.Env["ECSQ_RUN_ID"] != id })
+	return slices.DeleteFunc(slices.Clone(s.ECS.Tasks()), func(task *localecs.Task) bool { return runIDOf(task) != id })
 }
 
 // checkEvent checks that an event does not contradict its run's earlier ones.
@@ -149,11 +169,13 @@ func (s *simulation) checkEvent(event localevents.Event) {
 		return // its id is still free
 	}
 	for _, other := range s.watch.published[report.ID] {
-		older, newer := other, report
+		older := other
+		newer := report
 		if older.Version > newer.Version {
 			older, newer = newer, older
 		}
-		if (older.Status.Final() || older.Version == newer.Version) && (older.Status != newer.Status || older.Reason != newer.Reason) {
+		mustAgree := older.Status.Final() || older.Version == newer.Version
+		if mustAgree && !sameOutcome(older, newer) {
 			s.violate(misreported, "%s was %s %s in version %d and %s %s in %d",
 				report.ID, older.Status, older.Reason, older.Version, newer.Status, newer.Reason, newer.Version)
 		}
@@ -168,7 +190,7 @@ func (s *simulation) checkIdleRoom() {
 	const maxIdle = 8 * time.Minute
 	idleSince := map[string]time.Time{}
 	for _, j := range s.jobs {
-		if fits := s.instancesWithRoom(j.slots); !j.simple || fits == 0 || fits == 1 && s.mayHoldAgainst(j) {
+		if !s.hasRoom(j) {
 			continue
 		}
 		for _, id := range slices.DeleteFunc(j.runIDs(), func(id string) bool { return !s.waits(id) }) {
@@ -186,6 +208,18 @@ func (s *simulation) checkIdleRoom() {
 	s.watch.idleSince = idleSince
 }
 
+// hasRoom reports whether a job that only room can hold up has room that can't be held for another.
+func (s *simulation) hasRoom(j *job) bool {
+	fits := s.instancesWithRoom(j.slots)
+	if !j.simple || fits == 0 {
+		return false
+	}
+	if fits > 1 {
+		return true
+	}
+	return !s.mayHoldAgainst(j)
+}
+
 // mayHoldAgainst reports whether a larger run waits that an instance could be held for.
 func (s *simulation) mayHoldAgainst(small *job) bool {
 	return slices.ContainsFunc(s.jobs, func(j *job) bool {
@@ -196,5 +230,8 @@ func (s *simulation) mayHoldAgainst(small *job) bool {
 // waits reports whether a run is WAITING and has had no task for a while.
 func (s *simulation) waits(id string) bool {
 	recent := func(task *localecs.Task) bool { return s.Clock.Now().Sub(task.CreatedAt) < time.Minute }
-	return !slices.ContainsFunc(s.tasksOf(id), recent) && s.report(id).Status == run.Waiting && !s.held(s.jobNamed(run.Root(id)), id)
+	if slices.ContainsFunc(s.tasksOf(id), recent) {
+		return false
+	}
+	return s.report(id).Status == run.Waiting && !s.held(s.jobNamed(run.Root(id)), id)
 }

@@ -41,9 +41,11 @@ type job struct {
 	updated   *updated
 }
 
+func (j *job) isArray() bool { return j.members > 0 }
+
 // runIDs returns the ids of the job's runs that have tasks.
 func (j *job) runIDs() []string {
-	if j.members == 0 {
+	if !j.isArray() {
 		return []string{j.id}
 	}
 	ids := make([]string, j.members)
@@ -56,7 +58,12 @@ func (j *job) runIDs() []string {
 const (
 	startRetries  = 1
 	launchTimeout = 3 * time.Minute
+	// largestLimit is the highest max of a limit.
+	largestLimit = 2
 )
+
+// object is a JSON object of a request.
+type object = map[string]any
 
 func (s *simulation) drawJobs() {
 	for i := range 3 + s.random.IntN(6) {
@@ -68,55 +75,45 @@ func (s *simulation) drawJobs() {
 		if s.chance(0.2) {
 			s.sendAt(at+pick(s, 0, s.upTo(busyTime)), j.body)
 		}
-		if j.cancelled[j.id] {
-			continue // a second cancel would hide the loss of the first
-		}
-		if j.endless && j.timeout == 0 && j.lease == nil || s.chance(0.15) {
-			s.cancelAt(max(at+pick(s, s.upTo(2*time.Second), s.upTo(busyTime))-time.Second/2, 0), j, j.id)
-		} else if j.members > 0 && s.chance(0.3) {
-			s.cancelAt(s.upTo(busyTime), j, pick(s, j.runIDs()...))
+		if !j.cancelled[j.id] { // a second cancel would hide the loss of the first
+			s.drawCancel(j, at)
 		}
 	}
 }
 
-func (s *simulation) drawJob(id string) *job {
-	type object = map[string]any
-	j := &job{id: id, cancelled: map[string]bool{}, maxWait: pick(s, 5*time.Minute, 20*time.Minute, 90*time.Minute)}
-	request := object{"id": id, "maxWait": j.maxWait.Seconds(), "launchTimeout": launchTimeout.Seconds(), "startRetries": startRetries, "priority": s.random.IntN(2)}
-	shortForm := object{"image": "example/app", "cpu": 1024, "memory": 2048}
-	var placement object
-	switch kind := s.random.IntN(12); {
-	case kind < 6:
-		j.slots, j.simple = pick(s, 1, 1, 1, 1, 2, 2, 3, largestInstance, largestInstance+1), true
-		s.Seen[fmt.Sprint("runs of ", j.slots, " slots")]++
-		placement = object{"cluster": "batch", "taskDefinition": "job", "cpu": j.slots * sandbox.Slot.CPU}
-	case kind < 7:
-		placement, j.mayBeWithdrawn = object{"cluster": "scaling", "taskDefinition": "job"}, true
-	case kind < 8:
-		placement, j.mayBeWithdrawn = shortForm, true
-		placement["cluster"], placement["fallback"] = "scaling", []object{{"after": "1m", "launchType": "FARGATE"}}
-	case kind < 10:
-		placement = shortForm
-	default:
-		j.workers, placement = 1+s.random.IntN(2), shortForm
-		placement["roles"] = []object{{"name": "leader"}, {"name": "worker", "count": j.workers, "min": 1 + s.random.IntN(j.workers)}}
-		if s.chance(0.5) {
-			j.slots, placement["cluster"], placement["launchType"] = 1, "batch", "EC2"
-		}
+// drawCancel cancels a job that would never end, and some others or their members.
+func (s *simulation) drawCancel(j *job, sentAt time.Duration) {
+	neverEnds := j.endless && j.timeout == 0 && j.lease == nil
+	if neverEnds || s.chance(0.15) {
+		after := pick(s, s.upTo(2*time.Second), s.upTo(busyTime)) - time.Second/2
+		s.cancelAt(max(sentAt+after, 0), j, j.id)
+	} else if j.isArray() && s.chance(0.3) {
+		s.cancelAt(s.upTo(busyTime), j, pick(s, j.runIDs()...))
 	}
-	maps.Copy(request, placement)
+}
+
+func (s *simulation) drawJob(id string) *job {
+	j := &job{
+		id:        id,
+		cancelled: map[string]bool{},
+		maxWait:   pick(s, 5*time.Minute, 20*time.Minute, 90*time.Minute),
+	}
+	request := object{
+		"id":            id,
+		"maxWait":       j.maxWait.Seconds(),
+		"launchTimeout": launchTimeout.Seconds(),
+		"startRetries":  startRetries,
+		"priority":      s.random.IntN(2),
+	}
+	maps.Copy(request, s.drawPlacement(j))
 	if j.workers == 0 && s.chance(0.2) {
-		j.members = pick(s, 2, 2, 3, 4, 9)
-		if s.chance(0.5) {
-			request["count"] = j.members
-		} else {
-			j.items = j.runIDs()
-			request["items"] = j.items
-		}
+		s.drawMembers(j, request)
 	}
 	if j.workers == 0 && s.chance(0.1) {
-		j.raises, j.simple = 2, false
-		request["memory"], request["maxMemory"] = sandbox.Slot.Memory, sandbox.Slot.Memory<<j.raises
+		j.raises = 2
+		j.simple = false
+		request["memory"] = sandbox.Slot.Memory
+		request["maxMemory"] = sandbox.Slot.Memory << j.raises
 	}
 	s.addPolicies(j, request)
 	s.drawLease(j, request)
@@ -126,29 +123,80 @@ func (s *simulation) drawJob(id string) *job {
 	return j
 }
 
+// drawPlacement returns the keys that say what a job runs, and where.
+func (s *simulation) drawPlacement(j *job) object {
+	placement := object{"image": "example/app", "cpu": 1024, "memory": 2048}
+	switch kind := s.random.IntN(12); {
+	case kind < 6:
+		j.slots = pick(s, 1, 1, 1, 1, 2, 2, 3, largestInstance, largestInstance+1)
+		j.simple = true
+		s.Seen[fmt.Sprint("runs of ", j.slots, " slots")]++
+		return object{"cluster": "batch", "taskDefinition": "job", "cpu": j.slots * sandbox.Slot.CPU}
+	case kind < 7:
+		j.mayBeWithdrawn = true
+		return object{"cluster": "scaling", "taskDefinition": "job"}
+	case kind < 8:
+		j.mayBeWithdrawn = true
+		placement["cluster"] = "scaling"
+		placement["fallback"] = []object{{"after": "1m", "launchType": "FARGATE"}}
+		return placement
+	case kind < 10:
+		return placement
+	}
+	j.workers = 1 + s.random.IntN(2)
+	least := 1 + s.random.IntN(j.workers)
+	placement["roles"] = []object{{"name": "leader"}, {"name": "worker", "count": j.workers, "min": least}}
+	if s.chance(0.5) {
+		j.slots = 1
+		placement["cluster"] = "batch"
+		placement["launchType"] = "EC2"
+	}
+	return placement
+}
+
+// drawMembers makes a job an array, by a count or by items.
+func (s *simulation) drawMembers(j *job, request object) {
+	j.members = pick(s, 2, 2, 3, 4, 9)
+	if s.chance(0.5) {
+		request["count"] = j.members
+		return
+	}
+	j.items = j.runIDs()
+	request["items"] = j.items
+}
+
 func (s *simulation) addPolicies(j *job, request map[string]any) {
 	j.endless = s.chance(0.15)
 	if s.chance(0.25) {
-		j.name, request["name"] = "nightly", "nightly"
+		j.name = "nightly"
+		request["name"] = j.name
 	}
 	if s.chance(0.3) {
-		j.limit, j.simple = pick(s, 1, 1, 2), false
+		j.limit = pick(s, 1, 1, largestLimit)
+		j.simple = false
 		request["limit"] = map[string]any{"key": "db", "max": j.limit}
 	}
-	if j.share = pick(s, "", "", "", "light", "heavy", cappedShare); j.share != "" {
-		request["share"], j.simple = j.share, j.simple && j.share != cappedShare
+	j.share = pick(s, "", "", "", "light", "heavy", cappedShare)
+	if j.share != "" {
+		request["share"] = j.share
+	}
+	if j.share == cappedShare {
+		j.simple = false
 	}
 	if s.chance(0.3) {
-		j.retries, request["retries"] = 1, 1
+		j.retries = 1
+		request["retries"] = j.retries
 	}
 	if s.chance(0.25) {
-		j.timeout, request["timeout"] = 45*time.Second, 45
+		j.timeout = 45 * time.Second
+		request["timeout"] = j.timeout.Seconds()
 	}
 	if s.chance(0.15) {
 		j.taskToken = s.StepFunctions.NewToken()
 		request["taskToken"] = j.taskToken
 	}
-	if j.invalid = s.chance(0.07); j.invalid {
+	j.invalid = s.chance(0.07)
+	if j.invalid {
 		request["retires"] = 1
 	}
 }
@@ -168,7 +216,10 @@ func (s *simulation) cancelAt(at time.Duration, j *job, id string) {
 
 // drawBehaviour decides what a task does.
 func (s *simulation) drawBehaviour(task *localecs.Task) localecs.Behaviour {
-	behaviour := localecs.Behaviour{StartAfter: pick(s, 0, time.Second, s.upTo(30*time.Second)), RunFor: pick(s, 0, s.upTo(time.Minute))}
+	behaviour := localecs.Behaviour{
+		StartAfter: pick(s, 0, time.Second, s.upTo(30*time.Second)),
+		RunFor:     pick(s, 0, s.upTo(time.Minute)),
+	}
 	j := s.jobOf(task)
 	if j == nil {
 		return localecs.Behaviour{Forever: task.Cluster == "default", RunFor: s.upTo(faultTime)}
@@ -183,7 +234,7 @@ func (s *simulation) drawBehaviour(task *localecs.Task) localecs.Behaviour {
 		behaviour.StuckPending = true
 	case roll < 14:
 		behaviour.Stop = &localecs.RawStop{StopCode: "TaskFailedToStart", StoppedReason: "TaskFailedToStart: RESOURCE:MEMORY"}
-	case j.endless, task.Env["ECSQ_ROLE"] == "worker" && roll < 80:
+	case j.endless, isWorker(task) && roll < 80:
 		behaviour.Forever = true
 	case roll < 18, j.raises > 0 && roll < 60:
 		behaviour.OutOfMemory = true
@@ -194,7 +245,7 @@ func (s *simulation) drawBehaviour(task *localecs.Task) localecs.Behaviour {
 }
 
 func (s *simulation) jobOf(task *localecs.Task) *job {
-	return s.jobNamed(run.Root(task.Env["ECSQ_RUN_ID"]))
+	return s.jobNamed(run.Root(runIDOf(task)))
 }
 
 func (s *simulation) jobNamed(id string) *job {
