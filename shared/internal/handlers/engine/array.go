@@ -11,8 +11,8 @@ import (
 	"ecsq/shared/internal/core/run"
 )
 
-// cancelStride is how many members a cancel reaches between notes of its progress.
-const cancelStride = 10 * Width
+// memberStride is how many members a cancel or an update reaches between notes of its progress.
+const memberStride = 10 * Width
 
 // updateArray counts the members of a member's array. That may open more of the
 // array, or end it.
@@ -25,7 +25,7 @@ func (e *Engine) updateArray(ctx context.Context, member *store.Record) (*store.
 	if err != nil {
 		return parent, nil, err
 	}
-	return parent, []job{{parent, append(effects, run.Deliver{})}}, nil
+	return parent, []job{{record: parent, effects: append(effects, run.Deliver{})}}, nil
 }
 
 // writeMembers creates the members that a parent has opened.
@@ -38,14 +38,18 @@ func (e *Engine) writeMembers(ctx context.Context, parent *store.Record) ([]run.
 	for i := range opened {
 		index := parent.Plan.IndexAt(array.Written + i)
 		item, err := e.Store.Item(ctx, parent.Plan, index)
-		if opened[i] = (run.Member{Index: index, Item: item}); err != nil {
+		if err != nil {
 			return nil, nil, err
 		}
+		opened[i] = run.Member{Index: index, Item: item}
 	}
-	members, err := e.eachMember(0, len(opened), func(i int) (job, error) { return e.writeMember(ctx, parent, opened[i]) })
-	if err == nil {
-		members, err = e.resolve(ctx, members)
+	members, err := e.collectJobs(len(opened), func(i int) (job, error) {
+		return e.writeMember(ctx, parent, opened[i])
+	})
+	if err != nil {
+		return nil, members, err
 	}
+	members, err = e.resolve(ctx, members)
 	if err != nil {
 		return nil, members, err
 	}
@@ -53,23 +57,30 @@ func (e *Engine) writeMembers(ctx context.Context, parent *store.Record) ([]run.
 	return effects, members, err
 }
 
-func (e *Engine) member(parent *store.Record, replaced *run.Run, member run.Member) *run.Run {
-	return run.Accept(replaced, parent.Plan, run.Arrival{
-		Stack: e.Stack.Name, ID: run.MemberID(parent.Run.ID, member.Index), Member: &member,
-		Nonce: parent.Run.Nonce, SentAt: parent.Run.SubmittedAt, Priority: parent.Run.Updates.Priority,
-	}, e.Now())
+func (e *Engine) newMember(parent *store.Record, replaced *run.Run, member run.Member) *run.Run {
+	arrival := run.Arrival{
+		Stack:    e.Stack.Name,
+		ID:       run.MemberID(parent.Run.ID, member.Index),
+		Member:   &member,
+		Nonce:    parent.Run.Nonce,
+		SentAt:   parent.Run.SubmittedAt,
+		Priority: parent.Run.Updates.Priority,
+	}
+	return run.Accept(replaced, parent.Plan, arrival, e.Now())
 }
 
+// writeMember stores a member in place of whatever has its id, unless it is there already.
 func (e *Engine) writeMember(ctx context.Context, parent *store.Record, opened run.Member) (job, error) {
 	id := run.MemberID(parent.Run.ID, opened.Index)
 	existing := store.Blank(id)
 	for existing.Run.Nonce != parent.Run.Nonce {
-		member := existing.Replace(e.member(parent, existing.Run, opened), parent.Plan)
+		member := existing.Replace(e.newMember(parent, existing.Run, opened), parent.Plan)
 		written, err := e.saveMember(ctx, member, run.Enqueue{Wait: run.WaitBehindOthers})
 		if !errors.Is(err, store.ErrChanged) {
 			return written, err
 		}
-		if existing, err = e.Store.LoadID(ctx, id); err != nil {
+		existing, err = e.Store.LoadID(ctx, id)
+		if err != nil {
 			return job{}, err
 		}
 	}
@@ -86,7 +97,7 @@ func (e *Engine) cancelMembers(ctx context.Context, parent *store.Record) ([]job
 	if !e.HasTime(ctx, 3*time.Second) {
 		return nil, e.Wake(ctx, wake.Wake{Run: parent.Key}, 0)
 	}
-	upTo := min(array.CancelledUpTo+cancelStride, array.Opened)
+	upTo := min(array.CancelledUpTo+memberStride, array.Opened)
 	members, err := e.tellMembers(ctx, parent, array.Opened-upTo, array.Opened-array.CancelledUpTo, run.Cancel{})
 	if err != nil {
 		return members, err
@@ -95,20 +106,25 @@ func (e *Engine) cancelMembers(ctx context.Context, parent *store.Record) ([]job
 	if err != nil {
 		return members, err
 	}
-	return append(members, job{parent, append(effects, run.CancelMembers{}, run.Deliver{})}), nil
+	return append(members, job{record: parent, effects: append(effects, run.CancelMembers{}, run.Deliver{})}), nil
 }
 
 // updateMembers passes an array's priority on to some more members, in the same way.
 func (e *Engine) updateMembers(ctx context.Context, parent *store.Record) ([]job, error) {
-	array, priority := *parent.Run.Array, parent.Run.Updates.Priority
-	if !parent.Run.Live() || parent.Run.Ending != nil || array.Outdated == 0 || array.Written < array.Outdated {
+	array := *parent.Run.Array
+	priority := parent.Run.Updates.Priority
+	if !parent.Run.Live() || parent.Run.Ending != nil {
+		return nil, nil
+	}
+	if array.Outdated == 0 || array.Written < array.Outdated {
 		return nil, nil
 	}
 	if !e.HasTime(ctx, 3*time.Second) {
 		return nil, e.Wake(ctx, wake.Wake{Run: parent.Key}, 0)
 	}
-	from := max(array.Outdated-cancelStride, 0)
-	members, err := e.tellMembers(ctx, parent, from, array.Outdated, run.Update{Updates: run.Updates{Priority: priority}})
+	from := max(array.Outdated-memberStride, 0)
+	update := run.Update{Updates: run.Updates{Priority: priority}}
+	members, err := e.tellMembers(ctx, parent, from, array.Outdated, update)
 	if err != nil {
 		return members, err
 	}
@@ -116,13 +132,14 @@ func (e *Engine) updateMembers(ctx context.Context, parent *store.Record) ([]job
 	if err != nil {
 		return members, err
 	}
-	return append(members, job{parent, append(effects, run.UpdateMembers{})}), nil
+	return append(members, job{record: parent, effects: append(effects, run.UpdateMembers{})}), nil
 }
 
 // tellMembers gives an input to the members in a range of positions.
 func (e *Engine) tellMembers(ctx context.Context, parent *store.Record, from, to int, input run.Input) ([]job, error) {
-	return e.eachMember(from, to, func(position int) (job, error) {
-		member, err := e.Store.LoadID(ctx, run.MemberID(parent.Run.ID, parent.Plan.IndexAt(position)))
+	return e.collectJobs(to-from, func(i int) (job, error) {
+		id := run.MemberID(parent.Run.ID, parent.Plan.IndexAt(from+i))
+		member, err := e.Store.LoadID(ctx, id)
 		if err != nil || member.Run.Nonce != parent.Run.Nonce {
 			return job{}, err
 		}
@@ -135,14 +152,14 @@ func (e *Engine) saveMember(ctx context.Context, member *store.Record, input run
 	if err != nil {
 		return job{}, err
 	}
-	return job{member, append(effects, member.Run.Outstanding()...)}, nil
+	return job{record: member, effects: append(effects, member.Run.Outstanding()...)}, nil
 }
 
-// eachMember visits the members in a range of positions, and returns their jobs.
-func (e *Engine) eachMember(from, to int, visit func(position int) (job, error)) ([]job, error) {
-	jobs := make([]job, to-from)
+// collectJobs calls visit(0) to visit(n-1) side by side, and returns the jobs that have a run.
+func (e *Engine) collectJobs(n int, visit func(i int) (job, error)) ([]job, error) {
+	jobs := make([]job, n)
 	err := e.Parallel(len(jobs), Width, func(i int) (err error) {
-		jobs[i], err = visit(from + i)
+		jobs[i], err = visit(i)
 		return err
 	})
 	return slices.DeleteFunc(jobs, func(j job) bool { return j.record == nil }), err

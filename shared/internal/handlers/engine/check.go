@@ -15,16 +15,39 @@ import (
 // Check brings runs level with ECS, applies their deadlines and acts on them.
 // A run that cannot be checked stays due.
 func (e *Engine) Check(ctx context.Context, records []*store.Record) error {
+	pauses, err := e.pausesFor(ctx, records)
+	if err != nil {
+		return err
+	}
+	described, describeErr := e.describeTasks(ctx, records)
+	checkErr := Each(e, records, func(record *store.Record) error {
+		err := Recover(func() error {
+			known := described[record.Run.ClusterName(record.Plan)]
+			if known == nil && len(record.Run.Tasks()) > 0 {
+				return nil // describeErr says why
+			}
+			return e.check(ctx, record, known, pauses)
+		})
+		return telemetry.WithRunID(record.Run.ID, err)
+	})
+	return errors.Join(describeErr, checkErr)
+}
+
+// pausesFor reads the pauses, if any of the runs minds them.
+func (e *Engine) pausesFor(ctx context.Context, records []*store.Record) (run.Pauses, error) {
 	var controls store.Controls
 	var err error
 	if slices.ContainsFunc(records, func(record *store.Record) bool { return record.Run.MindsPauses() }) {
-		if controls, err = e.Store.Controls(ctx); err != nil {
-			return err
-		}
+		controls, err = e.Store.Controls(ctx)
 	}
+	return controls.Pauses, err
+}
+
+// describeTasks returns the runs' tasks by cluster and ARN, as far as ECS has answered.
+func (e *Engine) describeTasks(ctx context.Context, records []*store.Record) (map[string]map[string]run.Task, error) {
 	tasksIn := map[string][]string{}
 	for _, record := range records {
-		_ = Recover(func() error { // its own check, below, reports the panic
+		_ = Recover(func() error { // the run's own check reports the panic
 			cluster := record.Run.ClusterName(record.Plan)
 			tasksIn[cluster] = append(tasksIn[cluster], record.Run.Tasks()...)
 			return nil
@@ -33,18 +56,11 @@ func (e *Engine) Check(ctx context.Context, records []*store.Record) error {
 	var failures []error
 	described := map[string]map[string]run.Task{}
 	for _, cluster := range slices.Sorted(maps.Keys(tasksIn)) {
-		described[cluster], err = e.ECS.Describe(ctx, cluster, tasksIn[cluster])
+		tasks, err := e.ECS.Describe(ctx, cluster, tasksIn[cluster])
+		described[cluster] = tasks
 		failures = append(failures, err)
 	}
-	return errors.Join(append(failures, Each(e, records, func(record *store.Record) error {
-		return telemetry.WithRunID(record.Run.ID, Recover(func() error {
-			known := described[record.Run.ClusterName(record.Plan)]
-			if known == nil && len(record.Run.Tasks()) > 0 {
-				return nil // reported above
-			}
-			return e.check(ctx, record, known, controls.Pauses)
-		}))
-	}))...)
+	return described, errors.Join(failures...)
 }
 
 func (e *Engine) check(ctx context.Context, record *store.Record, known map[string]run.Task, pauses run.Pauses) error {
@@ -59,19 +75,31 @@ func (e *Engine) check(ctx context.Context, record *store.Record, known map[stri
 			check.Missing = append(check.Missing, arn)
 		}
 	}
-	if wanted := record.Run.CurrentQueue(record.Plan); record.Run.Queue != "" {
-		queue, err := e.Store.Queue(ctx, wanted)
-		if err == nil && !queue.Occupied() && wanted.ID == record.Run.Queue {
-			_, err = e.Rejoin(ctx, record.Key, wanted.ID)
-		}
+	if record.Run.Queue != "" {
+		wait, err := e.checkQueue(ctx, record)
 		if err != nil {
 			return err
 		}
-		check.Wait = queue.Wait
+		check.Wait = wait
 	}
 	// The search goes first: a run that it settles may also be past a deadline.
 	searchErr := e.search(ctx, record)
 	return errors.Join(searchErr, e.Advance(ctx, record, check))
+}
+
+// checkQueue returns why a queued run's queue waits, and mends one that is stored as empty.
+func (e *Engine) checkQueue(ctx context.Context, record *store.Record) (run.Wait, error) {
+	wanted := record.Run.CurrentQueue(record.Plan)
+	queue, err := e.Store.Queue(ctx, wanted)
+	if err != nil {
+		return run.Wait{}, err
+	}
+	if !queue.Occupied() && wanted.ID == record.Run.Queue {
+		if _, err := e.Rejoin(ctx, record.Key, wanted.ID); err != nil {
+			return run.Wait{}, err
+		}
+	}
+	return queue.Wait, nil
 }
 
 // search settles the launches that repeating RunTask cannot.
@@ -79,7 +107,7 @@ func (e *Engine) search(ctx context.Context, record *store.Record) error {
 	for _, slot := range record.Run.Searchable(e.Now()) {
 		r := record.Run
 		if !slices.Contains(r.Searchable(e.Now()), slot) {
-			continue
+			continue // an earlier slot's result has settled it
 		}
 		option := record.Plan.Option(slot, r.Slots[slot].Intent.Option)
 		found, thorough, err := e.ECS.Search(ctx, r.ClusterOf(option), familyOf(option), r.LaunchOf(slot))

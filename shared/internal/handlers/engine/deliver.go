@@ -3,16 +3,12 @@ package engine
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/eventbridge"
-	eventtypes "github.com/aws/aws-sdk-go-v2/service/eventbridge/types"
 	"github.com/aws/aws-sdk-go-v2/service/sfn"
 	"github.com/aws/smithy-go"
 
@@ -23,9 +19,6 @@ import (
 // answerPatience is how long an answer that Step Functions refuses, rather than
 // fails to take, keeps its record due.
 const answerPatience = 30 * time.Minute
-
-// fullCall is the most events that PutEvents takes.
-const fullCall = 10
 
 var errAnswerRefused = errors.New("the answer to Step Functions was refused")
 
@@ -41,91 +34,71 @@ func (e *Engine) deliver(ctx context.Context, record *store.Record) (own []run.E
 		return nil, nil, nil
 	}
 	delivered := run.Delivered{Nonce: r.Nonce, Notice: r.Notice}
+	var notifyErr, publishErr, answerErr error
 	if r.Notice.Of != "" {
-		delivered.Left, others, err = e.notify(ctx, record)
+		delivered.Left, others, notifyErr = e.notify(ctx, record)
 	}
-	failures := []error{err}
 	if r.Unpublished {
 		e.Flush(ctx) // so that the final status comes last
-		err := e.publish(ctx, e.eventOf(record))
-		delivered.Published, failures = err == nil, append(failures, err)
+		publishErr = e.publish(ctx, e.eventOf(record))
+		delivered.Published = publishErr == nil
 	}
+	delivered.TaskTokens, answerErr = e.answerAll(ctx, record, tokens)
+
+	own, saveErr := e.save(ctx, record, delivered)
+	moreDependents := delivered.Left.After != "" && delivered.Left != delivered.Notice
+	if saveErr == nil && moreDependents {
+		others = append(others, job{record: record, effects: []run.Effect{run.Deliver{}}})
+	}
+	return own, others, errors.Join(notifyErr, publishErr, answerErr, saveErr)
+}
+
+// answerAll answers task tokens, and returns those that need no further try.
+func (e *Engine) answerAll(ctx context.Context, record *store.Record, tokens []string) ([]string, error) {
+	r := record.Run
+	var done []string
+	var failures []error
 	for _, token := range tokens {
 		err := e.answer(ctx, token, r.Report(e.Stack.Name, record.Plan))
-		if errors.Is(err, errAnswerRefused) && e.Now().Since(r.FinishedAt) > answerPatience {
+		switch {
+		case err == nil:
+			done = append(done, token)
+		case errors.Is(err, errAnswerRefused) && e.Now().Since(r.FinishedAt) > answerPatience:
 			e.Log.Fault(r.ID, fmt.Errorf("%w; giving up", err))
-			err = nil
-		}
-		if failures = append(failures, err); err == nil {
-			delivered.TaskTokens = append(delivered.TaskTokens, token)
-		}
-	}
-	if own, err = e.save(ctx, record, delivered); err == nil && delivered.Left.After != "" && delivered.Left != delivered.Notice {
-		others = append(others, job{record, []run.Effect{run.Deliver{}}})
-	}
-	return own, others, errors.Join(append(failures, err)...)
-}
-
-func (e *Engine) eventOf(record *store.Record) eventtypes.PutEventsRequestEntry {
-	return eventtypes.PutEventsRequestEntry{
-		EventBusName: &e.Stack.EventBus, Source: aws.String("ecsq"), DetailType: aws.String("Run State Change"),
-		Detail: encode(record.Run.Report(e.Stack.Name, record.Plan)),
-	}
-}
-
-// announce queues the event of a status that is not final. Such an event may be
-// lost, so it can wait for others to share its call.
-func (e *Engine) announce(ctx context.Context, record *store.Record) {
-	const largeEvent = 16 << 10 // so that a call stays well within its 1 MB
-	event := e.eventOf(record)
-	e.mu.Lock()
-	e.outbox = append(e.outbox, event)
-	full := len(e.outbox) >= fullCall || len(*event.Detail) > largeEvent
-	e.mu.Unlock()
-	if full {
-		e.Flush(ctx)
-	}
-}
-
-// Flush publishes the events that are waiting. Call it before an invocation ends.
-func (e *Engine) Flush(ctx context.Context) {
-	e.mu.Lock()
-	events := e.outbox
-	e.outbox = nil
-	e.mu.Unlock()
-	for batch := range slices.Chunk(events, fullCall) {
-		e.Log.Fault("", e.publish(ctx, batch...))
-	}
-}
-
-func (e *Engine) publish(ctx context.Context, events ...eventtypes.PutEventsRequestEntry) error {
-	out, err := e.bus.PutEvents(ctx, &eventbridge.PutEventsInput{Entries: events})
-	if err != nil {
-		return fmt.Errorf("publishing a status: %w", err)
-	}
-	for _, entry := range out.Entries {
-		if entry.ErrorCode != nil {
-			return fmt.Errorf("publishing a status: EventBridge did not take it: %s: %s", *entry.ErrorCode, aws.ToString(entry.ErrorMessage))
+			done = append(done, token)
+		default:
+			failures = append(failures, err)
 		}
 	}
-	return nil
+	return done, errors.Join(failures...)
 }
 
 // answer ends a Step Functions task. A failure's error name is the run's
 // reason, for Retry and Catch to match.
-func (e *Engine) answer(ctx context.Context, token string, report run.Report) (err error) {
+func (e *Engine) answer(ctx context.Context, token string, report run.Report) error {
 	if report.Status == run.Succeeded {
-		_, err = e.workflow.SendTaskSuccess(ctx, &sfn.SendTaskSuccessInput{TaskToken: &token, Output: encode(report)})
-	} else {
-		name := "ecsq." + cmp.Or(string(report.Reason), string(report.Status))
-		const longestCause = 32768
-		cause := encode(report)
-		if len(*cause) > longestCause {
-			report.Tasks, report.RoleTasks, report.Tags = nil, nil, nil
-			cause = encode(report)
-		}
-		_, err = e.workflow.SendTaskFailure(ctx, &sfn.SendTaskFailureInput{TaskToken: &token, Error: &name, Cause: cause})
+		_, err := e.workflow.SendTaskSuccess(ctx, &sfn.SendTaskSuccessInput{TaskToken: &token, Output: encode(report)})
+		return answerError(err)
 	}
+	name := "ecsq." + cmp.Or(string(report.Reason), string(report.Status))
+	_, err := e.workflow.SendTaskFailure(ctx, &sfn.SendTaskFailureInput{TaskToken: &token, Error: &name, Cause: causeOf(report)})
+	return answerError(err)
+}
+
+// causeOf encodes a report, without its lists if Step Functions would find it too long.
+func causeOf(report run.Report) *string {
+	const longestCause = 32768
+	if cause := encode(report); len(*cause) <= longestCause {
+		return cause
+	}
+	report.Tasks = nil
+	report.RoleTasks = nil
+	report.Tags = nil
+	return encode(report)
+}
+
+// answerError returns what to make of Step Functions' reply to an answer.
+func answerError(err error) error {
 	refusal, answered := errors.AsType[smithy.APIError](err)
 	if !answered {
 		return err
@@ -139,9 +112,4 @@ func (e *Engine) answer(ctx context.Context, token string, report run.Report) (e
 	default:
 		return fmt.Errorf("answering Step Functions: %s", code)
 	}
-}
-
-func encode(report run.Report) *string {
-	detail, _ := json.Marshal(report) // plain data
-	return aws.String(string(detail))
 }

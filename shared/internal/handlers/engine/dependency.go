@@ -33,55 +33,57 @@ func (e *Engine) Resolve(ctx context.Context, record *store.Record) error {
 // A run is listed as a dependent before its dependency is read, and that is marked
 // as watched unless it has ended. So either the read sees the end, or the end sees the run.
 func (e *Engine) resolve(ctx context.Context, jobs []job) ([]job, error) {
-	var lists []func() error
-	var ids []string
-	for _, j := range jobs {
-		if r := j.record.Run; r.Blocked() {
-			for _, d := range r.WaitsFor(j.record.Plan) {
-				ids = append(ids, d.ID)
-				lists = append(lists, func() error { return e.Store.AddDependent(ctx, d.ID, r.AsDependent(j.record.Plan, d)) })
-			}
-		}
-	}
-	if err := Each(e, lists, func(list func() error) error { return list() }); err != nil || ids == nil {
+	ids, err := e.listAsDependents(ctx, jobs)
+	if err != nil || len(ids) == 0 {
 		return jobs, err
 	}
 	news, err := e.readDependencies(ctx, ids)
 	if err != nil {
 		return jobs, err
 	}
-	return jobs, e.Parallel(len(jobs), Width, func(i int) error {
-		record, news := jobs[i].record, news
+	err = e.Parallel(len(jobs), Width, func(i int) error {
+		record := jobs[i].record
+		ownNews := news
 		if record.Run.Member == nil { // a member is written only once nothing blocks its dependencies' arrays
-			if err := e.findCycle(ctx, record.Run.ID, &news); err != nil {
+			if err := e.findCycle(ctx, record.Run.ID, &ownNews); err != nil {
 				return err
 			}
 		}
-		effects, err := e.save(ctx, record, news)
+		effects, err := e.save(ctx, record, ownNews)
 		jobs[i].effects = slices.Concat(jobs[i].effects, effects, []run.Effect{run.Deliver{}})
 		return err
 	})
+	return jobs, err
+}
+
+// listAsDependents lists the jobs' blocked runs with each of their dependencies,
+// and returns the ids of those.
+func (e *Engine) listAsDependents(ctx context.Context, jobs []job) ([]string, error) {
+	var ids []string
+	var writes []func() error
+	for _, j := range jobs {
+		r := j.record.Run
+		if !r.Blocked() {
+			continue
+		}
+		for _, dependency := range r.WaitsFor(j.record.Plan) {
+			ids = append(ids, dependency.ID)
+			writes = append(writes, func() error {
+				return e.Store.AddDependent(ctx, dependency.ID, r.AsDependent(j.record.Plan, dependency))
+			})
+		}
+	}
+	return ids, Each(e, writes, func(write func() error) error { return write() })
 }
 
 // readDependencies reads runs by id, and marks them, or their arrays, as watched.
-func (e *Engine) readDependencies(ctx context.Context, ids []string) (news run.Resolve, err error) {
-	news.Runs = map[string]run.Planned{}
-	if err := e.readInto(ctx, news.Runs, roots(ids), func(record *store.Record) error {
-		_, err := e.save(ctx, record, run.Watch{})
-		return err
-	}); err != nil {
+func (e *Engine) readDependencies(ctx context.Context, ids []string) (run.Resolve, error) {
+	news := run.Resolve{Runs: map[string]run.Planned{}}
+	if err := e.readInto(ctx, news.Runs, roots(ids), e.loadAndWatch); err != nil {
 		return news, err
 	}
-	opened := slices.DeleteFunc(ids, func(id string) bool {
-		parent, index, isMember := run.SplitMemberID(id)
-		array := news.Runs[parent]
-		if !isMember || array.Array == nil {
-			return true
-		}
-		position, _ := array.Plan.PositionOf(index)
-		return position >= array.Array.Opened
-	})
-	if err := e.readInto(ctx, news.Runs, opened, nil); err != nil {
+	opened := slices.DeleteFunc(ids, func(id string) bool { return !isOpenedMember(id, news.Runs) })
+	if err := e.readInto(ctx, news.Runs, opened, e.Store.LoadID); err != nil {
 		return news, err
 	}
 	for _, found := range news.Runs {
@@ -94,6 +96,27 @@ func (e *Engine) readDependencies(ctx context.Context, ids []string) (news run.R
 	return news, nil
 }
 
+func (e *Engine) loadAndWatch(ctx context.Context, id string) (*store.Record, error) {
+	record, err := e.Store.LoadID(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	_, err = e.save(ctx, record, run.Watch{})
+	return record, err
+}
+
+// isOpenedMember reports whether an id is of a member that its array, among runs, has opened.
+func isOpenedMember(id string, runs map[string]run.Planned) bool {
+	parent, index, isMember := run.SplitMemberID(id)
+	array := runs[parent]
+	if !isMember || array.Array == nil {
+		return false
+	}
+	position, _ := array.Plan.PositionOf(index)
+	return position < array.Array.Opened
+}
+
+// roots returns the ids, with each member's array in its place, sorted and once each.
 func roots(ids []string) []string {
 	found := make([]string, len(ids))
 	for i, id := range ids {
@@ -103,15 +126,17 @@ func roots(ids []string) []string {
 	return slices.Compact(found)
 }
 
-// readInto loads runs into a map, after then, if given, has had each.
-func (e *Engine) readInto(ctx context.Context, runs map[string]run.Planned, ids []string, then func(*store.Record) error) error {
+// loader returns the record of a run id.
+type loader func(ctx context.Context, id string) (*store.Record, error)
+
+// readInto loads runs into a map.
+func (e *Engine) readInto(ctx context.Context, runs map[string]run.Planned, ids []string, load loader) error {
 	records := make([]*store.Record, len(ids))
-	if err := e.Parallel(len(ids), Width, func(i int) (err error) {
-		if records[i], err = e.Store.LoadID(ctx, ids[i]); err == nil && then != nil {
-			err = then(records[i])
-		}
+	err := e.Parallel(len(ids), Width, func(i int) (err error) {
+		records[i], err = load(ctx, ids[i])
 		return err
-	}); err != nil {
+	})
+	if err != nil {
 		return err
 	}
 	for i, record := range records {
@@ -127,11 +152,15 @@ func (e *Engine) readInto(ctx context.Context, runs map[string]run.Planned, ids 
 // searches of a long chain short, and the least key of a cycle still goes all round.
 func (e *Engine) findCycle(ctx context.Context, id string, news *run.Resolve) error {
 	for _, dependency := range news.Runs {
-		news.MayCycle = news.MayCycle || dependency.Blocked()
+		if dependency.Blocked() {
+			news.MayCycle = true
+		}
 	}
-	runs, waitsFor := map[string]run.Planned{}, map[string][]string{}
-	for next := []string{id}; news.MayCycle && len(next) > 0 && e.HasTime(ctx, time.Second); {
-		if err := e.readInto(ctx, runs, next, nil); err != nil {
+	runs := map[string]run.Planned{}
+	waitsFor := map[string][]string{}
+	next := []string{id}
+	for news.MayCycle && len(next) > 0 && e.HasTime(ctx, time.Second) {
+		if err := e.readInto(ctx, runs, next, e.Store.LoadID); err != nil {
 			return err
 		}
 		var further []string
@@ -143,7 +172,9 @@ func (e *Engine) findCycle(ctx context.Context, id string, news *run.Resolve) er
 		}
 		news.MayCycle = runs[id].WatchedAt != 0
 		next = slices.DeleteFunc(roots(further), func(other string) bool {
-			return runs[other].Run != nil || len(runs) > nearby && run.KeyOf(other) < run.KeyOf(id)
+			alreadyRead := runs[other].Run != nil
+			leftToOther := len(runs) > nearby && run.KeyOf(other) < run.KeyOf(id)
+			return alreadyRead || leftToOther
 		})
 	}
 	// Behind a cycle, a run needs only to hear of its end.
@@ -163,7 +194,8 @@ func (e *Engine) notify(ctx context.Context, record *store.Record) (left run.Not
 		if err != nil {
 			return r.Notice, nil, err
 		}
-		if others = jobs; parent.Run.WatchedAt == 0 {
+		others = jobs
+		if parent.Run.WatchedAt == 0 {
 			return run.Notice{}, others, nil
 		}
 		news.Runs[run.Root(r.ID)] = run.Planned{Run: parent.Run, Plan: parent.Plan}
@@ -175,22 +207,29 @@ func (e *Engine) notify(ctx context.Context, record *store.Record) (left run.Not
 	if err != nil {
 		return r.Notice, others, err
 	}
-	told, err := e.eachMember(0, len(page), func(i int) (job, error) {
-		dependent, err := e.Store.LoadID(ctx, page[i].ID)
-		if errors.Is(err, store.ErrUnreadable) {
-			e.Log.Fault(page[i].ID, err) // it must not hold the others back
-			return job{}, nil
-		} else if err != nil || !dependent.Run.Blocked() {
-			return job{}, err
-		}
-		effects, err := e.save(ctx, dependent, news)
-		return job{dependent, append(effects, run.Deliver{})}, err
+	told, err := e.collectJobs(len(page), func(i int) (job, error) {
+		return e.tellDependent(ctx, page[i].ID, news)
 	})
-	switch others = append(others, told...); {
+	others = append(others, told...)
+	switch {
 	case err != nil:
 		return r.Notice, others, err
 	case len(page) < noticeStride:
 		return run.Notice{}, others, nil
 	}
 	return run.Notice{Of: r.Notice.Of, After: page[len(page)-1].Topic}, others, nil
+}
+
+// tellDependent gives news of its dependencies to a run, if that is still blocked.
+func (e *Engine) tellDependent(ctx context.Context, id string, news run.Resolve) (job, error) {
+	dependent, err := e.Store.LoadID(ctx, id)
+	if errors.Is(err, store.ErrUnreadable) {
+		e.Log.Fault(id, err) // it must not hold the others back
+		return job{}, nil
+	}
+	if err != nil || !dependent.Run.Blocked() {
+		return job{}, err
+	}
+	effects, err := e.save(ctx, dependent, news)
+	return job{record: dependent, effects: append(effects, run.Deliver{})}, err
 }

@@ -60,9 +60,15 @@ func New(p platform.Platform) (*Engine, error) {
 		return nil, err
 	}
 	return &Engine{
-		Stack: stack, Clock: p.Clock, Random: p.Random, Log: telemetry.New(p, stack.Name),
-		Store: store.New(p, stack.Table), ECS: ecsapi.New(p.AWS, stack.Name), SQS: sqs.NewFromConfig(p.AWS),
-		bus: eventbridge.NewFromConfig(p.AWS), workflow: sfn.NewFromConfig(p.AWS),
+		Stack:    stack,
+		Clock:    p.Clock,
+		Random:   p.Random,
+		Log:      telemetry.New(p, stack.Name),
+		Store:    store.New(p, stack.Table),
+		ECS:      ecsapi.New(p.AWS, stack.Name),
+		SQS:      sqs.NewFromConfig(p.AWS),
+		bus:      eventbridge.NewFromConfig(p.AWS),
+		workflow: sfn.NewFromConfig(p.AWS),
 	}, nil
 }
 
@@ -72,8 +78,12 @@ func (e *Engine) Now() run.Instant { return run.At(e.Clock.Now()) }
 // HasTime reports whether the invocation can still do work that takes d, then
 // wait out one hung call, and answer before its deadline.
 func (e *Engine) HasTime(ctx context.Context, d time.Duration) bool {
+	if ctx.Err() != nil {
+		return false
+	}
 	deadline, bounded := ctx.Deadline()
-	return ctx.Err() == nil && (!bounded || deadline.Sub(e.Clock.Now()) > d+platform.CallTimeout+2*time.Second)
+	needed := d + platform.CallTimeout + 2*time.Second
+	return !bounded || deadline.Sub(e.Clock.Now()) > needed
 }
 
 // Each calls work for every item, Width at a time, and joins the errors.
@@ -84,7 +94,9 @@ func Each[T any](e *Engine, items []T, work func(T) error) error {
 // Parallel calls work(0) to work(n-1), width at a time, and joins the errors.
 func (e *Engine) Parallel(n, width int, work func(i int) error) error {
 	failures := make([]error, n)
-	e.Clock.Parallel(n, width, func(i int) { failures[i] = Recover(func() error { return work(i) }) })
+	e.Clock.Parallel(n, width, func(i int) {
+		failures[i] = Recover(func() error { return work(i) })
+	})
 	return errors.Join(failures...)
 }
 

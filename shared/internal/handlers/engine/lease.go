@@ -34,8 +34,10 @@ func (e *Engine) LeaseLapsed(ctx context.Context, lease run.Lease) (bool, error)
 		return false, nil
 	}
 	read := func() (run.Renewal, error) { return e.Store.Renewal(ctx, lease.Key) }
-	renewal, err := e.renewals.Get(lease.Key, 0, now, read)
+	const anyAge = 0
+	renewal, err := e.renewals.Get(lease.Key, anyAge, now, read)
 	if err == nil && lease.Deadline(renewal.SentAt) <= now {
+		// What the cache has does not keep the lease, but a newer renewal may.
 		renewal, err = e.renewals.Get(lease.Key, now, now, read)
 	}
 	if err != nil || lease.Deadline(renewal.SentAt) > now {

@@ -31,28 +31,37 @@ type join struct {
 	at    run.Instant
 }
 
+// What a Join tells a queue: that the run may be its only one, or that there may be more.
+const (
+	mayBeAlone  = true
+	amongOthers = false
+)
+
 // joinQueue makes a queue known before a run is stored in it. It returns a wake
 // if the run could change what the scheduler last decided: not behind its like.
 func (e *Engine) joinQueue(ctx context.Context, r *run.Run, plan *run.Plan) ([]run.Effect, error) {
-	now, entry := e.Now(), r.QueueEntry(plan)
+	now := e.Now()
+	entry := r.QueueEntry(plan)
 	e.mu.Lock()
 	last := e.lastJoin
 	e.mu.Unlock()
-	if last.queue == r.Queue && last.head.Compare(entry) < 0 && now.Since(last.at) < time.Second {
+	behindLast := last.queue == r.Queue && last.head.Compare(entry) < 0
+	if behindLast && now.Since(last.at) < time.Second {
 		return nil, nil // in a burst, once a second will do
 	}
 	wanted := r.CurrentQueue(plan)
-	queue, err := e.Store.Join(ctx, wanted, entry, true)
+	queue, err := e.Store.Join(ctx, wanted, entry, mayBeAlone)
 	if err != nil {
 		return nil, err
 	}
 	if queue.Joins > 1 {
 		e.mu.Lock()
-		e.lastJoin = join{r.Queue, queue.Head, now}
+		e.lastJoin = join{queue: r.Queue, head: queue.Head, at: now}
 		e.mu.Unlock()
 	}
 	// A short timeout may let it use an instance that is held against the rest.
-	if queue.Head == entry || queue.HasTimeouts && queue.Wait.Cause == run.CauseReserved {
+	mayBackfill := queue.HasTimeouts && queue.Wait.Cause == run.CauseReserved
+	if queue.Head == entry || mayBackfill {
 		return []run.Effect{run.WakePool{Pool: wanted.Pool()}}, nil
 	}
 	return nil, nil
@@ -66,14 +75,17 @@ func (e *Engine) Rejoin(ctx context.Context, key run.Key, id run.QueueID) (staye
 	if err != nil || record.Run.Queue != id {
 		return false, err
 	}
-	if err := e.Apply(ctx, record, run.Enqueue{}); err != nil || record.Run.Queue != id {
+	if err := e.Apply(ctx, record, run.Enqueue{}); err != nil {
 		return false, err
+	}
+	if record.Run.Queue != id {
+		return false, nil
 	}
 	queue := record.Run.CurrentQueue(record.Plan)
 	// Just ahead of it, since the index may list it by a key of the first release.
 	entry := record.Run.QueueEntry(record.Plan)
 	entry.SortKey = entry.Order()
-	if _, err := e.Store.Join(ctx, queue, entry, false); err != nil {
+	if _, err := e.Store.Join(ctx, queue, entry, amongOthers); err != nil {
 		return false, err
 	}
 	return true, e.Wake(ctx, wake.Wake{Pool: queue.Pool()}, 0)

@@ -28,27 +28,35 @@ func (e *Engine) deferStops(ctx context.Context, record *store.Record, tasks int
 	if record.Plan.Option(0, record.Run.Fallbacks).Fargate { // what takes its place is likely to be alike
 		launchRate = FargateLaunchRate
 	}
-	interval := time.Duration(float64(time.Second) / (bucketRate - launchRate*e.Stack.LaunchRateShare/100))
+	stopRate := bucketRate - launchRate*e.Stack.LaunchRateShare/100
+	interval := time.Duration(float64(time.Second) / stopRate)
 	span := time.Duration(tasks) * interval
 	begins, err := e.Store.Reserve(ctx, "stops", span)
-	at := begins.Add(-stopBurst * interval)
-	if e.Log.Fault("", err); err != nil || at <= e.Now() {
+	if err != nil {
+		e.Log.Fault("", err)
 		return false, nil, nil // a throttle costs less than a task left running
 	}
+	at := begins.Add(-stopBurst * interval)
+	if at <= e.Now() {
+		return false, nil, nil
+	}
+	effects, err = e.save(ctx, record, run.DeferStop{Until: at})
 	// A cancel comes on both queues, so often another invocation has reserved for the same run.
-	if effects, err = e.save(ctx, record, run.DeferStop{Until: at}); err == nil && record.Run.StopAt != at {
+	if err == nil && record.Run.StopAt != at {
 		e.Log.Fault("", e.Store.Unreserve(ctx, "stops", span))
 	}
 	return true, effects, err
 }
 
+// stopTasks stops the tasks that a run no longer wants, now or when the rate limit allows.
 func (e *Engine) stopTasks(ctx context.Context, record *store.Record) ([]run.Effect, error) {
 	tasks := record.Run.ToStop()
 	if len(tasks) == 0 || record.Run.StopAt > e.Now() {
 		return nil, nil
 	}
 	if record.Run.NeedsStopTime(e.Now()) {
-		if deferred, effects, err := e.deferStops(ctx, record, len(tasks)); deferred {
+		deferred, effects, err := e.deferStops(ctx, record, len(tasks))
+		if deferred {
 			return effects, err
 		}
 	}
