@@ -13,27 +13,53 @@ import (
 
 // reportGauges counts the unfinished runs. If there were too many to read, those
 // left out are in queues, whose lengths DynamoDB can count without sending them.
-func (f finalizer) reportGauges(ctx context.Context, entries []*store.Unfinished, cut bool, pools []*store.Pool) error {
+func (f *finalizer) reportGauges(ctx context.Context, entries []*store.Unfinished, cut bool, pools []*store.Pool) error {
+	var queues []*store.Queue
+	if cut {
+		queues = countableQueues(pools)
+	}
+	counted := make([]run.Gauge, len(queues))
+	err := f.engine.Parallel(len(queues), engine.Width, func(i int) (err error) {
+		counted[i], err = f.countQueue(ctx, queues[i])
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	f.engine.Log.Gauges(sumGauges(f.engine.Stack.DefaultCluster, entries, counted, pools, f.engine.Now()))
+	return nil
+}
+
+// countableQueues returns the queues whose runs a sweep may have left unread.
+func countableQueues(pools []*store.Pool) []*store.Queue {
 	var queues []*store.Queue
 	for _, pool := range pools {
 		for _, queue := range pool.Queues {
-			if cut && queue.Occupied() && queue.RunSize != nil { // else its runs have tasks, and were read
+			if queue.Occupied() && queue.RunSize != nil { // else its runs have tasks, and were read
 				queues = append(queues, queue)
 			}
 		}
 	}
-	counted := make([]run.Gauge, len(queues))
-	err := f.Parallel(len(queues), engine.Width, func(i int) (err error) {
-		if counted[i].Share = queues[i].Share; !strings.HasPrefix(queues[i].Cluster, plan.OwnClusterPrefix) {
-			counted[i].Cluster = queues[i].Cluster
-		}
-		counted[i].Waiting, err = f.Store.CountEntries(ctx, queues[i].ID, run.SortKey{})
-		return err
-	})
-	if err == nil {
-		f.Log.Gauges(sumGauges(f.Stack.DefaultCluster, entries, counted, pools, f.Now()))
+	return queues
+}
+
+func (f *finalizer) countQueue(ctx context.Context, queue *store.Queue) (run.Gauge, error) {
+	waiting, err := f.engine.Store.CountEntries(ctx, queue.ID, run.SortKey{})
+	gauge := run.Gauge{Share: queue.Share, Waiting: waiting}
+	if !strings.HasPrefix(queue.Cluster, plan.OwnClusterPrefix) {
+		gauge.Cluster = queue.Cluster
 	}
-	return err
+	return gauge, err
+}
+
+// isQueued reports whether a run is in a wait queue, and has no task.
+func isQueued(entry *store.Unfinished, now run.Instant) bool {
+	if entry.Summary.Gauge.Queued {
+		return true
+	}
+	// The first release did not mark its queued runs, but only those wait so long with no task.
+	waitsWithoutTask := entry.Summary.Gauge.Since != 0 && !entry.Summary.HasTasks()
+	return waitsWithoutTask && entry.DueAt.Since(now) > run.LastRecheck
 }
 
 // sumGauges adds up the runs that were read and the queues that were counted, if
@@ -41,19 +67,19 @@ func (f finalizer) reportGauges(ctx context.Context, entries []*store.Unfinished
 func sumGauges(defaultCluster string, entries []*store.Unfinished, counted []run.Gauge, pools []*store.Pool, now run.Instant) *telemetry.Gauges {
 	gauges := telemetry.NewGauges(defaultCluster)
 	for _, entry := range entries {
-		// The first release did not mark its queued runs, but only those wait with no task.
-		queued := entry.Summary.Gauge.Queued || entry.Summary.Gauge.Since != 0 && !entry.Summary.HasTasks() && entry.DueAt.Since(now) > run.LastRecheck
-		if len(counted) > 0 && queued {
-			entry.Summary.Gauge.Waiting = 0
+		summary := entry.Summary
+		if len(counted) > 0 && isQueued(entry, now) {
+			summary.Gauge.Waiting = 0
 		}
-		gauges.Add(entry.Summary, now)
+		gauges.Add(summary, now)
 	}
 	for _, queue := range counted {
 		gauges.Add(run.Summary{Gauge: queue}, now)
 	}
 	for _, pool := range pools {
 		if hold := pool.State.Hold; hold != nil && pool.Occupied() {
-			gauges.Held, gauges.Idle = gauges.Held+1, gauges.Idle.Plus(hold.Idle, 1)
+			gauges.Held++
+			gauges.Idle = gauges.Idle.Plus(hold.Idle, 1)
 		}
 	}
 	return gauges

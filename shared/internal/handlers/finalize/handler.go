@@ -22,9 +22,9 @@ import (
 )
 
 type finalizer struct {
-	*engine.Engine
+	engine *engine.Engine
 	// sweeps counts those of this process.
-	sweeps *int
+	sweeps int
 }
 
 // New returns the function's handler.
@@ -33,11 +33,12 @@ func New(p platform.Platform) (lambda.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	return lambda.NewHandler(finalizer{e, new(0)}.handle), nil
+	f := &finalizer{engine: e}
+	return lambda.NewHandler(f.handle), nil
 }
 
-func (f finalizer) handle(ctx context.Context, event events.EventBridgeEvent) error {
-	defer f.Flush(ctx)
+func (f *finalizer) handle(ctx context.Context, event events.EventBridgeEvent) error {
+	defer f.engine.Flush(ctx)
 	switch event.DetailType {
 	case "ECS Task State Change":
 		return f.taskChanged(ctx, event.Detail)
@@ -50,14 +51,16 @@ func (f finalizer) handle(ctx context.Context, event events.EventBridgeEvent) er
 	return fmt.Errorf("no rule of the stack sends events of detail-type %q", event.DetailType)
 }
 
-func (f finalizer) taskChanged(ctx context.Context, detail []byte) error {
+func (f *finalizer) taskChanged(ctx context.Context, detail []byte) error {
 	state, err := ecsapi.ParseTaskEvent(detail)
 	if err != nil {
 		return err
 	}
-	task, ours := state.Observation(f.Stack.Name)
+	task, ours := state.Observation(f.engine.Stack.Name)
 	if freesQuotaOrAddress(&state, task) { // this goes first: the room is idle until it is done
-		f.Log.Fault("", f.wakeIf(ctx, wake.Wake{Pool: run.PoolOf(state.Cluster(), state.Fargate()), Stops: 1}, func(s sched.PoolState) bool { return s.WakeOnStop }))
+		pool := run.PoolOf(state.Cluster(), state.Fargate())
+		wanted := func(s sched.PoolState) bool { return s.WakeOnStop }
+		f.engine.Log.Fault("", f.wakeIf(ctx, wake.Wake{Pool: pool, Stops: 1}, wanted))
 	}
 	if !ours {
 		return nil
@@ -65,65 +68,70 @@ func (f finalizer) taskChanged(ctx context.Context, detail []byte) error {
 	// An error of the function counts towards an alarm, and Lambda tries only twice more.
 	for {
 		err := f.observe(ctx, task)
-		if !store.IsConflict(err) || !f.HasTime(ctx, batchTime) {
+		if !store.IsConflict(err) || !f.engine.HasTime(ctx, batchTime) {
 			return err
 		}
-		f.Log.Fault("", err)
-		if err := f.Clock.Sleep(ctx, time.Second); err != nil {
+		f.engine.Log.Fault("", err)
+		if err := f.engine.Clock.Sleep(ctx, time.Second); err != nil {
 			return err
 		}
 	}
 }
 
 // observe tells a task's run of it.
-func (f finalizer) observe(ctx context.Context, task run.Task) error {
-	record, err := f.Store.Load(ctx, task.Launch.Key)
+func (f *finalizer) observe(ctx context.Context, task run.Task) error {
+	record, err := f.engine.Store.Load(ctx, task.Launch.Key)
 	if err != nil || record.Run.Nonce != task.Launch.Nonce {
 		return err
 	}
-	if err := f.Apply(ctx, record, run.Observe{Tasks: []run.Task{task}}); err != nil {
+	if err := f.engine.Apply(ctx, record, run.Observe{Tasks: []run.Task{task}}); err != nil {
 		return telemetry.WithRunID(record.Run.ID, err) // Lambda tries the event again
 	}
-	f.Log.Fault(record.Run.ID, errors.Join(f.Finish(ctx, record), f.deleteCluster(ctx, record)))
+	f.engine.Log.Fault(record.Run.ID, errors.Join(f.engine.Finish(ctx, record), f.deleteCluster(ctx, record)))
 	return nil
 }
 
 // freesQuotaOrAddress reports whether a task has stopped that held something
 // which no instance's event shows. One that found no room frees none.
 func freesQuotaOrAddress(state *ecsapi.TaskState, task run.Task) bool {
-	return task.Stop != nil && task.Stop.Cause != run.NeverPlaced && state.Cluster() != "" && (state.Fargate() || task.Address != "")
+	if task.Stop == nil || task.Stop.Cause == run.NeverPlaced || state.Cluster() == "" {
+		return false
+	}
+	return state.Fargate() || task.Address != ""
 }
 
 // instanceChanged hears of every instance that joins, and of every start and
 // stop on one, whoever's task it is. Most are worth no more than one read.
-func (f finalizer) instanceChanged(ctx context.Context, detail []byte) error {
+func (f *finalizer) instanceChanged(ctx context.Context, detail []byte) error {
 	instance, err := ecsapi.ParseInstanceEvent(detail)
 	if err != nil || instance.Cluster() == "" {
 		return err
 	}
-	return f.wakeIf(ctx, wake.Wake{Pool: run.PoolOf(instance.Cluster(), false), Freed: true}, func(s sched.PoolState) bool {
-		return s.Wants(instance.Room(), f.Now())
-	})
+	const onFargate = false
+	pool := run.PoolOf(instance.Cluster(), onFargate)
+	wanted := func(s sched.PoolState) bool { return s.Wants(instance.Room(), f.engine.Now()) }
+	return f.wakeIf(ctx, wake.Wake{Pool: pool, Freed: true}, wanted)
 }
 
-func (f finalizer) wakeIf(ctx context.Context, w wake.Wake, wanted func(sched.PoolState) bool) error {
-	state, err := f.Store.PoolState(ctx, w.Pool)
+func (f *finalizer) wakeIf(ctx context.Context, w wake.Wake, wanted func(sched.PoolState) bool) error {
+	state, err := f.engine.Store.PoolState(ctx, w.Pool)
 	if err != nil || !wanted(state) {
 		return err
 	}
-	return f.Wake(ctx, w, 0)
+	return f.engine.Wake(ctx, w, 0)
 }
 
 // deleteCluster deletes the cluster of an ended run. The run is final and its
 // name free already, so a refusal holds nothing up: the record just stays due.
-func (f finalizer) deleteCluster(ctx context.Context, record *store.Record) error {
+func (f *finalizer) deleteCluster(ctx context.Context, record *store.Record) error {
 	if !record.Run.NeedsClusterDeleted() {
 		return nil
 	}
-	before, name := f.Now(), record.Run.Cluster.Name
-	if err := f.ECS.DeleteCluster(ctx, name, record.Key); err != nil {
-		f.Log.ClusterKept(record.Run.ID, name, err)
+	before := f.engine.Now()
+	name := record.Run.Cluster.Name
+	if err := f.engine.ECS.DeleteCluster(ctx, name, record.Key); err != nil {
+		f.engine.Log.ClusterKept(record.Run.ID, name, err)
 		return nil
 	}
-	return f.Apply(ctx, record, run.ClusterGone{At: before})
+	return f.engine.Apply(ctx, record, run.ClusterGone{At: before})
 }

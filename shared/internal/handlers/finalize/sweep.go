@@ -28,26 +28,26 @@ const (
 
 // sweep does whatever is due, so that nothing depends on an event or a wake
 // arriving. It reports no error: the next sweep is a better retry than Lambda's.
-func (f finalizer) sweep(ctx context.Context) {
-	began := f.Now()
+func (f *finalizer) sweep(ctx context.Context) {
+	began := f.engine.Now()
 	heartbeat, heartbeatErr := f.sendHeartbeat(ctx)
-	f.Log.Fault("", heartbeatErr)
-	heartbeatAt := f.Now()
+	f.engine.Log.Fault("", heartbeatErr)
+	heartbeatAt := f.engine.Now()
 	// An update starts new processes, and the old code's last writes land soon after.
-	*f.sweeps++
-	rareChores := *f.sweeps <= 3 || *f.sweeps%10 == 0
+	f.sweeps++
+	rareChores := f.sweeps <= 3 || f.sweeps%10 == 0
 	if rareChores {
-		f.Log.Fault("", f.adoptFirstReleaseQueues(ctx))
+		f.engine.Log.Fault("", f.adoptFirstReleaseQueues(ctx))
 	}
 	pools, poolErr := f.sweepPools(ctx)
-	f.Log.Fault("", poolErr)
+	f.engine.Log.Fault("", poolErr)
 
-	entries, cut, readErr := f.Store.DueBy(ctx, began.Add(run.SweepHorizon), readLimit)
+	entries, cut, readErr := f.engine.Store.DueBy(ctx, began.Add(run.SweepHorizon), readLimit)
 	if readErr == nil {
-		f.Log.Fault("", f.reportGauges(ctx, entries, cut, pools))
+		f.engine.Log.Fault("", f.reportGauges(ctx, entries, cut, pools))
 	}
 	if rareChores {
-		f.Log.Fault("", f.countInShares(ctx, entries))
+		f.engine.Log.Fault("", f.countInShares(ctx, entries))
 	}
 
 	var checked, stuck int
@@ -70,30 +70,30 @@ func (f finalizer) sweep(ctx context.Context) {
 	}
 	// Side by side, since each may have more to do than the sweep has time for.
 	chores := []func() error{checkDue, expireLeases, deleteProxyClusters}
-	f.Log.Fault("", engine.Each(f.Engine, chores, func(chore func() error) error { return chore() }))
-	f.Log.Fault("", readErr)
+	f.engine.Log.Fault("", engine.Each(f.engine, chores, func(chore func() error) error { return chore() }))
+	f.engine.Log.Fault("", readErr)
 	if readErr == nil {
-		f.Log.Swept(checked, stuck+stuckOfProxies)
+		f.engine.Log.Swept(checked, stuck+stuckOfProxies)
 	}
 }
 
 // checkDue checks the runs that are due, as far as there is time. It counts them,
 // and those whose clusters are stuck.
-func (f finalizer) checkDue(ctx context.Context, entries []*store.Unfinished) (checked, stuck int) {
+func (f *finalizer) checkDue(ctx context.Context, entries []*store.Unfinished) (checked, stuck int) {
 	var due []run.Key
 	for _, entry := range entries {
-		if entry.DueAt <= f.Now() {
+		if entry.DueAt <= f.engine.Now() {
 			due = append(due, entry.Key)
 		}
 	}
 	for batch := range slices.Chunk(due, ecsapi.DescribeBatch) {
-		if !f.HasTime(ctx, batchTime) {
+		if !f.engine.HasTime(ctx, batchTime) {
 			break
 		}
 		records := f.sweepRuns(ctx, batch)
 		checked += len(records)
 		for _, record := range records {
-			if r := record.Run; r.NeedsClusterDeleted() && f.Now().Since(max(r.FinishedAt, r.Cluster.CreateUntil)) > stuckAfter {
+			if hasStuckCluster(record.Run, f.engine.Now()) {
 				stuck++
 			}
 		}
@@ -101,56 +101,79 @@ func (f finalizer) checkDue(ctx context.Context, entries []*store.Unfinished) (c
 	return checked, stuck
 }
 
+func hasStuckCluster(r *run.Run, now run.Instant) bool {
+	if !r.NeedsClusterDeleted() {
+		return false
+	}
+	deletableSince := max(r.FinishedAt, r.Cluster.CreateUntil)
+	return now.Since(deletableSince) > stuckAfter
+}
+
 // sweepRuns checks the runs that are really due, and returns them.
-func (f finalizer) sweepRuns(ctx context.Context, keys []run.Key) []*store.Record {
+func (f *finalizer) sweepRuns(ctx context.Context, keys []run.Key) []*store.Record {
 	records := make([]*store.Record, len(keys))
-	f.Log.Fault("", f.Parallel(len(keys), engine.Width, func(i int) (err error) {
-		records[i], err = f.Store.Load(ctx, keys[i])
+	err := f.engine.Parallel(len(keys), engine.Width, func(i int) (err error) {
+		records[i], err = f.engine.Store.Load(ctx, keys[i])
 		return err
-	}))
+	})
+	f.engine.Log.Fault("", err)
 	records = slices.DeleteFunc(records, func(r *store.Record) bool {
-		return r == nil || r.Run.DueAt == 0 || r.Run.DueAt > f.Now() // the index lags
+		return r == nil || r.Run.DueAt == 0 || r.Run.DueAt > f.engine.Now() // the index lags
 	})
 	if len(records) == 0 {
 		return nil
 	}
-	f.Log.Fault("", f.Check(ctx, records))
-	f.Log.Fault("", engine.Each(f.Engine, records, func(record *store.Record) error {
-		var err error
-		if len(record.Run.Repeatable(f.Now())) > 0 {
-			err = f.wakeTwice(ctx, wake.Wake{Run: record.Key})
-		}
-		if since := record.Run.StoppingSince; since != 0 && f.Now().Since(since) > slowStop {
-			err = errors.Join(err, fmt.Errorf("still STOPPING after %v, waiting for %v", f.Now().Since(since).Round(time.Minute), record.Run.Tasks()))
-		}
-		return telemetry.WithRunID(record.Run.ID, errors.Join(err, f.deleteCluster(ctx, record)))
-	}))
+	f.engine.Log.Fault("", f.engine.Check(ctx, records))
+	err = engine.Each(f.engine, records, func(record *store.Record) error {
+		return telemetry.WithRunID(record.Run.ID, f.afterCheck(ctx, record))
+	})
+	f.engine.Log.Fault("", err)
 	return records
 }
 
+// afterCheck does what a check leaves: it has the submitter repeat launches,
+// reports a slow stop, and deletes the run's own cluster.
+func (f *finalizer) afterCheck(ctx context.Context, record *store.Record) error {
+	var wakeErr error
+	if len(record.Run.Repeatable(f.engine.Now())) > 0 {
+		wakeErr = f.wakeTwice(ctx, wake.Wake{Run: record.Key})
+	}
+	stopErr := slowStopError(record.Run, f.engine.Now())
+	deleteErr := f.deleteCluster(ctx, record)
+	return errors.Join(wakeErr, stopErr, deleteErr)
+}
+
+func slowStopError(r *run.Run, now run.Instant) error {
+	stoppingFor := now.Since(r.StoppingSince)
+	if r.StoppingSince == 0 || stoppingFor <= slowStop {
+		return nil
+	}
+	return fmt.Errorf("still STOPPING after %v, waiting for %v", stoppingFor.Round(time.Minute), r.Tasks())
+}
+
 // countInShares makes up for a lost wake after a share got its first cap.
-func (f finalizer) countInShares(ctx context.Context, entries []*store.Unfinished) error {
+func (f *finalizer) countInShares(ctx context.Context, entries []*store.Unfinished) error {
 	if !slices.ContainsFunc(entries, func(entry *store.Unfinished) bool { return entry.Summary.Uncounted() }) {
 		return nil
 	}
-	controls, err := f.Store.Controls(ctx)
+	controls, err := f.engine.Store.Controls(ctx)
 	if err != nil {
 		return err
 	}
-	return f.CountInShares(ctx, entries, controls.Shares)
+	return f.engine.CountInShares(ctx, entries, controls.Shares)
 }
 
 // sendHeartbeat gives the request queue's alarms and the doctor something to go
 // by, even when nobody sends a request.
-func (f finalizer) sendHeartbeat(ctx context.Context) (store.Heartbeat, error) {
-	if err := wake.Send(ctx, f.SQS, f.Stack.QueueURL, wake.Wake{Heartbeat: true}, 0); err != nil {
+func (f *finalizer) sendHeartbeat(ctx context.Context) (store.Heartbeat, error) {
+	if err := wake.Send(ctx, f.engine.SQS, f.engine.Stack.QueueURL, wake.Wake{Heartbeat: true}, 0); err != nil {
 		return store.Heartbeat{}, err
 	}
-	return f.Store.NoteHeartbeatSent(ctx)
+	return f.engine.Store.NoteHeartbeatSent(ctx)
 }
 
 // wakeTwice uses both queues: the wake queue is quick, and the request queue
 // alone is enough to finish every run.
-func (f finalizer) wakeTwice(ctx context.Context, w wake.Wake) error {
-	return errors.Join(f.Wake(ctx, w, 0), wake.Send(ctx, f.SQS, f.Stack.QueueURL, w, 0))
+func (f *finalizer) wakeTwice(ctx context.Context, w wake.Wake) error {
+	return errors.Join(f.engine.Wake(ctx, w, 0), wake.Send(ctx, f.engine.SQS, f.engine.Stack.QueueURL, w, 0))
 }
