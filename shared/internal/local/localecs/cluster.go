@@ -3,6 +3,7 @@ package localecs
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 	"slices"
 
 	"github.com/google/btree"
@@ -21,6 +22,9 @@ type Cluster struct {
 	ManagedInstances bool
 	// Scaling lets that provider add instances. Without it only Join does.
 	Scaling Scaling
+	// ScalingGroups are further Auto Scaling providers with managed scaling, by
+	// name. Each scales by itself, for the tasks that wait for it.
+	ScalingGroups map[string]Scaling
 	// FixedDefault attaches "NAME-fixed", which has no managed scaling, as the
 	// default strategy. Its tasks fail at once without room.
 	FixedDefault bool
@@ -46,7 +50,8 @@ type cluster struct {
 	instances   []*instance
 	// unplaced are the tasks that wait for managed scaling, oldest first.
 	unplaced   []*task
-	scaler     scaler
+	scalers    map[string]*scaler // by provider
+	daemons    []daemon
 	taskCounts taskCounts
 	listings   *btree.BTreeG[listing]
 	runResults map[string]*runResult  // by client token
@@ -102,6 +107,9 @@ func (s *Service) AddCluster(description Cluster) {
 	for _, provider := range description.FixedGroups {
 		attach(provider, fixedGroup)
 	}
+	for _, provider := range slices.Sorted(maps.Keys(description.ScalingGroups)) {
+		attach(provider, scalingGroup)
+	}
 	if description.FixedDefault {
 		fields.DefaultStrategy = attach(description.Name+"-fixed", fixedGroup)
 	}
@@ -113,8 +121,18 @@ func (s *Service) AddCluster(description Cluster) {
 	}
 	s.role.create(s.clock.Now())
 	c := s.ensureCluster(fields)
-	if description.Scaling.Instance.Size != (Resources{}) {
-		c.scaler.Scaling = description.Scaling
+	if len(fields.DefaultStrategy) > 0 {
+		c.addScaler(fields.DefaultStrategy[0].CapacityProvider, description.Scaling)
+	}
+	for provider, scaling := range description.ScalingGroups {
+		c.addScaler(provider, scaling)
+	}
+}
+
+// addScaler lets a provider add instances, unless it has none to launch.
+func (c *cluster) addScaler(provider string, scaling Scaling) {
+	if scaling.Instance.Size != (Resources{}) {
+		c.scalers[provider] = &scaler{Scaling: scaling}
 	}
 }
 
@@ -154,6 +172,7 @@ func (s *Service) ensureCluster(fields clusterFields) *cluster {
 		arn:           clusterARN(fields.Name),
 		status:        active,
 		listings:      btree.NewG(16, listing.before),
+		scalers:       map[string]*scaler{},
 		runResults:    map[string]*runResult{},
 		services:      map[string]serviceView{},
 	}

@@ -97,6 +97,9 @@ func (s *Service) Join(clusterName string, description Instance) string {
 	s.instances[id] = host
 	c.instances = append(c.instances, host)
 	s.instanceChanged(host)
+	for _, d := range c.daemons {
+		s.AddServiceTask(host.arn, d.name, d.size)
+	}
 	s.fill(host)
 	return host.arn
 }

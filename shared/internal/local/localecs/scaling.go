@@ -32,7 +32,7 @@ type Scaling struct {
 	WarmUp time.Duration
 }
 
-// scaler is a cluster's managed scaling at work.
+// scaler is one capacity provider's managed scaling at work.
 type scaler struct {
 	Scaling
 	// watching is set while a look at the waiting tasks is scheduled.
@@ -67,7 +67,7 @@ func (s *Service) awaitRoom(t *task) {
 		}
 		s.finish(t, RawStop{StopCode: "TaskFailedToStart", StoppedReason: "TaskFailedToStart: " + reason})
 	})
-	s.watch(c)
+	s.watch(c, t.launch.provider)
 	s.advance(t, statusProvisioning)
 }
 
@@ -91,46 +91,54 @@ func (s *Service) fill(host *instance) {
 	}
 }
 
-// watch lets managed scaling act once a period while tasks wait.
-func (s *Service) watch(c *cluster) {
-	if c.scaler.watching || c.scaler.Instance.Size == (Resources{}) || len(c.unplaced) == 0 {
+// waitingFor returns the unplaced tasks of one capacity provider.
+func (c *cluster) waitingFor(provider string) []*task {
+	return slices.DeleteFunc(slices.Clone(c.unplaced), func(t *task) bool { return t.launch.provider != provider })
+}
+
+// watch lets a provider's managed scaling act once a period while tasks wait for it.
+func (s *Service) watch(c *cluster, provider string) {
+	group := c.scalers[provider]
+	if group == nil || group.watching || len(c.waitingFor(provider)) == 0 {
 		return
 	}
-	c.scaler.watching = true
+	group.watching = true
 	now := s.clock.Now()
-	period := cmp.Or(c.scaler.Period, defaultPeriod)
+	period := cmp.Or(group.Period, defaultPeriod)
 	nextLook := now.Truncate(period).Add(period)
 	s.clock.After(nextLook.Sub(now), func() {
-		c.scaler.watching = false
-		s.scaleOut(c)
-		s.watch(c)
+		group.watching = false
+		s.scaleOut(c, provider)
+		s.watch(c, provider)
 	})
 }
 
-func (s *Service) scaleOut(c *cluster) {
-	if s.clock.Now().Before(c.scaler.warmAt) {
+func (s *Service) scaleOut(c *cluster, provider string) {
+	group := c.scalers[provider]
+	if s.clock.Now().Before(group.warmAt) {
 		return
 	}
-	model := c.withProvider(c.scaler.Instance)
+	model := group.Instance
+	model.Provider = provider
 	present := 0
 	for _, host := range c.instances {
 		if host.Provider == model.Provider {
 			present++
 		}
 	}
-	step := instancesFor(c.unplaced, model)
+	step := instancesFor(c.waitingFor(provider), model)
 	if step > 0 && present == 0 {
 		step = stepFromZero
 	}
-	if c.scaler.Max > 0 {
-		step = min(step, c.scaler.Max-present)
+	if group.Max > 0 {
+		step = min(step, group.Max-present)
 	}
 	if step <= 0 {
 		return
 	}
-	launchTime := cmp.Or(c.scaler.LaunchTime, defaultLaunchTime)
-	warmUp := cmp.Or(c.scaler.WarmUp, defaultWarmUp)
-	c.scaler.warmAt = s.clock.Now().Add(max(warmUp, launchTime))
+	launchTime := cmp.Or(group.LaunchTime, defaultLaunchTime)
+	warmUp := cmp.Or(group.WarmUp, defaultWarmUp)
+	group.warmAt = s.clock.Now().Add(max(warmUp, launchTime))
 	s.clock.After(launchTime, func() {
 		for i := 0; i < step && c.status == active; i++ {
 			s.Join(c.Name, model)

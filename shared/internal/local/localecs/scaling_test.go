@@ -72,3 +72,28 @@ func TestWaitingTasksArePlacedInNoOrder(t *testing.T) {
 	r.want(r.lastEvent().StopCode, "EssentialContainerExited")
 	r.want(slices.IsSortedFunc(r.Tasks(), func(a, b *localecs.Task) int { return a.PlacedAt.Compare(b.PlacedAt) }), false)
 }
+
+func TestEachProviderScalesForItsOwnTasks(t *testing.T) {
+	r := setup(t)
+	r.Script = func(*localecs.Task) localecs.Behaviour { return localecs.Behaviour{Forever: true} }
+	instance := localecs.Instance{Size: slots(2)}
+	r.AddCluster(localecs.Cluster{Name: "growing", ScalingGroups: map[string]localecs.Scaling{
+		"capped": {Instance: instance, Max: 1},
+		"free":   {Instance: instance},
+		"unused": {Instance: instance},
+	}})
+	for _, provider := range []string{"capped", "free"} {
+		in := times(4, onInstances("growing"))
+		in.CapacityProviderStrategy = []types.CapacityProviderStrategyItem{{CapacityProvider: &provider, Weight: 1}}
+		r.run(in)
+	}
+	// Neither waits for the other's warm-up.
+	r.want(r.sizes(10), append([]int{0}, slices.Repeat([]int{3}, 9)...))
+	running := map[string]int{}
+	for _, task := range r.Tasks() {
+		if task.LastStatus == "RUNNING" {
+			running[task.Provider]++
+		}
+	}
+	r.want(running, map[string]int{"capped": 2, "free": 4})
+}

@@ -6,7 +6,7 @@
 // compare ec2InstanceId and attributes; the rest of that language is refused.
 //
 // Where AWS does not say how it behaves, the harsher reading applies. Volumes,
-// roles and secrets are accepted and have no effect. A service starts no task, and
+// roles and secrets are accepted and have no effect. CreateService starts no task, and
 // managed scaling never scales in.
 package localecs
 

@@ -29,6 +29,8 @@ type Task struct {
 	// Cluster is a name, and Definition an ARN.
 	Cluster, Definition    string
 	StartedBy, ClientToken string
+	// Provider is its capacity provider, and empty if it has a launch type.
+	Provider string
 	// Env and Command are the main container's, with the overrides applied.
 	Env     map[string]string
 	Command []string
@@ -74,6 +76,7 @@ func (s *Service) newTask(l *launch, r *runResult) *task {
 			Definition:  l.definition.ARN,
 			StartedBy:   l.request.StartedBy,
 			ClientToken: l.request.ClientToken,
+			Provider:    l.provider,
 			Env:         l.main.env(),
 			Command:     l.main.Command,
 			Tags:        l.tags(),
@@ -97,6 +100,12 @@ func (s *Service) newTask(l *launch, r *runResult) *task {
 
 // place starts a task on an instance, or on Fargate if host is nil.
 func (s *Service) place(t *task, host *instance) {
+	s.occupy(t, host)
+	s.begin(t, s.behaviourOf(t))
+}
+
+// occupy gives a task its place.
+func (s *Service) occupy(t *task, host *instance) {
 	t.PlacedAt = s.clock.Now()
 	t.host = host
 	if host != nil {
@@ -105,7 +114,10 @@ func (s *Service) place(t *task, host *instance) {
 		host.tasks = append(host.tasks, t)
 		host.taskCounts.add(t.LastStatus, 1)
 	}
-	behaviour := s.behaviourOf(t)
+}
+
+// begin sets a task that has its place on its way to RUNNING.
+func (s *Service) begin(t *task, behaviour Behaviour) {
 	status := statusPending
 	if t.launch.definition.awsvpc() {
 		status = statusProvisioning
@@ -115,8 +127,8 @@ func (s *Service) place(t *task, host *instance) {
 		s.unlessStopping(t, behaviour.StartAfter, func() { s.start(t, behaviour) })
 	}
 	s.advance(t, status)
-	if host != nil {
-		s.instanceChanged(host)
+	if t.host != nil {
+		s.instanceChanged(t.host)
 	}
 }
 
@@ -163,7 +175,7 @@ func (s *Service) startProgram(t *task) Behaviour {
 }
 
 func (s *Service) start(t *task, behaviour Behaviour) {
-	if s.Runner != nil {
+	if s.Runner != nil && t.StartedBy != serviceScheduler {
 		behaviour = s.startProgram(t)
 	}
 	switch {
