@@ -27,15 +27,19 @@ type csvRun struct {
 // listCSV holds the rows back until the oldest run is known, since times count from it.
 func (a *app) listCSV(ctx context.Context, s *selectors, limit uint) error {
 	var runs []csvRun
-	progress, cut := a.notes.Progress("reading runs", term.Unknown), false
+	cut := false
+	progress := a.notes.Progress("reading runs", term.Unknown)
 	err := a.service.SelectSpent(ctx, s.Selector, func(report run.Report, spent service.Spent) bool {
-		if cut = limit > 0 && uint(len(runs)) == limit; !cut {
-			runs = append(runs, csvRun{report, spent})
-		}
 		progress.Add(1)
-		return !cut
+		if limit > 0 && uint(len(runs)) == limit {
+			cut = true
+			return false
+		}
+		runs = append(runs, csvRun{Report: report, spent: spent})
+		return true
 	})
-	if progress.Clear(); err != nil {
+	progress.Clear()
+	if err != nil {
 		return err
 	}
 	slices.SortStableFunc(runs, func(a, b csvRun) int { return a.spent.From.Compare(b.spent.From) })
@@ -43,7 +47,7 @@ func (a *app) listCSV(ctx context.Context, s *selectors, limit uint) error {
 	for _, r := range runs {
 		a.out.CSV(r.row(runs[0].spent.From))
 	}
-	s.Members = true
+	s.Members = true // they were read, so no note should offer --members
 	return a.noteListed(ctx, s, len(runs), cut)
 }
 
@@ -55,13 +59,30 @@ func (r csvRun) row(zero time.Time) []string {
 	for _, key := range slices.Sorted(maps.Keys(r.Tags)) {
 		tags = append(tags, key+"="+r.Tags[key])
 	}
-	size, timeout := r.spent.Size, r.spent.Timeout
+	size := r.spent.Size
+	timeout := r.spent.Timeout
 	return []string{
-		r.ID, seconds(r.spent.From.Sub(zero)), unlessZero(!r.spent.Placed, seconds(r.spent.Held)),
-		strconv.Itoa(size.CPU), strconv.Itoa(size.Memory), strconv.Itoa(size.GPU), strconv.Itoa(r.Priority), r.Share,
+		r.ID,
+		seconds(r.spent.From.Sub(zero)),
+		unlessZero(!r.spent.Placed, seconds(r.spent.Held)),
+		strconv.Itoa(size.CPU),
+		strconv.Itoa(size.Memory),
+		strconv.Itoa(size.GPU),
+		strconv.Itoa(r.Priority),
+		r.Share,
 		unlessZero(timeout == 0, strconv.Itoa(int(timeout.Seconds()))),
-		string(r.Status), string(r.Reason), formatExit(r.ExitCode), strconv.Itoa(r.Attempt), seconds(r.spent.Waited), r.Cluster, r.Name,
-		moment(r.SubmittedAt), moment(r.StartedAt), moment(r.FinishedAt), strings.Join(tags, ", "), r.Message,
+		string(r.Status),
+		string(r.Reason),
+		formatExit(r.ExitCode),
+		strconv.Itoa(r.Attempt),
+		seconds(r.spent.Waited),
+		r.Cluster,
+		r.Name,
+		moment(r.SubmittedAt),
+		moment(r.StartedAt),
+		moment(r.FinishedAt),
+		strings.Join(tags, ", "),
+		r.Message,
 	}
 }
 

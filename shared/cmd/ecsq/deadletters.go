@@ -80,21 +80,34 @@ This helps once the cause is cured, as after a change to the stack's parameters.
 			return nil
 		},
 		RunE: a.connected(func(ctx context.Context, ids []string) error {
-			met := map[string]bool{}
-			receipts, err := a.service.Resend(ctx, func(letter service.DeadLetter) bool {
-				met[letter.MessageID], met[letter.RunID] = true, true
-				return all || slices.Contains(ids, letter.MessageID) || letter.RunID != "" && slices.Contains(ids, letter.RunID)
-			})
-			a.printReceipts(receipts)
-			if missing := slices.DeleteFunc(ids, func(id string) bool { return met[id] }); err == nil && len(missing) > 0 {
-				return fmt.Errorf("no dead letter has the id %q; see `ecsq dead-letters list`", missing)
-			}
-			if err == nil && len(receipts) == 0 {
-				a.notes.Linef("There are no dead letters.")
-			}
-			return err
+			return a.resend(ctx, ids)
 		}),
 	}
 	command.Flags().BoolVar(&all, "all", false, "resend every dead letter")
 	return command
+}
+
+// resend sends the dead letters with these message ids or run ids again, or with no ids all of them.
+func (a *app) resend(ctx context.Context, ids []string) error {
+	seen := map[string]bool{}
+	receipts, err := a.service.Resend(ctx, func(letter service.DeadLetter) bool {
+		seen[letter.MessageID] = true
+		seen[letter.RunID] = true
+		if len(ids) == 0 || slices.Contains(ids, letter.MessageID) {
+			return true
+		}
+		return letter.RunID != "" && slices.Contains(ids, letter.RunID)
+	})
+	a.printReceipts(receipts)
+	if err != nil {
+		return err
+	}
+	missing := slices.DeleteFunc(ids, func(id string) bool { return seen[id] })
+	if len(missing) > 0 {
+		return fmt.Errorf("no dead letter has the id %q; see `ecsq dead-letters list`", missing)
+	}
+	if len(receipts) == 0 {
+		a.notes.Linef("There are no dead letters.")
+	}
+	return nil
 }

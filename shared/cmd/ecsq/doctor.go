@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -49,22 +48,23 @@ func (a *app) doctor(ctx context.Context, files, runs []string) error {
 	}
 	a.printShellNotes(ctx, notes)
 	d := doctor.New(a.service)
-	failed := a.printChecks(checked{}, d.CheckStack(ctx))
+	failures := a.printChecks(checked{}, d.CheckStack(ctx))
 	for _, document := range documents {
 		message, err := request.Parse(document.Body)
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return err
 		}
-		failed = a.printChecks(checked{Request: document.Where}, d.CheckRequest(ctx, message.Request)) || failed
+		checks := d.CheckRequest(ctx, message.Request)
+		failures += a.printChecks(checked{Request: document.Where}, checks)
 	}
 	for _, id := range runs {
 		checks, err := d.CheckRun(ctx, id)
 		if err != nil {
 			return err
 		}
-		failed = a.printChecks(checked{Run: id}, checks) || failed
+		failures += a.printChecks(checked{Run: id}, checks)
 	}
-	if failed && ctx.Err() == nil {
+	if failures > 0 && ctx.Err() == nil {
 		return exitFailed
 	}
 	return ctx.Err()
@@ -76,15 +76,20 @@ type checked struct {
 	Run     string `json:"run,omitempty"`
 }
 
-func (a *app) printChecks(of checked, checks []doctor.Check) (failed bool) {
+// printChecks returns how many of the checks failed.
+func (a *app) printChecks(of checked, checks []doctor.Check) int {
 	colours := map[doctor.Result]term.Colour{doctor.Passed: term.Green, doctor.Failed: term.Red, doctor.Skipped: term.Yellow}
 	var rows [][]term.Cell
+	failures := 0
 	for _, check := range checks {
+		if check.Result == doctor.Failed {
+			failures++
+		}
 		if a.json {
 			a.out.JSON(struct {
 				checked
 				doctor.Check
-			}{of, check})
+			}{checked: of, Check: check})
 			continue
 		}
 		rows = append(rows, []term.Cell{{Text: string(check.Result), Colour: colours[check.Result]}, {Text: check.Name}, {Text: check.Detail}})
@@ -97,5 +102,5 @@ func (a *app) printChecks(of checked, checks []doctor.Check) (failed bool) {
 		a.out.Linef("%s:", where)
 	}
 	a.out.Table(rows)
-	return slices.ContainsFunc(checks, func(c doctor.Check) bool { return c.Result == doctor.Failed })
+	return failures
 }

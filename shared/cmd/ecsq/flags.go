@@ -102,8 +102,8 @@ func parseSince(text string, now time.Time) (time.Time, error) {
 	if text == "" {
 		return time.Time{}, nil
 	}
-	_, notNumber := strconv.ParseFloat(text, 64) // a bare number may be meant as a year or as Unix time
-	if span, err := request.ParseDuration(text); err == nil && notNumber != nil {
+	// A bare number may be meant as a year or as Unix time.
+	if span, err := request.ParseDuration(text); err == nil && !isNumber(text) {
 		return now.Add(-span), nil
 	}
 	for _, layout := range []string{time.RFC3339, time.DateTime, time.DateOnly} {
@@ -112,6 +112,11 @@ func parseSince(text string, now time.Time) (time.Time, error) {
 		}
 	}
 	return time.Time{}, service.Usagef("--since: %q is neither a duration such as 90m or 2d, nor a time such as 2027-01-04 or 2027-01-04T09:00:00Z", text)
+}
+
+func isNumber(text string) bool {
+	_, err := strconv.ParseFloat(text, 64)
+	return err == nil
 }
 
 func atLeastOne(what string) cobra.PositionalArgs {

@@ -35,17 +35,22 @@ With --exec a task's command runs as a process of this machine, as you, without 
   ecsq local --exec --instances 0 --managed-scaling --max-instances 4
   ecsq local --instances 2 --instance-cpu 2048 --cluster gpu=0 --parameter AllowedClusters=default,gpu`,
 		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: func(command *cobra.Command, _ []string) (err error) {
+		RunE: func(command *cobra.Command, _ []string) error {
 			if err := options.CheckScaling(); err != nil {
 				return err
 			}
-			if options.Parameters, err = pairs("--parameter", parameters); err != nil {
+			values, err := pairs("--parameter", parameters)
+			if err != nil {
 				return err
 			}
-			if options.Stack = a.target.Stack; printLogs {
+			options.Parameters = values
+			options.Stack = a.target.Stack
+			if printLogs {
 				options.FunctionLog = a.notes
 			}
-			return localserver.Serve(command.Context(), options, func(box *sandbox.Sandbox, endpoint string) { a.announce(box, endpoint, options.Exec) })
+			return localserver.Serve(command.Context(), options, func(box *sandbox.Sandbox, endpoint string) {
+				a.announce(box, endpoint, options.Exec)
+			})
 		},
 	}
 	flags := command.Flags()
@@ -74,16 +79,25 @@ func (a *app) announce(box *sandbox.Sandbox, endpoint string, exec bool) {
 	queue := box.Stack.Outputs[service.OutputQueue]
 	env := connect.LocalEnv(endpoint)
 	if a.json {
-		a.out.JSON(map[string]any{"endpoint": endpoint, "queueUrl": queue, "stack": box.Stack.Name, "outputs": box.Stack.Outputs, "env": env})
+		a.out.JSON(map[string]any{
+			"endpoint": endpoint,
+			"queueUrl": queue,
+			"stack":    box.Stack.Name,
+			"outputs":  box.Stack.Outputs,
+			"env":      env,
+		})
 		return
 	}
 	tasks := "are simulated; --exec runs their commands"
 	if exec {
 		tasks = "run as processes of this machine, as you, without their images"
 	}
+	clusters := strings.Join(box.ECS.ActiveClusters(), ", ")
 	a.out.Table([][]term.Cell{
-		term.Cells("", "Endpoint", endpoint), term.Cells("", "Queue URL", queue),
-		term.Cells("", "Clusters", cmp.Or(strings.Join(box.ECS.ActiveClusters(), ", "), "none yet")), term.Cells("", "Tasks", tasks),
+		term.Cells("", "Endpoint", endpoint),
+		term.Cells("", "Queue URL", queue),
+		term.Cells("", "Clusters", cmp.Or(clusters, "none yet")),
+		term.Cells("", "Tasks", tasks),
 	})
 	a.out.Linef("")
 	a.out.Linef("For the AWS CLI, boto3 and other SDKs, and for ecsq --local on another port:")

@@ -32,23 +32,10 @@ before the one that took its place; the latest 50 of those are reached.`,
 		},
 		RunE: a.connected(func(ctx context.Context, args []string) error {
 			options := a.logOptions(timestamps)
-			options.Follow, options.Container, options.Attempt = follow, container, attempt
-			lines, unreadable, show, notice := 0, false, options.Line, options.Notice
-			options.Line = func(line service.LogLine) { lines++; show(line) }
-			options.Notice = func(text string) { unreadable = true; notice(text) }
-			report, err := a.service.Logs(ctx, service.Receipt{ID: args[0]}, options)
-			switch {
-			case err != nil || lines > 0:
-				return err
-			case unreadable:
-				return exitFailed
-			}
-			if attempt > 0 {
-				a.notes.Linef("No output from attempt %d of %s", attempt, report.ID)
-			} else {
-				a.notes.Linef("No output; %s", formatChange(report))
-			}
-			return nil
+			options.Follow = follow
+			options.Container = container
+			options.Attempt = attempt
+			return a.printLogs(ctx, args[0], options)
 		}),
 	}
 	flags := command.Flags()
@@ -59,29 +46,57 @@ before the one that took its place; the latest 50 of those are reached.`,
 	return command
 }
 
+// printLogs says so if there is no output, and fails if that is because a log could not be read.
+func (a *app) printLogs(ctx context.Context, id string, options service.LogOptions) error {
+	var lines, notices int
+	counting := options
+	counting.Line = func(line service.LogLine) {
+		lines++
+		options.Line(line)
+	}
+	counting.Notice = func(text string) {
+		notices++
+		options.Notice(text)
+	}
+	report, err := a.service.Logs(ctx, service.Receipt{ID: id}, counting)
+	switch {
+	case err != nil || lines > 0:
+		return err
+	case notices > 0:
+		return exitFailed
+	case options.Attempt > 0:
+		a.notes.Linef("No output from attempt %d of %s", options.Attempt, report.ID)
+	default:
+		a.notes.Linef("No output; %s", formatChange(report))
+	}
+	return nil
+}
+
 func (a *app) logOptions(timestamps bool) service.LogOptions {
 	options := service.LogOptions{
 		Linger: logLag,
 		Notice: func(text string) { a.notes.Linef("ecsq: %s", text) },
-		Line: func(line service.LogLine) {
-			if a.json {
-				a.out.JSON(line)
-				return
-			}
-			prefix := ""
-			if timestamps {
-				prefix = line.Time.Format("2006-01-02T15:04:05.000Z ")
-			}
-			if line.Source != "" {
-				prefix += "[" + line.Source + "] "
-			}
-			for text := range strings.SplitSeq(strings.TrimSuffix(line.Text, "\n"), "\n") {
-				a.out.Linef("%s%s", prefix, strings.TrimSuffix(text, "\r"))
-			}
-		},
+		Line:   func(line service.LogLine) { a.printLogLine(line, timestamps) },
 	}
 	if a.target.Local { // there, a task's lines are stored before it is seen to stop
 		options.Linger = 0
 	}
 	return options
+}
+
+func (a *app) printLogLine(line service.LogLine, timestamps bool) {
+	if a.json {
+		a.out.JSON(line)
+		return
+	}
+	prefix := ""
+	if timestamps {
+		prefix = line.Time.Format("2006-01-02T15:04:05.000Z ")
+	}
+	if line.Source != "" {
+		prefix += "[" + line.Source + "] "
+	}
+	for text := range strings.SplitSeq(strings.TrimSuffix(line.Text, "\n"), "\n") {
+		a.out.Linef("%s%s", prefix, strings.TrimSuffix(text, "\r"))
+	}
 }

@@ -85,7 +85,8 @@ Exit codes: 0 done, 1 a run failed or AWS did, 2 bad usage or request.`,
 	// Left alone, cobra answers an unknown shell with its help and exit code 0.
 	root.InitDefaultCompletionCmd()
 	if completion, _, err := root.Find([]string{"completion"}); err == nil {
-		completion.Args, completion.RunE = cobra.NoArgs, showHelp
+		completion.Args = cobra.NoArgs
+		completion.RunE = showHelp
 	}
 	return root
 }
@@ -129,7 +130,10 @@ func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
 
 // fail explains an error, if there is one, and returns the process's exit code.
 func (a *app) fail(err error) int {
-	if code, explained := errors.AsType[exitCode](err); explained || err == nil {
+	if err == nil {
+		return 0
+	}
+	if code, explained := errors.AsType[exitCode](err); explained {
 		return int(code)
 	}
 	if errors.Is(err, context.Canceled) {
@@ -144,10 +148,16 @@ func (a *app) fail(err error) int {
 	if service.Denied(err) {
 		a.notes.Linef("ecsq: sending and following runs takes the policy in the stack's SubmitPolicyArn output; docs/cli.md lists what the other commands take")
 	}
-	if errors.As(err, new(service.UsageError)) || errors.As(err, new(*request.Refusal)) || errors.Is(err, service.ErrIDTaken) {
+	if isBadUsage(err) {
 		return int(exitUsage)
 	}
 	return int(exitFailed)
+}
+
+func isBadUsage(err error) bool {
+	return errors.As(err, new(service.UsageError)) ||
+		errors.As(err, new(*request.Refusal)) ||
+		errors.Is(err, service.ErrIDTaken)
 }
 
 // exitFor returns the exit code of a command that has printed these final statuses.

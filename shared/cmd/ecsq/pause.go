@@ -38,7 +38,8 @@ func (a *app) pause(ctx context.Context, scope run.Scope) error {
 func (a *app) withScopeFlags(change func(context.Context, run.Scope) error, command *cobra.Command) *cobra.Command {
 	var scope run.Scope
 	addScopeFlags(command.Flags(), &scope, "only this %s")
-	command.Args, command.ValidArgsFunction = cobra.NoArgs, cobra.NoFileCompletions
+	command.Args = cobra.NoArgs
+	command.ValidArgsFunction = cobra.NoFileCompletions
 	command.RunE = a.connected(func(ctx context.Context, _ []string) error {
 		if err := checkScope(&scope); err != nil {
 			return err

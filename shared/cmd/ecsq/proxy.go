@@ -55,32 +55,38 @@ command's code. RunTask then waits for room instead of failing.`,
   ecsq wrap --clean-up-on-exit -- python dask_script.py`,
 		Args: atLeastOne("a command to run, as in: ecsq wrap -- prefect worker start --pool ecs"),
 		RunE: func(command *cobra.Command, args []string) error {
-			if _, err := exec.LookPath(args[0]); err != nil {
-				return service.Usagef("%w", err)
-			}
-			server, err := a.startProxy(command.Context(), flags, args)
-			if err != nil {
-				return err
-			}
-			if err := command.Context().Err(); err != nil { // a signal came before there was a command to take it
-				return errors.Join(err, server.Close())
-			}
-			env := a.clientEnv(command.Context(), server)
-			if a.target.Local {
-				maps.Copy(env, connect.LocalEnv(*a.service.AWS.BaseEndpoint))
-				env["AWS_EC2_METADATA_DISABLED"] = "true"
-			}
-			code, err := wrap.Run(args, wrap.Environment(os.Environ(), env, a.target.Local))
-			if err = errors.Join(err, server.Close()); code == 0 {
-				return err
-			}
-			a.fail(err)
-			return exitCode(code)
+			return a.wrap(command.Context(), flags, args)
 		},
 	}
 	command.Flags().SetInterspersed(false) // the command's flags are its own, even without "--"
 	flags.addTo(command)
 	return command
+}
+
+// wrap runs a command beside a proxy, and exits with the command's code.
+func (a *app) wrap(ctx context.Context, flags proxyFlags, args []string) error {
+	if _, err := exec.LookPath(args[0]); err != nil {
+		return service.Usagef("%w", err)
+	}
+	server, err := a.startProxy(ctx, flags, args)
+	if err != nil {
+		return err
+	}
+	if err := ctx.Err(); err != nil { // a signal came before there was a command to take it
+		return errors.Join(err, server.Close())
+	}
+	env := a.clientEnv(ctx, server)
+	if a.target.Local {
+		maps.Copy(env, connect.LocalEnv(*a.service.AWS.BaseEndpoint))
+		env["AWS_EC2_METADATA_DISABLED"] = "true"
+	}
+	code, err := wrap.Run(args, wrap.Environment(os.Environ(), env, a.target.Local))
+	err = errors.Join(err, server.Close())
+	if code == 0 {
+		return err
+	}
+	a.fail(err)
+	return exitCode(code)
 }
 
 func (a *app) proxyCommand() *cobra.Command {
@@ -106,7 +112,8 @@ The URL holds a secret. For one that stays the same, give --listen and set ` + p
 			if err != nil {
 				return err
 			}
-			if err := a.printProxy(a.clientEnv(command.Context(), server), background); err != nil {
+			env := a.clientEnv(command.Context(), server)
+			if err := a.printProxy(env, background); err != nil {
 				return errors.Join(err, server.Close())
 			}
 			<-command.Context().Done()
@@ -161,8 +168,10 @@ func (a *app) startProxy(ctx context.Context, flags proxyFlags, wrapped []string
 	}
 	var printing sync.Mutex
 	options := proxy.Options{
-		Secret: os.Getenv(proxy.SecretVariable), Keys: keys,
-		CancelOnExit: flags.cancelOnExit || flags.cleanUpOnExit, CleanUpOnExit: flags.cleanUpOnExit,
+		Secret:        os.Getenv(proxy.SecretVariable),
+		Keys:          keys,
+		CancelOnExit:  flags.cancelOnExit || flags.cleanUpOnExit,
+		CleanUpOnExit: flags.cleanUpOnExit,
 		Notice: func(format string, args ...any) {
 			printing.Lock()
 			defer printing.Unlock()
@@ -176,7 +185,8 @@ func (a *app) startProxy(ctx context.Context, flags proxyFlags, wrapped []string
 		return nil, service.Usagef("--set: %w", err)
 	}
 	// The command may not be Prefect at all, so its settings stop nothing.
-	if options.Prefect, err = prefect.Configured(os.Getenv, wrapped); err != nil {
+	options.Prefect, err = prefect.Configured(os.Getenv, wrapped)
+	if err != nil {
 		options.Notice("Prefect may not hear of failed runs: %v", err)
 	}
 	if err := a.connect(ctx); err != nil {

@@ -33,13 +33,7 @@ func (a *app) printRuns(reports []run.Report) {
 		rows[0] = slices.Insert(rows[0], 1, term.Cells(term.Bold, "ITEM")...)
 	}
 	for _, r := range reports {
-		message := r.Message
-		if r.Counts != nil && !r.Status.Final() {
-			message = strings.TrimSpace(formatCounts(*r.Counts) + ". " + message)
-		}
-		row := term.Cells("", r.ID, string(r.Status), cmp.Or(string(r.Reason), "-"), cmp.Or(formatExit(r.ExitCode), "-"),
-			formatSpan(time.Since(r.SubmittedAt)), cmp.Or(r.Cluster, "-"), message)
-		row[1].Colour = statusColours[r.Status]
+		row := runRow(r)
 		if items {
 			row = slices.Insert(row, 1, term.Cell{Text: cmp.Or(r.Item, "-")})
 		}
@@ -47,6 +41,22 @@ func (a *app) printRuns(reports []run.Report) {
 	}
 	if len(reports) > 0 {
 		a.out.Table(rows)
+	}
+}
+
+func runRow(r run.Report) []term.Cell {
+	message := r.Message
+	if r.Counts != nil && !r.Status.Final() {
+		message = strings.TrimSpace(formatCounts(*r.Counts) + ". " + message)
+	}
+	return []term.Cell{
+		{Text: r.ID},
+		{Text: string(r.Status), Colour: statusColours[r.Status]},
+		{Text: cmp.Or(string(r.Reason), "-")},
+		{Text: cmp.Or(formatExit(r.ExitCode), "-")},
+		{Text: formatSpan(time.Since(r.SubmittedAt))},
+		{Text: cmp.Or(r.Cluster, "-")},
+		{Text: message},
 	}
 }
 
@@ -114,10 +124,11 @@ func details(r run.Report, now time.Time) [][]term.Cell {
 	add("Started", formatTime(r.StartedAt, now))
 	add("Finished", formatTime(r.FinishedAt, now))
 	for _, task := range r.Tasks {
-		name, value := "Task", task.ARN+" "+task.Status
+		name := "Task"
 		if task.Role != "" {
 			name = fmt.Sprintf("Task %s/%d", task.Role, task.Index)
 		}
+		value := task.ARN + " " + task.Status
 		if task.ExitCode != nil {
 			value += ", exit code " + formatExit(task.ExitCode)
 		}
@@ -147,7 +158,8 @@ func formatAttempt(a run.AttemptReport, of run.Report, now time.Time) string {
 }
 
 func nextTry(r run.Report, now time.Time) string {
-	switch placing := len(r.Tasks) > 0 && r.Tasks[0].Status == "PROVISIONING"; {
+	placing := len(r.Tasks) > 0 && r.Tasks[0].Status == "PROVISIONING"
+	switch {
 	case r.Status != run.Waiting:
 		return ""
 	case placing:
@@ -201,7 +213,8 @@ func formatRoom(size run.Size) string {
 		}
 	}
 	add(size.CPU, "CPU units", "vCPU")
-	if add(size.Memory, "MiB", "GB"); size.GPU > 0 {
+	add(size.Memory, "MiB", "GB")
+	if size.GPU > 0 {
 		parts = append(parts, countOf(size.GPU, "GPU"))
 	}
 	return strings.Join(parts, ", ")
@@ -221,12 +234,16 @@ func formatExit(code *int) string {
 
 func formatCounts(c run.Counts) string {
 	var parts []string
-	names := []string{"waiting", "running", "succeeded", "failed", "cancelled"}
-	for i, count := range []int{c.Waiting, c.Running, c.Succeeded, c.Failed, c.Cancelled} {
+	add := func(count int, name string) {
 		if count > 0 {
-			parts = append(parts, fmt.Sprintf("%d %s", count, names[i]))
+			parts = append(parts, fmt.Sprintf("%d %s", count, name))
 		}
 	}
+	add(c.Waiting, "waiting")
+	add(c.Running, "running")
+	add(c.Succeeded, "succeeded")
+	add(c.Failed, "failed")
+	add(c.Cancelled, "cancelled")
 	return fmt.Sprintf("%s of %d", strings.Join(parts, ", "), c.Total)
 }
 
@@ -243,8 +260,13 @@ func formatTime(at, now time.Time) string {
 
 // formatSpan keeps the two largest units.
 func formatSpan(d time.Duration) string {
-	const minute, hour, day = 60, 60 * 60, 24 * 60 * 60
-	switch s := max(int(d.Round(time.Second).Seconds()), 0); {
+	const (
+		minute = 60
+		hour   = 60 * minute
+		day    = 24 * hour
+	)
+	s := max(int(d.Round(time.Second).Seconds()), 0)
+	switch {
 	case s < minute:
 		return fmt.Sprintf("%ds", s)
 	case s < hour:
@@ -254,4 +276,11 @@ func formatSpan(d time.Duration) string {
 	default:
 		return fmt.Sprintf("%dd%02dh", s/day, s%day/hour)
 	}
+}
+
+func countOf(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
 }

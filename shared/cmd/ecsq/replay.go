@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"math"
@@ -40,44 +41,12 @@ The file has a run a line, and "-" is standard input. Its columns:
 and optionally gpu, priority, share and timeout.`,
 		Example: `  ecsq replay week.csv --instances 8 --instance-cpu 16384 --instance-memory 65536 --plot week.svg`,
 		Args:    cobra.ExactArgs(1),
-		RunE: func(command *cobra.Command, args []string) (err error) {
-			if err := local.CheckScaling(); err != nil {
-				return err
-			}
-			options := replay.Options{
-				Instances: int(local.Instances), Instance: local.InstanceSize(),
-				ManagedScaling: local.ManagedScaling, MaxInstances: int(local.MaxInstances),
-			}
-			if options.Parameters, err = pairs("--parameter", parameters); err != nil {
-				return err
-			}
-			if options.Weights, err = parseWeights(weights); err != nil {
-				return err
-			}
-			if err := checkPlotFile(plot); err != nil {
-				return err
-			}
-			runs, err := a.readWorkload(args[0])
+		RunE: func(command *cobra.Command, args []string) error {
+			options, err := replayOptions(local, parameters, weights)
 			if err != nil {
-				return service.Usagef("%w", err)
-			}
-			progress := a.notes.Progress("Runs ended", len(runs))
-			result, err := replay.Replay(command.Context(), runs, options, func() { progress.Add(1) })
-			if progress.Clear(); err != nil {
 				return err
 			}
-			title := replayTitle(options, result)
-			capacity := options.Capacity(result.Instances)
-			if a.json {
-				a.printReplayJSON(result)
-			} else {
-				a.printReplay(title, result, capacity)
-			}
-			a.noteFailures(result.Outcomes)
-			if plot == "" {
-				return nil
-			}
-			return os.WriteFile(plot, []byte(replay.Plot(title, result.Outcomes, capacity)), 0o666)
+			return a.replay(command.Context(), args[0], options, plot)
 		},
 	}
 	flags := command.Flags()
@@ -86,6 +55,57 @@ and optionally gpu, priority, share and timeout.`,
 	flags.StringArrayVar(&weights, "weight", nil, "a share's weight, as `SHARE=N`; repeatable")
 	flags.StringVar(&plot, "plot", "", "draw the room in use and the runs waiting in `FILE.svg`")
 	return command
+}
+
+func replayOptions(local localserver.Options, parameterFlags, weightFlags []string) (replay.Options, error) {
+	if err := local.CheckScaling(); err != nil {
+		return replay.Options{}, err
+	}
+	parameters, err := pairs("--parameter", parameterFlags)
+	if err != nil {
+		return replay.Options{}, err
+	}
+	weights, err := parseWeights(weightFlags)
+	if err != nil {
+		return replay.Options{}, err
+	}
+	return replay.Options{
+		Instances:      int(local.Instances),
+		Instance:       local.InstanceSize(),
+		ManagedScaling: local.ManagedScaling,
+		MaxInstances:   int(local.MaxInstances),
+		Parameters:     parameters,
+		Weights:        weights,
+	}, nil
+}
+
+func (a *app) replay(ctx context.Context, workloadFile string, options replay.Options, plotFile string) error {
+	if err := checkPlotFile(plotFile); err != nil {
+		return err
+	}
+	runs, err := a.readWorkload(workloadFile)
+	if err != nil {
+		return service.Usagef("%w", err)
+	}
+	progress := a.notes.Progress("Runs ended", len(runs))
+	result, err := replay.Replay(ctx, runs, options, func() { progress.Add(1) })
+	progress.Clear()
+	if err != nil {
+		return err
+	}
+	title := replayTitle(options, result)
+	capacity := options.Capacity(result.Instances)
+	if a.json {
+		a.printReplayJSON(result)
+	} else {
+		a.printReplay(title, result, capacity)
+	}
+	a.noteFailures(result.Outcomes)
+	if plotFile == "" {
+		return nil
+	}
+	svg := replay.Plot(title, result.Outcomes, capacity)
+	return os.WriteFile(plotFile, []byte(svg), 0o666)
 }
 
 func replayTitle(options replay.Options, result replay.Result) string {
@@ -98,6 +118,9 @@ func replayTitle(options replay.Options, result replay.Result) string {
 
 func parseWeights(given []string) (map[string]int, error) {
 	texts, err := pairs("--weight", given)
+	if err != nil {
+		return nil, err
+	}
 	weights := map[string]int{}
 	for share, text := range texts {
 		weight, err := strconv.ParseUint(text, 10, 16)
@@ -106,7 +129,7 @@ func parseWeights(given []string) (map[string]int, error) {
 		}
 		weights[share] = int(weight)
 	}
-	return weights, err
+	return weights, nil
 }
 
 // checkPlotFile finds a slip before the replay has taken its time, or the plot has replaced the workload.
@@ -120,14 +143,19 @@ func checkPlotFile(name string) error {
 	return nil
 }
 
-func (a *app) readWorkload(name string) (runs []replay.Run, err error) {
-	file := io.NopCloser(os.Stdin)
+func (a *app) readWorkload(name string) ([]replay.Run, error) {
 	if name == "-" {
-		name = "standard input"
-	} else if file, err = os.Open(name); err != nil {
+		return a.parseWorkload("standard input", os.Stdin)
+	}
+	file, err := os.Open(name)
+	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
+	return a.parseWorkload(name, file)
+}
+
+func (a *app) parseWorkload(name string, file io.Reader) ([]replay.Run, error) {
 	runs, notes, err := replay.Read(file)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
@@ -155,7 +183,9 @@ func (a *app) printReplayJSON(result replay.Result) {
 	for _, o := range result.Outcomes {
 		line := runLine{ID: o.ID, Status: o.Status, Reason: o.Reason, Arrived: seconds(o.Arrives)}
 		if o.Placed() {
-			line.Started, line.Finished, line.Instance = new(seconds(o.Started)), new(seconds(o.Finished)), &o.Instance
+			line.Started = new(seconds(o.Started))
+			line.Finished = new(seconds(o.Finished))
+			line.Instance = &o.Instance
 		}
 		a.out.JSON(line)
 	}
@@ -168,8 +198,17 @@ func (a *app) printReplayJSON(result replay.Result) {
 		AWSCalls     int     `json:"awsCalls"`
 		Instances    int     `json:"instances"`
 	}
-	s := replay.Summarise(result.Outcomes)
-	a.out.JSON(map[string]summaryLine{"summary": {s.Runs, seconds(s.MeanWait), seconds(s.LongestWait), seconds(s.End), result.RunTaskCalls, result.AWSCalls, result.Instances}})
+	all := replay.Summarise(result.Outcomes)
+	summary := summaryLine{
+		Runs:         all.Runs,
+		MeanWait:     seconds(all.MeanWait),
+		LongestWait:  seconds(all.LongestWait),
+		End:          seconds(all.End),
+		RunTaskCalls: result.RunTaskCalls,
+		AWSCalls:     result.AWSCalls,
+		Instances:    result.Instances,
+	}
+	a.out.JSON(map[string]summaryLine{"summary": summary})
 }
 
 func (a *app) printReplay(title string, result replay.Result, capacity localecs.Resources) {
@@ -181,8 +220,10 @@ func (a *app) printReplay(title string, result replay.Result, capacity localecs.
 	row := func(name string, s replay.Summary) []term.Cell {
 		cells := []string{name, strconv.Itoa(s.Runs), strconv.Itoa(s.Placed)}
 		for _, wait := range []time.Duration{s.MeanWait, s.MedianWait, s.P95Wait, s.LongestWait} {
-			if cells = append(cells, "-"); s.Placed > 0 {
-				cells[len(cells)-1] = formatSpan(wait)
+			if s.Placed > 0 {
+				cells = append(cells, formatSpan(wait))
+			} else {
+				cells = append(cells, "-")
 			}
 		}
 		for _, use := range s.Utilisation(capacity, all.End) {
@@ -209,7 +250,8 @@ func (a *app) noteFailures(outcomes []replay.Outcome) {
 	var firsts []replay.Outcome
 	counts := map[run.Reason]int{}
 	for _, o := range outcomes {
-		if counts[o.Reason]++; counts[o.Reason] == 1 && o.Status != run.Succeeded {
+		counts[o.Reason]++
+		if counts[o.Reason] == 1 && o.Status != run.Succeeded {
 			firsts = append(firsts, o)
 		}
 	}
@@ -225,11 +267,4 @@ func formatSize(size localecs.Resources) string {
 		text += ", " + countOf(size.GPU, "GPU")
 	}
 	return text
-}
-
-func countOf(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
 }

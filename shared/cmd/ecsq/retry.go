@@ -12,7 +12,10 @@ import (
 func (a *app) retryCommand() *cobra.Command {
 	var s selectors
 	var wait, incomplete bool
-	options := service.RetryOptions{Notice: func(text string) { a.notes.Linef("%s", text) }, Blocked: func() { incomplete = true }}
+	options := service.RetryOptions{
+		Notice:  func(text string) { a.notes.Linef("%s", text) },
+		Blocked: func() { incomplete = true },
+	}
 	changeable := []string{"cpu", "memory", "gpu", "max-memory", "priority"}
 	command := &cobra.Command{
 		Use:   "retry ID... | SELECTORS",
@@ -28,7 +31,8 @@ A retry waits for the retries of what its original depended on.`,
 		Args:   s.orIDs,
 		PreRun: func(command *cobra.Command, _ []string) { options.Changes = keysGiven(command.Flags(), changeable...) },
 		RunE: a.connected(func(ctx context.Context, args []string) error {
-			if options.Selected = len(args) == 0; len(s.Statuses) == 0 {
+			options.Selected = len(args) == 0
+			if len(s.Statuses) == 0 {
 				s.Statuses = []run.Status{run.Failed} // nobody means to repeat all that succeeded
 			}
 			ids, err := a.ids(ctx, args, &s)
@@ -39,11 +43,14 @@ A retry waits for the retries of what its original depended on.`,
 			if err != nil {
 				return err
 			}
-			if err := a.sendAndReport(ctx, service.Prepare(requests...), wait); err != nil || !wait || !incomplete {
+			if err := a.sendAndReport(ctx, service.Prepare(requests...), wait); err != nil {
 				return err
 			}
-			a.notes.Linef("The new runs succeeded, but some were left out because their dependencies have not.")
-			return exitFailed
+			if wait && incomplete {
+				a.notes.Linef("The new runs succeeded, but some were left out because their dependencies have not.")
+				return exitFailed
+			}
+			return nil
 		}),
 	}
 	s.addTo(command)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +18,11 @@ import (
 
 // keyFlag sets one key of a request, whose parser checks the value.
 type keyFlag struct{ flag, key, help string }
+
+// among reports whether the flag is named. No names stand for all flags.
+func (f keyFlag) among(names []string) bool {
+	return names == nil || slices.Contains(names, f.flag)
+}
 
 var runFlags = []keyFlag{
 	{"cpu", "cpu", `CPU units, or "2 vCPU"`},
@@ -51,7 +55,7 @@ var runMapFlags = []struct{ flag, short, key, help string }{
 // addKeyFlags adds those of runFlags that are named, or all.
 func addKeyFlags(flags *pflag.FlagSet, only ...string) {
 	for _, f := range runFlags {
-		if only == nil || slices.Contains(only, f.flag) {
+		if f.among(only) {
 			flags.String(f.flag, "", f.help)
 		}
 	}
@@ -61,7 +65,7 @@ func addKeyFlags(flags *pflag.FlagSet, only ...string) {
 func keysGiven(flags *pflag.FlagSet, only ...string) request.Fields {
 	fields := request.Fields{}
 	for _, f := range runFlags {
-		if (only == nil || slices.Contains(only, f.flag)) && flags.Changed(f.flag) {
+		if f.among(only) && flags.Changed(f.flag) {
 			fields[f.key] = flags.Lookup(f.flag).Value.String()
 		}
 	}
@@ -71,24 +75,29 @@ func keysGiven(flags *pflag.FlagSet, only ...string) request.Fields {
 // runSource is what `run` starts from: an image, or one of the others with or without an image.
 type runSource struct{ image, definition, service, file string }
 
+func (s *runSource) imageOnly() bool {
+	return s.definition == "" && s.service == "" && s.file == ""
+}
+
 // read takes the image from the arguments, if it is there, and returns the command.
 func (s *runSource) read(args []string, dash int) (command []string, err error) {
 	if dash < 0 {
 		dash = len(args)
 	}
 	others := slices.DeleteFunc([]string{s.definition, s.service, s.file}, func(value string) bool { return value == "" })
+	hasSource := len(others) == 1 || s.image != ""
 	switch {
 	case len(others) > 1:
 		return nil, errors.New("give only one of --task-definition, --service and --file")
-	case dash == 0 && (len(others) == 1 || s.image != ""):
+	case dash == 0 && hasSource:
+		return args, nil
 	case len(others) == 1:
 		return nil, errors.New("put -- before the command, and give another image with --image, as in: ecsq run --service web --image web:2 -- migrate")
 	case dash == 1 && args[0] != "" && s.image == "":
 		s.image = args[0]
-	default:
-		return nil, errors.New("give one image, then -- and the command, as in: ecsq run alpine -- echo hello")
+		return args[1:], nil
 	}
-	return args[dash:], nil
+	return nil, errors.New("give one image, then -- and the command, as in: ecsq run alpine -- echo hello")
 }
 
 func (a *app) runCommand() *cobra.Command {
@@ -120,7 +129,10 @@ With --image, a copy of the task definition is run, and its own family gets no n
 			if err != nil {
 				return err
 			}
-			if err := cmp.Or(a.connect(ctx), ctx.Err()); err != nil {
+			if err := a.connect(ctx); err != nil {
+				return err
+			}
+			if err := ctx.Err(); err != nil {
 				return err
 			}
 			notes := newShellNotes()
@@ -159,7 +171,8 @@ func runKeys(flags *pflag.FlagSet, argv []string) (request.Fields, error) {
 		if err != nil {
 			return nil, err
 		}
-		if fields[f.key], err = pairs("--"+f.flag, given); err != nil {
+		fields[f.key], err = pairs("--"+f.flag, given)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -167,21 +180,13 @@ func runKeys(flags *pflag.FlagSet, argv []string) (request.Fields, error) {
 }
 
 // requestFrom finds the stack only if the source needs it, so that other mistakes show offline.
-func (a *app) requestFrom(ctx context.Context, source runSource, changes request.Fields) (base *request.Request, err error) {
-	switch {
-	case source.file != "":
-		base, err = requestfile.One(source.file)
-	case source.definition != "":
-		base, err = request.Fields{"taskDefinition": source.definition}.Request()
-	case source.service != "":
-		cluster, _ := changes["cluster"].(string)
-		if err = a.connect(ctx); err == nil {
-			base, err = a.service.RequestLike(ctx, cluster, source.service)
-		}
-	default:
+func (a *app) requestFrom(ctx context.Context, source runSource, changes request.Fields) (*request.Request, error) {
+	if source.imageOnly() {
 		changes["image"] = source.image
 		return changes.Request()
 	}
+	cluster, _ := changes["cluster"].(string)
+	base, err := a.baseRequest(ctx, source, cluster)
 	if err != nil {
 		return nil, err
 	}
@@ -194,19 +199,36 @@ func (a *app) requestFrom(ctx context.Context, source runSource, changes request
 	return a.service.WithImage(ctx, base, source.image, changes)
 }
 
+// baseRequest returns the request of a source that is a file, a task definition or a service.
+func (a *app) baseRequest(ctx context.Context, source runSource, cluster string) (*request.Request, error) {
+	if source.file != "" {
+		return requestfile.One(source.file)
+	}
+	if source.definition != "" {
+		return request.Fields{"taskDefinition": source.definition}.Request()
+	}
+	if err := a.connect(ctx); err != nil {
+		return nil, err
+	}
+	return a.service.RequestLike(ctx, cluster, source.service)
+}
+
 func (a *app) runAttached(ctx context.Context, req *request.Request) error {
 	// Sending ignores an interrupt, so that it is always known whether there is a run to cancel.
 	receipts, err := a.send(context.WithoutCancel(ctx), service.Prepare(req))
 	if err != nil {
 		return err
 	}
-	receipt, options, said := receipts[0], a.logOptions(false), ""
+	receipt := receipts[0]
+	said := ""
 	say := func(report run.Report) {
 		if line := formatChange(report); line != said {
 			a.notes.Linef("ecsq: %s", line)
 			said = line
 		}
 	}
+	const timestamps = false
+	options := a.logOptions(timestamps)
 	options.Watch = func(report run.Report) {
 		if !report.Status.Final() { // the end is told after the last line of output
 			say(report)
@@ -221,8 +243,13 @@ func (a *app) runAttached(ctx context.Context, req *request.Request) error {
 	} else {
 		say(report)
 	}
-	if code := report.ExitCode; report.Status == run.Failed && code != nil && *code > 0 && *code < 256 {
-		return exitCode(*code)
+	if report.Status == run.Failed && isFailingExit(report.ExitCode) {
+		return exitCode(*report.ExitCode)
 	}
 	return a.exitAfter(context.WithoutCancel(ctx), report)
+}
+
+// isFailingExit reports whether a process can exit with this code, and show a failure by it.
+func isFailingExit(code *int) bool {
+	return code != nil && *code > 0 && *code < 256
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -38,18 +37,24 @@ func (s *selectors) addTo(command *cobra.Command) {
 }
 
 func (s *selectors) given() bool {
-	return len(s.statuses)+len(s.reasons)+len(s.tags) > 0 || s.since != "" || s.Array != "" || s.Scope != run.Scope{}
+	hasList := len(s.statuses)+len(s.reasons)+len(s.tags) > 0
+	hasScope := s.Array != "" || s.Scope != run.Scope{}
+	return hasList || hasScope || s.since != ""
 }
 
 // valid parses the flags. It is the cobra.PositionalArgs of a command that takes only selectors.
-func (s *selectors) valid(command *cobra.Command, args []string) (err error) {
-	if s.Statuses, err = oneOf("--status", s.statuses, service.Statuses); err != nil {
+func (s *selectors) valid(command *cobra.Command, args []string) error {
+	var err error
+	s.Statuses, err = oneOf("--status", s.statuses, service.Statuses)
+	if err != nil {
 		return err
 	}
-	if s.Reasons, err = oneOf("--reason", s.reasons, service.Reasons); err != nil {
+	s.Reasons, err = oneOf("--reason", s.reasons, service.Reasons)
+	if err != nil {
 		return err
 	}
-	if s.Tags, err = pairs("--tag", s.tags); err != nil {
+	s.Tags, err = pairs("--tag", s.tags)
+	if err != nil {
 		return err
 	}
 	if err := checkScope(&s.Scope); err != nil {
@@ -90,11 +95,7 @@ func runIDs(_ *cobra.Command, ids []string) error {
 // ids returns the ids that were given, or else those of the selected runs.
 func (a *app) ids(ctx context.Context, ids []string, s *selectors) ([]string, error) {
 	if len(ids) > 0 {
-		seen := map[string]bool{}
-		return slices.DeleteFunc(ids, func(id string) (again bool) {
-			again, seen[id] = seen[id], true
-			return again
-		}), nil
+		return withoutRepeats(ids), nil
 	}
 	err := a.service.Select(ctx, s.Selector, func(report run.Report) bool {
 		ids = append(ids, report.ID)
@@ -104,6 +105,18 @@ func (a *app) ids(ctx context.Context, ids []string, s *selectors) ([]string, er
 		err = a.noMatch(ctx, s)
 	}
 	return ids, err
+}
+
+func withoutRepeats(ids []string) []string {
+	var unique []string
+	seen := map[string]bool{}
+	for _, id := range ids {
+		if !seen[id] {
+			seen[id] = true
+			unique = append(unique, id)
+		}
+	}
+	return unique
 }
 
 // noMatch says that the selectors picked nothing, and which flags bear on that.

@@ -22,11 +22,36 @@ var shareFlags = []struct {
 	field      func(*run.Share) *int
 	parse      func(string) (int, error)
 }{
-	{"weight", "its part of a busy pool, against the other shares' weights; 1 unless set", func(s *run.Share) *int { return &s.Weight }, wholeUpTo(math.MaxUint16)},
-	{"max-running", "most runs at once", func(s *run.Share) *int { return &s.MaxRunning }, wholeUpTo(1_000_000)},
-	{"max-cpu", `most CPU units at once, or "64 vCPU"`, func(s *run.Share) *int { return &s.MaxCPU }, request.ParseTotalCPU},
-	{"max-memory", `most MiB at once, or "256 GB"`, func(s *run.Share) *int { return &s.MaxMemory }, request.ParseTotalMemory},
-	{"max-gpu", "most GPUs at once", func(s *run.Share) *int { return &s.MaxGPU }, wholeUpTo(1_000_000)},
+	{
+		name:  "weight",
+		help:  "its part of a busy pool, against the other shares' weights; 1 unless set",
+		field: func(s *run.Share) *int { return &s.Weight },
+		parse: wholeUpTo(math.MaxUint16),
+	},
+	{
+		name:  "max-running",
+		help:  "most runs at once",
+		field: func(s *run.Share) *int { return &s.MaxRunning },
+		parse: wholeUpTo(1_000_000),
+	},
+	{
+		name:  "max-cpu",
+		help:  `most CPU units at once, or "64 vCPU"`,
+		field: func(s *run.Share) *int { return &s.MaxCPU },
+		parse: request.ParseTotalCPU,
+	},
+	{
+		name:  "max-memory",
+		help:  `most MiB at once, or "256 GB"`,
+		field: func(s *run.Share) *int { return &s.MaxMemory },
+		parse: request.ParseTotalMemory,
+	},
+	{
+		name:  "max-gpu",
+		help:  "most GPUs at once",
+		field: func(s *run.Share) *int { return &s.MaxGPU },
+		parse: wholeUpTo(1_000_000),
+	},
 }
 
 func wholeUpTo(most int) func(string) (int, error) {
@@ -68,7 +93,7 @@ func oneShare(_ *cobra.Command, args []string) error {
 }
 
 func (a *app) shareSetCommand() *cobra.Command {
-	amounts := map[int]int{} // by position in shareFlags
+	var amounts map[int]int // by position in shareFlags
 	command := &cobra.Command{
 		Use:   "set NAME",
 		Short: "Change a share's weight or caps, at once",
@@ -78,17 +103,8 @@ Caps count the share's runs in all clusters. A lower cap stops nothing that runs
   ecsq share set ml --max-gpu none`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		Args: cobra.MatchAll(oneShare, func(command *cobra.Command, _ []string) (err error) {
-			for i, f := range shareFlags {
-				if flag := command.Flag(f.name); flag.Changed {
-					if amounts[i], err = shareAmount(flag.Value.String(), f.parse); err != nil {
-						return fmt.Errorf("--%s %w", f.name, err)
-					}
-				}
-			}
-			if len(amounts) == 0 {
-				return errors.New("give --weight or a cap, such as --max-running")
-			}
-			return nil
+			amounts, err = shareAmounts(command)
+			return err
 		}),
 		RunE: a.connected(func(ctx context.Context, args []string) error {
 			names, _ := a.service.Names(ctx)
@@ -97,11 +113,12 @@ Caps count the share's runs in all clusters. A lower cap stops nothing that runs
 					*shareFlags[i].field(share) = amount
 				}
 			})
-			if err == nil {
-				a.printShare(args[0], share)
-				a.note(names.Twin(args[0]))
+			if err != nil {
+				return err
 			}
-			return err
+			a.printShare(args[0], share)
+			a.note(names.Twin(args[0]))
+			return nil
 		}),
 	}
 	command.Flags().SortFlags = false
@@ -111,9 +128,30 @@ Caps count the share's runs in all clusters. A lower cap stops nothing that runs
 	return command
 }
 
+// shareAmounts parses the flags that were given, by their positions in shareFlags.
+func shareAmounts(command *cobra.Command) (map[int]int, error) {
+	amounts := map[int]int{}
+	for i, f := range shareFlags {
+		flag := command.Flag(f.name)
+		if !flag.Changed {
+			continue
+		}
+		amount, err := shareAmount(flag.Value.String(), f.parse)
+		if err != nil {
+			return nil, fmt.Errorf("--%s %w", f.name, err)
+		}
+		amounts[i] = amount
+	}
+	if len(amounts) == 0 {
+		return nil, errors.New("give --weight or a cap, such as --max-running")
+	}
+	return amounts, nil
+}
+
 // shareAmount refuses 0, which is stored for no cap but reads as the tightest one.
 func shareAmount(text string, parse func(string) (int, error)) (int, error) {
-	if text = strings.TrimSpace(text); strings.EqualFold(text, "none") {
+	text = strings.TrimSpace(text)
+	if strings.EqualFold(text, "none") {
 		return 0, nil
 	}
 	amount, err := parse(text)
@@ -141,7 +179,7 @@ func (a *app) printShare(name string, share run.Share) {
 		a.out.JSON(struct {
 			Name string `json:"share"`
 			run.Share
-		}{name, share})
+		}{Name: name, Share: share})
 		return
 	}
 	var caps []string
@@ -174,8 +212,15 @@ func (a *app) listShares(ctx context.Context, _ []string) error {
 	}
 	rows := [][]term.Cell{term.Cells(term.Bold, "SHARE", "WEIGHT", "WAITING", "RUNNING", "vCPU", "GB", "GPU")}
 	for _, s := range shares {
-		rows = append(rows, term.Cells("", s.Name, strconv.Itoa(s.Weight), strconv.Itoa(s.Waiting), against(s.Running, s.MaxRunning, strconv.Itoa),
-			against(s.CPU, s.MaxCPU, formatKibi), against(s.Memory, s.MaxMemory, formatKibi), against(s.GPU, s.MaxGPU, strconv.Itoa)))
+		rows = append(rows, term.Cells("",
+			s.Name,
+			strconv.Itoa(s.Weight),
+			strconv.Itoa(s.Waiting),
+			against(s.Running, s.MaxRunning, strconv.Itoa),
+			against(s.CPU, s.MaxCPU, formatKibi),
+			against(s.Memory, s.MaxMemory, formatKibi),
+			against(s.GPU, s.MaxGPU, strconv.Itoa),
+		))
 	}
 	switch {
 	case a.json:

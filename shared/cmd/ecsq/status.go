@@ -35,24 +35,7 @@ func (a *app) statusCommand() *cobra.Command {
 			if showRequest {
 				return a.printRequests(ctx, ids, showEnv)
 			}
-			reports, unknown, err := a.service.Statuses(ctx, ids)
-			if err == nil {
-				err = a.service.AddPositions(ctx, reports)
-			}
-			for i, report := range reports {
-				if a.json {
-					a.out.JSON(report)
-					continue
-				}
-				if i > 0 {
-					a.out.Linef("")
-				}
-				a.out.Table(details(report, time.Now()))
-			}
-			for _, id := range unknown {
-				err = errors.Join(err, service.NoRun(id))
-			}
-			return err
+			return a.printStatuses(ctx, ids)
 		}),
 	}
 	s.addTo(command)
@@ -61,8 +44,31 @@ func (a *app) statusCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) printRequests(ctx context.Context, ids []string, showEnv bool) (failures error) {
-	show, hidden := a.out.IndentedJSON, 0
+func (a *app) printStatuses(ctx context.Context, ids []string) error {
+	reports, unknown, err := a.service.Statuses(ctx, ids)
+	if err == nil {
+		err = a.service.AddPositions(ctx, reports)
+	}
+	for i, report := range reports {
+		if a.json {
+			a.out.JSON(report)
+			continue
+		}
+		if i > 0 {
+			a.out.Linef("")
+		}
+		a.out.Table(details(report, time.Now()))
+	}
+	for _, id := range unknown {
+		err = errors.Join(err, service.NoRun(id))
+	}
+	return err
+}
+
+func (a *app) printRequests(ctx context.Context, ids []string, showEnv bool) error {
+	var failures error
+	hidden := 0
+	show := a.out.IndentedJSON
 	if a.json {
 		show = a.out.JSON
 	}
@@ -126,7 +132,8 @@ func (a *app) list(ctx context.Context, s *selectors, limit uint) error {
 	var table []run.Report
 	var matched uint
 	err := a.service.Select(ctx, s.Selector, func(report run.Report) bool {
-		switch matched++; {
+		matched++
+		switch {
 		case limit > 0 && matched > limit:
 			return false
 		case a.json: // needs no column widths, so it need not wait for the rest

@@ -40,14 +40,13 @@ A file holds JSON, a JSON array, JSON Lines or YAML; "-" is standard input.`,
 }
 
 // submit reads all the files before it sends anything.
-func (a *app) submit(ctx context.Context, files []string, itemsFile string, wait bool) (err error) {
+func (a *app) submit(ctx context.Context, files []string, itemsFile string, wait bool) error {
 	// Nearly all of the heap stays in use, and by default the collector lets it double.
-	defer debug.SetGCPercent(debug.SetGCPercent(40))
-	var items []string
-	if itemsFile != "" {
-		if items, err = requestfile.Items(itemsFile, a.notes.Linef); err != nil {
-			return err
-		}
+	previous := debug.SetGCPercent(40)
+	defer debug.SetGCPercent(previous)
+	items, err := a.readItems(itemsFile)
+	if err != nil {
+		return err
 	}
 	notes := newShellNotes()
 	requests, err := requestfile.Outgoing(files, items, notes.add)
@@ -59,6 +58,13 @@ func (a *app) submit(ctx context.Context, files []string, itemsFile string, wait
 	}
 	a.printShellNotes(ctx, notes)
 	return a.sendAndReport(ctx, requests, wait)
+}
+
+func (a *app) readItems(file string) ([]string, error) {
+	if file == "" {
+		return nil, nil
+	}
+	return requestfile.Items(file, a.notes.Linef)
 }
 
 // sendAndReport prints the receipts of requests, or with wait their final statuses.
@@ -81,13 +87,29 @@ func (a *app) send(ctx context.Context, requests []*service.Outgoing) ([]service
 	progress.Clear()
 	if err == nil {
 		a.noteEscapedShares(ctx, requests)
+		a.noteRetries(receipts)
 	}
+	a.noteRepeats(receipts)
+	return receipts, err
+}
+
+// noteRetries tells which new run is whose retry, if there are several.
+func (a *app) noteRetries(receipts []service.Receipt) {
+	if len(receipts) < 2 {
+		return
+	}
+	for _, receipt := range receipts {
+		if receipt.RetryOf != "" && !receipt.Repeat {
+			a.notes.Linef("%s is the retry of %s", receipt.ID, receipt.RetryOf)
+		}
+	}
+}
+
+func (a *app) noteRepeats(receipts []service.Receipt) {
 	var repeats []string
 	for _, receipt := range receipts {
 		if receipt.Repeat {
 			repeats = append(repeats, receipt.ID)
-		} else if receipt.RetryOf != "" && len(receipts) > 1 && err == nil {
-			a.notes.Linef("%s is the retry of %s", receipt.ID, receipt.RetryOf)
 		}
 	}
 	if len(repeats) == 1 {
@@ -95,7 +117,6 @@ func (a *app) send(ctx context.Context, requests []*service.Outgoing) ([]service
 	} else if len(repeats) > 1 {
 		a.notes.Linef("%q and %d more repeat requests that were sent before, so they start nothing new", repeats[0], len(repeats)-1)
 	}
-	return receipts, err
 }
 
 func (a *app) noteEscapedShares(ctx context.Context, requests []*service.Outgoing) {

@@ -32,12 +32,13 @@ On a terminal the screen is refreshed until q or Ctrl-C. In a pipe or with --jso
 		Args: cobra.MatchAll(cobra.NoArgs, func(*cobra.Command, []string) error { return checkScope(&scope) }), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: a.connected(func(ctx context.Context, _ []string) error {
 			overview, err := a.service.Overview(ctx, scope.Cluster)
-			if err == nil && len(overview.Clusters) == 0 {
+			if err != nil {
+				return err
+			}
+			if len(overview.Clusters) == 0 {
 				a.note(a.service.NearMisses(ctx, scope)...)
 			}
 			switch {
-			case err != nil:
-				return err
 			case a.json:
 				for _, cluster := range overview.Clusters {
 					a.out.JSON(cluster)
@@ -64,7 +65,9 @@ func (a *app) liveTop(ctx context.Context, cluster string, overview service.Over
 	screen := a.out.Screen(os.Stdin, quit)
 	defer screen.Close()
 	var failure error
-	for readAt, triedAt := time.Now(), time.Now(); a.out.Err() == nil; {
+	readAt := time.Now()
+	triedAt := readAt
+	for a.out.Err() == nil {
 		screen.Draw(func(p *term.Printer) {
 			if failure != nil {
 				p.Paragraph(term.Cell{Text: "Not up to date:", Colour: term.Red}, failure.Error())
@@ -72,20 +75,26 @@ func (a *app) liveTop(ctx context.Context, cluster string, overview service.Over
 			drawTop(p, a.service.Stack.Name, overview, readAt)
 		})
 		// Drawing more often than reading follows a change of the window's size.
-		if a.service.Clock.Sleep(ctx, time.Second/2) != nil {
+		if err := a.service.Clock.Sleep(ctx, time.Second/2); err != nil {
 			return
 		}
-		if time.Since(triedAt) >= interval+time.Duration(overview.Entries)*pausePerEntry {
-			fresh, err := a.service.Overview(ctx, cluster)
-			if failure, triedAt = err, time.Now(); err == nil {
-				overview, readAt = fresh, triedAt
-			}
+		pause := interval + time.Duration(overview.Entries)*pausePerEntry
+		if time.Since(triedAt) < pause {
+			continue
+		}
+		fresh, err := a.service.Overview(ctx, cluster)
+		triedAt = time.Now()
+		failure = err
+		if err == nil {
+			overview = fresh
+			readAt = triedAt
 		}
 	}
 }
 
 func drawTop(p *term.Printer, stack string, overview service.Overview, now time.Time) {
-	p.Paragraph(term.Cell{Text: stack, Colour: term.Bold}, fmt.Sprintf("at %s: %d running, %d waiting", now.Format("15:04:05 MST"), overview.Running, overview.Waiting))
+	totals := fmt.Sprintf("at %s: %d running, %d waiting", now.Format("15:04:05 MST"), overview.Running, overview.Waiting)
+	p.Paragraph(term.Cell{Text: stack, Colour: term.Bold}, totals)
 	if len(overview.Clusters) == 0 {
 		return
 	}
@@ -102,18 +111,24 @@ func drawTop(p *term.Printer, stack string, overview service.Overview, now time.
 	}
 	p.FittedTable(term.AlignRight(rows, 1, 7))
 	for _, cluster := range overview.Clusters {
-		if slices.ContainsFunc(cluster.Shares, func(s *service.ShareLoad) bool { return s.Waits != nil }) {
-			p.Linef("")
-		}
-		for _, share := range cluster.Shares {
-			for _, why := range share.Waits {
-				p.Paragraph(term.Cell{Text: fmt.Sprintf("%s, %s:", clusterLabel(cluster), share.Name), Colour: term.Yellow}, strings.TrimSuffix(why.Message, ".")+".")
-			}
-		}
+		drawWaits(p, cluster)
 	}
 	if overview.Undescribed != nil {
 		p.Linef("")
 		p.Paragraph(term.Cell{Text: "Instances are left out:", Colour: term.Faint}, overview.Undescribed.Error())
+	}
+}
+
+// drawWaits says in full why each share's runs wait.
+func drawWaits(p *term.Printer, cluster *service.ClusterLoad) {
+	if slices.ContainsFunc(cluster.Shares, func(s *service.ShareLoad) bool { return s.Waits != nil }) {
+		p.Linef("")
+	}
+	for _, share := range cluster.Shares {
+		label := term.Cell{Text: fmt.Sprintf("%s, %s:", clusterLabel(cluster), share.Name), Colour: term.Yellow}
+		for _, why := range share.Waits {
+			p.Paragraph(label, strings.TrimSuffix(why.Message, ".")+".")
+		}
 	}
 }
 
@@ -128,7 +143,9 @@ func clusterRows(cluster *service.ClusterLoad, now time.Time) [][]term.Cell {
 		if !load.WaitingSince.IsZero() {
 			longest = formatSpan(now.Sub(load.WaitingSince))
 		}
-		return append(room(colour, name, strconv.Itoa(load.Running), load.Size), term.Cells(colour, strconv.Itoa(load.Waiting), longest)...)
+		running := room(colour, name, strconv.Itoa(load.Running), load.Size)
+		waiting := term.Cells(colour, strconv.Itoa(load.Waiting), longest)
+		return append(running, waiting...)
 	}
 	rows := [][]term.Cell{row(term.Bold, clusterLabel(cluster), cluster.Load)}
 	for _, share := range cluster.Shares {
@@ -140,13 +157,16 @@ func clusterRows(cluster *service.ClusterLoad, now time.Time) [][]term.Cell {
 		for _, why := range share.Waits {
 			reasons = append(reasons, cmp.Or(string(why.Cause), string(why.Reason)))
 		}
-		rows = append(rows, append(row("", name, share.Load), term.Cell{Text: strings.Join(reasons, ", "), Colour: term.Yellow}))
+		why := term.Cell{Text: strings.Join(reasons, ", "), Colour: term.Yellow}
+		rows = append(rows, append(row("", name, share.Load), why))
 	}
 	if instances := cluster.Instances; instances != nil {
 		if instances.Others != (run.Size{}) {
 			rows = append(rows, room(term.Faint, "  (other tasks)", "", instances.Others))
 		}
-		rows = append(rows, append(room(term.Green, "  (free)", "", instances.Free), term.Cells(term.Faint, "", "", countOf(instances.Count, "instance"))...))
+		free := room(term.Green, "  (free)", "", instances.Free)
+		count := term.Cells(term.Faint, "", "", countOf(instances.Count, "instance"))
+		rows = append(rows, append(free, count...))
 	}
 	return rows
 }

@@ -36,7 +36,8 @@ A role that shrinks loses its highest indexes first, and never goes below its mi
 			}
 			updates := make([]request.Update, len(ids))
 			for i, id := range ids {
-				updates[i], updates[i].ID = change, id
+				updates[i] = change
+				updates[i].ID = id
 			}
 			notes, err := a.service.Update(ctx, updates...)
 			if err != nil {

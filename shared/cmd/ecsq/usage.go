@@ -26,7 +26,8 @@ waits, and vCPU-, GB- and GPU-hours. An array counts as its members. It reads ev
 		Example: `  ecsq usage --since 7d
   ecsq usage --cluster gpu --by tag:team`,
 		Args: func(command *cobra.Command, args []string) (err error) {
-			if grouping, err = service.ParseGrouping(by); err != nil {
+			grouping, err = service.ParseGrouping(by)
+			if err != nil {
 				return err
 			}
 			s.since = cmp.Or(s.since, "30d")
@@ -36,17 +37,18 @@ waits, and vCPU-, GB- and GPU-hours. An array counts as its members. It reads ev
 			progress := a.notes.Progress("reading runs", term.Unknown)
 			groups, all, err := a.service.Usage(ctx, s.Selector, grouping, progress.Add)
 			progress.Clear()
-			switch s.Members = true; {
+			switch {
 			case err != nil:
 				return err
 			case len(groups) == 0:
+				s.Members = true // they were read, so no note should offer --members
 				return a.noMatch(ctx, &s)
-			case !a.json:
+			case a.json:
+				for _, group := range groups {
+					a.out.JSON(group)
+				}
+			default:
 				a.printUsage(by, groups, all)
-				return nil
-			}
-			for _, group := range groups {
-				a.out.JSON(group)
 			}
 			return nil
 		}),
@@ -59,8 +61,18 @@ waits, and vCPU-, GB- and GPU-hours. An array counts as its members. It reads ev
 func (a *app) printUsage(by string, groups []*service.Usage, all service.Usage) {
 	row := func(colour term.Colour, name string, u *service.Usage) []term.Cell {
 		span := func(seconds float64) string { return formatSpan(time.Duration(seconds * float64(time.Second))) }
-		return term.Cells(colour, name, strconv.Itoa(u.Runs), strconv.Itoa(u.Succeeded), strconv.Itoa(u.Failed), strconv.Itoa(u.Cancelled),
-			span(u.MeanWait), span(u.LongestWait), formatHours(u.VCPU), formatHours(u.GB), formatHours(u.GPU))
+		return term.Cells(colour,
+			name,
+			strconv.Itoa(u.Runs),
+			strconv.Itoa(u.Succeeded),
+			strconv.Itoa(u.Failed),
+			strconv.Itoa(u.Cancelled),
+			span(u.MeanWait),
+			span(u.LongestWait),
+			formatHours(u.VCPU),
+			formatHours(u.GB),
+			formatHours(u.GPU),
+		)
 	}
 	header := []string{strings.ToUpper(by), "RUNS", "SUCCEEDED", "FAILED", "CANCELLED", "WAIT", "LONGEST", "vCPU-h", "GB-h", "GPU-h"}
 	rows := [][]term.Cell{term.Cells(term.Bold, header...)}

@@ -70,9 +70,11 @@ An id stands for whichever run has it. After sending a message to the queue your
 type statusFlag run.Status
 
 func (f *statusFlag) Set(text string) error {
-	if *f = statusFlag(strings.ToUpper(strings.TrimSpace(text))); run.Status(*f) != run.Running && run.Status(*f) != run.Starting {
+	status := run.Status(strings.ToUpper(strings.TrimSpace(text)))
+	if status != run.Running && status != run.Starting {
 		return errors.New("give RUNNING or STARTING; to wait for the end, leave it out")
 	}
+	*f = statusFlag(status)
 	return nil
 }
 
@@ -93,7 +95,8 @@ func (a *app) wait(ctx context.Context, receipts []service.Receipt, until run.St
 	if err != nil {
 		return err
 	}
-	return a.exitAfter(ctx, slices.DeleteFunc(reports, func(r run.Report) bool { return service.Reached(r, until) })...)
+	ended := slices.DeleteFunc(reports, func(r run.Report) bool { return service.Reached(r, until) })
+	return a.exitAfter(ctx, ended...)
 }
 
 // exitAfter is exitFor, to which a clean-up that was not needed is no failure.
@@ -143,7 +146,7 @@ func (s *sentRequests) addTo(command *cobra.Command) {
 	flags.StringSliceVar(&s.messageIDs, "message-id", nil, "the MessageId that SQS gave each of those requests, in their order")
 }
 
-func (s *sentRequests) read() (err error) {
+func (s *sentRequests) read() error {
 	if s.file == "" {
 		return service.Usagef("--message-id needs --request, with what was sent")
 	}
@@ -152,10 +155,15 @@ func (s *sentRequests) read() (err error) {
 			return service.Usagef("--message-id %q %w", id, err)
 		}
 	}
-	if s.requests, err = requestfile.Requests([]string{s.file}); err == nil && len(s.requests) != len(s.messageIDs) {
-		return service.Usagef("give one --message-id for each request: there are %d for %d", len(s.messageIDs), len(s.requests))
+	requests, err := requestfile.Requests([]string{s.file})
+	if err != nil {
+		return err
 	}
-	return err
+	if len(requests) != len(s.messageIDs) {
+		return service.Usagef("give one --message-id for each request: there are %d for %d", len(s.messageIDs), len(requests))
+	}
+	s.requests = requests
+	return nil
 }
 
 func (s *sentRequests) receipts(now run.Instant) []service.Receipt {
