@@ -3,42 +3,24 @@ package client_test
 import (
 	"context"
 	"errors"
-	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
 	"ecsq/shared/client"
-	"ecsq/shared/internal/local/localaws"
 	"ecsq/shared/internal/local/localecs"
-	"ecsq/shared/internal/local/sandbox"
 )
 
 // serve returns the configuration and outputs of a stack on loopback. The client
 // runs on the wall clock; its logic is tested in virtual time in package service.
 func serve(t *testing.T) (aws.Config, map[string]string) {
 	t.Helper()
-	server := httptest.NewUnstartedServer(nil)
-	endpoint := "http://" + server.Listener.Addr().String()
-	quick := localaws.Latency{Call: time.Millisecond, RunTask: time.Millisecond, Event: time.Millisecond, Poller: time.Millisecond}
-	box, err := sandbox.New(localaws.Options{Start: time.Now(), Endpoint: endpoint, Latency: quick}, nil)
-	must(t, err)
-	box.ECS.AddCluster(localecs.Cluster{Name: "default"})
-	box.ECS.Script = func(*localecs.Task) localecs.Behaviour { return localecs.Behaviour{ExitCode: 3} }
-	server.Config.Handler = box.Handler(t.Context())
-	server.Start()
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
-		box.Clock.Follow(t.Context())
-		box.Close()
-	}()
-	t.Cleanup(func() { <-stopped; server.Close() })
-	return aws.Config{Region: "us-east-1", BaseEndpoint: &endpoint, Credentials: credentials.NewStaticCredentialsProvider("test", "test", "")}, box.Stack.Outputs
+	cfg, outputs, stop := startStack(func(*localecs.Task) localecs.Behaviour { return localecs.Behaviour{ExitCode: 3} })
+	t.Cleanup(stop)
+	return cfg, outputs
 }
 
 func must(t *testing.T, err error) {

@@ -20,29 +20,36 @@ const (
 )
 
 // Status is where a run stands. Its JSON is the detail of a "Run State Change"
-// event, so it decodes those too.
+// event, so it decodes those too. A run that gets room at its first try, or only
+// waits its turn behind others, has STARTING as its first event.
 type Status struct {
 	ID    string `json:"id"`
 	Stack string `json:"stack"`
-	// Version rises with every change under the id.
+	// Version rises with every change under the id, also with those that send no
+	// event: an update, a worker's failure, a new entry in RetriedBy.
 	Version int64  `json:"version"`
 	Status  string `json:"status"`
 	// Reason says why the run waits or failed, such as NoCapacity or ExitCode.
 	Reason string `json:"reason,omitempty"`
-	// Cause says what a waiting run lacks, such as Full or Network.
-	Cause    string `json:"cause,omitempty"`
+	// Cause says what a waiting run lacks, such as Full or Network. In a status that is
+	// read, TooLarge beside the reason Limit means that a cap of its share is smaller than the run.
+	Cause string `json:"cause,omitempty"`
+	// Message is one sentence for people, with ECS's own words. Don't parse it.
 	Message  string `json:"message,omitempty"`
 	ExitCode *int   `json:"exitCode,omitempty"`
 	Attempt  int    `json:"attempt"`
 	Name     string `json:"name,omitempty"`
 	// Item is that of a member of an array with items.
 	Item string `json:"item,omitempty"`
-	// Address is the private address of the task, or of a multi-role run's leader.
+	// Address is the private address of the task, or of a multi-role run's leader,
+	// in the awsvpc network mode.
 	Address   string `json:"address,omitempty"`
 	Cluster   string `json:"cluster,omitempty"`
 	StartedBy string `json:"startedBy,omitempty"`
 	RetryOf   string `json:"retryOf,omitempty"`
-	// RetriedBy are the ids of the first 50 runs whose RetryOf names this one.
+	// RetriedBy are the ids of the first 50 runs whose RetryOf names this one, oldest
+	// first. It can grow after the run has ended, which does not put off the record's expiry.
+	// A member's retry is listed on its array if the member was cancelled before it was queued.
 	RetriedBy []string          `json:"retriedBy,omitempty"`
 	Tags      map[string]string `json:"tags,omitempty"`
 	Priority  int               `json:"priority"`
@@ -56,14 +63,18 @@ type Status struct {
 	// Position is about how many runs go first. Only `ecsq status` reports it here;
 	// see [Client.Position].
 	Position *int `json:"position,omitempty"`
-	// Counts is set for an array.
+	// Counts is set for an array, which is RUNNING once a member has stopped waiting.
+	// They move between versions too.
 	Counts *Counts `json:"counts,omitempty"`
 	// Roles has the count of each role, once an update has set any.
 	Roles map[string]int `json:"roles,omitempty"`
 	// RoleTasks is set for a multi-role run, by the role's name.
 	RoleTasks map[string]RoleTasks `json:"roleTasks,omitempty"`
-	Tasks     []Task               `json:"tasks,omitempty"`
-	// Attempts are the latest ten, oldest first, once the run has had a task.
+	// Tasks has the latest task of each place in the present attempt.
+	Tasks []Task `json:"tasks,omitempty"`
+	// Attempts are the latest ten, oldest first, once the run has had a task. An array
+	// has none, though its members do. A run that an older release accepted shows no
+	// log, and none of the attempts that ended before the update.
 	Attempts []Attempt `json:"attempts,omitempty"`
 	// WaitingFor are the ids in the request's dependsOn that are not met yet.
 	WaitingFor []string `json:"waitingFor,omitempty"`
@@ -73,9 +84,10 @@ type Status struct {
 
 	SubmittedAt  time.Time `json:"submittedAt,omitzero"`
 	WaitingSince time.Time `json:"waitingSince,omitzero"`
-	NextTryAt    time.Time `json:"nextTryAt,omitzero"`
-	StartedAt    time.Time `json:"startedAt,omitzero"`
-	FinishedAt   time.Time `json:"finishedAt,omitzero"`
+	// NextTryAt may be set while the run waits. Freed room brings a try sooner.
+	NextTryAt  time.Time `json:"nextTryAt,omitzero"`
+	StartedAt  time.Time `json:"startedAt,omitzero"`
+	FinishedAt time.Time `json:"finishedAt,omitzero"`
 }
 
 // Final reports whether the run has ended, so that its status never changes again.
@@ -116,7 +128,8 @@ type TaskFailure struct {
 type Attempt struct {
 	// Attempt counts from 1.
 	Attempt int `json:"attempt"`
-	// Task is the ARN of the attempt's last task.
+	// Task is the ARN of the attempt's last task. One that was relaunched before its
+	// code ran is not listed.
 	Task   string `json:"task,omitempty"`
 	CPU    int    `json:"cpu,omitempty"`
 	Memory int    `json:"memory,omitempty"`
