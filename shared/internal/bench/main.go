@@ -1,5 +1,5 @@
 // Bench measures ecsq against its performance targets, on the embedded AWS in
-// virtual time. docs/performance.md explains the rows and gives the figures.
+// virtual time. docs/performance.md gives the headline figures and the assumptions.
 package main
 
 import (
@@ -29,36 +29,68 @@ type row struct {
 	measure     func(*bench) error
 }
 
+// rows are the experiments. A slot is room on an instance for a task of 1 vCPU and 2 GiB.
 var rows = []row{
+	// One producer sends 1,000 runs a second. The plain policies are SQS handlers in the
+	// submitter's place: "3 tries" waits 10 s between tries, and "backoff alone" is ecsq's own
+	// backoff, without its wait queues and without being woken when a task stops.
 	{"small", "200 runs of 30–90 s on 20 slots", backlogRow(200, 20)},
 	{"deep", "2,000 runs of 30–90 s on 20 slots", backlogRow(2000, 20)},
 	{"wide", "10,000 runs of 30–90 s on 500 slots", backlogRow(10_000, 500)},
+	// The slots join as 1, 10 or 100 instances.
 	{"join", "100 slots join an empty cluster with 1,000 waiting", (*bench).slotsJoin},
 	{"fargate", "5,000 runs on unlimited Fargate, share 100%", (*bench).fargateRate},
 	{"wait", "1,000 runs wait an hour on a full cluster", (*bench).longWait},
+	// The instances have 96 vCPU, 384 GiB and 8 GPUs, and the load is 90% of the scarcest. 1% of
+	// runs need 8 GPUs, times are 10 s to an hour, and there are busy and quiet spells. A large
+	// run needs at least 4 GPUs or 64 vCPU.
 	{"mixed", "2,000 runs of up to 64 sizes on 8 GPU instances", mixedRow(2000, 4)},
+	// The published figures are for 2,000 runs of 64 sizes cut from openb_pod_list_default.csv of
+	// Alibaba's cluster-trace-gpu-v2023, with times clamped to 10–3,600 s, a shared GPU counted as
+	// a whole one, and arrivals compressed to 90% load. The data is not part of this project.
 	{"trace", "The same, with the runs of a file", (*bench).traceRow},
 	{"sizes", "600 runs of 50 sizes, and of 500, on 20 slots", sizesRow(600, 50, 500)},
+	// Each number of runs is the worst of ten seeds.
 	{"idle", "Runs at once on an idle stack with room for all", idleRow(10, 10, 20, 50, 100, 150, 200)},
+	// Calls a stop are counted for a minute before the Fargate runs are sent.
 	{"others", "Fargate, beside 10 sizes that fit nowhere and others' tasks", othersRow(400, time.Minute, 5, 50)},
+	// Four instances of five slots. Tasks placed within 2 s of the large run's arrival count as
+	// older.
 	{"whole", "A whole-instance run of high priority behind 300 small ones", wholeRow(300)},
 	{"shares", "Two busy shares with weights 3 and 1, on 20 slots", sharesRow(20, 30*time.Minute)},
+	// This row and the next two have two instances of five slots. It is the worst of five seeds.
 	{"urgent", "Managed scaling at its maximum of 10 slots: a run of high priority behind 280", urgentRow(280, 5)},
 	{"order", "The same: 700 runs of 2.5–7.5 min", orderRow(700)},
 	{"blocked", "The same: 50 small runs behind 600 too large", blockedRow(50, 600)},
+	// Twice as many runs as the instances have slots, timed until the last has ended. Leaving 100
+	// of ECS's 500 places for waiting tasks to others can cost a step of scaling.
 	{"grow", "Managed scaling from zero to 50 instances", growRow(50)},
+	// This row, cancels, burst and clusters are on unlimited Fargate.
 	{"limit", "1,000 runs under a limit of 100", limitRow(1000, 100)},
 	{"cancels", "Cancelling 4,000 running runs", cancelsRow(4000)},
 	{"family", "25,000 runs that name a bare family", familyRow(25_000)},
 	{"burst", "20,000 runs from 100 producers", burstRow(20_000, 1)},
+	// It takes more calls a run, since each cluster keeps asking for its part of the launch rate.
 	{"clusters", "The same, to 500 clusters", burstRow(20_000, 500)},
 	{"chain", "A chain of 100 runs", chainRow(100)},
 	{"graphs", "Dependencies among 10,000 runs of a minute on 500 slots, and at a tenth of both", graphsRow(10_000)},
 	{"patience", "10,000 runs wait a day for a dependency", patienceRow(10_000, 24*time.Hour)},
+	// Times and resident memory are those of the real process, which describes every stand-in
+	// twice and lists them before 301 calls of each kind are timed. On AWS, RunTask also waits for
+	// three calls to DynamoDB. The other figures are in virtual time.
 	{"proxy", "The proxy, with up to 20,000 stand-ins", proxyRow(2000, 20_000, 24*time.Hour)},
+	// The time is that of its calls plus its own CPU time.
 	{"top", "ecsq top with 100,000 waiting", topRow(100_000)},
+	// 2,000 runs of each kind, scaled to a million, with the producer's SendMessage. Lambda time
+	// counts waiting only. The idle month is scaled from a simulated day.
 	{"cost", "Cost", (*bench).cost},
+	// Sizes are of the arm64 build. Without GOFLAGS it keeps its debug information and net/rpc,
+	// whose reflection stops the linker from dropping unused SDK methods. Memory is VmHWM of the
+	// amd64 build.
 	{"binary", "Function binaries", (*bench).binaries},
+	// A hundred producers send within two seconds, to unlimited Fargate. CPU time is that of the
+	// handlers and their SDK clients, without the embedded AWS and garbage collection. A cancel is
+	// timed from its sending to the CANCELLED event.
 	{"messages", "20,000 and 200,000 messages", messagesRow(20_000, 200_000)},
 	{"arrays", "Arrays of 10,000 and 100,000", arraysRow(10_000, 100_000)},
 }

@@ -5,7 +5,13 @@
 //	go run ./shared/internal/smoke --stack NAME
 //
 // It exits 1 if an assumption that ecsq relies on did not hold, and 2 if it
-// could not start, was interrupted or left something behind.
+// could not start, was interrupted or left something behind. "go run" turns both
+// into 1, so build it for a script. It cleans up after Ctrl-C too.
+//
+// Beyond the stack's submit policy, it needs to run, stop, list and describe ECS tasks,
+// and to create, tag and remove clusters, task definitions and an SQS queue named
+// ecsq-smoke-*. A call that it may not make leaves its assumption untested, and so does
+// the one check that needs an instance, without --ec2-cluster.
 package main
 
 import (

@@ -1,5 +1,38 @@
 // Package store keeps runs, queues and the little else that ecsq remembers in
-// one DynamoDB table. docs/architecture.md lists its items.
+// one DynamoDB table. Nothing scans it.
+//
+// # Items
+//
+//   - KEY, run: a run's state, as JSON, usually within one write unit. KEY is a hash of the id.
+//   - KEY, plan#…: the request and how to launch it. It is apart because DynamoDB bills each
+//     write by the item's size.
+//   - KEY, tally#…: an array's counts, changed in the same transaction as a member.
+//   - items#…: a page of an array's items.
+//   - dependents#…: the runs that wait or have waited for an id. It outlives their records, for
+//     "retry --dependents" to find.
+//   - gate#…: a semaphore, changed in the same transaction as its holder. One more lets a single
+//     run assemble in a cluster at a time.
+//   - pool#…: a pool's lock, hold and past use by share, and an item for each of its wait queues.
+//     These are hints: a wrong one costs time or calls, never a run.
+//   - counter#…, definition#…: the rate limits, and the revisions that ecsq registered.
+//   - standin#…: what a proxy told its caller of one task, which a run's record can't say while
+//     the request is in SQS. It is written before the request is sent, and listed in the due
+//     index, under partitions of its own, once SQS has that.
+//   - cluster#…: a cluster that a proxy is about to create, with the proxy's id and lease. Once
+//     that has lapsed, the sweep deletes the cluster if its tag has that id.
+//   - lease#…: when a lease's key was last renewed, and the proof of its last lapse. A run's own
+//     lease is in the due index, so the sweep reads one item a key, and a renewal writes no run.
+//     A launch reads it too, once the last renewal that it knows of has run out.
+//   - pauses: present and recent pauses, and the shares' settings.
+//   - heartbeat: when the sweep last sent one, the newest that the submitter took, and since when
+//     all have come promptly, which a lease goes by in place of the clock. It also has the place
+//     of the sweeps that take turns to search for leases beyond the 20,000 runs that each reads.
+//
+// Three indexes hold the unfinished runs by due time (due), the wait queues in order (line),
+// and all runs by submission time (submitted). States and plans carry a format version, and
+// keep its names: a semaphore is stored as gate, a wait queue as line, and what the gauges count
+// of a run as census. A new key is no new format, so that older clients can still read every run.
+// A record expires 30 days after its run ends, and never while anything remains to do.
 package store
 
 import (

@@ -15,11 +15,11 @@ Parameters:
   Subnets:
     Type: String
     Default: ""
-    Description: Comma-separated subnet ids for awsvpc requests that name no network.
+    Description: Up to 16 comma-separated subnet ids, for awsvpc requests that name no network.
   SecurityGroups:
     Type: String
     Default: ""
-    Description: Comma-separated security group ids that go with Subnets.
+    Description: Up to 5 comma-separated security group ids that go with Subnets.
   AssignPublicIp:
     Type: String
     Default: DISABLED
@@ -37,19 +37,24 @@ Parameters:
     Description: >-
       Comma-separated ARNs, without spaces, of the roles that senders' tasks may use besides the
       stack's own execution role. * and ? are wildcards. Every sender can act as each of them.
+      The roles of a named task definition must be here too.
   AllowHostAccess:
     Type: String
     Default: "false"
     AllowedValues: ["true", "false"]
     Description: >-
-      Whether inline task definitions may reach the host (privileged, host volumes or devices, host
-      network, PID or IPC mode, added capabilities).
+      Whether inline task definitions may reach the host (privileged, host volumes or devices, Docker
+      volume driver options, host network, PID or IPC mode, added capabilities, security options other
+      than no-new-privileges).
   LaunchRateShare:
     Type: Number
     Default: 80
     MinValue: 1
     MaxValue: 100
-    Description: Percentage of the account's ECS launch rate that this stack may take.
+    Description: >-
+      Percentage of the account's ECS launch rate that this stack may take, fractions included. 100 is
+      20 launches a second on Fargate or 30 on instances, and the floor is one a second. Lower it if
+      other launchers are throttled.
   ReserveAfterSeconds:
     Type: Number
     Default: 600
@@ -63,12 +68,16 @@ Parameters:
     Default: 100
     MinValue: 2
     MaxValue: 1000
-    Description: Most submitter invocations at once for each of the two queues.
+    Description: >-
+      Most submitter invocations at once for each of the two queues. Lower it if the account's Lambda
+      concurrency is small; a burst is then stored more slowly.
   EventBusName:
     Type: String
     Default: default
     AllowedPattern: "[A-Za-z0-9._/-]{1,256}"
-    Description: Name of the existing event bus that gets Run State Change events.
+    Description: >-
+      Name of the event bus that gets Run State Change events. It must exist, since EventBridge drops
+      events for a missing bus without an error.
   AlarmTopicArn:
     Type: String
     Default: ""
@@ -377,6 +386,8 @@ Resources:
             Resource: !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:task/*
             Condition: {StringEquals: {aws:ResourceTag/ecsq:stack: !Ref AWS::StackName}}
 
+  # Only the submitter calls RunTask, registers definitions, passes roles and creates clusters. It may
+  # create "default" whatever AllowedClusters says, but not launch there, and one role, ECS's own.
   SubmitterRole:
     Type: AWS::IAM::Role
     Properties:
@@ -879,10 +890,10 @@ Outputs:
     Description: Where a cancel gets ahead of a burst
     Value: !Ref WakeQueue
   DeadLetterQueueUrl:
-    Description: Refused requests, untouched, with the cause as an attribute
+    Description: Refused requests, untouched, with the cause as an attribute, for 14 days
     Value: !Ref DeadLetterQueue
   TableName:
-    Description: The table of runs, which outlives the stack
+    Description: The table of runs, which outlives the stack. Its layout is no public interface.
     Value: !Ref Table
   TaskLogGroupName:
     Description: Output of tasks sent in the short form

@@ -1,6 +1,46 @@
 // Package sim runs the real handlers on the embedded AWS with random work and
 // random faults. It then checks the tasks that really ran against the promises
 // in docs/guarantees.md. With the same code, a seed always gives the same result.
+//
+// A seed sends three to eight requests: plain, array and multi-role, of mixed sizes and
+// shares, with names, limits, retries, fallbacks, items, dependencies and leases. They are
+// repeated, corrected, updated and cancelled, while instances join, drain and are lost, and
+// others' tasks take room. Invocations interleave at every AWS call.
+//
+//	go test ./shared/internal/test/sim -run Promises -seed 7    # replay one, with its trace
+//
+// # Faults
+//
+//   - Of any call: death before or after it, a lost reply, a stall of up to 4 minutes, a
+//     throttle, a 5xx with or without effect.
+//   - Of messages and events: doubled, late, reordered, lost (events, and wakes), a lost
+//     delete, a failed PutEvents entry.
+//   - Of DynamoDB: index lag of up to 20 s, transaction conflicts.
+//   - Of ECS: a new task MISSING for up to 4 minutes, instances described as they were up to
+//     2 minutes ago, failed starts, tasks stuck in PENDING, full subnets, deregistered
+//     revisions, Spot and host loss, refused deletes.
+//   - Outages of 65 minutes, which outlast tokens and stopped tasks: of ECS, DynamoDB, SQS,
+//     EventBridge or Step Functions.
+//
+// # Checks, by promise
+//
+//  1. Every request has a final status, and exactly the invalid ones are dead letters. No run
+//     waits on once its dependencies have ended, no update is ignored, and no lease that was
+//     renewed expires.
+//  2. No two live tasks for one slot or name, no more holders than a limit or a cap allows, no
+//     second task in an attempt whose code ran, and no task before its dependencies are met.
+//  3. Each status and exit code agrees with the run's last task, and an array's counts with its
+//     members. Lost comes only after an outage. Every final status is published and given to
+//     Step Functions.
+//  4. Once the faults stop, ECS and the table hold nothing of an ended run, or of a proxy that
+//     exited or was killed, and a lease that is not renewed ends its run.
+//  5. Someone else's task and clusters survive, also one that takes the name of a proxy's.
+//  6. Once the faults stop, no run waits beside room for it, outside a hold, for longer than
+//     they take to wear off (8 minutes).
+//
+// These checks have caught deliberate breaks: a new token after an unknown outcome, a throttle
+// taken to settle one, the SDK retrying RunTask, acknowledging without storing, writing without
+// the version check, and a final status before the tasks have stopped.
 package sim
 
 import (
