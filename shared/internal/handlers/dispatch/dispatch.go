@@ -94,7 +94,7 @@ func (d *Invocation) Process(ctx context.Context, record *store.Record) (missed 
 		return false, err
 	}
 	if !result.asked {
-		d.engine.Log.Fault(record.Run.ID, d.engine.Finish(ctx, record)) // it is stored, so the sweep will see it through
+		d.engine.Log.Fault(record.Run.ID, d.engine.FollowUp(ctx, record)) // it is stored, so the sweep will see it through
 	}
 	return result.miss != nil || record.Run.Unsettled(), nil
 }

@@ -62,10 +62,10 @@ func (l *launcher) launch(ctx context.Context, record *store.Record, claim run.C
 
 	answered := l.askECS(ctx, record, slots, permits)
 	answered.Holder = claim.Holder
-	if err := l.engine.Apply(ctx, record, answered); err != nil {
+	// The run may have been cancelled meanwhile, and then the follow-up stops its tasks.
+	if err := l.engine.ApplyAndTryFollowUp(ctx, record, answered); err != nil {
 		return launchResult{asked: true}, err
 	}
-	l.engine.Log.Fault(record.Run.ID, l.engine.Finish(ctx, record)) // it may have been cancelled meanwhile
 	return summarise(answered.Answers), nil
 }
 
@@ -104,9 +104,9 @@ func (l *launcher) askECS(ctx context.Context, record *store.Record, slots []int
 func (l *launcher) withoutDefinition(ctx context.Context, record *store.Record, cause ecsapi.Verdict) (launchResult, error) {
 	switch cause.Outcome {
 	case run.Refused:
-		return launchResult{}, l.engine.Advance(ctx, record, run.Refuse{Reason: run.LaunchRefused, Message: cause.Message})
+		return launchResult{}, l.engine.ApplyAndFollowUp(ctx, record, run.Refuse{Reason: run.LaunchRefused, Message: cause.Message})
 	case run.Retryable:
-		return launchResult{}, l.engine.Advance(ctx, record, run.RetryableError{Message: cause.Message})
+		return launchResult{}, l.engine.ApplyAndFollowUp(ctx, record, run.RetryableError{Message: cause.Message})
 	default:
 		why := run.Wait{Reason: run.Throttled, Message: cause.Message}
 		return launchResult{miss: &why}, l.engine.Apply(ctx, record, run.Enqueue{Wait: why})

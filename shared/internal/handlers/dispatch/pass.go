@@ -107,11 +107,11 @@ func (p *pass) run(ctx context.Context) error {
 
 // guardedRound is round, with a panic as an error and the round's events published.
 func (p *pass) guardedRound(ctx context.Context) (again bool, err error) {
-	err = engine.Recover(func() (err error) {
+	round := func() (err error) {
 		again, err = p.round(ctx)
 		return err
-	})
-	p.engine.Flush(ctx)
+	}
+	err = p.engine.BatchEvents(ctx, func() error { return engine.Recover(round) })
 	return again, err
 }
 
@@ -203,7 +203,7 @@ func (p *pass) withdraw(ctx context.Context, keys []run.Key) error {
 	}
 	p.lookAgainIn(5 * time.Second)
 	return engine.Each(p.engine, records, func(record *store.Record) error {
-		return p.engine.Advance(ctx, record, run.Withdraw{})
+		return p.engine.ApplyAndFollowUp(ctx, record, run.Withdraw{})
 	})
 }
 

@@ -23,18 +23,29 @@ func (e *Engine) Apply(ctx context.Context, record *store.Record, input run.Inpu
 	return e.carryOut(ctx, job{record: record, effects: effects})
 }
 
-// Finish does whatever a record says remains to be done, short of launching and
-// of deleting a cluster.
-func (e *Engine) Finish(ctx context.Context, record *store.Record) error {
+// FollowUp does whatever a record says remains to be done: it stops tasks, moves an
+// array on and tells of a final status. It never launches or deletes a cluster,
+// and is safe at any time.
+func (e *Engine) FollowUp(ctx context.Context, record *store.Record) error {
 	return e.carryOut(ctx, job{record: record, effects: record.Run.Outstanding()})
 }
 
-// Advance is Apply, then Finish.
-func (e *Engine) Advance(ctx context.Context, record *store.Record, input run.Input) error {
+// ApplyAndFollowUp is Apply for an input that may end a run or stop its tasks.
+func (e *Engine) ApplyAndFollowUp(ctx context.Context, record *store.Record, input run.Input) error {
 	if err := e.Apply(ctx, record, input); err != nil {
 		return err
 	}
-	return e.Finish(ctx, record)
+	return e.FollowUp(ctx, record)
+}
+
+// ApplyAndTryFollowUp is ApplyAndFollowUp for a caller that needs only the input
+// stored. An error of the follow-up is logged, and the sweep tries that again.
+func (e *Engine) ApplyAndTryFollowUp(ctx context.Context, record *store.Record, input run.Input) error {
+	if err := e.Apply(ctx, record, input); err != nil {
+		return err
+	}
+	e.Log.Fault(record.Run.ID, e.FollowUp(ctx, record))
+	return nil
 }
 
 // save decides, stores and logs, and returns the effects for the caller to carry

@@ -84,7 +84,7 @@ func (e *Engine) check(ctx context.Context, record *store.Record, known map[stri
 	}
 	// The search goes first: a run that it settles may also be past a deadline.
 	searchErr := e.search(ctx, record)
-	return errors.Join(searchErr, e.Advance(ctx, record, check))
+	return errors.Join(searchErr, e.ApplyAndFollowUp(ctx, record, check))
 }
 
 // checkQueue returns why a queued run's queue waits, and mends one that is stored as empty.

@@ -39,7 +39,7 @@ func (e *Engine) deliver(ctx context.Context, record *store.Record) (own []run.E
 		delivered.Left, others, notifyErr = e.notify(ctx, record)
 	}
 	if r.Unpublished {
-		e.Flush(ctx) // so that the final status comes last
+		e.publishOutbox(ctx) // so that the final status comes last
 		publishErr = e.publish(ctx, e.eventOf(record))
 		delivered.Published = publishErr == nil
 	}

@@ -80,11 +80,11 @@ func TestOnlyAFinalStatusMustBePublished(t *testing.T) {
 		return fault
 	}
 	record := f.apply(f.apply(f.unsaved("n"), run.Enqueue{Wait: run.WaitBehindOthers}), run.Cancel{})
-	if err := f.Finish(t.Context(), record); err == nil || !record.Run.NeedsCleanup() {
+	if err := f.FollowUp(t.Context(), record); err == nil || !record.Run.NeedsCleanup() {
 		t.Errorf("an unpublished end gave %v and %+v", err, record.Run)
 	}
 	f.box.Intercept = nil
-	if err := f.Finish(t.Context(), record); err != nil || record.Run.DueAt != 0 {
+	if err := f.FollowUp(t.Context(), record); err != nil || record.Run.DueAt != 0 {
 		t.Errorf("a published end gave %v and %+v", err, record.Run)
 	}
 }

@@ -36,12 +36,18 @@ func (e *Engine) announce(ctx context.Context, record *store.Record) {
 	full := len(e.outbox) >= fullCall || len(*event.Detail) > largeEvent
 	e.mu.Unlock()
 	if full {
-		e.Flush(ctx)
+		e.publishOutbox(ctx)
 	}
 }
 
-// Flush publishes the events that are waiting. Call it before an invocation ends.
-func (e *Engine) Flush(ctx context.Context) {
+// BatchEvents calls work, then publishes the events that still wait to share a
+// call. Every invocation runs inside it.
+func (e *Engine) BatchEvents(ctx context.Context, work func() error) error {
+	defer e.publishOutbox(ctx)
+	return work()
+}
+
+func (e *Engine) publishOutbox(ctx context.Context) {
 	e.mu.Lock()
 	events := e.outbox
 	e.outbox = nil

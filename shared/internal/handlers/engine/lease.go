@@ -64,7 +64,7 @@ func (e *Engine) EndIfLapsed(ctx context.Context, record *store.Record) (bool, e
 		// Else the array would open further members in place of those that end here.
 		err = e.cancelArrayOf(ctx, record.Run, lease.Cancel())
 	}
-	return true, errors.Join(err, e.Advance(ctx, record, lease.Cancel()))
+	return true, errors.Join(err, e.ApplyAndFollowUp(ctx, record, lease.Cancel()))
 }
 
 // cancelArrayOf only stores the cancel. The sweep passes it on to the members.

@@ -4,7 +4,6 @@ package finalize
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -38,7 +37,10 @@ func New(p platform.Platform) (lambda.Handler, error) {
 }
 
 func (f *finalizer) handle(ctx context.Context, event events.EventBridgeEvent) error {
-	defer f.engine.Flush(ctx)
+	return f.engine.BatchEvents(ctx, func() error { return f.route(ctx, event) })
+}
+
+func (f *finalizer) route(ctx context.Context, event events.EventBridgeEvent) error {
 	switch event.DetailType {
 	case "ECS Task State Change":
 		return f.taskChanged(ctx, event.Detail)
@@ -84,10 +86,10 @@ func (f *finalizer) observe(ctx context.Context, task run.Task) error {
 	if err != nil || record.Run.Nonce != task.Launch.Nonce {
 		return err
 	}
-	if err := f.engine.Apply(ctx, record, run.Observe{Tasks: []run.Task{task}}); err != nil {
+	if err := f.engine.ApplyAndTryFollowUp(ctx, record, run.Observe{Tasks: []run.Task{task}}); err != nil {
 		return telemetry.WithRunID(record.Run.ID, err) // Lambda tries the event again
 	}
-	f.engine.Log.Fault(record.Run.ID, errors.Join(f.engine.Finish(ctx, record), f.deleteCluster(ctx, record)))
+	f.engine.Log.Fault(record.Run.ID, f.deleteCluster(ctx, record))
 	return nil
 }
 

@@ -77,7 +77,7 @@ func (f *finalizer) expireLeases(ctx context.Context, entries []*store.Unfinishe
 		if record == nil {
 			return err
 		}
-		err = f.engine.Advance(ctx, record, entry.Summary.Lease.Cancel())
+		err = f.engine.ApplyAndFollowUp(ctx, record, entry.Summary.Lease.Cancel())
 		return telemetry.WithRunID(record.Run.ID, err)
 	})
 }
