@@ -34,15 +34,22 @@ type cached[V any] struct {
 	readAt, staleAt time.Time
 }
 
+// isAging reports whether a quarter of the value's life has passed.
+func (e cached[V]) isAging(now time.Time) bool {
+	return now.Sub(e.readAt) >= e.staleAt.Sub(e.readAt)/4
+}
+
 // get returns a value for every key.
 func (c *cache[V]) get(ctx context.Context, keys ...string) (map[string]V, error) {
 	const othersRead = 5 * time.Millisecond // the clock may be virtual, so this polls
-	values, began := make(map[string]V, len(keys)), c.clock.Now()
+	values := make(map[string]V, len(keys))
+	began := c.clock.Now()
 	for {
-		var batch []string
-		if keys, batch = c.take(keys, values, began); len(keys) == 0 {
+		missing, batch := c.take(keys, values, began)
+		if len(missing) == 0 {
 			return values, nil
 		}
+		keys = missing
 		var err error
 		if len(batch) > 0 {
 			err = c.load(ctx, batch)
@@ -60,13 +67,9 @@ func (c *cache[V]) get(ctx context.Context, keys ...string) (map[string]V, error
 func (c *cache[V]) take(keys []string, values map[string]V, began time.Time) (missing, batch []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	now := c.purge()
-	claim := func(key string) {
-		if !c.reading[key] && !now.Before(c.nextRead) && len(batch) < store.ReadBatch {
-			batch, c.reading[key] = append(batch, key), true
-			delete(c.wanted, key)
-		}
-	}
+	now := c.clock.Now()
+	c.purge(now)
+	mayRead := !now.Before(c.nextRead)
 	for i, key := range keys {
 		if len(batch) == store.ReadBatch {
 			missing = append(missing, keys[i:]...)
@@ -74,25 +77,39 @@ func (c *cache[V]) take(keys []string, values map[string]V, began time.Time) (mi
 		}
 		entry := c.entries[key]
 		// Reading a key early, beside others, brings separate pollers into step.
-		if now.Sub(entry.readAt) >= entry.staleAt.Sub(entry.readAt)/4 && !c.reading[key] {
+		if entry.isAging(now) && !c.reading[key] {
 			c.wanted[key] = true
 		}
 		if entry.staleAt.After(began) {
 			values[key] = entry.value
-		} else {
-			missing = append(missing, key)
-			claim(key)
+			continue
+		}
+		missing = append(missing, key)
+		if mayRead {
+			batch = c.claim(batch, key)
 		}
 	}
-	if len(batch) > 0 {
-		for key := range c.wanted {
-			if claim(key); len(batch) == store.ReadBatch {
-				break
-			}
-		}
-		c.nextRead = now.Add(c.gap)
+	if len(batch) == 0 {
+		return missing, nil
 	}
+	for key := range c.wanted {
+		if len(batch) == store.ReadBatch {
+			break
+		}
+		batch = c.claim(batch, key)
+	}
+	c.nextRead = now.Add(c.gap)
 	return missing, batch
+}
+
+// claim adds a key to a batch, unless it is being read already.
+func (c *cache[V]) claim(batch []string, key string) []string {
+	if c.reading[key] {
+		return batch
+	}
+	c.reading[key] = true
+	delete(c.wanted, key)
+	return append(batch, key)
 }
 
 func (c *cache[V]) load(ctx context.Context, batch []string) error {
@@ -102,7 +119,7 @@ func (c *cache[V]) load(ctx context.Context, batch []string) error {
 	defer c.mu.Unlock()
 	for _, key := range batch {
 		delete(c.reading, key)
-		if err == nil && c.entries[key].readAt.Before(readAt) { // else put knew better
+		if err == nil && c.entries[key].readAt.Before(readAt) { // a put since then is newer
 			c.store(key, found[key], readAt)
 		}
 	}
@@ -113,7 +130,9 @@ func (c *cache[V]) load(ctx context.Context, batch []string) error {
 func (c *cache[V]) put(key string, value V) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.store(key, value, c.purge())
+	now := c.clock.Now()
+	c.purge(now)
+	c.store(key, value, now)
 }
 
 func (c *cache[V]) store(key string, value V, readAt time.Time) {
@@ -121,28 +140,30 @@ func (c *cache[V]) store(key string, value V, readAt time.Time) {
 	if c.keep != nil && !c.keep(value) {
 		life = time.Second
 	}
-	c.entries[key] = cached[V]{value, readAt, c.clock.Now().Add(life)}
+	c.entries[key] = cached[V]{value: value, readAt: readAt, staleAt: c.clock.Now().Add(life)}
 }
 
-// purge drops what has gone stale, now and then, and returns the time.
-func (c *cache[V]) purge() time.Time {
-	now := c.clock.Now()
+// purge drops what has gone stale, once in every maxAge. Its first call makes the maps.
+func (c *cache[V]) purge(now time.Time) {
 	if c.entries == nil {
-		c.entries, c.wanted, c.reading = map[string]cached[V]{}, map[string]bool{}, map[string]bool{}
+		c.entries = map[string]cached[V]{}
+		c.wanted = map[string]bool{}
+		c.reading = map[string]bool{}
 	}
 	if now.After(c.nextPurge) {
 		maps.DeleteFunc(c.entries, func(_ string, entry cached[V]) bool { return entry.staleAt.Before(now) })
 		maps.DeleteFunc(c.wanted, func(key string, _ bool) bool { return c.entries[key].staleAt.IsZero() })
 		c.nextPurge = now.Add(c.maxAge)
 	}
-	return now
 }
 
 // all returns the values that are still good.
 func (c *cache[V]) all() map[string]V {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	values, now := map[string]V{}, c.purge()
+	now := c.clock.Now()
+	c.purge(now)
+	values := map[string]V{}
 	for key, entry := range c.entries {
 		if entry.staleAt.After(now) {
 			values[key] = entry.value

@@ -22,7 +22,7 @@ type createClusterInput struct {
 // nothing. The tag does: it is sent only for a name that is free, and if someone else
 // takes the name first, ECS leaves their cluster as it is.
 func (p *Proxy) createCluster(ctx context.Context, c call) (any, error) {
-	if !p.CleanUpOnExit {
+	if !p.Options.CleanUpOnExit {
 		return p.changeAccount(ctx, c)
 	}
 	var in createClusterInput
@@ -38,10 +38,12 @@ func (p *Proxy) createCluster(ctx context.Context, c call) (any, error) {
 	}
 	added := p.ecs.ProxyTags(creator)
 	tags := slices.DeleteFunc(in.Tags, func(t tag) bool { return added[t.Key] != "" })
-	if most := maxClusterTags - len(added); len(tags) > most {
+	most := maxClusterTags - len(added)
+	if len(tags) > most {
 		return nil, refuse(invalidParameter, "tags: can have at most %d items, since --clean-up-on-exit adds %d", most, len(added))
 	}
-	return p.changeAccount(ctx, c.with(map[string]any{"tags": append(tags, tagList(added)...)}))
+	tags = append(tags, tagList(added)...)
+	return p.changeAccount(ctx, c.with(map[string]any{"tags": tags}))
 }
 
 // claimCluster returns the id of the proxy whose tags a CreateCluster must have, or "".
@@ -54,12 +56,12 @@ func (p *Proxy) claimCluster(ctx context.Context, name string) (creator string, 
 	if existing != nil && p.ecs.ProxyOf(existing) != p.id {
 		return p.ecs.ProxyOf(existing), nil
 	}
-	record := run.ProxyCluster{Name: name, Proxy: p.id, Lease: p.Keys.lease()}
-	record.Lease.Since = p.Now()
+	record := run.ProxyCluster{Name: name, Proxy: p.id, Lease: p.Options.Keys.lease()}
+	record.Lease.Since = p.now()
 	if err := p.ownClusters.add(name, record); err != nil {
 		return "", err
 	}
-	if err := p.Store.SaveProxyCluster(ctx, record); err != nil {
+	if err := p.store.SaveProxyCluster(ctx, record); err != nil {
 		return "", fmt.Errorf("recording cluster %s: %w", name, err)
 	}
 	return p.id, nil
@@ -68,7 +70,7 @@ func (p *Proxy) claimCluster(ctx context.Context, name string) (creator string, 
 // registerOnce forwards a RegisterTaskDefinition, and notes the revision if it is to
 // be deregistered at exit.
 func (p *Proxy) registerOnce(ctx context.Context, c call, family string) (*answer, error) {
-	if !p.CleanUpOnExit {
+	if !p.Options.CleanUpOnExit {
 		return p.forward(ctx, c)
 	}
 	// Only the reply names the revision, so it is awaited even if the caller has died.

@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
@@ -46,7 +45,8 @@ func (p *Proxy) describeTasks(ctx context.Context, c call, in describeTasksInput
 	}
 	var standIns []*store.StandIn
 	for _, reference := range in.Tasks {
-		if id := idOf(reference); found[id] != nil {
+		id := idOf(reference)
+		if found[id] != nil {
 			standIns = append(standIns, found[id])
 		} else if id != "" {
 			out.Failures = append(out.Failures, failure{ARN: reference, Reason: "MISSING"})
@@ -90,8 +90,9 @@ func (p *Proxy) tasksOf(ctx context.Context, standIns ...*store.StandIn) ([]task
 		r := *runs[s.ID]
 		actual := placed[r.running]
 		// For the same reason it has not started while ECS, which can lag, does not show that.
-		if actual == nil && r.Status == run.Running && r.Attempt == 1 && p.Now().Since(r.StartedAt) < describeLag {
-			r.Status, r.StartedAt = run.Starting, 0
+		if actual == nil && r.justStarted(p.now()) {
+			r.Status = run.Starting
+			r.StartedAt = 0
 		}
 		tasks[i] = taskOf(p.prefix, s, &r, actual)
 	}
@@ -101,22 +102,25 @@ func (p *Proxy) tasksOf(ctx context.Context, standIns ...*store.StandIn) ([]task
 // readRealTasks describes tasks by ARN. It leaves out those that ECS, which is
 // eventually consistent, does not show as started yet.
 func (p *Proxy) readRealTasks(ctx context.Context, arns []string) (map[string]*realTask, error) {
-	byCluster, found := map[string][]string{}, map[string]*realTask{}
+	byCluster := map[string][]string{}
 	for _, arn := range arns {
 		cluster := path.Base(path.Dir(arn))
 		byCluster[cluster] = append(byCluster[cluster], arn)
 	}
+	found := map[string]*realTask{}
 	for _, cluster := range slices.Sorted(maps.Keys(byCluster)) {
 		// The cache spaces batches out, but one batch may span clusters.
-		now := p.Clock.Now()
-		if err := p.Clock.Sleep(ctx, p.describeRate.ReserveN(now, 1).DelayFrom(now)); err != nil {
+		now := p.clock.Now()
+		turn := p.describeRate.ReserveN(now, 1)
+		if err := p.clock.Sleep(ctx, turn.DelayFrom(now)); err != nil {
 			return nil, err
 		}
 		var out tasksOutput[struct {
 			realTask
 			StartedAt float64
 		}]
-		if err := p.callECS(ctx, "DescribeTasks", describeTasksInput{Cluster: cluster, Tasks: byCluster[cluster]}, &out); err != nil {
+		in := describeTasksInput{Cluster: cluster, Tasks: byCluster[cluster]}
+		if err := p.callECS(ctx, "DescribeTasks", in, &out); err != nil {
 			return nil, err
 		}
 		for _, t := range out.Tasks {
@@ -150,19 +154,22 @@ func (p *Proxy) stopTask(ctx context.Context, c call, in stopTaskInput) (any, er
 func (p *Proxy) stop(ctx context.Context, id, reason string) (*store.StandIn, error) {
 	const maxReason = 255
 	s, err := p.load(ctx, id)
-	if s == nil {
-		return nil, cmp.Or(err, error(errNoTask))
+	if err != nil {
+		return nil, err
 	}
-	// A run that has failed already is still news, but one that ends of this is not.
+	if s == nil {
+		return nil, errNoTask
+	}
+	// This look reports a run that has failed already. An end that the cancel causes is not reported.
 	_, _ = p.runsOf(ctx, s.StandInEntry)
-	if err := p.Cancel(ctx, id); err != nil {
+	if err := p.service.Cancel(ctx, id); err != nil {
 		return nil, err
 	}
 	p.awaited.remove(id)
 	return p.update(ctx, s, func(s *store.StandIn) error {
 		if s.StopRequestedAt == 0 {
 			letters := []rune(reason)
-			s.StopRequestedAt = p.Now()
+			s.StopRequestedAt = p.now()
 			s.StopReason = string(letters[:min(len(letters), maxReason)])
 		}
 		return nil
@@ -182,8 +189,11 @@ func (p *Proxy) tagCall(ctx context.Context, c call, in tagInput) (any, error) {
 		return p.forward(ctx, c)
 	}
 	s, err := p.load(ctx, id)
+	if err != nil {
+		return nil, err
+	}
 	if s == nil {
-		return nil, cmp.Or(err, error(errNoTask))
+		return nil, errNoTask
 	}
 	if c.operation == "ListTagsForResource" {
 		return map[string][]tag{"tags": tagList(s.Tags)}, nil

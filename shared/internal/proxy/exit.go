@@ -26,14 +26,14 @@ const (
 // Exit does what the options ask for when the proxy has stopped serving.
 func (p *Proxy) Exit(ctx context.Context) error {
 	unfinished := p.noticeLastEnds(ctx)
-	if !p.CancelOnExit {
+	if !p.Options.CancelOnExit {
 		return nil
 	}
 	err := p.EndLease(ctx)
 	if err == nil {
 		p.noticeCancelled(unfinished)
 	}
-	if !p.CleanUpOnExit {
+	if !p.Options.CleanUpOnExit {
 		return err
 	}
 	if err != nil { // the clusters go with the lease, as the runs do
@@ -42,7 +42,8 @@ func (p *Proxy) Exit(ctx context.Context) error {
 	// Definitions go first, since the stack deletes the clusters if this process is killed meanwhile.
 	if len(p.ownDefinitions.all()) > 0 {
 		// A run that lost its definition before its cancel came would end FAILED.
-		p.await(ctx, callTime, p.ownRuns.all(), func(s run.Status) bool { return s == run.Stopping || s.Final() })
+		tookCancel := func(s run.Status) bool { return s == run.Stopping || s.Final() }
+		p.await(ctx, callTime, p.ownRuns.all(), tookCancel)
 		err = p.deregisterOwn(ctx)
 	}
 	p.deleteOwnClusters(ctx)
@@ -51,13 +52,13 @@ func (p *Proxy) Exit(ctx context.Context) error {
 
 // retry repeats a step until it works, is denied or has used up its patience.
 func (p *Proxy) retry(ctx context.Context, patience time.Duration, step func() error) error {
-	giveUpAt := p.Clock.Now().Add(patience)
+	giveUpAt := p.clock.Now().Add(patience)
 	for {
 		err := step()
-		if err == nil || service.Denied(err) || p.Clock.Now().After(giveUpAt) {
+		if err == nil || service.Denied(err) || p.clock.Now().After(giveUpAt) {
 			return err
 		}
-		if err := p.Clock.Sleep(ctx, retryPause); err != nil {
+		if err := p.clock.Sleep(ctx, retryPause); err != nil {
 			return err
 		}
 	}
@@ -115,14 +116,14 @@ func (p *Proxy) deleteOwnClusters(ctx context.Context) {
 	p.await(ctx, stopTime, runs, run.Status.Final)
 
 	failures := make([]error, len(clusters))
-	withRuns := single(p.Clock, statusAge, p.clustersWithRuns)
-	p.Clock.Parallel(len(clusters), deleteWidth, func(i int) {
+	withRuns := single(p.clock, statusAge, p.clustersWithRuns)
+	p.clock.Parallel(len(clusters), deleteWidth, func(i int) {
 		// ECS refuses for a moment after a cluster is created, and after its last task has stopped.
 		failures[i] = p.retry(ctx, callTime, func() error { return p.deleteOwnCluster(ctx, clusters[i], withRuns) })
 	})
 	for i, err := range failures {
 		if err != nil {
-			p.Notice("cluster %q stays for now, and the stack will delete it once it is empty: %v", clusters[i].Name, err)
+			p.Options.Notice("cluster %q stays for now, and the stack will delete it once it is empty: %v", clusters[i].Name, err)
 		}
 	}
 }
@@ -148,7 +149,7 @@ func (p *Proxy) clustersWithRuns(ctx context.Context) (map[string]bool, error) {
 	if err != nil {
 		return nil, err
 	}
-	clusters, err := p.Store.ClustersWithRuns(ctx)
+	clusters, err := p.store.ClustersWithRuns(ctx)
 	for name, count := range waiting {
 		clusters[name] = clusters[name] || count > 0
 	}

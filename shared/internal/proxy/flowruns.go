@@ -21,12 +21,12 @@ const (
 // rememberFlowRun notes that this proxy's Prefect has a flow run. Only that tells one that
 // was deleted from another server's, which may share the stack and even the server's URL.
 func (p *Proxy) rememberFlowRun(ctx context.Context, id string) {
-	if p.Prefect == nil || id == "" {
+	if p.Options.Prefect == nil || id == "" {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, flowRunPatience)
 	defer cancel()
-	if _, err := p.Prefect.State(ctx, id); err == nil { // otherwise Watch will ask again
+	if _, err := p.Options.Prefect.State(ctx, id); err == nil { // otherwise Watch will ask again
 		p.flowRuns.put(id, true)
 	}
 }
@@ -38,14 +38,14 @@ func (w *watcher) stopWithdrawn(ctx context.Context, batch []store.StandInEntry,
 		hasNoProcess := runs[s.ID].Status == run.Waiting || runs[s.ID].Status == run.Starting
 		return s.FlowRun == "" || s.StopRequestedAt != 0 || !hasNoProcess
 	})
-	if w.Prefect == nil || len(waiting) == 0 {
+	if w.proxy.Options.Prefect == nil || len(waiting) == 0 {
 		return nil
 	}
 	ids := make([]string, len(waiting))
 	for i, s := range waiting {
 		ids[i] = s.FlowRun
 	}
-	states, err := w.Prefect.States(ctx, ids)
+	states, err := w.proxy.Options.Prefect.States(ctx, ids)
 	if err != nil {
 		return err
 	}
@@ -57,10 +57,10 @@ func (w *watcher) stopWithdrawn(ctx context.Context, batch []store.StandInEntry,
 		if how == "" {
 			continue
 		}
-		if _, err := w.stop(ctx, s.ID, "Its Prefect flow run was "+how+"."); err != nil {
+		if _, err := w.proxy.stop(ctx, s.ID, "Its Prefect flow run was "+how+"."); err != nil {
 			return err
 		}
-		w.Notice("cancelled run %s, because its Prefect flow run was %s", s.ID, how)
+		w.proxy.Options.Notice("cancelled run %s, because its Prefect flow run was %s", s.ID, how)
 	}
 	return nil
 }
@@ -73,7 +73,7 @@ func (w *watcher) withdrawal(ctx context.Context, id string, listed prefect.Stat
 		}
 		// The list may only have been cut short.
 		var err error
-		listed, err = w.Prefect.State(ctx, id)
+		listed, err = w.proxy.Options.Prefect.State(ctx, id)
 		if errors.Is(err, prefect.ErrNoFlowRun) {
 			return "deleted", nil
 		}
@@ -81,7 +81,7 @@ func (w *watcher) withdrawal(ctx context.Context, id string, listed prefect.Stat
 			return "", err
 		}
 	}
-	w.flowRuns.put(id, true)
+	w.proxy.flowRuns.put(id, true)
 	if listed == prefect.Cancelling || listed == prefect.Cancelled {
 		return "cancelled", nil
 	}

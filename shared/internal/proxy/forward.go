@@ -9,16 +9,12 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	"github.com/aws/aws-sdk-go-v2/service/cloudwatchlogs"
 	"github.com/aws/aws-sdk-go-v2/service/ecs"
 	endpoints "github.com/aws/smithy-go/endpoints"
-
-	"ecsq/shared/internal/aws/ecsapi"
-	"ecsq/shared/internal/core/run"
 )
 
 // upstream is one of the two services that calls pass through to.
@@ -31,23 +27,33 @@ type upstream struct {
 
 // upstreamsOf finds the services as the SDK's own clients would.
 func upstreamsOf(cfg aws.Config) map[string]upstream {
-	e, l := ecs.NewFromConfig(cfg).Options(), cloudwatchlogs.NewFromConfig(cfg).Options()
-	return map[string]upstream{
-		ecsAPI: {"ecs", e.BaseEndpoint, func(ctx context.Context, region string) (endpoints.Endpoint, error) {
-			return e.EndpointResolverV2.ResolveEndpoint(ctx, ecs.EndpointParameters{
-				Region: &region, Endpoint: e.BaseEndpoint,
-				UseFIPS:      new(e.EndpointOptions.UseFIPSEndpoint == aws.FIPSEndpointStateEnabled),
-				UseDualStack: new(e.EndpointOptions.UseDualStackEndpoint == aws.DualStackEndpointStateEnabled),
-			})
-		}},
-		logsAPI: {"logs", l.BaseEndpoint, func(ctx context.Context, region string) (endpoints.Endpoint, error) {
-			return l.EndpointResolverV2.ResolveEndpoint(ctx, cloudwatchlogs.EndpointParameters{
-				Region: &region, Endpoint: l.BaseEndpoint,
-				UseFIPS:      new(l.EndpointOptions.UseFIPSEndpoint == aws.FIPSEndpointStateEnabled),
-				UseDualStack: new(l.EndpointOptions.UseDualStackEndpoint == aws.DualStackEndpointStateEnabled),
-			})
-		}},
+	return map[string]upstream{ecsAPI: ecsUpstream(cfg), logsAPI: logsUpstream(cfg)}
+}
+
+func ecsUpstream(cfg aws.Config) upstream {
+	options := ecs.NewFromConfig(cfg).Options()
+	resolve := func(ctx context.Context, region string) (endpoints.Endpoint, error) {
+		return options.EndpointResolverV2.ResolveEndpoint(ctx, ecs.EndpointParameters{
+			Region:       &region,
+			Endpoint:     options.BaseEndpoint,
+			UseFIPS:      new(options.EndpointOptions.UseFIPSEndpoint == aws.FIPSEndpointStateEnabled),
+			UseDualStack: new(options.EndpointOptions.UseDualStackEndpoint == aws.DualStackEndpointStateEnabled),
+		})
 	}
+	return upstream{signingName: "ecs", fixed: options.BaseEndpoint, resolve: resolve}
+}
+
+func logsUpstream(cfg aws.Config) upstream {
+	options := cloudwatchlogs.NewFromConfig(cfg).Options()
+	resolve := func(ctx context.Context, region string) (endpoints.Endpoint, error) {
+		return options.EndpointResolverV2.ResolveEndpoint(ctx, cloudwatchlogs.EndpointParameters{
+			Region:       &region,
+			Endpoint:     options.BaseEndpoint,
+			UseFIPS:      new(options.EndpointOptions.UseFIPSEndpoint == aws.FIPSEndpointStateEnabled),
+			UseDualStack: new(options.EndpointOptions.UseDualStackEndpoint == aws.DualStackEndpointStateEnabled),
+		})
+	}
+	return upstream{signingName: "logs", fixed: options.BaseEndpoint, resolve: resolve}
 }
 
 // answer is an HTTP response, read whole.
@@ -74,7 +80,8 @@ func (a *answer) decode(reply any) error {
 		return json.Unmarshal(a.body, reply)
 	}
 	e := &exception{status: a.status}
-	if json.Unmarshal(a.body, e) != nil || e.Type == "" {
+	err := json.Unmarshal(a.body, e)
+	if err != nil || e.Type == "" {
 		return fmt.Errorf("AWS answered with HTTP status %d", a.status)
 	}
 	return e
@@ -94,8 +101,8 @@ var signer = v4.NewSigner()
 // signature covers the proxy's address, so the call is signed again.
 func (p *Proxy) forward(ctx context.Context, c call) (*answer, error) {
 	to := p.upstreams[c.api]
-	if to.fixed != nil && c.region != p.AWS.Region {
-		return nil, refuse(invalidParameter, "the call is signed for %s, but the proxy has an endpoint only for %s; set the command's Region", c.region, p.AWS.Region)
+	if to.fixed != nil && c.region != p.service.AWS.Region {
+		return nil, refuse(invalidParameter, "the call is signed for %s, but the proxy has an endpoint only for %s; set the command's Region", c.region, p.service.AWS.Region)
 	}
 	endpoint, err := to.resolve(ctx, c.region)
 	if err != nil {
@@ -108,23 +115,28 @@ func (p *Proxy) forward(ctx context.Context, c call) (*answer, error) {
 	out.Header.Set("Content-Type", contentType)
 	out.Header.Set("X-Amz-Target", c.api+"."+c.operation)
 	copyHeaders(out.Header, c.header, "User-Agent", "Content-Encoding", "X-Amzn-Logs-Format", "X-Amzn-Trace-Id")
-	if !aws.IsCredentialsProvider(p.AWS.Credentials, aws.AnonymousCredentials{}) {
-		credentials, err := p.AWS.Credentials.Retrieve(ctx)
-		if err != nil {
-			return nil, err
-		}
-		hash := sha256.Sum256(c.body)
-		if err := signer.SignHTTP(ctx, credentials, out, hex.EncodeToString(hash[:]), to.signingName, c.region, p.Clock.Now()); err != nil {
-			return nil, err
-		}
+	if err := p.sign(ctx, out, c, to.signingName); err != nil {
+		return nil, err
 	}
-	response, err := p.AWS.HTTPClient.Do(out)
+	response, err := p.service.AWS.HTTPClient.Do(out)
 	if err != nil {
 		return nil, err
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
-	return &answer{response.StatusCode, response.Header, body}, err
+	return &answer{status: response.StatusCode, header: response.Header, body: body}, err
+}
+
+func (p *Proxy) sign(ctx context.Context, out *http.Request, c call, signingName string) error {
+	if aws.IsCredentialsProvider(p.service.AWS.Credentials, aws.AnonymousCredentials{}) {
+		return nil
+	}
+	credentials, err := p.service.AWS.Credentials.Retrieve(ctx)
+	if err != nil {
+		return err
+	}
+	hash := sha256.Sum256(c.body)
+	return signer.SignHTTP(ctx, credentials, out, hex.EncodeToString(hash[:]), signingName, c.region, p.clock.Now())
 }
 
 // exchange forwards a call and decodes its reply.
@@ -139,7 +151,7 @@ func (p *Proxy) exchange(ctx context.Context, c call, reply any) error {
 // callECS makes a call of the proxy's own.
 func (p *Proxy) callECS(ctx context.Context, operation string, in, reply any) error {
 	body, _ := json.Marshal(in) // inputs hold only text
-	return p.exchange(ctx, call{api: ecsAPI, operation: operation, region: p.AWS.Region, body: body}, reply)
+	return p.exchange(ctx, call{api: ecsAPI, operation: operation, region: p.service.AWS.Region, body: body}, reply)
 }
 
 // object is a JSON object whose unknown fields must get through untouched.
@@ -148,9 +160,11 @@ type object map[string]json.RawMessage
 // with sets fields. A nil value removes one.
 func (o object) with(fields map[string]any) object {
 	for name, value := range fields {
-		if o[name], _ = json.Marshal(value); value == nil {
+		if value == nil {
 			delete(o, name)
+			continue
 		}
+		o[name], _ = json.Marshal(value) // values hold only text, numbers and JSON that was read
 	}
 	return o
 }
@@ -164,40 +178,4 @@ func (c call) with(fields map[string]any) call {
 	}
 	c.body, _ = json.Marshal(body.with(fields))
 	return c
-}
-
-// changeAccount forwards a call that outdates what the proxy knows of definitions and clusters.
-func (p *Proxy) changeAccount(ctx context.Context, c call) (any, error) {
-	defer p.forgetDescribed()
-	return p.forward(ctx, c)
-}
-
-// registerDefinition waits out ECS's refusal to register two revisions of a family at once.
-func (p *Proxy) registerDefinition(ctx context.Context, c call, in struct{ Family string }) (any, error) {
-	const patience, pause = 45 * time.Second, 500 * time.Millisecond // boto3 gives up after 60 s
-	defer p.forgetDescribed()
-	giveUpAt := p.Clock.Now().Add(patience)
-	// A refused try uses up ECS's one call a second too, so the proxy's own callers take turns.
-	for {
-		if _, taken := p.registering.LoadOrStore(in.Family, true); !taken {
-			break
-		}
-		if p.Clock.Now().After(giveUpAt) {
-			return nil, refuse("ThrottlingException", "too many revisions of the family are waiting to be registered")
-		}
-		if err := p.Clock.Sleep(ctx, pause/10); err != nil {
-			return nil, err
-		}
-	}
-	defer p.registering.Delete(in.Family)
-	for {
-		out, err := p.registerOnce(ctx, c, in.Family)
-		if err != nil || out.status == http.StatusOK || p.Clock.Now().After(giveUpAt) ||
-			ecsapi.Classify(out.decode(nil)).Outcome != run.RateLimited {
-			return out, err
-		}
-		if err := p.Clock.Sleep(ctx, pause+time.Duration(p.Random.Int64N(int64(pause)))); err != nil {
-			return nil, err
-		}
-	}
 }

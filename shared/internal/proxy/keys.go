@@ -53,27 +53,40 @@ func (k Keys) addTo(body object) error {
 	var problems request.Problems
 	for _, path := range slices.Sorted(maps.Keys(k)) {
 		key, field, nested := strings.Cut(path, ".")
-		var value any = k[path]
-		switch text := k[path]; {
+		switch {
 		case !slices.Contains(settable, key):
 			problems.Add("", "%s is not a key that --set or a tag can give; those are %s", request.Quote(path), strings.Join(settable, ", "))
 		case nested:
-			var fields object
-			if json.Unmarshal(body[key], &fields) != nil || fields == nil {
-				fields = object{}
-			}
-			value = fields.with(map[string]any{field: text})
-		case strings.IndexAny(text, "{[") == 0 && json.Valid([]byte(text)):
-			value = json.RawMessage(text)
-		case key == "retryOn": // a tag can hold no comma
-			value = strings.Fields(strings.ReplaceAll(text, ",", " "))
+			body.with(map[string]any{key: withField(body[key], field, k[path])})
+		default:
+			body.with(map[string]any{key: valueOf(key, k[path])})
 		}
-		body.with(map[string]any{key: value})
 	}
 	if len(problems) > 0 {
 		return &request.Refusal{Problems: problems}
 	}
 	return nil
+}
+
+// withField sets a field of a JSON object. Any other value is replaced by an object.
+func withField(value json.RawMessage, field, text string) object {
+	var fields object
+	err := json.Unmarshal(value, &fields)
+	if err != nil || fields == nil {
+		fields = object{}
+	}
+	return fields.with(map[string]any{field: text})
+}
+
+// valueOf returns what a key's text stands for in a request.
+func valueOf(key, text string) any {
+	switch {
+	case strings.IndexAny(text, "{[") == 0 && json.Valid([]byte(text)):
+		return json.RawMessage(text)
+	case key == "retryOn": // a tag can hold no comma
+		return strings.Fields(strings.ReplaceAll(text, ",", " "))
+	}
+	return text
 }
 
 func parse(body object) (*request.Request, error) {

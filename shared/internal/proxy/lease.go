@@ -30,12 +30,15 @@ func (k Keys) WithLease() Keys {
 		return k
 	}
 	var given map[string]any
-	if k["lease"] != "" && json.Unmarshal([]byte(k["lease"]), &given) != nil {
-		return k // Check says what is wrong with it
+	if text := k["lease"]; text != "" {
+		if err := json.Unmarshal([]byte(text), &given); err != nil {
+			return k // Check says what is wrong with it
+		}
 	}
 	all := Keys{}
 	maps.Copy(all, k)
-	for field, value := range map[string]string{"key": "proxy-" + rand.Text(), "for": defaultLease} {
+	defaults := map[string]string{"key": "proxy-" + rand.Text(), "for": defaultLease}
+	for field, value := range defaults {
 		inJSON := given[field] != nil && given[field] != ""
 		if !inJSON && k["lease."+field] == "" {
 			all["lease."+field] = value
@@ -55,21 +58,21 @@ func (k Keys) lease() run.Lease {
 
 // KeepLease renews the lease of the proxy's keys until the context ends.
 func (p *Proxy) KeepLease(ctx context.Context) {
-	key := p.Keys.lease().Key
+	key := p.Options.Keys.lease().Key
 	failing := false
 	for renewals := 1; ; renewals++ {
 		// A call that hangs must not hold up the next.
 		attempt, cancel := context.WithTimeout(ctx, renewEvery)
-		err := p.Renew(attempt, key)
+		err := p.service.Renew(attempt, key)
 		if err == nil && renewals%forgetEvery == 0 {
 			p.forgetEndedRuns(attempt)
 		}
 		cancel()
 		if err != nil && !failing && ctx.Err() == nil {
-			p.Notice("renewing the lease, without which the runs will be cancelled: %v", err)
+			p.Options.Notice("renewing the lease, without which the runs will be cancelled: %v", err)
 		}
 		failing = err != nil
-		if p.Clock.Sleep(ctx, renewEvery) != nil {
+		if err := p.clock.Sleep(ctx, renewEvery); err != nil {
 			return
 		}
 	}
@@ -105,7 +108,7 @@ func (p *Proxy) EndLease(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTime)
 	defer cancel()
-	if err := p.Cancel(ctx, ids...); err != nil {
+	if err := p.service.Cancel(ctx, ids...); err != nil {
 		return fmt.Errorf("cancelling the runs, which will end with their lease instead: %w", err)
 	}
 	return nil

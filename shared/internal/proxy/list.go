@@ -34,8 +34,13 @@ type listTasksInput struct {
 }
 
 func (in listTasksInput) matches(s store.StandInEntry) bool {
-	return cmp.Or(in.Family, s.Family) == s.Family && cmp.Or(in.StartedBy, s.StartedBy) == s.StartedBy &&
-		cmp.Or(in.LaunchType, s.LaunchType) == s.LaunchType
+	passes := func(filter, value string) bool { return filter == "" || filter == value }
+	return passes(in.Family, s.Family) && passes(in.StartedBy, s.StartedBy) && passes(in.LaunchType, s.LaunchType)
+}
+
+// excludesStandIns reports whether the call has a filter that only a real task can pass.
+func (in listTasksInput) excludesStandIns() bool {
+	return in.ContainerInstance != "" || in.ServiceName != "" || in.DaemonName != ""
 }
 
 type listTasksOutput struct {
@@ -45,48 +50,62 @@ type listTasksOutput struct {
 
 // listTasks lists stand-ins, and then the real tasks that none of them stands for.
 func (p *Proxy) listTasks(ctx context.Context, c call, in listTasksInput) (any, error) {
-	size, desired := aws.ToInt(cmp.Or(in.MaxResults, new(maxPage))), cmp.Or(in.DesiredStatus, running)
-	if in.ContainerInstance+in.ServiceName+in.DaemonName != "" || size < 1 || size > maxPage {
+	size := aws.ToInt(cmp.Or(in.MaxResults, new(maxPage)))
+	if in.excludesStandIns() || size < 1 || size > maxPage {
 		return p.forward(ctx, c)
 	}
+	desired := cmp.Or(in.DesiredStatus, running)
 	cluster := clusterOrDefault(in.Cluster)
-	entries, err := p.standInsOf(ctx, cluster, desired == stopped)
+	entries, err := p.standInsOf(ctx, cluster, desired)
 	if err != nil {
 		return nil, err
 	}
-	out, changes := listTasksOutput{ARNs: []string{}}, map[string]any{}
-	if after, ours := strings.CutPrefix(in.NextToken, pageToken); ours || in.NextToken == "" {
-		candidates := slices.DeleteFunc(slices.Clone(entries), func(s store.StandInEntry) bool { return s.ID <= after || !in.matches(s) })
-		if out, err = p.pageOf(ctx, candidates, desired, size); err != nil || len(out.ARNs) == size {
+	out := listTasksOutput{ARNs: []string{}}
+	changes := map[string]any{}
+	after, ours := strings.CutPrefix(in.NextToken, pageToken)
+	if ours || in.NextToken == "" {
+		candidates := slices.DeleteFunc(slices.Clone(entries), func(s store.StandInEntry) bool {
+			return s.ID <= after || !in.matches(s)
+		})
+		out, err = p.pageOf(ctx, candidates, desired, size)
+		if err != nil || len(out.ARNs) == size {
 			return out, err
 		}
-		changes["nextToken"], changes["maxResults"] = nil, size-len(out.ARNs)
+		changes["nextToken"] = nil
+		changes["maxResults"] = size - len(out.ARNs)
 	}
 	if desired == running {
 		changes["desiredStatus"] = nil // it is the default, and ECS may refuse it beside startedBy
 	}
 	var others listTasksOutput
-	err = p.exchange(ctx, c.with(changes), &others)
-	if err != nil && len(entries) > 0 && cluster == plan.DefaultCluster && ecsapi.Classify(err).Cause == run.CauseClusterNotFound {
-		return out, nil // the stack is about to create it
-	} else if err != nil {
+	if err := p.exchange(ctx, c.with(changes), &others); err != nil {
+		notFound := ecsapi.Classify(err).Cause == run.CauseClusterNotFound
+		if notFound && len(entries) > 0 && cluster == plan.DefaultCluster {
+			return out, nil // the stack is about to create it
+		}
 		return nil, err
 	}
-	others.ARNs, err = p.withoutStandIns(ctx, cluster, others.ARNs, entries)
-	return listTasksOutput{append(out.ARNs, others.ARNs...), others.NextToken}, err
+	arns, err := p.withoutStandIns(ctx, cluster, others.ARNs, entries)
+	return listTasksOutput{ARNs: append(out.ARNs, arns...), NextToken: others.NextToken}, err
 }
 
-// standInsOf returns a cluster's open stand-ins, and if asked those closed lately, by id.
-func (p *Proxy) standInsOf(ctx context.Context, cluster string, closedToo bool) ([]store.StandInEntry, error) {
+// standInsOf returns those of a cluster's stand-ins that may have a desired status, in
+// the order of their ids.
+func (p *Proxy) standInsOf(ctx context.Context, cluster, desired string) ([]store.StandInEntry, error) {
 	entries, err := p.openStandIns(ctx)
-	if closedToo && err == nil {
-		var closed []store.StandInEntry
-		closed, err = p.Store.ClosedStandIns(ctx, p.Now().Add(-stoppedListed))
-		entries = append(entries, p.withRecent(closed, true)...)
+	if err != nil {
+		return nil, err
+	}
+	if desired == stopped {
+		closed, err := p.store.ClosedStandIns(ctx, p.now().Add(-stoppedListed))
+		if err != nil {
+			return nil, err
+		}
+		entries = append(entries, p.withRecent(closed, isClosed)...)
 	}
 	entries = slices.DeleteFunc(entries, func(s store.StandInEntry) bool { return s.Cluster != cluster })
 	slices.SortFunc(entries, func(a, b store.StandInEntry) int { return strings.Compare(a.ID, b.ID) })
-	return slices.CompactFunc(entries, func(a, b store.StandInEntry) bool { return a.ID == b.ID }), err
+	return slices.CompactFunc(entries, func(a, b store.StandInEntry) bool { return a.ID == b.ID }), nil
 }
 
 // pageOf returns the first candidates with a desired status. It reads no more runs than it must.
@@ -98,10 +117,12 @@ func (p *Proxy) pageOf(ctx context.Context, candidates []store.StandInEntry, des
 			return out, err
 		}
 		for _, s := range batch {
-			if r := runs[s.ID]; desiredStatus(s, r) != desired || r.Status.Final() && p.Now().Since(r.FinishedAt) > stoppedListed {
+			r := runs[s.ID]
+			if desiredStatus(s, r) != desired || r.endedBefore(p.now(), stoppedListed) {
 				continue
 			}
-			if out.ARNs = append(out.ARNs, p.prefix.task(s)); len(out.ARNs) == size {
+			out.ARNs = append(out.ARNs, p.prefix.task(s))
+			if len(out.ARNs) == size {
 				out.NextToken = pageToken + s.ID
 				return out, nil
 			}
@@ -137,7 +158,8 @@ func (p *Proxy) describeClusters(ctx context.Context, c call) (any, error) {
 	if err := p.exchange(ctx, c, &out); err != nil {
 		return nil, err
 	}
-	if json.Unmarshal(out["clusters"], &clusters) != nil || len(clusters) == 0 {
+	err := json.Unmarshal(out["clusters"], &clusters)
+	if err != nil || len(clusters) == 0 {
 		return out, nil
 	}
 	waiting, err := p.waitingByCluster(ctx)
@@ -145,7 +167,8 @@ func (p *Proxy) describeClusters(ctx context.Context, c call) (any, error) {
 		return nil, err
 	}
 	for _, cluster := range clusters {
-		name, count := "", 0
+		var name string
+		var count int
 		_ = json.Unmarshal(cluster["clusterName"], &name) // either may be absent
 		_ = json.Unmarshal(cluster["pendingTasksCount"], &count)
 		cluster.with(map[string]any{"pendingTasksCount": count + waiting[name]})
@@ -163,10 +186,12 @@ func (p *Proxy) waitingByCluster(ctx context.Context) (map[string]int, error) {
 	if err != nil {
 		return nil, err
 	}
-	waiting, counted := map[string]int{}, map[run.Key]bool{}
+	waiting := map[string]int{}
+	counted := map[run.Key]bool{}
 	for _, entry := range unfinished {
 		if !counted[entry.Key] { // one whose due time moved can be read twice
-			waiting[entry.Summary.Gauge.Cluster], counted[entry.Key] = waiting[entry.Summary.Gauge.Cluster]+entry.Summary.Gauge.Waiting, true
+			waiting[entry.Summary.Gauge.Cluster] += entry.Summary.Gauge.Waiting
+			counted[entry.Key] = true
 		}
 	}
 	// The rest have ended, or are still in SQS, or too new for the index.
@@ -185,13 +210,15 @@ func (p *Proxy) waitingByCluster(ctx context.Context) (map[string]int, error) {
 
 // deleteCluster refuses while a stand-in waits for the cluster, as ECS does for a task of its own.
 func (p *Proxy) deleteCluster(ctx context.Context, c call, in struct{ Cluster string }) (any, error) {
-	entries, err := p.standInsOf(ctx, clusterOrDefault(in.Cluster), false)
+	entries, err := p.standInsOf(ctx, clusterOrDefault(in.Cluster), running)
 	if err != nil {
 		return nil, err
 	}
-	if live, err := p.pageOf(ctx, entries, running, 1); err != nil {
+	live, err := p.pageOf(ctx, entries, running, 1)
+	if err != nil {
 		return nil, err
-	} else if len(live.ARNs) > 0 {
+	}
+	if len(live.ARNs) > 0 {
 		return nil, refuse("ClusterContainsTasksException", "The Cluster cannot be deleted while Tasks are active, such as %s.", live.ARNs[0])
 	}
 	return p.changeAccount(ctx, c)

@@ -8,21 +8,22 @@ import (
 	"strings"
 )
 
-// loggedTasksOf returns the stand-in that a stream is named after, its run, and its
-// real tasks, oldest first. The run is nil if the name is any other.
-func (p *Proxy) loggedTasksOf(ctx context.Context, stream string) (id string, r *state, tasks []loggedTask, err error) {
-	if id = idPattern.FindString(stream); id == "" {
-		return "", nil, nil, nil
+// runOfStream returns the id of the stand-in that a stream is named after, and its run.
+// The run is nil if the name is any other.
+func (p *Proxy) runOfStream(ctx context.Context, stream string) (string, *state, error) {
+	id := idPattern.FindString(stream)
+	if id == "" {
+		return "", nil, nil
 	}
 	s, err := p.standIns.one(ctx, id)
 	if s == nil {
-		return "", nil, nil, err
+		return "", nil, err
 	}
 	runs, err := p.runsOf(ctx, s.StandInEntry)
 	if err != nil {
-		return "", nil, nil, err
+		return "", nil, err
 	}
-	return id, runs[id], runs[id].tasks, nil
+	return id, runs[id], nil
 }
 
 // position is a place in a stand-in's log: a real task, and CloudWatch's token for its
@@ -47,7 +48,8 @@ func parsePosition(token string) (position, error) {
 		return position{}, refuse(invalidParameter, "The specified nextToken is invalid.")
 	}
 	attempt, _ := strconv.Atoi(parts[2]) // if it is none, the tail starts over
-	return position{parts[1] == "f", loggedTask{attempt, parts[3]}, parts[4]}, nil
+	task := loggedTask{attempt: attempt, id: parts[3]}
+	return position{forward: parts[1] == "f", task: task, token: parts[4]}, nil
 }
 
 type getLogEventsInput struct {
@@ -63,35 +65,54 @@ type getLogEventsOutput struct {
 
 // getLogEvents reads a stand-in's log as its tasks' streams, one after another.
 func (p *Proxy) getLogEvents(ctx context.Context, c call, in getLogEventsInput) (any, error) {
-	id, r, tasks, err := p.loggedTasksOf(ctx, in.LogStreamName)
+	id, r, err := p.runOfStream(ctx, in.LogStreamName)
 	if err != nil {
 		return nil, err
-	} else if r == nil {
+	}
+	if r == nil {
 		return p.forward(ctx, c)
 	}
-	at := position{forward: in.StartFromHead}
-	if in.NextToken != "" {
-		if at, err = parsePosition(in.NextToken); err != nil {
-			return nil, err
-		}
-	} else if !at.forward && len(tasks) > 0 {
-		at.task = tasks[len(tasks)-1]
+	at, err := in.start(r.tasks)
+	if err != nil {
+		return nil, err
 	}
 	for {
-		// The run no longer names a task that was relaunched, so this goes by attempts.
-		later := slices.DeleteFunc(slices.Clone(tasks), func(t loggedTask) bool { return t == at.task || t.attempt < at.task.attempt })
-		out, err := p.readStream(ctx, c, strings.Replace(in.LogStreamName, id, at.task.id, 1), at)
+		later := tasksAfter(r.tasks, at.task)
+		stream := strings.Replace(in.LogStreamName, id, at.task.id, 1)
+		out, err := p.readStream(ctx, c, stream, at)
 		// A stream that is missing may yet appear, or belong to a task that never started.
-		if isNotFound(err) && (!r.Status.Final() || r.StartedAt == 0 || in.NextToken != "" || len(later) > 0) {
-			err = nil
+		mayBeMissing := r.mayLackLog() || in.NextToken != "" || len(later) > 0
+		excused := isNotFound(err) && mayBeMissing
+		if err != nil && !excused {
+			return nil, err
 		}
 		// An empty page is not the end. CloudWatch marks that by handing the same token back.
-		if err != nil || !at.forward || len(out.Events) > 0 || out.Forward != at.token || len(later) == 0 {
-			out.Forward, out.Backward = position{true, at.task, out.Forward}.String(), position{false, at.task, out.Backward}.String()
-			return out, err
+		atEnd := at.forward && len(out.Events) == 0 && out.Forward == at.token
+		if !atEnd || len(later) == 0 {
+			out.Forward = position{forward: true, task: at.task, token: out.Forward}.String()
+			out.Backward = position{forward: false, task: at.task, token: out.Backward}.String()
+			return out, nil
 		}
 		at = position{forward: true, task: later[0]}
 	}
+}
+
+// start returns where the call begins to read.
+func (in getLogEventsInput) start(tasks []loggedTask) (position, error) {
+	if in.NextToken != "" {
+		return parsePosition(in.NextToken)
+	}
+	if !in.StartFromHead && len(tasks) > 0 {
+		return position{task: tasks[len(tasks)-1]}, nil
+	}
+	return position{forward: in.StartFromHead}, nil
+}
+
+// tasksAfter goes by attempts, since a run no longer names a task that was relaunched.
+func tasksAfter(tasks []loggedTask, current loggedTask) []loggedTask {
+	return slices.DeleteFunc(slices.Clone(tasks), func(t loggedTask) bool {
+		return t == current || t.attempt < current.attempt
+	})
 }
 
 // readStream returns one page, which is empty if there is no task or an error.

@@ -22,8 +22,9 @@ const (
 // noticeFault says what failed, unless it is more of a fault that goes on. A launcher
 // may poll many times a second.
 func (p *Proxy) noticeFault(action string, err error) {
-	if p.faults.isNew(faultKind(action, err), p.Clock.Now()) {
-		p.Notice("%s failed: %v", action, err)
+	isNew := p.faults.record(faultKind(action, err), p.clock.Now())
+	if isNew {
+		p.Options.Notice("%s failed: %v", action, err)
 	}
 }
 
@@ -46,7 +47,8 @@ type faults struct {
 	seenAt map[string]time.Time
 }
 
-func (f *faults) isNew(kind string, now time.Time) bool {
+// record notes a fault, and reports whether its kind had stayed away for faultGap.
+func (f *faults) record(kind string, now time.Time) (isNew bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.seenAt == nil {
@@ -65,7 +67,7 @@ func (p *Proxy) noticeEnd(id string, r *state) {
 	}
 	wasAwaited := p.awaited.remove(id)
 	if wasAwaited && r.Status != run.Succeeded {
-		p.Notice("run %s %s", id, outcome(r))
+		p.Options.Notice("run %s %s", id, outcome(r))
 	}
 }
 
@@ -85,8 +87,8 @@ func (p *Proxy) noticeLastEnds(ctx context.Context) int {
 func (p *Proxy) noticeCancelled(count int) {
 	switch {
 	case count == 1:
-		p.Notice("cancelled 1 unfinished run at exit")
+		p.Options.Notice("cancelled 1 unfinished run at exit")
 	case count > 1:
-		p.Notice("cancelled %d unfinished runs at exit", count)
+		p.Options.Notice("cancelled %d unfinished runs at exit", count)
 	}
 }

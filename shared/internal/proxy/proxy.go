@@ -7,16 +7,15 @@ package proxy
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws/arn"
 	"golang.org/x/time/rate"
 
 	"ecsq/shared/internal/aws/ecsapi"
+	"ecsq/shared/internal/aws/platform"
 	"ecsq/shared/internal/aws/store"
 	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/core/settings"
@@ -60,8 +59,13 @@ type Options struct {
 
 // Proxy is an http.Handler. It is safe for concurrent use.
 type Proxy struct {
-	*service.Service
-	Options
+	// Options are those that New was given.
+	Options Options
+
+	service *service.Service
+	clock   platform.Clock
+	store   *store.Store
+
 	prefix       arnPrefix
 	ecs          *ecsapi.Client
 	upstreams    map[string]upstream
@@ -96,11 +100,16 @@ type Proxy struct {
 
 // New returns a stack's proxy. Call Check before serving it, and Watch meanwhile.
 func New(s *service.Service, options Options) *Proxy {
-	id, _ := arn.Parse(s.Stack.ARN) // CloudFormation made it, so it parses
 	p := &Proxy{
-		Service: s, Options: options, ecs: ecsapi.New(s.AWS, s.Stack.Name), upstreams: upstreamsOf(s.AWS),
+		Options:      options,
+		service:      s,
+		clock:        s.Clock,
+		store:        s.Store,
+		prefix:       prefixOf(s.Stack.ARN),
+		ecs:          ecsapi.New(s.AWS, s.Stack.Name),
+		upstreams:    upstreamsOf(s.AWS),
 		describeRate: rate.NewLimiter(rate.Every(realTaskGap), 1),
-		prefix:       arnPrefix(arn.ARN{Partition: id.Partition, Service: "ecs", Region: id.Region, AccountID: id.AccountID}.String()),
+		id:           run.NewNonce(s.Random) + run.NewNonce(s.Random),
 	}
 	p.standIns = &cache[*store.StandIn]{clock: s.Clock, maxAge: standInAge, read: s.Store.StandIns, keep: isSet[store.StandIn]}
 	p.written = &cache[*store.StandIn]{clock: s.Clock, maxAge: indexLag}
@@ -108,70 +117,34 @@ func New(s *service.Service, options Options) *Proxy {
 	p.states = &cache[*state]{clock: s.Clock, maxAge: statusAge, read: p.readStates}
 	p.realTasks = &cache[*realTask]{clock: s.Clock, maxAge: realTaskAge, gap: realTaskGap, read: p.readRealTasks, keep: isSet[realTask]}
 	p.open = single(s.Clock, statusAge, s.Store.OpenStandIns)
-	p.gauges = single(s.Clock, statusAge, func(ctx context.Context) ([]*store.Unfinished, error) { return s.Store.Unfinished(ctx, maxGauges) })
-	p.settings = single(s.Clock, settingsAge, func(ctx context.Context) (settings.Stack, error) {
-		current, err := service.Open(ctx, s.Platform, s.Stack.Name)
-		if err != nil {
-			return settings.Stack{}, err
-		}
-		return current.Stack.Settings(), nil
-	})
+	p.gauges = single(s.Clock, statusAge, p.readGauges)
+	p.settings = single(s.Clock, settingsAge, p.readSettings)
 	p.settings.put("", s.Stack.Settings())
 	p.forgetDescribed()
-	p.id = run.NewNonce(s.Random) + run.NewNonce(s.Random)
 	return p
 }
 
-func isSet[T any](value *T) bool { return value != nil }
-
-func (p *Proxy) forgetDescribed() { p.described.Store(p.ecs.Cache(p.Now)) }
-
-func (p *Proxy) noticeOnce(format string, args ...any) {
-	if _, said := p.noticed.LoadOrStore(fmt.Sprintf(format, args...), true); !said {
-		p.Notice(format, args...)
-	}
+func (p *Proxy) readGauges(ctx context.Context) ([]*store.Unfinished, error) {
+	return p.store.Unfinished(ctx, maxGauges)
 }
 
-// Check makes each kind of call that the proxy depends on, harmlessly, and
-// returns an error that names every permission that is missing.
-func (p *Proxy) Check(ctx context.Context) error {
-	const nobody = "ecsq-proxy-check"
-	cluster := clusterOrDefault(p.Stack.Settings().DefaultCluster)
-	ecsCall := func(operation string, in any) func() error {
-		return func() error { return p.callECS(ctx, operation, in, new(struct{})) }
+func (p *Proxy) readSettings(ctx context.Context) (settings.Stack, error) {
+	current, err := service.Open(ctx, p.service.Platform, p.service.Stack.Name)
+	if err != nil {
+		return settings.Stack{}, err
 	}
-	type check struct {
-		action string
-		call   func() error
+	return current.Stack.Settings(), nil
+}
+
+func (p *Proxy) now() run.Instant { return p.service.Now() }
+
+func isSet[T any](value *T) bool { return value != nil }
+
+func (p *Proxy) forgetDescribed() { p.described.Store(p.ecs.Cache(p.now)) }
+
+func (p *Proxy) noticeOnce(format string, args ...any) {
+	_, said := p.noticed.LoadOrStore(fmt.Sprintf(format, args...), true)
+	if !said {
+		p.Options.Notice(format, args...)
 	}
-	checks := []check{
-		{"sqs:SendMessage", func() error { return p.Cancel(ctx, nobody) }},
-		{"dynamodb:BatchGetItem", func() error { _, err := p.Store.States(ctx, []string{nobody}); return err }},
-		{"dynamodb:Query", func() error { _, err := p.Store.ClosedStandIns(ctx, p.Now()); return err }},
-		{"dynamodb:PutItem", func() error { // its condition fails, since there is no version 1
-			return p.Store.SaveStandIn(ctx, &store.StandIn{StandInEntry: store.StandInEntry{ID: nobody}, Version: 1})
-		}},
-		{"ecs:DescribeTaskDefinition", ecsCall("DescribeTaskDefinition", map[string]string{"taskDefinition": nobody})},
-		{"ecs:DescribeClusters", ecsCall("DescribeClusters", map[string][]string{"clusters": {cluster}})},
-		{"ecs:DescribeTasks", ecsCall("DescribeTasks", describeTasksInput{Cluster: cluster, Tasks: []string{fmt.Sprintf("%032d", 0)}})},
-		{"ecs:ListTasks", ecsCall("ListTasks", map[string]string{"cluster": cluster, "startedBy": nobody})},
-	}
-	if p.CleanUpOnExit {
-		checks = append(checks,
-			check{"dynamodb:PutItem for clusters (if the stack is older than this ecsq, update it)", func() error { return p.Store.CheckProxyClusters(ctx) }},
-			check{"ecs:DeregisterTaskDefinition", ecsCall("DeregisterTaskDefinition", map[string]string{"taskDefinition": nobody + "-" + p.id + ":1"})},
-		)
-	}
-	failures := make([]error, len(checks))
-	p.Clock.Parallel(len(checks), len(checks), func(i int) {
-		err := checks[i].call()
-		_, answered := errors.AsType[*exception](err)
-		switch {
-		case service.Denied(err):
-			failures[i] = fmt.Errorf("the proxy needs %s, which these credentials lack; attach the policy in the stack's ProxyPolicyArn output", checks[i].action)
-		case err != nil && !answered && !errors.Is(err, store.ErrChanged):
-			failures[i] = fmt.Errorf("checking %s: %w", checks[i].action, err)
-		}
-	})
-	return errors.Join(failures...)
 }

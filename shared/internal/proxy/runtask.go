@@ -42,7 +42,7 @@ type runTaskInput struct {
 
 // launch is a RunTask call that is fit to be sent.
 type launch struct {
-	runTaskInput
+	in runTaskInput
 	// request has ecsq's keys, and no id yet.
 	request *request.Request
 	// standIn is what the call's stand-ins share.
@@ -83,56 +83,73 @@ func (p *Proxy) runTask(ctx context.Context, c call) (any, error) {
 		return out, err
 	}
 	for _, s := range standIns {
-		out.Tasks = append(out.Tasks, taskOf(p.prefix, s, unrecorded(s.StandInEntry, s.CreatedAt), nil))
+		waiting := unrecorded(s.StandInEntry, s.CreatedAt)
+		out.Tasks = append(out.Tasks, taskOf(p.prefix, s, waiting, nil))
 	}
 	return out, nil
 }
 
 func (p *Proxy) readLaunch(text []byte) (*launch, error) {
 	var body object
-	l := &launch{}
-	if err := cmp.Or(decode(text, &body), decode(text, &l.runTaskInput)); err != nil {
+	if err := decode(text, &body); err != nil {
+		return nil, err
+	}
+	var in runTaskInput
+	if err := decode(text, &in); err != nil {
 		return nil, err
 	}
 	for _, key := range slices.Sorted(maps.Keys(body)) {
-		if _, known := reflect.TypeFor[ecs.RunTaskInput]().FieldByNameFunc(func(name string) bool { return strings.ToLower(name[:1])+name[1:] == key }); !known {
+		if !isRunTaskField(key) {
 			return nil, refuse(invalidParameter, "%s is not a field of RunTask; give ecsq's keys as tags such as ecsq.priority", request.Quote(key))
 		}
 	}
-	count := aws.ToInt(cmp.Or(l.Count, new(1)))
+	count := aws.ToInt(cmp.Or(in.Count, new(1)))
 	if count < 1 || count > maxCount {
 		return nil, refuse(invalidParameter, "count: must be from 1 to %d", maxCount)
 	}
-	if l.TaskDefinition == "" {
+	if in.TaskDefinition == "" {
 		return nil, refuse(invalidParameter, "taskDefinition: is required")
 	}
 	// To ECS, no cluster means "default", whatever the stack's DefaultCluster is.
-	body.with(map[string]any{"count": nil, "clientToken": nil, "cluster": cmp.Or(l.Cluster, plan.DefaultCluster)})
+	body.with(map[string]any{"count": nil, "clientToken": nil, "cluster": cmp.Or(in.Cluster, plan.DefaultCluster)})
 	// The fingerprint leaves the proxy's keys out, so that any proxy knows a repeat.
 	asked, err := parse(body)
 	if err != nil {
 		return nil, err
 	}
-	if err := p.Keys.and(l.Tags).addTo(body); err != nil {
+	if err := p.Options.Keys.and(in.Tags).addTo(body); err != nil {
 		return nil, err
 	}
-	if l.request, err = parse(body); err != nil {
+	withKeys, err := parse(body)
+	if err != nil {
 		return nil, err
 	}
-	l.ClientToken = cmp.Or(l.ClientToken, run.NewNonce(p.Random)+run.NewNonce(p.Random))
-	l.standIn = store.StandIn{
+	in.ClientToken = cmp.Or(in.ClientToken, run.NewNonce(p.service.Random)+run.NewNonce(p.service.Random))
+	standIn := store.StandIn{
 		StandInEntry: store.StandInEntry{
-			Cluster: clusterOrDefault(l.Cluster), StartedBy: asked.StartedBy, LaunchType: l.LaunchType, CreatedAt: p.Now(),
-			FlowRun: prefect.FlowRun(asked.Tags),
+			Cluster:    clusterOrDefault(in.Cluster),
+			StartedBy:  asked.StartedBy,
+			LaunchType: in.LaunchType,
+			CreatedAt:  p.now(),
+			FlowRun:    prefect.FlowRun(asked.Tags),
 		},
-		Fingerprint: asked.Fingerprint(), Count: count, Tags: asked.Tags,
+		Fingerprint: asked.Fingerprint(),
+		Count:       count,
+		Tags:        asked.Tags,
 	}
-	if lease := l.request.Lease; lease != nil {
-		l.standIn.Lease = lease.Key
-	} else if p.CancelOnExit {
+	if withKeys.Lease != nil {
+		standIn.Lease = withKeys.Lease.Key
+	} else if p.Options.CancelOnExit {
 		return nil, refuse(invalidParameter, "tags: %slease leaves the run no lease, so it could outlive this proxy; remove the tag", keyTagPrefix)
 	}
-	return l, nil
+	return &launch{in: in, request: withKeys, standIn: standIn}, nil
+}
+
+// isRunTaskField asks the SDK's type, whose fields differ from the JSON keys in their first letter.
+func isRunTaskField(key string) bool {
+	hasKey := func(field string) bool { return strings.ToLower(field[:1])+field[1:] == key }
+	_, known := reflect.TypeFor[ecs.RunTaskInput]().FieldByNameFunc(hasKey)
+	return known
 }
 
 // resolve checks a launch as the stack will, and fills in what its definition says.
@@ -141,29 +158,35 @@ func (p *Proxy) resolve(ctx context.Context, l *launch) error {
 	if err != nil {
 		return err
 	}
-	account := p.described.Load().AsOf(p.Now().Add(-describedAge))
+	account := p.described.Load().AsOf(p.now().Add(-describedAge))
 	planned, err := plan.Build(ctx, l.request, stack, account)
 	if err != nil && ecsapi.Classify(err).Cause.DefinitionGone() {
 		return refuse("ClientException", "TaskDefinition not found. Name one that is registered and active.")
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
-	definition, err := account.TaskDefinition(ctx, l.TaskDefinition)
+	definition, err := account.TaskDefinition(ctx, l.in.TaskDefinition)
 	if err != nil {
 		return err
 	}
 	if definition.Status != types.TaskDefinitionStatusActive {
 		return refuse(invalidParameter, "TaskDefinition is inactive")
 	}
-	s, option := &l.standIn, planned.Option(0, 0)
-	if cluster, err := account.Cluster(ctx, s.Cluster); err != nil {
+	s := &l.standIn
+	cluster, err := account.Cluster(ctx, s.Cluster)
+	if err != nil {
 		return err
-	} else if cluster == nil && s.Cluster != plan.DefaultCluster { // the stack creates that one
-		account.ForgetCluster(s.Cluster)
-		return refuse("ClusterNotFoundException", "Cluster not found. There is no cluster %s in %s.", s.Cluster, p.AWS.Region)
 	}
-	s.Definition, s.Family, s.Size = aws.ToString(definition.TaskDefinitionArn), aws.ToString(definition.Family), option.Size
-	s.Group = cmp.Or(l.Group, "family:"+s.Family)
+	if cluster == nil && s.Cluster != plan.DefaultCluster { // the stack creates that one
+		account.ForgetCluster(s.Cluster)
+		return refuse("ClusterNotFoundException", "Cluster not found. There is no cluster %s in %s.", s.Cluster, p.service.AWS.Region)
+	}
+	option := planned.Option(0, 0)
+	s.Definition = aws.ToString(definition.TaskDefinitionArn)
+	s.Family = aws.ToString(definition.Family)
+	s.Size = option.Size
+	s.Group = cmp.Or(l.in.Group, "family:"+s.Family)
 	s.Containers = slices.Clone(option.Main) // first, since Airflow reads the first one's log
 	for _, container := range definition.ContainerDefinitions {
 		if name := aws.ToString(container.Name); !slices.Contains(option.Main, name) {
@@ -179,7 +202,7 @@ func (p *Proxy) claim(ctx context.Context, l *launch) ([]*store.StandIn, error) 
 	unfit := p.resolve(ctx, l)
 	for generation := 0; ; generation++ {
 		id := func(index int) string {
-			return standInID(p.Stack.Name, l.standIn.Cluster, l.ClientToken, generation, index)
+			return standInID(p.service.Stack.Name, l.standIn.Cluster, l.in.ClientToken, generation, index)
 		}
 		first, isNew, err := p.create(ctx, l.standIn, id(0), unfit)
 		if err != nil {
@@ -193,9 +216,11 @@ func (p *Proxy) claim(ctx context.Context, l *launch) ([]*store.StandIn, error) 
 		if !isNew {
 			// Were a token kept for as long as its run, a nightly job that always
 			// sends the same one would be shown the first night's success.
-			if lapsed, err := p.lapsed(ctx, all); err != nil {
+			lapsed, err := p.lapsed(ctx, all)
+			if err != nil {
 				return nil, err
-			} else if lapsed {
+			}
+			if lapsed {
 				continue
 			}
 		}
@@ -217,8 +242,10 @@ func (p *Proxy) claim(ctx context.Context, l *launch) ([]*store.StandIn, error) 
 // create stores a stand-in under an id, or returns the one that is there. If there is
 // none and the launch is unfit, it returns that error.
 func (p *Proxy) create(ctx context.Context, s store.StandIn, id string, unfit error) (_ *store.StandIn, isNew bool, err error) {
-	if s.ID = id; unfit == nil {
-		if err := p.Store.SaveStandIn(ctx, &s); !errors.Is(err, store.ErrChanged) {
+	s.ID = id
+	if unfit == nil {
+		err := p.store.SaveStandIn(ctx, &s)
+		if !errors.Is(err, store.ErrChanged) {
 			return &s, true, err
 		}
 	}
@@ -229,14 +256,18 @@ func (p *Proxy) create(ctx context.Context, s store.StandIn, id string, unfit er
 	return stored, false, nil
 }
 
+// lapsed reports whether ECS would have forgotten the client token of these tasks.
 func (p *Proxy) lapsed(ctx context.Context, entries []store.StandInEntry) (bool, error) {
 	runs, err := p.runsOf(ctx, entries...)
+	if err != nil {
+		return false, err
+	}
 	for _, r := range runs {
-		if !r.Status.Final() || p.Now().Since(r.FinishedAt) < tokenGrace {
+		if !r.Status.Final() || p.now().Since(r.FinishedAt) < tokenGrace {
 			return false, nil
 		}
 	}
-	return err == nil, err
+	return true, nil
 }
 
 func (p *Proxy) conflict(entries []store.StandInEntry) error {
@@ -250,7 +281,7 @@ func (p *Proxy) conflict(entries []store.StandInEntry) error {
 // send sends the runs of those stand-ins that are not marked sent, and marks them.
 func (p *Proxy) send(ctx context.Context, l *launch, standIns []*store.StandIn) error {
 	failures := make([]error, len(standIns))
-	p.Clock.Parallel(len(standIns), maxCount, func(i int) {
+	p.clock.Parallel(len(standIns), maxCount, func(i int) {
 		if standIns[i].Sent {
 			return
 		}
@@ -268,13 +299,13 @@ func (p *Proxy) send(ctx context.Context, l *launch, standIns []*store.StandIn) 
 
 // sendRun takes a run for the proxy's own first, since a send that fails may have worked.
 func (p *Proxy) sendRun(ctx context.Context, req request.Request, s store.StandInEntry) error {
-	if p.CancelOnExit {
+	if p.Options.CancelOnExit {
 		if err := p.ownRuns.add(s.ID, s); err != nil {
 			return err
 		}
 	}
 	req.ID = s.ID
-	_, err := p.Submit(ctx, []*request.Request{&req}, nil)
+	_, err := p.service.Submit(ctx, []*request.Request{&req}, nil)
 	if errors.Is(err, service.ErrIDTaken) { // a proxy with other keys sent this very call
 		p.ownRuns.remove(s.ID)
 		return nil

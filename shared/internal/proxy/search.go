@@ -25,12 +25,12 @@ type namedStream struct {
 }
 
 func (p *Proxy) nameStream(ctx context.Context, name string) (namedStream, error) {
-	id, r, tasks, err := p.loggedTasksOf(ctx, name)
+	id, r, err := p.runOfStream(ctx, name)
 	if r == nil {
 		return namedStream{name: name, actual: []string{name}}, err
 	}
-	stream := namedStream{name: name, optional: !r.Status.Final() || r.StartedAt == 0}
-	for _, task := range tasks {
+	stream := namedStream{name: name, optional: r.mayLackLog()}
+	for _, task := range r.tasks {
 		stream.actual = append(stream.actual, strings.Replace(name, id, task.id, 1))
 		stream.renames = append(stream.renames, task.id, id)
 	}
@@ -130,8 +130,8 @@ func (p *Proxy) search(ctx context.Context, c call, renames []string) (object, e
 func renameStreams(reply object, rename *strings.Replacer) object {
 	for _, list := range []string{"events", "logStreams", "searchedLogStreams"} {
 		var items []object
-		if json.Unmarshal(reply[list], &items) != nil {
-			continue // the other operation's
+		if err := json.Unmarshal(reply[list], &items); err != nil {
+			continue // only the other operation's reply has this list
 		}
 		for _, item := range items {
 			for _, field := range []string{"logStreamName", "arn"} {

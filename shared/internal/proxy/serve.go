@@ -75,38 +75,43 @@ func decoded[In any](method func(*Proxy, context.Context, call, In) (any, error)
 // decode keeps the body out of its error, which encoding/json does not.
 func decode(body []byte, in any) error {
 	err := json.Unmarshal(body, in)
+	if err == nil {
+		return nil
+	}
 	if mismatch, is := errors.AsType[*json.UnmarshalTypeError](err); is && mismatch.Field != "" {
 		return refuse("SerializationException", "%s has the wrong type", mismatch.Field)
-	} else if err != nil {
-		return refuse("SerializationException", "the body is not a JSON object")
 	}
-	return nil
+	return refuse("SerializationException", "the body is not a JSON object")
 }
 
 // ServeHTTP implements http.Handler.
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	var reply any
-	c, err := p.accept(w, r)
-	if err == nil {
-		reply, err = p.route(r.Context(), c)
-	}
-	out, relayed := reply.(*answer)
-	switch {
-	case err != nil:
-		out = p.failure(c, err)
-	case !relayed:
-		out = jsonAnswer(http.StatusOK, reply)
-	}
+	out := p.answer(w, r)
 	out.write(w)
 }
 
-func (p *Proxy) route(ctx context.Context, c call) (any, error) {
-	serve := operations[c.api+"."+c.operation]
-	// A task may log to any Region, but the stack runs tasks only in its own.
-	if c.api == ecsAPI && c.region != p.AWS.Region {
-		p.noticeOnce("calls to ECS in %s are not queued, because the stack is in %s", c.region, p.AWS.Region)
-		serve = nil
+func (p *Proxy) answer(w http.ResponseWriter, r *http.Request) *answer {
+	c, err := p.accept(w, r)
+	if err != nil {
+		return p.failure(c, err)
 	}
+	reply, err := p.route(r.Context(), c)
+	if err != nil {
+		return p.failure(c, err)
+	}
+	if relayed, ok := reply.(*answer); ok {
+		return relayed
+	}
+	return jsonAnswer(http.StatusOK, reply)
+}
+
+func (p *Proxy) route(ctx context.Context, c call) (any, error) {
+	// A task may log to any Region, but the stack runs tasks only in its own.
+	if c.api == ecsAPI && c.region != p.service.AWS.Region {
+		p.noticeOnce("calls to ECS in %s are not queued, because the stack is in %s", c.region, p.service.AWS.Region)
+		return p.forward(ctx, c)
+	}
+	serve := operations[c.api+"."+c.operation]
 	if serve == nil {
 		return p.forward(ctx, c)
 	}
@@ -121,41 +126,65 @@ var (
 
 // accept reads a call, unless it is from a stranger or a browser, or for another service.
 func (p *Proxy) accept(w http.ResponseWriter, r *http.Request) (call, error) {
-	forbid := func(message string) (call, error) {
-		return call{}, &exception{status: http.StatusForbidden, Type: "AccessDeniedException", Message: "ecsq: " + message}
-	}
 	names := target.FindStringSubmatch(r.Header.Get("X-Amz-Target"))
 	switch {
-	// A page whose own name resolves to loopback sends that name as the host.
-	case r.Header.Get("Origin") != "" || r.Header.Get("Sec-Fetch-Site") != "" || !isLoopback((&url.URL{Host: r.Host}).Hostname()):
-		return forbid("the proxy serves no browser, and no host but loopback")
-	case subtle.ConstantTimeCompare([]byte(strings.Trim(r.URL.Path, "/")), []byte(p.Secret)) != 1:
-		return forbid("the URL lacks the proxy's secret; use AWS_ENDPOINT_URL_ECS as the proxy gave it")
+	case mayBeFromBrowser(r):
+		return call{}, forbid("the proxy serves no browser, and no host but loopback")
+	case !p.hasSecret(r):
+		return call{}, forbid("the URL lacks the proxy's secret; use AWS_ENDPOINT_URL_ECS as the proxy gave it")
 	case r.Method != http.MethodPost || names == nil:
-		return forbid("the proxy serves only ECS and CloudWatch Logs")
+		return call{}, forbid("the proxy serves only ECS and CloudWatch Logs")
 	}
-	c := call{api: names[1], operation: names[2], region: p.AWS.Region, header: r.Header}
+	c := call{api: names[1], operation: names[2], region: p.service.AWS.Region, header: r.Header}
 	if signature := r.Header.Get("Authorization"); signature != "" {
 		scope := signedRegion.FindStringSubmatch(signature)
 		if scope == nil {
-			return forbid("the call's signature names no Region")
+			return call{}, forbid("the call's signature names no Region")
 		}
 		c.region = scope[1]
 	}
-	var err error
-	if r.ContentLength <= MaxBodyBytes {
-		c.body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, MaxBodyBytes))
-	}
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge || r.ContentLength > MaxBodyBytes {
-		message := fmt.Sprintf("ecsq: the body is over the proxy's limit of %d bytes", MaxBodyBytes)
-		return c, &exception{status: http.StatusRequestEntityTooLarge, Type: "RequestEntityTooLargeException", Message: message}
-	}
+	body, err := readBody(w, r)
+	c.body = body
 	return c, err
 }
 
+func mayBeFromBrowser(r *http.Request) bool {
+	if r.Header.Get("Origin") != "" || r.Header.Get("Sec-Fetch-Site") != "" {
+		return true
+	}
+	// A page whose own name resolves to loopback sends that name as the host.
+	address := url.URL{Host: r.Host}
+	return !isLoopback(address.Hostname())
+}
+
+func (p *Proxy) hasSecret(r *http.Request) bool {
+	given := strings.Trim(r.URL.Path, "/")
+	return subtle.ConstantTimeCompare([]byte(given), []byte(p.Options.Secret)) == 1
+}
+
+var errTooLarge = &exception{
+	status:  http.StatusRequestEntityTooLarge,
+	Type:    "RequestEntityTooLargeException",
+	Message: fmt.Sprintf("ecsq: the body is over the proxy's limit of %d bytes", MaxBodyBytes),
+}
+
+func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+	if r.ContentLength > MaxBodyBytes {
+		return nil, errTooLarge
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, MaxBodyBytes))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return nil, errTooLarge
+	}
+	return body, err
+}
+
 func isLoopback(host string) bool {
+	if strings.EqualFold(host, "localhost") {
+		return true
+	}
 	address, err := netip.ParseAddr(host)
-	return err == nil && address.IsLoopback() || strings.EqualFold(host, "localhost")
+	return err == nil && address.IsLoopback()
 }
 
 // exception is an error as ECS and CloudWatch Logs send one.
@@ -172,6 +201,10 @@ func refuse(code, format string, args ...any) *exception {
 	return &exception{status: http.StatusBadRequest, Type: code, Message: "ecsq: " + fmt.Sprintf(format, args...)}
 }
 
+func forbid(message string) *exception {
+	return &exception{status: http.StatusForbidden, Type: "AccessDeniedException", Message: "ecsq: " + message}
+}
+
 // These make an exception a smithy.APIError, like those of the SDK.
 func (e *exception) Error() string                 { return e.Type + ": " + e.Message }
 func (e *exception) ErrorCode() string             { return e.Type[strings.LastIndexByte(e.Type, '#')+1:] }
@@ -181,18 +214,21 @@ func (e *exception) ErrorFault() smithy.ErrorFault { return smithy.FaultUnknown 
 // failure returns the answer to a call that failed. A fault of the proxy's own is a
 // ServerException, which every SDK tries again, with the same client token.
 func (p *Proxy) failure(c call, err error) *answer {
-	e, known := errors.AsType[*exception](err)
 	if refusal, refused := errors.AsType[*request.Refusal](err); refused {
-		e = refuse(invalidParameter, "%s", refusal)
-	} else if !known {
-		if e = refuse("ServerException", "%s", err); service.Denied(err) {
-			e.Type = "AccessDeniedException"
-		} else {
-			e.status = http.StatusInternalServerError
-		}
-		if !errors.Is(err, context.Canceled) {
-			p.noticeFault(cmp.Or(c.operation, "a call"), err)
-		}
+		return refuse(invalidParameter, "%s", refusal).answer()
 	}
-	return jsonAnswer(e.status, e)
+	if e, known := errors.AsType[*exception](err); known {
+		return e.answer()
+	}
+	if !errors.Is(err, context.Canceled) {
+		p.noticeFault(cmp.Or(c.operation, "a call"), err)
+	}
+	if service.Denied(err) {
+		return refuse("AccessDeniedException", "%s", err).answer()
+	}
+	e := refuse("ServerException", "%s", err)
+	e.status = http.StatusInternalServerError
+	return e.answer()
 }
+
+func (e *exception) answer() *answer { return jsonAnswer(e.status, e) }

@@ -68,8 +68,9 @@ func Start(ctx context.Context, s *service.Service, address string, options Opti
 	}
 	url := "http://" + listener.Addr().String() + "/" + options.Secret
 	server := &Server{
-		Env: map[string]string{"AWS_ENDPOINT_URL_ECS": url, "AWS_ENDPOINT_URL_CLOUDWATCH_LOGS": url}, proxy: p,
-		http: &http.Server{Handler: p, ReadHeaderTimeout: 30 * time.Second, ReadTimeout: time.Minute, IdleTimeout: time.Hour},
+		Env:   map[string]string{"AWS_ENDPOINT_URL_ECS": url, "AWS_ENDPOINT_URL_CLOUDWATCH_LOGS": url},
+		proxy: p,
+		http:  &http.Server{Handler: p, ReadHeaderTimeout: 30 * time.Second, ReadTimeout: time.Minute, IdleTimeout: time.Hour},
 	}
 	// A signal is the wrapped command's to act on, and it may need ECS to shut down.
 	ctx, server.stop = context.WithCancel(context.WithoutCancel(ctx))
@@ -79,7 +80,7 @@ func Start(ctx context.Context, s *service.Service, address string, options Opti
 	}
 	server.background.Go(func() {
 		if err := server.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			p.Notice("the proxy has stopped serving: %v", err)
+			p.Options.Notice("the proxy has stopped serving: %v", err)
 		}
 	})
 	return server, nil
@@ -89,7 +90,7 @@ func Start(ctx context.Context, s *service.Service, address string, options Opti
 func (s *Server) Close() error {
 	ctx, cancel := context.WithTimeout(context.Background(), drainTime)
 	defer cancel()
-	if s.http.Shutdown(ctx) != nil {
+	if err := s.http.Shutdown(ctx); err != nil {
 		_ = s.http.Close() // their callers will try again
 	}
 	s.stop()

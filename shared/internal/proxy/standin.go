@@ -44,7 +44,7 @@ func (p *Proxy) runsOf(ctx context.Context, entries ...store.StandInEntry) (map[
 	}
 	for _, entry := range entries {
 		if runs[entry.ID] == nil {
-			runs[entry.ID] = unrecorded(entry, p.Now())
+			runs[entry.ID] = unrecorded(entry, p.now())
 		}
 		p.noticeEnd(entry.ID, runs[entry.ID])
 	}
@@ -53,7 +53,7 @@ func (p *Proxy) runsOf(ctx context.Context, entries ...store.StandInEntry) (map[
 
 // load returns a stand-in as the table has it now, or nil.
 func (p *Proxy) load(ctx context.Context, id string) (*store.StandIn, error) {
-	found, err := p.Store.StandIns(ctx, []string{id})
+	found, err := p.store.StandIns(ctx, []string{id})
 	return found[id], err
 }
 
@@ -65,7 +65,7 @@ func (p *Proxy) update(ctx context.Context, s *store.StandIn, change func(*store
 		if err := change(&next); err != nil {
 			return nil, err
 		}
-		err := p.Store.SaveStandIn(ctx, &next)
+		err := p.store.SaveStandIn(ctx, &next)
 		if err == nil {
 			p.standIns.put(next.ID, &next)
 			p.written.put(next.ID, &next)
@@ -73,7 +73,8 @@ func (p *Proxy) update(ctx context.Context, s *store.StandIn, change func(*store
 		if !errors.Is(err, store.ErrChanged) {
 			return &next, err
 		}
-		if s, err = p.load(ctx, s.ID); err != nil {
+		s, err = p.load(ctx, s.ID)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -86,12 +87,15 @@ var errNoTask = refuse(invalidParameter, "The referenced task was not found.")
 // openStandIns lists the stand-ins that are not closed.
 func (p *Proxy) openStandIns(ctx context.Context) ([]store.StandInEntry, error) {
 	listed, err := p.open.one(ctx, "")
-	return p.withRecent(listed, false), err
+	return p.withRecent(listed, isOpen), err
 }
+
+func isOpen(s *store.StandIn) bool   { return s.ClosedAt == 0 }
+func isClosed(s *store.StandIn) bool { return s.ClosedAt != 0 }
 
 // withRecent corrects a list of the open stand-ins, or of the closed ones, with those
 // that this proxy has just written. So a caller can list what it has just started.
-func (p *Proxy) withRecent(listed []store.StandInEntry, closed bool) []store.StandInEntry {
+func (p *Proxy) withRecent(listed []store.StandInEntry, belongs func(*store.StandIn) bool) []store.StandInEntry {
 	recent := p.written.all()
 	entries := make([]store.StandInEntry, 0, len(listed))
 	for _, entry := range listed {
@@ -100,7 +104,7 @@ func (p *Proxy) withRecent(listed []store.StandInEntry, closed bool) []store.Sta
 		}
 	}
 	for _, s := range recent {
-		if (s.ClosedAt != 0) == closed {
+		if belongs(s) {
 			entries = append(entries, s.StandInEntry)
 		}
 	}

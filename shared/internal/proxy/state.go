@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"path"
+	"time"
 
 	"ecsq/shared/internal/core/run"
 )
@@ -36,18 +37,20 @@ type loggedTask struct {
 func stateOf(r *run.Run) *state {
 	s := &state{Status: r.Status, Attempt: r.Number, Version: r.Version, FinishedAt: r.FinishedAt}
 	if r.Status.Final() {
-		s.Reason, s.Message, s.ExitCode = r.Reason, r.Message, r.ExitCode
+		s.Reason = r.Reason
+		s.Message = r.Message
+		s.ExitCode = r.ExitCode
 	}
-	if r.StartedAt != 0 || r.Number > 1 || r.Status == run.Running || r.Status == run.Succeeded {
+	if codeHasRun(r) {
 		s.StartedAt = cmp.Or(r.StartedAt, r.WaitingSince, r.SubmittedAt)
 	}
 	for _, attempt := range r.Earlier {
 		for _, task := range attempt.Tasks {
-			s.tasks = append(s.tasks, loggedTask{attempt.Number, path.Base(task.ARN)})
+			s.tasks = append(s.tasks, loggedTask{attempt: attempt.Number, id: path.Base(task.ARN)})
 		}
 	}
 	if len(r.Slots) > 0 && r.Slots[0].ARN() != "" {
-		s.tasks = append(s.tasks, loggedTask{r.Number, path.Base(r.Slots[0].ARN())})
+		s.tasks = append(s.tasks, loggedTask{attempt: r.Number, id: path.Base(r.Slots[0].ARN())})
 		if r.Slots[0].Phase == run.SlotRunning {
 			s.running = r.Slots[0].ARN()
 		}
@@ -55,8 +58,28 @@ func stateOf(r *run.Run) *state {
 	return s
 }
 
+func codeHasRun(r *run.Run) bool {
+	if r.Status == run.Running || r.Status == run.Succeeded {
+		return true
+	}
+	return r.StartedAt != 0 || r.Number > 1
+}
+
+// justStarted reports whether DescribeTasks may not yet show the run's first task as started.
+func (s *state) justStarted(now run.Instant) bool {
+	return s.Status == run.Running && s.Attempt == 1 && now.Since(s.StartedAt) < describeLag
+}
+
+// endedBefore reports whether the run ended more than some time ago.
+func (s *state) endedBefore(now run.Instant, ago time.Duration) bool {
+	return s.Status.Final() && now.Since(s.FinishedAt) > ago
+}
+
+// mayLackLog reports whether it is no mistake that the run has no log stream.
+func (s *state) mayLackLog() bool { return !s.Status.Final() || s.StartedAt == 0 }
+
 func (p *Proxy) readStates(ctx context.Context, ids []string) (map[string]*state, error) {
-	runs, err := p.Store.States(ctx, ids)
+	runs, err := p.store.States(ctx, ids)
 	states := make(map[string]*state, len(runs))
 	for id, r := range runs {
 		states[id] = stateOf(r)

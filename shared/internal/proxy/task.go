@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
 	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
 
 	"ecsq/shared/internal/aws/store"
@@ -96,7 +97,7 @@ type tag struct {
 func tagList(tags map[string]string) []tag {
 	list := []tag{}
 	for _, key := range slices.Sorted(maps.Keys(tags)) {
-		list = append(list, tag{key, tags[key]})
+		list = append(list, tag{Key: key, Value: tags[key]})
 	}
 	return list
 }
@@ -104,46 +105,49 @@ func tagList(tags map[string]string) []tag {
 // arnPrefix is an ECS ARN up to its resource, as in "arn:aws:ecs:us-east-1:111122223333:".
 type arnPrefix string
 
+func prefixOf(stackARN string) arnPrefix {
+	stack, _ := arn.Parse(stackARN) // CloudFormation made it, so it parses
+	prefix := arn.ARN{Partition: stack.Partition, Service: "ecs", Region: stack.Region, AccountID: stack.AccountID}
+	return arnPrefix(prefix.String())
+}
+
 func (p arnPrefix) task(s store.StandInEntry) string {
 	return string(p) + "task/" + s.Cluster + "/" + s.ID
 }
 
 // taskOf returns a run as an ECS task. actual is nil unless the run has a running task.
-//
-// Several launchers take the absence of bad signs for success, and each looks for
-// other signs. So every container of a run that did not succeed, sidecar or not,
-// has an exit code other than 0 and a reason, and none of one that did has either.
 func taskOf(prefix arnPrefix, s *store.StandIn, r *state, actual *realTask) task {
 	t := task{
-		placement: placement{Attachments: json.RawMessage("[]"), LaunchType: s.LaunchType},
-		TaskARN:   prefix.task(s.StandInEntry), ClusterARN: string(prefix) + "cluster/" + s.Cluster, DefinitionARN: s.Definition,
-		LastStatus: provisioning, DesiredStatus: desiredStatus(s.StandInEntry, r),
-		Group: s.Group, StartedBy: s.StartedBy, CPU: amount(s.Size.CPU), Memory: amount(s.Size.Memory), Tags: tagList(s.Tags),
-		Version: s.Version + r.Version, CreatedAt: seconds(s.CreatedAt), StoppingAt: seconds(s.StopRequestedAt), StoppedReason: s.StopReason,
-	}
-	each := container{TaskARN: t.TaskARN, LastStatus: pending}
-	if r.StartedAt != 0 {
-		t.LastStatus, each.LastStatus = running, running
-		t.StartedAt = seconds(r.StartedAt)
+		placement:     placement{Attachments: json.RawMessage("[]"), LaunchType: s.LaunchType},
+		TaskARN:       prefix.task(s.StandInEntry),
+		ClusterARN:    string(prefix) + "cluster/" + s.Cluster,
+		DefinitionARN: s.Definition,
+		LastStatus:    lastStatus(r),
+		DesiredStatus: desiredStatus(s.StandInEntry, r),
+		Group:         s.Group,
+		StartedBy:     s.StartedBy,
+		CPU:           amount(s.Size.CPU),
+		Memory:        amount(s.Size.Memory),
+		Tags:          tagList(s.Tags),
+		Version:       s.Version + r.Version,
+		CreatedAt:     seconds(s.CreatedAt),
+		StartedAt:     seconds(r.StartedAt),
+		StoppingAt:    seconds(s.StopRequestedAt),
+		StoppedReason: stoppedReason(s, r),
 	}
 	if r.Status.Final() {
-		t.LastStatus, each.LastStatus = stopped, stopped
-		t.StoppingAt, t.StoppedAt = cmp.Or(t.StoppingAt, seconds(r.FinishedAt)), seconds(r.FinishedAt)
-		t.StopCode, t.StoppedReason, each.ExitCode = stopCode(r), "Essential container in task exited", new(0)
-	}
-	if r.Status.Final() && r.Status != run.Succeeded {
-		// An interrupted, stopped or cancelled task may well have exited 0.
-		each.ExitCode, each.Reason = new(cmp.Or(aws.ToInt(r.ExitCode), 1)), explain(r)
-		if t.StoppedReason = each.Reason; r.Status == run.Cancelled {
-			t.StoppedReason = cmp.Or(s.StopReason, each.Reason)
-		}
+		t.StoppedAt = seconds(r.FinishedAt)
+		t.StoppingAt = cmp.Or(t.StoppingAt, t.StoppedAt)
+		t.StopCode = stopCode(r)
 	}
 	var placed []containerPlacement
 	if actual != nil {
-		t.placement, placed = actual.placement, actual.Containers
+		t.placement = actual.placement
+		placed = actual.Containers
 	}
 	for i, name := range s.Containers {
-		each.containerPlacement = containerPlacement{Name: name}
+		each := containerOf(t.TaskARN, r)
+		each.Name = name
 		if t.LastStatus != provisioning { // Dagster expects one wherever there is an exit code
 			each.RuntimeID = s.ID + "-" + strconv.Itoa(i)
 		}
@@ -153,6 +157,48 @@ func taskOf(prefix arnPrefix, s *store.StandIn, r *state, actual *realTask) task
 		t.Containers = append(t.Containers, each)
 	}
 	return t
+}
+
+// containerOf returns what all the containers of a run have in common.
+//
+// Several launchers take the absence of bad signs for success, and each looks for
+// other signs. So every container of a run that did not succeed, sidecar or not,
+// has an exit code other than 0 and a reason, and none of one that did has either.
+func containerOf(taskARN string, r *state) container {
+	c := container{TaskARN: taskARN, LastStatus: lastStatus(r)}
+	switch {
+	case c.LastStatus == provisioning:
+		c.LastStatus = pending
+	case r.Status == run.Succeeded:
+		c.ExitCode = new(0)
+	case r.Status.Final():
+		// An interrupted, stopped or cancelled task may well have exited 0.
+		c.ExitCode = new(cmp.Or(aws.ToInt(r.ExitCode), 1))
+		c.Reason = explain(r)
+	}
+	return c
+}
+
+func lastStatus(r *state) string {
+	switch {
+	case r.Status.Final():
+		return stopped
+	case r.StartedAt != 0:
+		return running
+	}
+	return provisioning
+}
+
+func stoppedReason(s *store.StandIn, r *state) string {
+	switch {
+	case !r.Status.Final():
+		return s.StopReason
+	case r.Status == run.Succeeded:
+		return "Essential container in task exited"
+	case r.Status == run.Cancelled:
+		return cmp.Or(s.StopReason, explain(r))
+	}
+	return explain(r)
 }
 
 func desiredStatus(s store.StandInEntry, r *state) string {
@@ -183,10 +229,13 @@ func outcome(r *state) string {
 
 // unrecorded returns the run of a stand-in that the table has no run for.
 func unrecorded(s store.StandInEntry, now run.Instant) *state {
-	if lostAt := s.CreatedAt.Add(queueRetention); now > lostAt {
+	lostAt := s.CreatedAt.Add(queueRetention)
+	if now > lostAt {
 		return &state{
-			Status: run.Failed, Reason: run.Lost, FinishedAt: lostAt,
-			Message: "The stack has no record of the run; its request never left the queue, or it ended over 30 days ago.",
+			Status:     run.Failed,
+			Reason:     run.Lost,
+			FinishedAt: lostAt,
+			Message:    "The stack has no record of the run; its request never left the queue, or it ended over 30 days ago.",
 		}
 	}
 	return &state{Status: run.Waiting}

@@ -42,7 +42,10 @@ type Client struct {
 }
 
 // web follows no redirect, so that the credentials go nowhere else.
-var web = &http.Client{Timeout: 10 * time.Second, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+var web = &http.Client{
+	Timeout:       10 * time.Second,
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+}
 
 // StateType is the type of a flow run's state, such as PENDING.
 type StateType string
@@ -74,11 +77,13 @@ func (f flowRunState) lostItsTask(sentAt, endedAt time.Time) bool {
 	// One that waits to retry in its own process is SCHEDULED too, and no worker takes it.
 	rescheduled := f.State.Type == "SCHEDULED" && f.State.Timestamp.After(sentAt) && f.Policy.RetryType != "in_process"
 	final := slices.Contains([]StateType{"COMPLETED", "FAILED", Cancelled, "CRASHED"}, f.State.Type)
-	return !final && !rescheduled && !f.State.Timestamp.After(endedAt.Add(clockSkew))
+	changedSince := f.State.Timestamp.After(endedAt.Add(clockSkew))
+	return !final && !rescheduled && !changedSince
 }
 
-func (c *Client) read(ctx context.Context, flowRun string) (found flowRunState, err error) {
-	err = c.call(ctx, http.MethodGet, c.api.JoinPath("flow_runs", flowRun), nil, &found)
+func (c *Client) read(ctx context.Context, flowRun string) (flowRunState, error) {
+	var found flowRunState
+	err := c.call(ctx, http.MethodGet, c.api.JoinPath("flow_runs", flowRun), nil, &found)
 	return found, err
 }
 

@@ -33,13 +33,40 @@ type project struct {
 }
 
 func variablesOf(getenv func(string) string) variables {
-	return variables{getenv("PREFECT_API_URL"), getenv("PREFECT_API_KEY"), getenv("PREFECT_API_AUTH_STRING")}
+	return variables{
+		URL:        getenv("PREFECT_API_URL"),
+		APIKey:     getenv("PREFECT_API_KEY"),
+		AuthString: getenv("PREFECT_API_AUTH_STRING"),
+	}
 }
 
 // Configured returns a client of the API that a command would use in the working
 // directory, or nil if no setting names one. A file that can't be read is passed
 // over, so there may be both a client and an error.
 func Configured(getenv func(string) string, command []string) (*Client, error) {
+	sources, unread := readSources(getenv, command)
+	var found variables
+	for _, source := range sources {
+		found.URL = cmp.Or(found.URL, source.URL)
+		found.APIKey = cmp.Or(found.APIKey, source.APIKey)
+		found.AuthString = cmp.Or(found.AuthString, source.AuthString)
+	}
+	if found.URL == "" {
+		return nil, unread
+	}
+	api, err := url.Parse(found.URL)
+	if err != nil || !isWebURL(api) {
+		return nil, errors.New("PREFECT_API_URL is not an http or https URL")
+	}
+	return &Client{api: api, apiKey: found.APIKey, authString: found.AuthString}, unread
+}
+
+func isWebURL(address *url.URL) bool {
+	return address.Host != "" && (address.Scheme == "http" || address.Scheme == "https")
+}
+
+// readSources returns what each place of Prefect's settings says, in Prefect's own order.
+func readSources(getenv func(string) string, command []string) ([]variables, error) {
 	var (
 		dotenv    map[string]string
 		own       project
@@ -49,28 +76,25 @@ func Configured(getenv func(string) string, command []string) (*Client, error) {
 			Profiles map[string]variables
 		}
 	)
+	decodeDotenv := func(text []byte, _ any) error {
+		values, err := godotenv.UnmarshalBytes(text)
+		dotenv = values
+		return err
+	}
 	err := errors.Join(
-		readFile(".env", &dotenv, func(text []byte, _ any) (err error) { dotenv, err = godotenv.UnmarshalBytes(text); return err }),
+		readFile(".env", &dotenv, decodeDotenv),
 		readFile("prefect.toml", &own, toml.Unmarshal),
 		readFile("pyproject.toml", &pyproject, toml.Unmarshal),
 		readFile(profilesPath(getenv), &profiles, toml.Unmarshal),
 	)
-	var found variables
-	for _, source := range []variables{ // in Prefect's own order
-		variablesOf(getenv), variablesOf(func(name string) string { return dotenv[name] }),
-		variables(own.API), variables(pyproject.Tool.Prefect.API),
-		profiles.Profiles[cmp.Or(profileFlag(command), getenv("PREFECT_PROFILE"), profiles.Active)],
-	} {
-		found = variables{cmp.Or(found.URL, source.URL), cmp.Or(found.APIKey, source.APIKey), cmp.Or(found.AuthString, source.AuthString)}
-	}
-	if found.URL == "" {
-		return nil, err
-	}
-	api, invalid := url.Parse(found.URL)
-	if invalid != nil || api.Host == "" || api.Scheme != "http" && api.Scheme != "https" {
-		return nil, errors.New("PREFECT_API_URL is not an http or https URL")
-	}
-	return &Client{api, found.APIKey, found.AuthString}, err
+	profile := cmp.Or(profileFlag(command), getenv("PREFECT_PROFILE"), profiles.Active)
+	return []variables{
+		variablesOf(getenv),
+		variablesOf(func(name string) string { return dotenv[name] }),
+		variables(own.API),
+		variables(pyproject.Tool.Prefect.API),
+		profiles.Profiles[profile],
+	}, err
 }
 
 // profileFlag returns NAME from "prefect --profile NAME worker start".
@@ -90,7 +114,8 @@ func profileFlag(command []string) string {
 }
 
 func profilesPath(getenv func(string) string) string {
-	path := cmp.Or(getenv("PREFECT_PROFILES_PATH"), filepath.Join(cmp.Or(getenv("PREFECT_HOME"), "~/.prefect"), "profiles.toml"))
+	home := cmp.Or(getenv("PREFECT_HOME"), "~/.prefect")
+	path := cmp.Or(getenv("PREFECT_PROFILES_PATH"), filepath.Join(home, "profiles.toml"))
 	if rest, inHome := strings.CutPrefix(path, "~"); inHome {
 		return filepath.Join(cmp.Or(getenv("HOME"), getenv("USERPROFILE")), rest)
 	}
@@ -100,7 +125,11 @@ func profilesPath(getenv func(string) string) string {
 // readFile decodes a file, if it is there. Most commands are not Prefect, so what
 // is no regular file, or never mentions Prefect, is nobody's mistake.
 func readFile(path string, into any, decode func([]byte, any) error) error {
-	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) || err == nil && !info.Mode().IsRegular() {
+	info, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err == nil && !info.Mode().IsRegular() {
 		return nil // .env is often a virtual environment, or a pipe that only the command may read
 	}
 	text, err := os.ReadFile(path)
@@ -108,7 +137,9 @@ func readFile(path string, into any, decode func([]byte, any) error) error {
 		return err
 	}
 	text, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), text) // it replaces what it can't decode
-	if decode(text, into) != nil && strings.Contains(strings.ToLower(filepath.Base(path)+string(text)), "prefect") {
+	err = decode(text, into)
+	mentionsPrefect := strings.Contains(strings.ToLower(filepath.Base(path)+string(text)), "prefect")
+	if err != nil && mentionsPrefect {
 		return fmt.Errorf("%s has a syntax error", path) // the decoder's words may quote a key
 	}
 	return nil

@@ -19,8 +19,10 @@ func Through(cfg aws.Config, current func() *proxy.Proxy) aws.Config {
 type client func() *proxy.Proxy
 
 func (current client) Do(request *http.Request) (*http.Response, error) {
-	p, recorder := current(), httptest.NewRecorder()
-	request.Host, request.URL.Path = "127.0.0.1", "/"+p.Secret
+	p := current()
+	request.Host = "127.0.0.1"
+	request.URL.Path = "/" + p.Options.Secret
+	recorder := httptest.NewRecorder()
 	p.ServeHTTP(recorder, request)
 	return recorder.Result(), nil
 }
