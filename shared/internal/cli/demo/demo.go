@@ -19,18 +19,21 @@ func Play(ctx context.Context, out io.Writer, animate bool) error {
 	return play(ctx, out, animate, func(*stage) {})
 }
 
+// Each act is played on a stack of its own.
+var acts = []struct {
+	title string
+	play  func(*stage) error
+}{
+	{title: "200 runs are sent to a cluster with room for 20", play: fullCluster},
+	{title: "An urgent run that needs a whole instance is sent behind 100 small ones", play: largeRun},
+	{title: "A run is sent to a GPU cluster that has scaled to zero", play: emptyCluster},
+	{title: "A Dask cluster is asked for in a size that Fargate lacks, then corrected", play: zombieCluster},
+}
+
 func play(ctx context.Context, out io.Writer, animate bool, prepare func(*stage)) error {
 	fmt.Fprintln(out, "A simulation: ecsq's real handlers and SDK clients, on an embedded AWS in virtual time.")
 	broken := false
-	for i, act := range []struct {
-		title string
-		play  func(*stage) error
-	}{
-		{"200 runs are sent to a cluster with room for 20", fullCluster},
-		{"An urgent run that needs a whole instance is sent behind 100 small ones", largeRun},
-		{"A run is sent to a GPU cluster that has scaled to zero", emptyCluster},
-		{"A Dask cluster is asked for in a size that Fargate lacks, then corrected", zombieCluster},
-	} {
+	for i, act := range acts {
 		fmt.Fprintf(out, "\n%d. %s\n", i+1, act.title)
 		s, err := newStage(ctx, out, animate)
 		if err != nil {

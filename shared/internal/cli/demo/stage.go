@@ -32,14 +32,26 @@ func newStage(ctx context.Context, out io.Writer, animate bool) (*stage, error) 
 	if err != nil {
 		return nil, err
 	}
-	s := &stage{Sandbox: box, ctx: ctx, out: out, animate: animate, start: box.Clock.Now(), latest: map[string]run.Report{}}
-	box.Events.OnPublish = func(event localevents.Event) {
-		var report run.Report
-		if json.Unmarshal(event.Detail, &report) == nil && report.Version > s.latest[report.ID].Version {
-			s.latest[report.ID] = report
-		}
+	s := &stage{
+		Sandbox: box,
+		ctx:     ctx,
+		out:     out,
+		animate: animate,
+		start:   box.Clock.Now(),
+		latest:  map[string]run.Report{},
 	}
+	box.Events.OnPublish = s.noteEvent
 	return s, nil
+}
+
+func (s *stage) noteEvent(event localevents.Event) {
+	var report run.Report
+	if err := json.Unmarshal(event.Detail, &report); err != nil {
+		return
+	}
+	if report.Version > s.latest[report.ID].Version {
+		s.latest[report.ID] = report
+	}
 }
 
 // submit sends requests. Each run is WAITING until an event says otherwise,
@@ -72,7 +84,8 @@ func (s *stage) show(id string) error {
 		return err
 	}
 	r := record.Run
-	s.say("%s", strings.Join(strings.Fields(fmt.Sprint(id, " is ", r.Status, " ", r.Reason)), " "))
+	status := strings.TrimSpace(fmt.Sprint(r.Status, " ", r.Reason))
+	s.say("%s is %s", id, status)
 	if r.Message != "" {
 		s.print("", "%s", r.Message)
 	}
@@ -83,14 +96,19 @@ func (s *stage) show(id string) error {
 func (s *stage) check(holds bool, format string, args ...any) {
 	mark := "ok"
 	if !holds {
-		mark, s.broken = "FAILED", true
+		mark = "FAILED"
+		s.broken = true
 	}
 	s.print(mark, format, args...)
 }
 
 // until lets time pass, showing progress, until done says so or an hour is up.
 func (s *stage) until(done func() bool, progress func() string) error {
-	const step, frame, plainEvery = 2 * time.Second, 15 * time.Millisecond, time.Minute
+	const (
+		step       = 2 * time.Second
+		frame      = 15 * time.Millisecond
+		plainEvery = time.Minute
+	)
 	for passed := time.Duration(0); !done() && passed < time.Hour; passed += step {
 		if err := s.ctx.Err(); err != nil {
 			return err
@@ -109,6 +127,17 @@ func (s *stage) until(done func() bool, progress func() string) error {
 	}
 	return nil
 }
+
+// await lets time pass until done says so, and then shows the run.
+func (s *stage) await(id string, done func() bool) error {
+	progress := func() string { return fmt.Sprint(id, " is ", s.latest[id].Status) }
+	if err := s.until(done, progress); err != nil {
+		return err
+	}
+	return s.show(id)
+}
+
+func (s *stage) countEnded() int { return s.count(run.Succeeded, run.Failed, run.Cancelled) }
 
 func (s *stage) ended(id string) func() bool {
 	return func() bool { return s.latest[id].Status.Final() }

@@ -33,7 +33,12 @@ import (
 )
 
 // latency is far below AWS's, so that trying things out feels quick.
-var latency = localaws.Latency{Call: time.Millisecond, RunTask: 10 * time.Millisecond, Event: 10 * time.Millisecond, Poller: 5 * time.Millisecond}
+var latency = localaws.Latency{
+	Call:    time.Millisecond,
+	RunTask: 10 * time.Millisecond,
+	Event:   10 * time.Millisecond,
+	Poller:  5 * time.Millisecond,
+}
 
 // scalingStep is how long each part of a scale-out takes, where AWS takes minutes.
 const scalingStep = 5 * time.Second
@@ -74,8 +79,11 @@ func (o Options) scaling() localecs.Scaling {
 		return localecs.Scaling{}
 	}
 	return localecs.Scaling{
-		Instance: localecs.Instance{Size: o.InstanceSize()}, Max: int(o.MaxInstances),
-		Period: scalingStep, LaunchTime: scalingStep, WarmUp: scalingStep,
+		Instance:   localecs.Instance{Size: o.InstanceSize()},
+		Max:        int(o.MaxInstances),
+		Period:     scalingStep,
+		LaunchTime: scalingStep,
+		WarmUp:     scalingStep,
 	}
 }
 
@@ -90,13 +98,18 @@ func Serve(ctx context.Context, options Options, ready func(box *sandbox.Sandbox
 	listener, err := localaws.Listen(options.Address)
 	if _, unavailable := errors.AsType[*os.SyscallError](err); unavailable {
 		return fmt.Errorf("%w\nif another `ecsq local` is there, use or stop it; else give --listen 127.0.0.1:0", err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return service.Usagef("--listen: %w", err)
 	}
 	defer listener.Close()
 	endpoint := "http://" + listener.Addr().String()
 	world := localaws.New(localaws.Options{
-		Seed: rand.Uint64(), Start: time.Now(), Latency: latency, Endpoint: endpoint, DiscardFunctionLogs: true,
+		Seed:                rand.Uint64(),
+		Start:               time.Now(),
+		Latency:             latency,
+		Endpoint:            endpoint,
+		DiscardFunctionLogs: true,
 	})
 	defer world.Close()
 	box, err := options.deploy(world)
@@ -147,9 +160,11 @@ func (o Options) deploy(world *localaws.World) (*sandbox.Sandbox, error) {
 			world.ECS.AddInstance(name, o.InstanceSize())
 		}
 	}
-	world.ECS.FargateQuota, world.ECS.StopDelay = int(o.FargateQuota), 100*time.Millisecond
+	world.ECS.FargateQuota = int(o.FargateQuota)
+	world.ECS.StopDelay = 100 * time.Millisecond
 	return sandbox.DeployCode(world, o.Stack, parameters, map[string]localaws.Function{
-		"Submitter": o.logged("Submitter", admit.New), "Finalizer": o.logged("Finalizer", finalize.New),
+		"Submitter": o.logged("Submitter", admit.New),
+		"Finalizer": o.logged("Finalizer", finalize.New),
 	})
 }
 
@@ -163,9 +178,10 @@ func (o Options) instancesByCluster(defaultCluster string) (map[string]uint16, e
 		if match == nil {
 			return nil, fmt.Errorf("--cluster: %q is not a cluster's name, or a name and up to 9999 instances as in gpu=2", given)
 		}
-		clusters[match[1]] = o.Instances
+		name := match[1]
+		clusters[name] = o.Instances
 		if count, err := strconv.Atoi(match[2]); err == nil {
-			clusters[match[1]] = uint16(count)
+			clusters[name] = uint16(count)
 		}
 	}
 	return clusters, nil

@@ -37,7 +37,8 @@ func Run(command, env []string) (exitCode int, err error) {
 	adoptOrphans()
 
 	// This path works even if the program's file has been replaced.
-	supervisor := attached(slices.Concat([]string{"/proc/self/exe", supervisorFlag, strconv.Itoa(os.Getpid())}, command), env)
+	self := []string{"/proc/self/exe", supervisorFlag, strconv.Itoa(os.Getpid())}
+	supervisor := attached(slices.Concat(self, command), env)
 	supervisor.Args[0] = os.Args[0]
 	supervisor.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: wrapDied}
 	status, err := runToEnd(supervisor)
@@ -65,8 +66,9 @@ func supervise(wrapID string, command []string) (exitCode int, err error) {
 	runtime.LockOSThread() // as in Run
 	adoptOrphans()
 	signals := catchSignals()
-	died, childEnded := make(chan os.Signal, 1), make(chan os.Signal, 1)
+	died := make(chan os.Signal, 1)
 	signal.Notify(died, wrapDied)
+	childEnded := make(chan os.Signal, 1)
 	signal.Notify(childEnded, syscall.SIGCHLD)
 	if strconv.Itoa(os.Getppid()) != wrapID {
 		return 0, errors.New("wrap ended before the command started")
@@ -104,8 +106,11 @@ func adoptOrphans() {
 func reap(command *exec.Cmd) (status syscall.WaitStatus, ended bool) {
 	for {
 		id, _ := syscall.Wait4(-1, &status, syscall.WNOHANG, nil) // an error means no child
-		if id <= 0 || id == command.Process.Pid {
-			return status, id > 0
+		if id <= 0 {
+			return status, false
+		}
+		if id == command.Process.Pid {
+			return status, true
 		}
 	}
 }
@@ -144,7 +149,8 @@ func children() []int {
 		}
 		// The file reads "ID (NAME) STATE PARENT …", and is gone if the process is.
 		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat")
-		fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+		afterName := stat[bytes.LastIndexByte(stat, ')')+1:]
+		fields := strings.Fields(string(afterName))
 		if len(fields) > 1 && fields[1] == self {
 			ids = append(ids, id)
 		}

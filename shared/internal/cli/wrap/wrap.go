@@ -18,7 +18,9 @@ import (
 func attached(command, env []string) *exec.Cmd {
 	child := exec.Command(command[0], command[1:]...)
 	child.Env = env
-	child.Stdin, child.Stdout, child.Stderr = os.Stdin, os.Stdout, os.Stderr
+	child.Stdin = os.Stdin
+	child.Stdout = os.Stdout
+	child.Stderr = os.Stderr
 	return child
 }
 
@@ -71,9 +73,11 @@ func codeOf(status syscall.WaitStatus) int {
 func Environment(inherited []string, added map[string]string, isolated bool) []string {
 	env := map[string]string{}
 	for _, pair := range inherited {
-		if name, value, _ := strings.Cut(pair, "="); !isolated || !strings.HasPrefix(name, "AWS_") {
-			env[name] = value
+		name, value, _ := strings.Cut(pair, "=")
+		if isolated && strings.HasPrefix(name, "AWS_") {
+			continue
 		}
+		env[name] = value
 	}
 	maps.Copy(env, added)
 	if isolated { // a config file may turn them on, and every endpoint is a custom one
@@ -82,16 +86,22 @@ func Environment(inherited []string, added map[string]string, isolated bool) []s
 	}
 	// With this set, an SDK would go straight to ECS and say nothing.
 	env["AWS_IGNORE_CONFIGURED_ENDPOINT_URLS"] = "false"
-	// An HTTP proxy could not reach this machine's loopback, and would learn the secret.
-	if cmp.Or(env["http_proxy"], env["HTTP_PROXY"], env["all_proxy"], env["ALL_PROXY"]) != "" {
-		if exempt := cmp.Or(env["no_proxy"], env["NO_PROXY"]); exempt != "*" {
-			env["no_proxy"] = strings.TrimPrefix(exempt+",127.0.0.1", ",")
-			env["NO_PROXY"] = env["no_proxy"]
-		}
-	}
+	exemptLoopback(env)
 	var pairs []string
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		pairs = append(pairs, name+"="+env[name])
 	}
 	return pairs
+}
+
+// exemptLoopback keeps calls from an HTTP proxy, which could not reach this machine's
+// loopback, and would learn the secret.
+func exemptLoopback(env map[string]string) {
+	httpProxy := cmp.Or(env["http_proxy"], env["HTTP_PROXY"], env["all_proxy"], env["ALL_PROXY"])
+	exempt := cmp.Or(env["no_proxy"], env["NO_PROXY"])
+	if httpProxy == "" || exempt == "*" {
+		return
+	}
+	env["no_proxy"] = strings.TrimPrefix(exempt+",127.0.0.1", ",")
+	env["NO_PROXY"] = env["no_proxy"]
 }
