@@ -150,19 +150,21 @@ func publicReceipt(r service.Receipt) Receipt {
 }
 
 func parse(body []byte) (*request.Request, error) {
-	message, err := request.Parse(body)
-	switch {
-	case err != nil, message.Request != nil:
-	case message.Renew != "":
-		err = errors.New("renew: use Client.Renew for this")
-	case message.Update != nil:
-		err = errors.New("update: use Client.Update for this")
-	case message.Cancel != "":
-		err = errors.New("cancel: use Client.Cancel for this")
-	default:
-		err = errors.New("the message is no request; give its items in the request itself")
+	message, err := request.ParseMessage(body)
+	if err != nil {
+		return nil, err
 	}
-	return message.Request, err
+	switch message := message.(type) {
+	case *request.Request:
+		return message, nil
+	case request.Renewal:
+		return nil, errors.New("renew: use Client.Renew for this")
+	case *request.Update:
+		return nil, errors.New("update: use Client.Update for this")
+	case request.Cancel:
+		return nil, errors.New("cancel: use Client.Cancel for this")
+	}
+	return nil, errors.New("the message is no request; give its items in the request itself")
 }
 
 // Status returns the present status of a run, or of an array's member "ID#N".

@@ -35,7 +35,7 @@ func (a *app) doctor(ctx context.Context, files, runs []string) error {
 	var documents []requestfile.Document
 	notes := newShellNotes()
 	err := requestfile.Each(files, func(e requestfile.Entry) {
-		if e.Request != nil {
+		if e.Request() != nil {
 			notes.add(e)
 			documents = append(documents, requestfile.Document{Where: e.Where, Body: e.Body})
 		}
@@ -50,11 +50,11 @@ func (a *app) doctor(ctx context.Context, files, runs []string) error {
 	d := doctor.New(a.service)
 	failures := a.printChecks(checked{}, d.CheckStack(ctx))
 	for _, document := range documents {
-		message, err := request.Parse(document.Body)
+		req, err := request.ParseRequest(document.Body)
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return err
 		}
-		checks := d.CheckRequest(ctx, message.Request)
+		checks := d.CheckRequest(ctx, req)
 		failures += a.printChecks(checked{Request: document.Where}, checks)
 	}
 	for _, id := range runs {

@@ -136,7 +136,7 @@ With --image, a copy of the task definition is run, and its own family gets no n
 				return err
 			}
 			notes := newShellNotes()
-			notes.add(requestfile.Entry{Message: request.Message{Request: req}, Where: "ecsq"})
+			notes.add(requestfile.Entry{Message: req, Where: "ecsq"})
 			a.printShellNotes(ctx, notes)
 			if detach {
 				return a.sendAndReport(ctx, service.Prepare(req), false)

@@ -43,7 +43,7 @@ func (n *shellNotes) add(e requestfile.Entry) {
 	if names == nil || len(n.named) == maxNamedChecks {
 		return
 	}
-	task := &e.Request.Roles[0].Options[0]
+	task := &e.Request().Roles[0].Options[0]
 	if kind := fmt.Sprint(names, task.MainContainer, len(task.Command), task.Overrides != nil); !n.kinds[kind] {
 		n.kinds[kind] = true
 		n.named = append(n.named, e)
@@ -51,7 +51,7 @@ func (n *shellNotes) add(e requestfile.Entry) {
 }
 
 func (n *shellNotes) check(e requestfile.Entry, named func(string) *ecs.RegisterTaskDefinitionInput) {
-	for _, note := range e.Request.ShellNotes(named) {
+	for _, note := range e.Request().ShellNotes(named) {
 		if !n.noted[note] {
 			n.noted[note] = true
 			n.lines = append(n.lines, fmt.Sprintf("%s: note: %s", e.Where, note))

@@ -154,22 +154,15 @@ A file holds JSON, a JSON array, JSON Lines or YAML; "-" is standard input.
 			notes := newShellNotes()
 			defer func() { a.note(notes.lines...) }()
 			return requestfile.Each(files, func(e requestfile.Entry) {
-				if e.Update != nil {
-					show(e.Update)
-					return
-				}
-				if e.Renew != "" {
-					show(map[string]string{"renew": e.Renew})
-					return
-				}
-				if e.Request == nil {
-					show(map[string]string{"cancel": e.Cancel})
+				req := e.Request()
+				if req == nil {
+					show(e.Message)
 					return
 				}
 				notes.add(e)
-				e.Request.TaskToken = ""
-				show(json.RawMessage(e.Request.JSON()))
-				for _, warning := range e.Request.Warnings() {
+				req.TaskToken = ""
+				show(json.RawMessage(req.JSON()))
+				for _, warning := range req.Warnings() {
 					a.notes.Linef("%s: warning: %s", e.Where, warning)
 				}
 			})

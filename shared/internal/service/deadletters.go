@@ -73,11 +73,11 @@ func (s *Service) Resend(ctx context.Context, pick func(DeadLetter) bool) ([]Rec
 
 func receiptOf(body, messageID string) Receipt {
 	receipt := Receipt{ID: messageID, MessageID: messageID}
-	message, err := request.Parse([]byte(body))
+	message, err := request.ParseMessage([]byte(body))
 	if refusal, refused := errors.AsType[*request.Refusal](err); refused && refusal.ID != "" {
 		receipt.ID = refusal.ID
-	} else if message.Request != nil {
-		return ReceiptOf(message.Request, messageID, 0)
+	} else if req, isRequest := message.(*request.Request); isRequest {
+		return ReceiptOf(req, messageID, 0)
 	}
 	return receipt
 }

@@ -256,9 +256,9 @@ func retryOf(id, newID string, original json.RawMessage, p part) (*request.Reque
 		fields["indexes"], _ = json.Marshal(request.FormatIndexes(p.indexes))
 	}
 	body, _ := json.Marshal(fields)
-	message, err := request.Parse(body)
+	req, err := request.ParseRequest(body)
 	if err != nil {
 		return nil, fmt.Errorf("the retry of %q is not a valid request: %w", id, err)
 	}
-	return message.Request, nil
+	return req, nil
 }

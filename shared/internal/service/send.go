@@ -112,7 +112,7 @@ func (s *Service) sendTwice(ctx context.Context, messages ...any) error {
 	bodies := make([]string, len(messages))
 	for i, message := range messages {
 		body, _ := json.Marshal(message)
-		if _, err := request.Parse(body); err != nil {
+		if _, err := request.ParseMessage(body); err != nil {
 			return err
 		}
 		bodies[i] = sendable.Replace(string(body))

@@ -41,12 +41,12 @@ func (s *Service) RequestLike(ctx context.Context, cluster, name string) (*reque
 		return nil, err
 	}
 	task.Cluster = &cluster
-	message, err := request.Parse(request.Wire(task))
+	req, err := request.ParseRequest(request.Wire(task))
 	if err != nil || described.Status == types.TaskDefinitionStatusActive {
-		return message.Request, err
+		return req, err
 	}
 	// A service goes on using a revision that is deregistered, which RunTask can't.
-	return message.Request.With(request.Fields{"taskDefinition": request.Wire(described)})
+	return req.With(request.Fields{"taskDefinition": request.Wire(described)})
 }
 
 // taskOf returns the RunTask request that starts a task as a service now does.
@@ -123,16 +123,16 @@ func (s *Service) Request(ctx context.Context, id string) (*request.Request, err
 	if len(record.Plan.Request) == 0 {
 		return nil, Usagef("%q has no stored request; if it was refused, see `ecsq dead-letters list --bodies`", id)
 	}
-	message, err := request.Reopen(record.Plan.Request)
+	req, err := request.ReopenRequest(record.Plan.Request)
 	if err != nil {
 		return nil, err
 	}
-	message.Request.ID = id
+	req.ID = id
 	if array, _, isMember := run.SplitMemberID(id); isMember {
-		message.Request.ID = array
+		req.ID = array
 	}
 	if pages := record.Plan.ItemPages; len(pages) == 1 { // with more, the request could not be sent again
-		message.Request.Items, err = s.Store.Items(ctx, pages[0])
+		req.Items, err = s.Store.Items(ctx, pages[0])
 	}
-	return message.Request, err
+	return req, err
 }

@@ -18,7 +18,7 @@ func (s *Service) Update(ctx context.Context, updates ...request.Update) (notes 
 	for i := range updates {
 		messages[i] = updates[i]
 		body, _ := json.Marshal(updates[i])
-		if _, err := request.Parse(body); err != nil {
+		if _, err := request.ParseMessage(body); err != nil {
 			return nil, err
 		}
 	}

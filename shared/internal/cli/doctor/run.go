@@ -122,7 +122,7 @@ func lacksInterfaces(why run.Wait) bool {
 }
 
 func interfacesFix(planned *run.Plan) string {
-	if message, err := request.Parse(planned.Request); err == nil && message.Request.Roles[0].Options[0].Image != "" {
+	if req, err := request.ParseRequest(planned.Request); err == nil && req.Roles[0].Options[0].Image != "" {
 		return `the short form uses awsvpc, which takes an interface a task; send it with "networkMode": "bridge", or ` + trunkingFix
 	}
 	return `give the task definition the networkMode bridge, or ` + trunkingFix

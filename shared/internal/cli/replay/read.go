@@ -67,7 +67,7 @@ func (s *sheet) checkedRuns() ([]Run, error) {
 		}
 		lines[r.ID] = s.rows[i].line
 		// The request's own rules hold for the columns that are its keys.
-		_, err := request.Parse(r.request("run", "default"))
+		_, err := request.ParseMessage(r.request("run", "default"))
 		if refusal, refused := errors.AsType[*request.Refusal](err); refused {
 			problem := refusal.Problems[0]
 			if !slices.Contains(columns, problem.Path) {

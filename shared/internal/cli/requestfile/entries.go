@@ -19,20 +19,26 @@ const (
 
 // Entry is a valid message and where it was written.
 type Entry struct {
-	request.Message
-	Where string
+	Message request.Message
+	Where   string
 	// Body is what the message was read from.
 	Body []byte
 }
 
+// Request returns the message if it is a request, and otherwise nil.
+func (e Entry) Request() *request.Request {
+	req, _ := e.Message.(*request.Request)
+	return req
+}
+
 // checkIsRequest says how to send a message that is none.
 func (e Entry) checkIsRequest() error {
-	switch {
-	case e.Update != nil:
+	switch e.Message.(type) {
+	case *request.Update:
 		return service.Usagef("%s: this is an update; send it with `ecsq update`", e.Where)
-	case e.Renew != "":
+	case request.Renewal:
 		return service.Usagef("%s: this is a renewal, not a request; send it to the queue as it is", e.Where)
-	case e.Request == nil:
+	case request.Cancel:
 		return service.Usagef("%s: this is a cancel; send it with `ecsq cancel`", e.Where)
 	}
 	return nil
@@ -40,46 +46,62 @@ func (e Entry) checkIsRequest() error {
 
 // Each visits the valid messages of the files, in which "-" is standard
 // input, and returns an error that names the problems of the others.
-func Each(names []string, visit func(Entry)) error { return each(names, request.Parse, visit) }
+func Each(names []string, visit func(Entry)) error { return each(names, request.ParseMessage, visit) }
 
-func each(names []string, read func([]byte) (request.Message, error), visit func(Entry)) error {
-	var faults []error
-	var pipeline request.Pipeline
-	refusedBytes := 0
-	enough := func() bool { return len(faults) > maxFaults || refusedBytes > maxRefusedBytes }
-	parse := func(document Document) bool {
-		message, err := read(document.Body)
-		if refusal, refused := errors.AsType[*request.Refusal](err); refused {
-			refusedBytes += len(document.Body)
-			for _, problem := range refusal.Problems {
-				faults = append(faults, fmt.Errorf("%s: %s", document.Where, problem))
-			}
-		} else if message.ItemPage != nil {
-			faults = append(faults, fmt.Errorf(`%s: itemPage: only ecsq sends these; give "items", or use --items`, document.Where))
-		} else {
-			if message.Request != nil {
-				pipeline.Add(message.Request.ID, message.Request.DependsOn)
-			}
-			visit(Entry{Message: message, Where: document.Where, Body: document.Body})
-		}
-		return !enough()
-	}
+func each(names []string, parse func([]byte) (request.Message, error), visit func(Entry)) error {
+	c := checker{parse: parse, visit: visit}
 	for _, name := range names {
-		if err := readFile(name, parse); err != nil {
-			faults = append(faults, err)
+		if err := readFile(name, c.check); err != nil {
+			c.faults = append(c.faults, err)
 		}
-		if enough() {
-			faults = append(faults[:min(len(faults), maxFaults)], errors.New("stopped here; fix these problems to see any others"))
+		if c.seenEnough() {
+			c.faults = c.faults[:min(len(c.faults), maxFaults)]
+			c.faults = append(c.faults, errors.New("stopped here; fix these problems to see any others"))
 			break
 		}
 	}
-	if err := pipeline.Check(); err != nil {
-		faults = append(faults, err)
+	if err := c.pipeline.Check(); err != nil {
+		c.faults = append(c.faults, err)
 	}
-	if faults != nil {
-		return service.Usagef("%w", errors.Join(faults...))
+	if c.faults != nil {
+		return service.Usagef("%w", errors.Join(c.faults...))
 	}
 	return nil
+}
+
+// checker visits the documents that are valid, and collects the problems of the others.
+type checker struct {
+	parse func([]byte) (request.Message, error)
+	visit func(Entry)
+
+	pipeline     request.Pipeline
+	faults       []error
+	refusedBytes int
+}
+
+func (c *checker) seenEnough() bool {
+	return len(c.faults) > maxFaults || c.refusedBytes > maxRefusedBytes
+}
+
+// check takes one document, and reports whether to read on.
+func (c *checker) check(document Document) bool {
+	message, err := c.parse(document.Body)
+	if refusal, refused := errors.AsType[*request.Refusal](err); refused {
+		c.refusedBytes += len(document.Body)
+		for _, problem := range refusal.Problems {
+			c.faults = append(c.faults, fmt.Errorf("%s: %s", document.Where, problem))
+		}
+		return !c.seenEnough()
+	}
+	switch message := message.(type) {
+	case request.ItemPage:
+		c.faults = append(c.faults, fmt.Errorf(`%s: itemPage: only ecsq sends these; give "items", or use --items`, document.Where))
+		return !c.seenEnough()
+	case *request.Request:
+		c.pipeline.Add(message.ID, message.DependsOn)
+	}
+	c.visit(Entry{Message: message, Where: document.Where, Body: document.Body})
+	return !c.seenEnough()
 }
 
 func readFile(name string, visit func(Document) bool) error {
@@ -100,7 +122,7 @@ func Requests(files []string) ([]*request.Request, error) {
 	var unfit error
 	err := Each(files, func(e Entry) {
 		unfit = cmp.Or(unfit, e.checkIsRequest())
-		requests = append(requests, e.Request)
+		requests = append(requests, e.Request())
 	})
 	if err := cmp.Or(err, unfit); err != nil {
 		return nil, err
@@ -123,5 +145,5 @@ func One(file string) (*request.Request, error) {
 	if count > 1 {
 		return nil, service.Usagef("%s holds %d requests; give one, or send them all with `ecsq submit --wait`", file, count)
 	}
-	return last.Request, last.checkIsRequest()
+	return last.Request(), last.checkIsRequest()
 }

@@ -23,7 +23,7 @@ const (
 type Document struct {
 	// Where is the file's name, and the line if the file holds several messages.
 	Where string
-	// Body is for request.Parse, which has the last word on it.
+	// Body is for request.ParseMessage, which has the last word on it.
 	Body []byte
 }
 

@@ -41,10 +41,10 @@ func outcomes(t *testing.T, content string) []string {
 	}
 	var lines []string
 	for _, document := range documents {
-		if message, err := request.Parse(document.Body); err != nil {
+		if req, err := request.ParseRequest(document.Body); err != nil {
 			lines = append(lines, fmt.Sprintf("%s %v", document.Where, err))
 		} else {
-			lines = append(lines, fmt.Sprintf("%s %s", document.Where, message.Request.JSON()))
+			lines = append(lines, fmt.Sprintf("%s %s", document.Where, req.JSON()))
 		}
 	}
 	return lines
@@ -131,7 +131,8 @@ func TestErrors(t *testing.T) {
 		{"id:\u00a0a\nimage: b\n", "line 1 has a no-break space"},
 		{"env:\n  A: *hunter2\n", "an alias has no anchor"},
 		{"env:\n  A: !hunter2\n", "line 2: YAML tags are not supported"},
-		{"name: {{ name }}\n", "line 1: a key must be text"},
+		{"name: {{ name }}\n", "line 1: {{ starts a template"},
+		{"name: a\n[b]: c\n", "line 2: a key must be text"},
 		{"<<: text\n", "<< takes a mapping"},
 		{"a: &a [*a]\n", "refers to itself"},
 		{"a: &a {<<: *a}\n", "refers to itself"},

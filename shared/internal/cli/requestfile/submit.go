@@ -22,7 +22,7 @@ func Outgoing(files, items []string, visit func(Entry)) ([]*service.Outgoing, er
 			return
 		}
 		visit(e)
-		req := e.Request
+		req := e.Request()
 		first = cmp.Or(first, req)
 		if items != nil && req.UsesItem() && req.ItemPages == nil {
 			arrays++

@@ -86,7 +86,7 @@ func explain(err error, in *yamlInput, head []byte) error {
 }
 
 // jsonWriter writes YAML nodes as JSON. It never decodes a scalar, so 007, 1.10
-// and "on" keep their spelling, and request.Parse reads each as its key demands.
+// and "on" keep their spelling, and request.ParseMessage reads each as its key demands.
 type jsonWriter struct {
 	out     bytes.Buffer
 	strings *json.Encoder

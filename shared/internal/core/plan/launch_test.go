@@ -62,7 +62,7 @@ func TestLargestAcceptedOverridesFitAtLaunch(t *testing.T) {
 		return `"image": "a", "count": 100000, "env": {"A": "` + strings.Repeat("x", length) + `"}`
 	}
 	refusedFrom := sort.Search(request.MaxOverridesLength, func(length int) bool {
-		_, err := request.Parse([]byte("{" + fields(length) + "}"))
+		_, err := request.ParseMessage([]byte("{" + fields(length) + "}"))
 		return err != nil
 	})
 	input, err := RunTask(build(t, testStack(), fields(refusedFrom-1)), Launch{

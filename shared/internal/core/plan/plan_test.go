@@ -62,11 +62,11 @@ func (a *account) ManagedInstances(context.Context, string) (bool, error) { retu
 
 func parse(t *testing.T, fields string) *request.Request {
 	t.Helper()
-	message, err := request.Parse([]byte("{" + fields + "}"))
+	req, err := request.ParseRequest([]byte("{" + fields + "}"))
 	if err != nil {
 		t.Fatalf("%s: %v", fields, err)
 	}
-	return message.Request
+	return req
 }
 
 // build returns a plan as it comes back from storage.

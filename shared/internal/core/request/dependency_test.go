@@ -7,8 +7,7 @@ import (
 )
 
 func dependent(id, keys string) (*Request, error) {
-	message, err := Parse(fmt.Appendf(nil, `{"id":%q,"image":"alpine",%s}`, id, keys))
-	return message.Request, err
+	return ParseRequest(fmt.Appendf(nil, `{"id":%q,"image":"alpine",%s}`, id, keys))
 }
 
 func TestDependenciesHaveOneNormalForm(t *testing.T) {

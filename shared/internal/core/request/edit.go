@@ -18,8 +18,7 @@ type Fields map[string]any
 
 // Request parses the fields as a whole request.
 func (f Fields) Request() (*Request, error) {
-	message, err := Parse(encode(f))
-	return message.Request, err
+	return ParseRequest(encode(f))
 }
 
 // With returns the request with some keys changed, by the rules that a role
@@ -59,8 +58,8 @@ func (r *Request) With(changes Fields) (*Request, error) {
 	if r.Items != nil {
 		delete(fields, "itemPages")
 	}
-	message, err := (&parser{items: r.Items}).parse(encode(fields))
-	return message.Request, err
+	changed := parser{items: r.Items}
+	return changed.parseRequest(encode(fields))
 }
 
 // checkNotShadowed refuses a change to what runs, or to its size, that a role or

@@ -9,11 +9,11 @@ import (
 
 func parsed(t *testing.T, body string) *request.Request {
 	t.Helper()
-	message, err := request.Parse([]byte(body))
+	req, err := request.ParseRequest([]byte(body))
 	if err != nil {
 		t.Fatal(err)
 	}
-	return message.Request
+	return req
 }
 
 func TestWith(t *testing.T) {
@@ -62,7 +62,7 @@ func TestHideEnvironment(t *testing.T) {
 	if text := string(body); hidden != 5 || strings.Contains(text, "hunter2") || strings.Count(text, "prod") != 2 || !strings.Contains(text, `"name":"C"`) {
 		t.Errorf("hid %d: %s", hidden, body)
 	}
-	if _, err := request.Parse(body); err == nil {
+	if _, err := request.ParseMessage(body); err == nil {
 		t.Error("a request without its values can be sent")
 	}
 	if strings.Count(string(req.JSON()), "hunter2") != 6 {

@@ -49,17 +49,22 @@ func isDescribedDefinition(root *node) bool {
 		!slices.ContainsFunc(root.members, func(m member) bool { return !slices.Contains(describedKeys, fold(m.key)) })
 }
 
-// ParseBase is Reopen for a body that may also be a task definition by itself,
-// as one registers it or as ECS describes it. That stands for a request to run it.
+// ParseBase reads a message as leniently as ReopenRequest. The body may also be a task
+// definition, as one registers it or as ECS describes it, which stands for a request to run it.
 func ParseBase(body []byte) (Message, error) {
-	message, err := Reopen(body)
-	if err == nil {
+	asMessage := parser{reopening: true}
+	message, refusal := asMessage.parse(body)
+	if refusal == nil {
 		return message, nil
 	}
-	root, unreadable := readTree(body)
-	if unreadable != nil || !isBareDefinition(root) && !isDescribedDefinition(root) {
-		return message, err
+	root, err := readTree(body)
+	if err != nil {
+		return nil, refusal
 	}
-	p := parser{reopening: true}
-	return p.read(&node{kind: objectNode, members: []member{{key: "taskDefinition", value: root}}}, "")
+	if !isBareDefinition(root) && !isDescribedDefinition(root) {
+		return nil, refusal
+	}
+	wrapped := &node{kind: objectNode, members: []member{{key: "taskDefinition", value: root}}}
+	asDefinition := parser{reopening: true}
+	return asDefinition.read(wrapped, "")
 }

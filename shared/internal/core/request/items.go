@@ -152,8 +152,7 @@ func (r *Request) WithItems(items []string) (*Request, error) {
 	if p.checkItems(items, "items"); p.failed() {
 		return nil, p.refusal()
 	}
-	message, err := p.parse(r.JSON())
-	return message.Request, err
+	return p.parseRequest(r.JSON())
 }
 
 // UsesItem reports whether anything in the request names the variable for an item.
@@ -171,7 +170,7 @@ func (r *Request) Messages() (pages [][]byte, request []byte) {
 		return nil, r.JSON()
 	}
 	for _, page := range r.Pages() {
-		pages = append(pages, encode(object{"itemPage": page}))
+		pages = append(pages, encode(ItemPage{Items: page}))
 	}
 	without := *r
 	without.Items = nil

@@ -51,11 +51,11 @@ func TestALongListIsSentInPages(t *testing.T) {
 	pages, body := r.Messages()
 	var received []string
 	for _, page := range pages {
-		message, err := Parse([]byte(strings.ReplaceAll(string(page), "\uFFFF", `\uffff`)))
+		message, err := ParseMessage([]byte(strings.ReplaceAll(string(page), "\uFFFF", `\uffff`)))
 		if err != nil {
 			t.Fatal(err)
 		}
-		received = append(received, message.ItemPage...)
+		received = append(received, message.(ItemPage).Items...)
 	}
 	if sent := mustParse(t, string(body)); !slices.Equal(received, items) || sent.Fingerprint() != r.Fingerprint() || sent.Count != MaxCount || len(body) > 1000 {
 		t.Errorf("%d items arrived, with the request %s", len(received), body)

@@ -59,11 +59,11 @@ func TestAStoredRequestStillOpens(t *testing.T) {
 		inline(`"image": "a", "resourceRequirements": [{"type": "GPU", "value": "1", "sharingStrategy": {"nvidiaMps": {"memory": 1}}}]`),
 	} {
 		_ = refuse(t, body)
-		message, err := Reopen([]byte(body))
+		req, err := ReopenRequest([]byte(body))
 		if err != nil {
 			t.Fatalf("%s: %v", body, err)
 		}
-		if _, err := message.Request.With(nil); err == nil {
+		if _, err := req.With(nil); err == nil {
 			t.Errorf("%s can be sent again", body)
 		}
 	}
@@ -105,7 +105,7 @@ func TestParseBaseTakesADefinitionByItself(t *testing.T) {
 		`{"taskDefinition": ` + described + `, "ResponseMetadata": {"HTTPStatusCode": 200}}`,
 	} {
 		message, err := ParseBase([]byte(body))
-		if err != nil || string(message.Request.Canonical()) != want {
+		if err != nil || string(message.(*Request).Canonical()) != want {
 			t.Errorf("%s: %v", body, err)
 		}
 	}

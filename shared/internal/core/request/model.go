@@ -309,7 +309,7 @@ var model = sync.OnceValue(func() shapes {
 	}, "id")}
 	return shapes{task: task, request: task.with("Request", map[string]*shape{
 		"$schema":       nil,
-		"cancel":        nil, // Parse has dealt with one that is not empty.
+		"cancel":        nil, // ParseMessage has dealt with one that is not empty.
 		"id":            text(checkID),
 		"clientToken":   text(checkID),
 		"taskToken":     text(checkTaskToken),

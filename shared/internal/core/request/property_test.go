@@ -17,21 +17,22 @@ import (
 // checkParse asserts what holds for any body, and returns it if it is a request.
 func checkParse(t fataler, body []byte) *Request {
 	t.Helper()
-	message, err := Parse(body)
+	message, err := ParseMessage(body)
 	if err != nil {
 		_ = asRefusal(t, err)
 		return nil
 	}
-	first := message.Request
-	if (first == nil) == (message.Cancel == "") {
+	first, _ := message.(*Request)
+	cancel, _ := message.(Cancel)
+	if (first == nil) == (cancel.ID == "") {
 		t.Fatalf("%s is not exactly one of a request and a cancel", body)
 	}
 	if first == nil {
 		return nil
 	}
 	for _, normal := range [][]byte{first.Canonical(), first.JSON()} {
-		again, err := Parse(normal)
-		if err != nil || !bytes.Equal(again.Request.Canonical(), first.Canonical()) {
+		again, err := ParseRequest(normal)
+		if err != nil || !bytes.Equal(again.Canonical(), first.Canonical()) {
 			t.Fatalf("%s\nbecame %s\nwhich does not parse to itself: %v", body, normal, err)
 		}
 	}

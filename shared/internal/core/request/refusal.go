@@ -75,7 +75,7 @@ type parser struct {
 	// items, if set, stand for the body's.
 	items    []string
 	problems Problems
-	// reopening is set by Reopen.
+	// reopening is set by ReopenRequest and ParseBase.
 	reopening bool
 	// faults counts problems, including those that were not recorded.
 	faults int

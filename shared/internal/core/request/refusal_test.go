@@ -33,7 +33,7 @@ func asRefusal(t fataler, err error) *Refusal {
 
 func refuse(t *testing.T, body string) *Refusal {
 	t.Helper()
-	_, err := Parse([]byte(body))
+	_, err := ParseMessage([]byte(body))
 	refusal := asRefusal(t, err)
 	if strings.Contains(fmt.Sprint(refusal.Problems), secret) {
 		t.Errorf("the refusal quotes a value: %v", refusal)
@@ -238,7 +238,7 @@ func TestHugeInputIsRefusedInBoundedMemory(t *testing.T) {
 		data := []byte(body)
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
-		_, err := Parse(data)
+		_, err := ParseMessage(data)
 		runtime.ReadMemStats(&after)
 		_ = asRefusal(t, err)
 		// This counts garbage too, so the peak is far lower.

@@ -9,8 +9,6 @@ package request
 import (
 	"crypto/sha256"
 	"encoding/base64"
-	"slices"
-	"strings"
 	"time"
 
 	"ecsq/shared/internal/core/run"
@@ -36,17 +34,7 @@ const (
 	DefaultCPU           = 256
 )
 
-// Message is what a queue message asks for: to cancel or update a run, to renew a lease, or to start a run.
-type Message struct {
-	Cancel  string
-	Renew   string
-	Update  *Update
-	Request *Request
-	// ItemPage is part of a list that is too long for its request's message.
-	ItemPage []string
-}
-
-// Request is a valid request with its defaults filled in. Only Parse makes one.
+// Request is a valid request with its defaults filled in. Only parsing makes one.
 type Request struct {
 	// ID is the id, else the clientToken, else the envelope's id, else empty.
 	ID        string
@@ -104,78 +92,11 @@ type Lease struct {
 
 // Role is a group of identical tasks.
 type Role struct {
-	Name       string
-	Count, Min int
+	Name  string
+	Count int
+	Min   int
 	// Options holds the task as requested, then as each fallback changes it.
 	Options []Task
-}
-
-// Parse reads a message body. Its error is always a *Refusal.
-func Parse(body []byte) (Message, error) { return new(parser).parse(body) }
-
-// Reopen is Parse for a request that was stored, or that is yet to be changed. It
-// lets pass a few mistakes that a stored one may have, such as an unfilled template.
-func Reopen(body []byte) (Message, error) { return (&parser{reopening: true}).parse(body) }
-
-func (p *parser) parse(body []byte) (Message, error) { return p.read(p.open(body)) }
-
-func (p *parser) read(root *node, envelopeID string) (Message, error) {
-	var message Message
-	switch {
-	case p.failed():
-	case asks(root, "cancel"):
-		message.Cancel = p.soleKey(root, "cancel", runReference, "the id of a run")
-	case asks(root, "update"):
-		message.Update = p.update(root)
-	case asks(root, "renew"):
-		message.Renew = p.soleKey(root, "renew", text(checkLabel), "the key of a lease")
-	case root.member("itempage") != nil && len(root.members) == 1:
-		message.ItemPage, _ = p.itemList(root.member("itempage"), "itemPage").([]string)
-	case otherDocument(root) != "":
-		p.add("", "%s", otherDocument(root))
-	default:
-		normal, _ := p.normalise(root, model().request, "").(object)
-		if p.items != nil && normal != nil {
-			normal["items"] = p.items
-		}
-		message.Request = p.assemble(normal, envelopeID)
-	}
-	if p.failed() {
-		refusal := p.refusal()
-		refusal.ID, refusal.TaskToken = salvage(root, envelopeID)
-		return Message{}, refusal
-	}
-	return message, nil
-}
-
-// asks reports whether a message has a key such as "cancel". It takes an empty one
-// beside other keys for an unused field.
-func asks(root *node, key string) bool {
-	value := root.member(key)
-	return value.given() || (value != nil && len(root.members) == 1)
-}
-
-// soleKey returns the text of a key that allows no other beside it, but for those named.
-func (p *parser) soleKey(root *node, key string, s *shape, meaning string, allowed ...string) string {
-	if !root.member(key).given() {
-		p.add(key, "must be %s", meaning)
-	}
-	for _, m := range root.members {
-		switch other := fold(m.key); {
-		case other == key || other == "$schema" || !m.value.given() || slices.Contains(allowed, other):
-		case allowed == nil:
-			p.add(childPath("", m.key), "a message with %q takes no other key", key)
-		default:
-			p.add(childPath("", m.key), `a message with %q takes only "%s"`, key, strings.Join(allowed, `" and "`))
-		}
-	}
-	for _, name := range append(allowed, key) {
-		if root.occurrences(name) > 1 {
-			p.add(name, "duplicate key")
-		}
-	}
-	value, _ := p.normalise(root.member(key), s, key).(string)
-	return value
 }
 
 // Canonical returns the normalised request, without its id and task token, as

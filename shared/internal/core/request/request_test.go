@@ -15,11 +15,11 @@ import (
 
 func mustParse(t testing.TB, body string) *Request {
 	t.Helper()
-	message, err := Parse([]byte(body))
+	req, err := ParseRequest([]byte(body))
 	if err != nil {
-		t.Fatalf("Parse(%s): %v", body, err)
+		t.Fatalf("ParseMessage(%s): %v", body, err)
 	}
-	return message.Request
+	return req
 }
 
 // cleanForms pairs what people send with its canonical form. Fingerprints are
@@ -163,7 +163,7 @@ func TestCancel(t *testing.T) {
 		`{"Cancel": "a#3", "id": null, "$schema": "x"}`: "a#3",
 		`{"detail-type": "x", "detail": {"cancel": 7}}`: "7",
 	} {
-		if got, err := Parse([]byte(body)); err != nil || got.Cancel != want || got.Request != nil {
+		if got, err := ParseMessage([]byte(body)); err != nil || got != (Cancel{ID: want}) {
 			t.Errorf("%s: got %+v, %v; want to cancel %q", body, got, err, want)
 		}
 	}
@@ -254,7 +254,7 @@ func BenchmarkParse(b *testing.B) {
 	}
 	b.ReportAllocs()
 	for b.Loop() {
-		if _, err := Parse(body.Bytes()); err != nil {
+		if _, err := ParseMessage(body.Bytes()); err != nil {
 			b.Fatal(err)
 		}
 	}

@@ -299,7 +299,8 @@ func TestManual(t *testing.T) {
 			}
 			continue
 		}
-		if message, err := Parse([]byte(body)); err != nil || (message.Request != nil && message.Request.Warnings() != nil) {
+		message, err := ParseMessage([]byte(body))
+		if req, isRequest := message.(*Request); err != nil || (isRequest && req.Warnings() != nil) {
 			t.Errorf("%s is refused, or would be on Fargate: %v", body, err)
 		}
 		if err := validate(body); err != nil {

@@ -190,7 +190,7 @@ func (p *parser) checkPlacement(t *Task) {
 
 // Warnings returns what will be refused if a short form that names no capacity
 // lands on Fargate, as it does unless its cluster has another default strategy.
-// Only the account can tell, so Parse lets it pass.
+// Only the account can tell, so parsing lets it pass.
 func (r *Request) Warnings() []Problem {
 	var problems Problems
 	for _, role := range r.Roles {

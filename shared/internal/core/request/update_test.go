@@ -13,8 +13,8 @@ func TestUpdates(t *testing.T) {
 		`{"Update": "a#3", "Priority": "-5", "roles": null, "cpu": ""}`: `{"update":"a#3","priority":-5}`,
 		`{"update": "a", "roles": {"Worker": "8", "gpu_worker": 0}}`:    `{"update":"a","roles":{"Worker":8,"gpu_worker":0}}`,
 	} {
-		message, err := Parse([]byte(body))
-		if got, _ := json.Marshal(message.Update); err != nil || string(got) != want || validate(want) != nil {
+		message, err := ParseMessage([]byte(body))
+		if got, _ := json.Marshal(message); err != nil || string(got) != want || validate(want) != nil {
 			t.Errorf("%s gives %s, %v; the schema says %v", body, got, err, validate(want))
 		}
 	}

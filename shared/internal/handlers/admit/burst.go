@@ -19,15 +19,16 @@ const (
 
 // paceIntake waits until the stack may store the batch's requests, and returns
 // their queue shard, which is 0 but in a burst.
-func (v *invocation) paceIntake(ctx context.Context) (shard int) {
+func (v *invocation) paceIntake(ctx context.Context) int {
 	const halfABatch = 5 // Lambda fills its batches when requests come fast
 	for v.requests >= halfABatch && v.HasTime(ctx, time.Second) {
 		before, err := v.countThisSecond(ctx, "intake", v.requests)
-		if v.Log.Fault("", err); err != nil || before < queueShards*shardRate {
+		v.Log.Fault("", err)
+		if err != nil || before < queueShards*shardRate {
 			return max(before, 0) / shardRate
 		}
 		nextSecond := time.Second - time.Duration(v.Clock.Now().Nanosecond())
-		if v.Clock.Sleep(ctx, nextSecond) != nil {
+		if err := v.Clock.Sleep(ctx, nextSecond); err != nil {
 			break
 		}
 	}
@@ -38,10 +39,12 @@ func (v *invocation) paceIntake(ctx context.Context) (shard int) {
 // requests gather, and one answer then serves all that were sent before it.
 func (v *invocation) paceDescribes(ctx context.Context) error {
 	for v.HasTime(ctx, time.Second) {
-		if before, err := v.countThisSecond(ctx, "describe", 1); err != nil || before < describeRate {
+		before, err := v.countThisSecond(ctx, "describe", 1)
+		if err != nil || before < describeRate {
 			return err
 		}
-		if err := v.Clock.Sleep(ctx, time.Second/2+time.Duration(v.Random.Int64N(int64(time.Second)))); err != nil {
+		jitter := time.Duration(v.Random.Int64N(int64(time.Second)))
+		if err := v.Clock.Sleep(ctx, time.Second/2+jitter); err != nil {
 			return err
 		}
 	}
@@ -49,5 +52,6 @@ func (v *invocation) paceDescribes(ctx context.Context) error {
 }
 
 func (v *invocation) countThisSecond(ctx context.Context, name string, n int) (before int, err error) {
-	return v.Store.Count(ctx, name+"#"+strconv.FormatInt(v.Clock.Now().Unix(), 10), n)
+	second := strconv.FormatInt(v.Clock.Now().Unix(), 10)
+	return v.Store.Count(ctx, name+"#"+second, n)
 }

@@ -6,9 +6,9 @@ package admit
 
 import (
 	"context"
-	"math/rand/v2"
+	"errors"
+	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -17,23 +17,20 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
 	"ecsq/shared/internal/aws/platform"
-	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/aws/telemetry"
 	"ecsq/shared/internal/aws/wake"
-	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/core/request"
 	"ecsq/shared/internal/handlers/dispatch"
 	"ecsq/shared/internal/handlers/engine"
 )
 
-// longestBackoff is the ceiling of a message's pauses. With maxReceiveCount it
-// lets a message that cannot be stored come back for more than two days.
-const longestBackoff = 5 * time.Minute
-
 // invocation is the submitter at work on one batch.
 type invocation struct {
 	*dispatch.Invocation
-	// requests counts the batch's messages that are no wakes, and queueShard is
-	// where those that must wait do so.
-	requests, queueShard int
+	// requests counts the batch's messages that are no wakes.
+	requests int
+	// queueShard is the shard of the wait queues in which the batch's runs wait.
+	queueShard int
 }
 
 // New returns the Submitter function's handler.
@@ -45,151 +42,109 @@ func New(p platform.Platform) (lambda.Handler, error) {
 	dispatcher := dispatch.New(e)
 	return lambda.NewHandler(func(ctx context.Context, batch events.SQSEvent) (events.SQSEventResponse, error) {
 		defer e.Flush(ctx)
-		return (&invocation{Invocation: dispatcher.Begin(ctx)}).handle(ctx, batch), nil
+		v := &invocation{Invocation: dispatcher.Begin(ctx)}
+		return v.handle(ctx, batch), nil
 	}), nil
 }
 
-// message is one record of a batch, and what is to become of it.
-type message struct {
-	*events.SQSMessage
-	receives int
-	sentAt   run.Instant
-	// wake is nil for a request or a cancel.
-	wake *wake.Wake
-	// again, if set, is how long SQS should hide the message before it returns.
-	again time.Duration
-}
-
-// backOff has the message come back later each time, jittered so that runs that
-// missed together do not return together.
-func (m *message) backOff(random *rand.Rand) {
-	pause := run.Backoff(m.receives, longestBackoff)
-	m.again = pause - time.Duration(random.Int64N(int64(pause/4)))
-}
-
-// ownTries is how often a waiting run's own message comes back, over about ten
-// minutes. After that the run lives on in its record alone: hidden messages count
-// against SQS's in-flight cap, and receives against maxReceiveCount.
-const ownTries = 8
-
-// keep has the message come back if its run missed.
-func (m *message) keep(missed bool, random *rand.Rand) {
-	if missed && m.receives < ownTries {
-		m.backOff(random)
-	}
-}
+// job is the work that one message asks for.
+type job func() error
 
 func (v *invocation) handle(ctx context.Context, batch events.SQSEvent) events.SQSEventResponse {
-	messages, jobs := make([]*message, len(batch.Records)), make([]func() error, len(batch.Records))
+	messages := make([]*message, len(batch.Records))
 	for i := range batch.Records {
-		if messages[i] = v.open(&batch.Records[i]); messages[i].wake == nil {
+		messages[i] = newMessage(&batch.Records[i], v.Now())
+		if messages[i].wake == nil {
 			v.requests++
 		}
 	}
 	mergeWakes(messages)
 	v.queueShard = v.paceIntake(ctx)
-	for i := range messages {
-		if err := engine.Recover(func() error { jobs[i] = v.prepare(ctx, messages[i]); return nil }); err != nil {
-			jobs[i] = func() error { return err }
-		}
+	// Messages are prepared one by one, so that a batch looks each task definition up once.
+	jobs := make([]job, len(messages))
+	for i, m := range messages {
+		jobs[i] = v.prepareOrFail(ctx, m)
 	}
 	v.Clock.Parallel(len(jobs), engine.Width, func(i int) {
-		if !v.HasTime(ctx, 0) {
-			messages[i].again = time.Second
-		} else if err := engine.Recover(jobs[i]); err != nil {
-			v.Log.Fault("", err)
-			messages[i].backOff(v.Random)
-		}
+		v.perform(ctx, messages[i], jobs[i])
 	})
 	return v.respond(ctx, messages)
 }
 
-func (v *invocation) open(record *events.SQSMessage) *message {
-	m := &message{SQSMessage: record, sentAt: v.Now()}
-	if w, ok := wake.Parse(record.Body); ok {
-		m.wake = &w
+// prepareOrFail turns a panic into a job that fails, so that it costs only its own message.
+func (v *invocation) prepareOrFail(ctx context.Context, m *message) job {
+	var prepared job
+	err := engine.Recover(func() error {
+		prepared = v.prepare(ctx, m)
+		return nil
+	})
+	if err != nil {
+		return func() error { return err }
 	}
-	m.receives, _ = strconv.Atoi(record.Attributes["ApproximateReceiveCount"])
-	if sentAt, err := strconv.ParseInt(record.Attributes["SentTimestamp"], 10, 64); err == nil && sentAt > 0 {
-		m.sentAt = run.Instant(sentAt)
-	}
-	return m
+	return prepared
 }
 
-// prepare returns the work that a message asks for. Messages are prepared one
-// by one, so that a batch looks each task definition up once.
-func (v *invocation) prepare(ctx context.Context, m *message) func() error {
+func (v *invocation) prepare(ctx context.Context, m *message) job {
 	if m.wake != nil {
 		return func() error { return v.wakeUp(ctx, m, *m.wake) }
 	}
-	return v.prepareRequest(ctx, m)
+	parsed, err := request.ParseMessage([]byte(m.body))
+	if invalid, refused := errors.AsType[*request.Refusal](err); refused {
+		r := refusal{id: invalid.ID, taskToken: invalid.TaskToken, cause: invalid.Error()}
+		return func() error { return v.refuse(ctx, m, r) }
+	}
+	switch parsed := parsed.(type) {
+	case *request.Request:
+		return v.prepareRequest(ctx, m, parsed)
+	case *request.Update:
+		return func() error { return telemetry.WithRunID(parsed.ID, v.update(ctx, m, parsed)) }
+	case request.Cancel:
+		return func() error { return v.cancel(ctx, parsed) }
+	case request.Renewal:
+		return func() error { return v.renew(ctx, m, parsed) }
+	case request.ItemPage:
+		return func() error { return v.Store.PutItems(ctx, parsed.Items) }
+	}
+	return func() error { return fmt.Errorf("message %s is a %T, which nothing handles", m.id, parsed) }
+}
+
+// perform does a message's job. If that fails, or there is no time, the message comes back.
+func (v *invocation) perform(ctx context.Context, m *message, work job) {
+	if !v.HasTime(ctx, 0) {
+		m.again = time.Second
+		return
+	}
+	if err := engine.Recover(work); err != nil {
+		v.Log.Fault("", err)
+		m.backOff(v.Random)
+	}
 }
 
 // respond reports the messages that must come back. SQS deletes the rest.
 func (v *invocation) respond(ctx context.Context, messages []*message) events.SQSEventResponse {
 	returning := slices.DeleteFunc(messages, func(m *message) bool { return m.again == 0 })
 	// If this fails, the queue's own visibility timeout brings the message back.
-	v.Log.Fault("", engine.Each(v.Engine, returning, func(m *message) error {
-		_, err := v.SQS.ChangeMessageVisibility(ctx, &sqs.ChangeMessageVisibilityInput{
-			QueueUrl: v.queueOf(m), ReceiptHandle: &m.ReceiptHandle, VisibilityTimeout: wake.Seconds(m.again),
-		})
-		return err
-	}))
+	err := engine.Each(v.Engine, returning, func(m *message) error { return v.hide(ctx, m) })
+	v.Log.Fault("", err)
 	response := events.SQSEventResponse{BatchItemFailures: []events.SQSBatchItemFailure{}}
 	for _, m := range returning {
-		response.BatchItemFailures = append(response.BatchItemFailures, events.SQSBatchItemFailure{ItemIdentifier: m.MessageId})
+		response.BatchItemFailures = append(response.BatchItemFailures, events.SQSBatchItemFailure{ItemIdentifier: m.id})
 	}
 	return response
 }
 
-func (v *invocation) queueOf(m *message) *string {
-	name := m.EventSourceARN[strings.LastIndexByte(m.EventSourceARN, ':')+1:]
-	if strings.HasSuffix(v.Stack.WakeQueueURL, "/"+name) {
-		return &v.Stack.WakeQueueURL
-	}
-	return &v.Stack.QueueURL
-}
-
-// mergeWakes has a batch's first wake of each pool speak for the later ones.
-func mergeWakes(messages []*message) {
-	first := map[run.PoolID]*wake.Wake{}
-	for _, m := range messages {
-		switch w := m.wake; {
-		case w == nil || w.Pool == "" || m.receives > wakeTries:
-		case first[w.Pool] == nil:
-			first[w.Pool] = w
-		default:
-			first[w.Pool].Stops, first[w.Pool].Freed = first[w.Pool].Stops+w.Stops, first[w.Pool].Freed && w.Freed
-			*w = wake.Wake{}
-		}
-	}
-}
-
-// wakeTries is how often a wake comes back before it is left to the sweep.
-const wakeTries = 12
-
-func (v *invocation) wakeUp(ctx context.Context, m *message, w wake.Wake) error {
-	switch {
-	case m.receives > wakeTries:
-		return nil
-	case w.Heartbeat:
-		v.Log.Fault("", v.Store.NoteHeartbeatTaken(ctx, m.sentAt)) // the next is a minute away
-		return nil
-	}
-	again, err := v.Woken(ctx, w)
-	m.keep(again, v.Random)
+func (v *invocation) hide(ctx context.Context, m *message) error {
+	_, err := v.SQS.ChangeMessageVisibility(ctx, &sqs.ChangeMessageVisibilityInput{
+		QueueUrl:          v.queueURL(m.envelope),
+		ReceiptHandle:     &m.receiptHandle,
+		VisibilityTimeout: wake.Seconds(m.again),
+	})
 	return err
 }
 
-// process hands a run to the dispatcher, and keeps its message if ECS turned it away.
-func (v *invocation) process(ctx context.Context, m *message, record *store.Record) error {
-	handle := v.Redelivered
-	if record.Unsaved() {
-		handle = v.Process
+func (v *invocation) queueURL(from envelope) *string {
+	if strings.HasSuffix(v.Stack.WakeQueueURL, "/"+from.queue) {
+		return &v.Stack.WakeQueueURL
 	}
-	missed, err := handle(ctx, record)
-	if m.keep(missed, v.Random); err != nil {
-		return err
-	}
-	return v.Resolve(ctx, record) // if this fails, the message comes back
+	return &v.Stack.QueueURL
 }

@@ -3,29 +3,31 @@ package admit
 import (
 	"context"
 	"errors"
-
-	"ecsq/shared/internal/aws/store"
 )
 
 // pageTries is how often a request comes back, over at least half an hour, for
 // the pages of items that it has overtaken.
 const pageTries = 14
 
-// storeItems makes sure that an array's items are stored before the array is. If
-// they are not, it has dealt with the message.
-func (v *invocation) storeItems(ctx context.Context, a arrival) (stored bool, err error) {
-	if a.request.Items != nil {
-		for _, page := range a.request.Pages() {
-			err = errors.Join(err, v.Store.PutItems(ctx, page))
-		}
-		return err == nil, err
+// storeItems makes sure that an array's items are stored before the array is. It
+// returns store.ErrNoItems if pages that were sent ahead are missing.
+func (v *invocation) storeItems(ctx context.Context, a arrival) error {
+	if a.request.Items == nil {
+		return v.Store.KeepItems(ctx, a.request.ItemPages)
 	}
-	switch err = v.Store.KeepItems(ctx, a.request.ItemPages); {
-	case !errors.Is(err, store.ErrNoItems):
-		return err == nil, err
-	case a.receives < pageTries:
-		a.backOff(v.Random)
-		return false, nil
+	var failures []error
+	for _, page := range a.request.Pages() {
+		failures = append(failures, v.Store.PutItems(ctx, page))
 	}
-	return false, v.refuse(ctx, a.message, a.id, a.request.TaskToken, "itemPages: some never arrived, or have expired; send the list again with `ecsq submit --items`")
+	return errors.Join(failures...)
+}
+
+// awaitItems has a request come back for its missing pages, and in the end refuses it.
+func (v *invocation) awaitItems(ctx context.Context, a arrival) error {
+	if a.message.receives < pageTries {
+		a.message.backOff(v.Random)
+		return nil
+	}
+	const cause = "itemPages: some never arrived, or have expired; send the list again with `ecsq submit --items`"
+	return v.refuse(ctx, a.message, a.refusal(cause))
 }

@@ -2,6 +2,7 @@ package admit
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -12,62 +13,90 @@ import (
 	"ecsq/shared/internal/core/run"
 )
 
+// refusal is why a message is turned down, and who is to hear of it.
+type refusal struct {
+	// id is where the FAILED status goes. If it is empty or a run has it, the message's id serves.
+	id        string
+	taskToken string
+	cause     string
+}
+
 // refuse gives a message that is no valid request a FAILED status and a place in
 // the dead-letter queue. Only when it has both is it acknowledged.
-func (v *invocation) refuse(ctx context.Context, m *message, id, taskToken, cause string) error {
-	for _, candidate := range []string{id, m.MessageId} {
-		if id = candidate; id == "" {
-			continue
-		}
-		recorded := false
-		err := untilStored(func() (err error) {
-			recorded, err = v.recordRefusal(ctx, m, id, taskToken, cause)
-			return err
-		})
-		if err != nil {
-			return fmt.Errorf("refusing message %s: %w", m.MessageId, err)
-		}
-		if recorded {
-			break
-		}
+func (v *invocation) refuse(ctx context.Context, m *message, r refusal) error {
+	id, err := v.recordRefusal(ctx, m, r)
+	if err != nil {
+		return fmt.Errorf("refusing message %s: %w", m.id, err)
 	}
-	if err := v.deadLetter(ctx, m, id, cause); err != nil {
-		return fmt.Errorf("dead-lettering message %s: %w", m.MessageId, err)
+	if err := v.deadLetter(ctx, m, id, r.cause); err != nil {
+		return fmt.Errorf("dead-lettering message %s: %w", m.id, err)
 	}
-	v.Log.DeadLetter(id, m.MessageId, cause)
+	v.Log.DeadLetter(id, m.id, r.cause)
 	return nil
 }
 
-// recordRefusal stores the status under an id, unless a run has that id.
-func (v *invocation) recordRefusal(ctx context.Context, m *message, id, taskToken, cause string) (bool, error) {
+// errIDTaken means that a run has the id under which a refusal was to be stored.
+var errIDTaken = errors.New("a run has the id")
+
+// recordRefusal stores the status under the first id that no run has, and returns that id.
+func (v *invocation) recordRefusal(ctx context.Context, m *message, r refusal) (string, error) {
+	for _, id := range []string{r.id, m.id} {
+		if id == "" {
+			continue
+		}
+		err := untilStored(func() error { return v.recordRefusalAs(ctx, id, m, r) })
+		if !errors.Is(err, errIDTaken) {
+			return id, err
+		}
+	}
+	return m.id, nil // the dead letter must do
+}
+
+func (v *invocation) recordRefusalAs(ctx context.Context, id string, m *message, r refusal) error {
 	record, err := v.Store.LoadID(ctx, id)
-	if err != nil || record.Run.TakesID() {
-		return false, err
+	if err != nil {
+		return err
 	}
-	if record.Run.Fingerprint != m.MessageId { // else this is a redelivery
-		record, err = v.replace(ctx, record, &run.Plan{}, run.Arrival{ID: id, Fingerprint: m.MessageId, SentAt: m.sentAt}, taskToken)
-		if err == nil {
-			err = v.Apply(ctx, record, run.Refuse{Reason: run.InvalidRequest, Message: cause})
-		}
+	if record.Run.TakesID() {
+		return errIDTaken
+	}
+	if record.Run.Fingerprint != m.id { // else this is a redelivery
+		arrived := run.Arrival{ID: id, Fingerprint: m.id, SentAt: m.envelope.sentAt}
+		record, err = v.replace(ctx, record, &run.Plan{}, arrived, r.taskToken)
 		if err != nil {
-			return false, err
+			return err
+		}
+		if err := v.Apply(ctx, record, run.Refuse{Reason: run.InvalidRequest, Message: r.cause}); err != nil {
+			return err
 		}
 	}
-	v.Log.Fault(id, v.Finish(ctx, record)) // it is stored, so the sweep will publish it
-	return true, nil
+	err = v.Finish(ctx, record)
+	v.Log.Fault(id, err) // it is stored, so the sweep will publish it
+	return nil
 }
 
 // deadLetter sends the untouched body, with as much explanation as fits beside it.
 func (v *invocation) deadLetter(ctx context.Context, m *message, id, cause string) error {
-	const largestMessage, dataType = 1 << 20, "String"
-	attributes, room := map[string]types.MessageAttributeValue{}, largestMessage-len(m.Body)
-	for _, attribute := range [][2]string{{"cause", cause}, {"runId", id}} {
-		name, value := attribute[0], strings.Map(sendable, attribute[1])
-		if room -= len(name) + len(dataType) + len(value); room >= 0 {
+	const (
+		largestMessage = 1 << 20
+		dataType       = "String"
+	)
+	attributes := map[string]types.MessageAttributeValue{}
+	room := largestMessage - len(m.body)
+	addIfItFits := func(name, text string) {
+		value := strings.Map(sendable, text)
+		room -= len(name) + len(dataType) + len(value)
+		if room >= 0 {
 			attributes[name] = types.MessageAttributeValue{DataType: aws.String(dataType), StringValue: &value}
 		}
 	}
-	_, err := v.SQS.SendMessage(ctx, &sqs.SendMessageInput{QueueUrl: &v.Stack.DeadLetterQueueURL, MessageBody: &m.Body, MessageAttributes: attributes})
+	addIfItFits("cause", cause)
+	addIfItFits("runId", id)
+	_, err := v.SQS.SendMessage(ctx, &sqs.SendMessageInput{
+		QueueUrl:          &v.Stack.DeadLetterQueueURL,
+		MessageBody:       &m.body,
+		MessageAttributes: attributes,
+	})
 	return err
 }
 

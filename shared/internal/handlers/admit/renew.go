@@ -4,18 +4,24 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"ecsq/shared/internal/core/request"
 )
 
 // A renewal that can't be stored comes back quickly at first, since its lease is running.
-const quickTries, quickPause = 20, 3 * time.Second
+const (
+	quickTries = 20
+	quickPause = 3 * time.Second
+)
 
-func (v *invocation) renew(ctx context.Context, m *message, key string) error {
-	err := v.Store.Renew(ctx, key, m.sentAt)
+func (v *invocation) renew(ctx context.Context, m *message, renewal request.Renewal) error {
+	err := v.Store.Renew(ctx, renewal.Key, m.envelope.sentAt)
 	if err == nil {
 		return nil
 	}
 	// The table may be failing for this key alone, which no heartbeat would show.
-	if err = errors.Join(err, v.Store.NoteUnsteady(ctx)); m.receives > quickTries {
+	err = errors.Join(err, v.Store.NoteUnsteady(ctx))
+	if m.receives > quickTries {
 		return err
 	}
 	v.Log.Fault("", err)

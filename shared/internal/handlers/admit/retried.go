@@ -15,10 +15,7 @@ func (v *invocation) noteRetry(ctx context.Context, a arrival) error {
 	if id == "" {
 		return nil
 	}
-	original, err := v.Store.LoadID(ctx, id)
-	if array, _, isMember := run.SplitMemberID(id); err == nil && isMember && original.Run.Status == "" {
-		original, err = v.Store.LoadID(ctx, array) // a member that was cancelled early has no record
-	}
+	original, err := v.loadRetried(ctx, id)
 	if errors.Is(err, store.ErrUnreadable) {
 		v.Log.Fault(a.id, err) // it must not hold the retry back
 		return nil
@@ -27,4 +24,18 @@ func (v *invocation) noteRetry(ctx context.Context, a arrival) error {
 		return err
 	}
 	return v.Apply(ctx, original, run.Retried{By: a.id})
+}
+
+// loadRetried returns a run's record, or for a member that was cancelled early
+// and so has none, its array's.
+func (v *invocation) loadRetried(ctx context.Context, id string) (*store.Record, error) {
+	record, err := v.Store.LoadID(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	array, _, isMember := run.SplitMemberID(id)
+	if isMember && record.Run.Status == "" {
+		return v.Store.LoadID(ctx, array)
+	}
+	return record, nil
 }

@@ -16,10 +16,10 @@ func (v *invocation) update(ctx context.Context, m *message, u *request.Update) 
 	}
 	if record.Run.Live() {
 		if err := u.Check(record.Plan); err != nil {
-			return v.refuse(ctx, m, "", "", err.Error())
+			return v.refuse(ctx, m, refusal{cause: err.Error()})
 		}
 	}
-	update := run.Update{Updates: u.SentAt(m.sentAt)}
+	update := run.Update{Updates: u.SentAt(m.envelope.sentAt)}
 	if u.Roles != nil {
 		controls, err := v.Store.Controls(ctx)
 		if err != nil {

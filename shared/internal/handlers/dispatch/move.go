@@ -17,11 +17,11 @@ import (
 func (l *launcher) followFamily(ctx context.Context, record *store.Record, slot int, answer run.Answer) run.Answer {
 	role, _ := record.Plan.Locate(slot)
 	option := record.Run.Slots[slot].Intent.Option
-	parsed, err := request.Reopen(record.Plan.Request)
+	req, err := request.ReopenRequest(record.Plan.Request)
 	if err != nil {
 		return answer
 	}
-	requested := parsed.Request.Roles[role].Options[option]
+	requested := req.Roles[role].Options[option]
 	if ecsapi.NamesRevision(*requested.TaskDefinition) {
 		return answer
 	}
@@ -30,7 +30,7 @@ func (l *launcher) followFamily(ctx context.Context, record *store.Record, slot 
 	gone := record.Plan.Option(slot, option).TaskDefinition()
 	// An earlier run has usually looked the family up already, so the cache goes first.
 	for _, asOf := range []run.Instant{anyAge, l.engine.Now()} {
-		planned, err := plan.Build(ctx, parsed.Request, l.engine.Stack, l.described.AsOf(asOf))
+		planned, err := plan.Build(ctx, req, l.engine.Stack, l.described.AsOf(asOf))
 		if err == nil && planned.Option(slot, option).TaskDefinition() != gone {
 			answer.MoveTo = planned.Option(slot, option)
 			return answer

@@ -55,9 +55,9 @@ func (r *Rig) Parse(bodies ...string) []*request.Request {
 	r.t.Helper()
 	requests := make([]*request.Request, len(bodies))
 	for i, body := range bodies {
-		message, err := request.Parse([]byte(body))
+		req, err := request.ParseRequest([]byte(body))
 		r.Must(err)
-		requests[i] = message.Request
+		requests[i] = req
 	}
 	return requests
 }

@@ -24,9 +24,9 @@ func (s *stack) overItems(id string, count int, keys string) *request.Request {
 	for i := range items {
 		items[i] = itemAt(i)
 	}
-	message, err := request.Parse(fmt.Appendf(nil, `{"id": %q, "image": "a", "command": ["cat", "${ECSQ_ITEM}"] %s}`, id, keys))
+	req, err := request.ParseRequest(fmt.Appendf(nil, `{"id": %q, "image": "a", "command": ["cat", "${ECSQ_ITEM}"] %s}`, id, keys))
 	s.must(err)
-	array, err := message.Request.WithItems(items)
+	array, err := req.WithItems(items)
 	s.must(err)
 	return array
 }

@@ -33,14 +33,14 @@ type updated struct {
 // planUpdates sends some jobs a few updates, which may overtake their request and each other.
 func (s *simulation) planUpdates() {
 	for _, j := range s.jobs {
-		parsed, err := request.Parse([]byte(j.body))
+		req, err := request.ParseRequest([]byte(j.body))
 		if err != nil {
 			continue
 		}
 		if j.workers == 0 && !s.chance(0.3) {
 			continue
 		}
-		roles := parsed.Request.Roles
+		roles := req.Roles
 		j.updated = &updated{priorities: map[string]int{}, minWorkers: roles[len(roles)-1].Min}
 		at := pick(s, 0, s.upTo(busyTime))
 		for range 1 + s.random.IntN(4) {

@@ -1,0 +1,85 @@
+package admit
+
+import (
+	"math/rand/v2"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-lambda-go/events"
+
+	"ecsq/shared/internal/aws/wake"
+	"ecsq/shared/internal/core/run"
+)
+
+const (
+	// longestBackoff is the ceiling of a message's pauses. With maxReceiveCount it
+	// lets a message that cannot be stored come back for more than two days.
+	longestBackoff = 5 * time.Minute
+
+	// ownTries is how often a waiting run's own message comes back, over about ten
+	// minutes. After that the run lives on in its record alone: hidden messages count
+	// against SQS's in-flight cap, and receives against maxReceiveCount.
+	ownTries = 8
+)
+
+// envelope is what SQS says of where a message came from. Unlike the body, it is
+// not the sender's to write.
+type envelope struct {
+	// queue is the name of the queue that it was sent to.
+	queue  string
+	sentAt run.Instant
+}
+
+func envelopeOf(record *events.SQSMessage, now run.Instant) envelope {
+	arn := record.EventSourceARN
+	queue := arn[strings.LastIndexByte(arn, ':')+1:]
+	sentAt, err := strconv.ParseInt(record.Attributes["SentTimestamp"], 10, 64)
+	if err != nil || sentAt <= 0 {
+		return envelope{queue: queue, sentAt: now}
+	}
+	return envelope{queue: queue, sentAt: run.Instant(sentAt)}
+}
+
+// message is one record of a batch, and what is to become of it.
+type message struct {
+	envelope      envelope
+	id            string
+	body          string
+	receiptHandle string
+	receives      int
+	// wake is nil unless the body is one.
+	wake *wake.Wake
+	// again, if set, is how long SQS should hide the message before it returns.
+	again time.Duration
+}
+
+func newMessage(record *events.SQSMessage, now run.Instant) *message {
+	receives, _ := strconv.Atoi(record.Attributes["ApproximateReceiveCount"])
+	m := &message{
+		envelope:      envelopeOf(record, now),
+		id:            record.MessageId,
+		body:          record.Body,
+		receiptHandle: record.ReceiptHandle,
+		receives:      receives,
+	}
+	if w, ok := wake.Parse(record.Body); ok {
+		m.wake = &w
+	}
+	return m
+}
+
+// backOff has the message come back later each time, jittered so that runs that
+// missed together do not return together.
+func (m *message) backOff(random *rand.Rand) {
+	pause := run.Backoff(m.receives, longestBackoff)
+	jitter := time.Duration(random.Int64N(int64(pause / 4)))
+	m.again = pause - jitter
+}
+
+// keep has the message come back if its run missed.
+func (m *message) keep(missed bool, random *rand.Rand) {
+	if missed && m.receives < ownTries {
+		m.backOff(random)
+	}
+}
