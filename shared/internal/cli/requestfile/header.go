@@ -22,5 +22,6 @@ func startsWithHeader(items []string) bool {
 	if commonHeading.MatchString(items[0]) && !commonHeading.MatchString(items[1]) {
 		return true
 	}
-	return !slices.ContainsFunc(items[1:], func(item string) bool { return !strings.ContainsAny(item, "0123456789/.:@") })
+	onlyWords := func(item string) bool { return !strings.ContainsAny(item, "0123456789/.:@") }
+	return !slices.ContainsFunc(items[1:], onlyWords)
 }

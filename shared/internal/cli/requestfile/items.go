@@ -18,17 +18,20 @@ import (
 func Items(name string, notice func(format string, args ...any)) ([]string, error) {
 	file := os.Stdin
 	if name != "-" {
-		var err error
-		if file, err = os.Open(name); err != nil {
+		opened, err := os.Open(name)
+		if err != nil {
 			return nil, service.Usagef("--items: %w", err)
 		}
-		defer file.Close()
+		defer opened.Close()
+		file = opened
 	}
 	items, err := readItems(file)
 	if err != nil {
 		return nil, service.Usagef("--items %s: %w", name, err)
 	}
-	if spaced := slices.DeleteFunc(slices.Clone(items), func(item string) bool { return item == strings.TrimSpace(item) }); len(spaced) > 0 {
+	isTrimmed := func(item string) bool { return item == strings.TrimSpace(item) }
+	spaced := slices.DeleteFunc(slices.Clone(items), isTrimmed)
+	if len(spaced) > 0 {
 		notice("--items: the spaces at the start or end of %d of %d items are kept, as in %s", len(spaced), len(items), request.Quote(spaced[0]))
 	}
 	if startsWithHeader(items) {
@@ -38,8 +41,10 @@ func Items(name string, notice func(format string, args ...any)) ([]string, erro
 }
 
 // readItems returns a file's lines as they are written, less the blank ones.
-func readItems(file io.Reader) (items []string, err error) {
-	lines, size := bufio.NewScanner(newTextReader(file)), 0
+func readItems(file io.Reader) ([]string, error) {
+	var items []string
+	size := 0
+	lines := bufio.NewScanner(newTextReader(file))
 	lines.Split(scanLine)
 	number := 1
 	for ; lines.Scan(); number++ {
@@ -51,7 +56,9 @@ func readItems(file io.Reader) (items []string, err error) {
 		if err := request.CheckItem(item); err != nil {
 			return nil, fmt.Errorf("line %d %w", number, err)
 		}
-		if items, size = append(items, item), size+len(item); len(items) > request.MaxCount || size > request.MaxItemsBytes {
+		items = append(items, item)
+		size += len(item)
+		if len(items) > request.MaxCount || size > request.MaxItemsBytes {
 			return nil, fmt.Errorf("line %d is past an array's limit of %d items and %d MiB; split the file", number, request.MaxCount, request.MaxItemsBytes>>20)
 		}
 	}
@@ -70,7 +77,9 @@ func readItems(file io.Reader) (items []string, err error) {
 
 // scanLine is bufio.ScanLines that also ends a line at a lone carriage return.
 func scanLine(data []byte, atEOF bool) (advance int, line []byte, err error) {
-	if end := bytes.IndexAny(data, "\r\n"); end >= 0 && end+1 < len(data) && data[end] == '\r' && data[end+1] != '\n' {
+	end := bytes.IndexAny(data, "\r\n")
+	isReturn := end >= 0 && data[end] == '\r'
+	if isReturn && end+1 < len(data) && data[end+1] != '\n' {
 		return end + 1, data[:end], nil
 	}
 	return bufio.ScanLines(data, atEOF)

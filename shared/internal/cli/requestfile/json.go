@@ -16,15 +16,28 @@ import (
 func splitJSON(text io.Reader, head []byte, found emit) error {
 	in := &jsonInput{text: text, line: 1, column: 1}
 	err := in.readValues(found)
-	if _, broken := errors.AsType[*json.SyntaxError](err); !broken && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
+	if !isBrokenJSON(err) {
 		return err
 	}
 	if isJSONLines(head) {
 		// One broken line is that request's problem, not the file's.
-		return splitLines(io.MultiReader(bytes.NewReader(in.pending), text), in.line, found)
+		rest := io.MultiReader(bytes.NewReader(in.pending), text)
+		return splitLines(rest, in.line, found)
 	}
-	return request.SyntaxError(append([]byte(in.context), in.pending...), in.line, in.column-len(in.context))
+	broken := append([]byte(in.context), in.pending...)
+	return request.SyntaxError(broken, in.line, in.column-len(in.context))
 }
+
+func isBrokenJSON(err error) bool {
+	_, isSyntax := errors.AsType[*json.SyntaxError](err)
+	return isSyntax || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+}
+
+// The values of jsonInput.context.
+const (
+	atTopLevel = ""
+	afterItem  = `[""`
+)
 
 // jsonInput feeds a json.Decoder. It keeps the text after the last good value,
 // to bound the size of the next one and to say where it breaks.
@@ -57,25 +70,20 @@ func (in *jsonInput) advance(offset int64, context string) {
 	} else {
 		in.column += utf8.RuneCount(done)
 	}
-	in.pending, in.offset, in.context = in.pending[len(done):], offset, context
+	in.pending = in.pending[len(done):]
+	in.offset = offset
+	in.context = context
 }
 
 func (in *jsonInput) readValues(found emit) error {
 	decoder := json.NewDecoder(in)
-	readValue := func(context string) error {
-		var body json.RawMessage
-		if err := decoder.Decode(&body); err != nil {
-			return err
-		}
-		in.advance(decoder.InputOffset(), context)
-		return found(in.line-bytes.Count(body, newline), body)
-	}
 	for decoder.More() {
 		var err error
-		if in.pending[decoder.InputOffset()-in.offset] != '[' {
-			err = readValue("")
-		} else if err = eachItem(decoder, func() error { return readValue(`[""`) }); err == nil {
-			in.advance(decoder.InputOffset(), "")
+		next := in.pending[decoder.InputOffset()-in.offset]
+		if next == '[' {
+			err = in.readArray(decoder, found)
+		} else {
+			err = in.readValue(decoder, atTopLevel, found)
 		}
 		if err != nil {
 			return err
@@ -87,15 +95,30 @@ func (in *jsonInput) readValues(found emit) error {
 	return nil
 }
 
-func eachItem(decoder *json.Decoder, read func() error) error {
-	_, err := decoder.Token()
-	for err == nil && decoder.More() {
-		err = read()
+func (in *jsonInput) readArray(decoder *json.Decoder, found emit) error {
+	if _, err := decoder.Token(); err != nil {
+		return err
 	}
-	if err == nil {
-		_, err = decoder.Token()
+	for decoder.More() {
+		if err := in.readValue(decoder, afterItem, found); err != nil {
+			return err
+		}
 	}
-	return err
+	if _, err := decoder.Token(); err != nil {
+		return err
+	}
+	in.advance(decoder.InputOffset(), atTopLevel)
+	return nil
+}
+
+func (in *jsonInput) readValue(decoder *json.Decoder, context string, found emit) error {
+	var body json.RawMessage
+	if err := decoder.Decode(&body); err != nil {
+		return err
+	}
+	in.advance(decoder.InputOffset(), context)
+	firstLine := in.line - bytes.Count(body, newline)
+	return found(firstLine, body)
 }
 
 // isJSONLines reports whether a text has several lines, and each opens an object.

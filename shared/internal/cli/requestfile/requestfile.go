@@ -43,38 +43,73 @@ var (
 // file breaks. It holds only a small part of the file at a time. The content
 // decides the format; the name is used only in Where and in errors.
 func Read(name string, file io.Reader, visit func(Document) bool) error {
-	// A message is passed on only when the next is found, because its Where
-	// depends on whether it is alone in the file, or on its line.
-	var held []byte
-	var count, heldLine, lineBefore int
-	release := func(nextLine int) bool {
-		where := fmt.Sprintf("%s:%d", name, heldLine)
-		if heldLine == lineBefore || heldLine == nextLine {
-			where += fmt.Sprintf(" (request %d)", count)
-		} else if count == 1 && nextLine == 0 {
-			where = name
-		}
-		return visit(Document{Where: where, Body: held})
-	}
+	held := heldDocument{name: name, visit: visit}
 	text := newTextReader(file)
-	err := split(text, func(line int, body []byte) error {
-		if count > 0 && !release(line) {
-			return errStopped
-		}
-		count++
-		held, heldLine, lineBefore = body, line, heldLine
-		return nil
-	})
-	if errors.Is(err, errStopped) || (count > 0 && !release(0)) {
+	readErr := split(text, held.replace)
+	if errors.Is(readErr, errStopped) {
 		return nil
 	}
-	if err = cmp.Or(text.err, err); err != nil {
+	if err := held.release(noNextLine); errors.Is(err, errStopped) {
+		return nil
+	}
+	if err := cmp.Or(text.err, readErr); err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	if count == 0 {
+	if held.count == 0 {
 		return fmt.Errorf("%s: the file holds no request", name)
 	}
 	return nil
+}
+
+// heldDocument keeps each message back until the next is found, because its Where
+// depends on whether it is alone in the file, or on its line.
+type heldDocument struct {
+	name  string
+	visit func(Document) bool
+
+	body []byte
+	line int
+	// lineBefore is where the message before this one started.
+	lineBefore int
+	// count is how many messages have been found, with this one.
+	count int
+}
+
+// noNextLine stands for the line of the message after the last.
+const noNextLine = 0
+
+// replace releases the held message, and holds another.
+func (h *heldDocument) replace(line int, body []byte) error {
+	if err := h.release(line); err != nil {
+		return err
+	}
+	h.count++
+	h.body = body
+	h.lineBefore = h.line
+	h.line = line
+	return nil
+}
+
+// release visits the held message, if any. It returns errStopped if that was enough.
+func (h *heldDocument) release(nextLine int) error {
+	if h.count == 0 {
+		return nil
+	}
+	more := h.visit(Document{Where: h.where(nextLine), Body: h.body})
+	if !more {
+		return errStopped
+	}
+	return nil
+}
+
+func (h *heldDocument) where(nextLine int) string {
+	switch {
+	case h.line == h.lineBefore || h.line == nextLine:
+		return fmt.Sprintf("%s:%d (request %d)", h.name, h.line, h.count)
+	case h.count == 1 && nextLine == noNextLine:
+		return h.name
+	}
+	return fmt.Sprintf("%s:%d", h.name, h.line)
 }
 
 func split(text *textReader, found emit) error {

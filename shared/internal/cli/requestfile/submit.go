@@ -26,7 +26,8 @@ func Outgoing(files, items []string, visit func(Entry)) ([]*service.Outgoing, er
 		first = cmp.Or(first, req)
 		if items != nil && req.UsesItem() && req.ItemPages == nil {
 			arrays++
-			if req, unfit = withItems(req, items, len(outgoing)); unfit != nil {
+			req, unfit = withItems(req, items, len(outgoing))
+			if unfit != nil {
 				return
 			}
 		}

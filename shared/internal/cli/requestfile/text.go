@@ -37,15 +37,20 @@ func newTextReader(file io.Reader) *textReader {
 		}
 	}
 	raw := bufio.NewReader(file)
-	decoder := encoding.UTF8Validator
-	switch start, _ := raw.Peek(2); {
+	start, _ := raw.Peek(2)
+	return &textReader{decoded: transform.NewReader(raw, decoderFor(start))}
+}
+
+func decoderFor(start []byte) transform.Transformer {
+	switch {
 	case len(start) < 2:
+		return encoding.UTF8Validator
 	case string(start) == "\xff\xfe", start[0] != 0 && start[1] == 0:
-		decoder = strictUTF16{Encoding: unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)}
+		return strictUTF16{Encoding: unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)}
 	case string(start) == "\xfe\xff", start[0] == 0 && start[1] != 0:
-		decoder = strictUTF16{Encoding: unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)}
+		return strictUTF16{Encoding: unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)}
 	}
-	return &textReader{decoded: transform.NewReader(raw, decoder)}
+	return encoding.UTF8Validator
 }
 
 func (t *textReader) Read(p []byte) (int, error) {
@@ -57,7 +62,8 @@ func (t *textReader) Read(p []byte) (int, error) {
 	t.lines += bytes.Count(p[:n], newline)
 	switch {
 	case bytes.IndexByte(p[:n], 0) >= 0:
-		n, err = 0, errors.New("the file is not UTF-8 or UTF-16 text")
+		n = 0
+		err = errors.New("the file is not UTF-8 or UTF-16 text")
 	case errors.Is(err, encoding.ErrInvalidUTF8):
 		err = fmt.Errorf("line %d is not valid UTF-8; save the file as UTF-8", t.lines+1)
 	case t.size > maxFileBytes:

@@ -26,16 +26,21 @@ func splitYAML(text io.Reader, head []byte, found emit) error {
 	w := jsonWriter{fileLine: in.fileLine}
 	w.strings = json.NewEncoder(&w.out)
 	w.strings.SetEscapeHTML(false)
-	written, lastLine, lastSize := 0, 1, 0
+	written := 0
+	// Where the last item that was not empty starts, and how much had been read by then.
+	lastLine := 1
+	lastSize := 0
 	for {
 		// Empty items are skipped, but not without end.
 		if in.size-lastSize > maxWrittenBytes {
 			return tooLong(lastLine)
 		}
 		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return explain(err, in, head)
 		}
 		items := document.Content
@@ -55,11 +60,13 @@ func splitYAML(text io.Reader, head []byte, found emit) error {
 			if err := w.write(item, 0); err != nil {
 				return err
 			}
+			written += w.out.Len() + w.steps
 			// Without aliases, JSON is never eight times as long as its YAML.
-			if written += w.out.Len() + w.steps; written > 8*in.size+aliasAllowance {
+			if written > 8*in.size+aliasAllowance {
 				return w.errorAt(item, "aliases add more than %d MiB to the file; split it", aliasAllowance>>20)
 			}
-			lastLine, lastSize = in.fileLine(item.Line), in.size
+			lastLine = in.fileLine(item.Line)
+			lastSize = in.size
 			if err := found(lastLine, bytes.Clone(w.out.Bytes())); err != nil {
 				return err
 			}
@@ -101,7 +108,8 @@ func (w *jsonWriter) errorAt(n *yaml.Node, format string, args ...any) error {
 
 // enter resolves an alias and keeps a request within its limits.
 func (w *jsonWriter) enter(n *yaml.Node, depth int) (*yaml.Node, error) {
-	if w.steps++; max(w.steps, w.out.Len()) > request.MaxBodyBytes {
+	w.steps++
+	if max(w.steps, w.out.Len()) > request.MaxBodyBytes {
 		return nil, w.errorAt(n, "the request is larger than 256 KiB, with its aliases expanded")
 	}
 	if depth > request.MaxDepth {
@@ -121,7 +129,8 @@ func (w *jsonWriter) write(n *yaml.Node, depth int) error {
 	if err != nil {
 		return err
 	}
-	switch tag := n.ShortTag(); {
+	tag := n.ShortTag()
+	switch {
 	case n.Kind == yaml.MappingNode:
 		entries, err := w.entries(n, depth)
 		if err != nil {
@@ -183,15 +192,17 @@ func (w *jsonWriter) entries(mapping *yaml.Node, depth int) ([]entry, error) {
 	var sources []*yaml.Node
 	for i := 0; i+1 < len(mapping.Content); i += 2 {
 		key, err := w.enter(mapping.Content[i], depth)
-		switch value := mapping.Content[i+1]; {
-		case err != nil:
+		if err != nil {
 			return nil, err
+		}
+		value := mapping.Content[i+1]
+		switch {
 		case key.Kind == yaml.MappingNode && key.Column == mapping.Column+1:
 			return nil, w.errorAt(key, "{{ starts a template that nothing has filled in; render the file first, or put the text in quotes")
 		case key.Kind != yaml.ScalarNode:
 			return nil, w.errorAt(key, "a key must be text; put text that starts with { or [ in quotes")
 		case key.ShortTag() != "!!merge":
-			entries = append(entries, entry{key.Value, value})
+			entries = append(entries, entry{key: key.Value, value: value})
 		case value.Kind == yaml.SequenceNode:
 			sources = append(sources, value.Content...)
 		default:
@@ -221,7 +232,8 @@ func (w *jsonWriter) merge(entries []entry, sources []*yaml.Node, depth int) ([]
 		}
 		for _, e := range merged {
 			if earlier, taken := from[e.key]; !taken || earlier == i+1 {
-				entries, from[e.key] = append(entries, e), i+1
+				entries = append(entries, e)
+				from[e.key] = i + 1
 			}
 		}
 	}

@@ -28,8 +28,10 @@ const (
 type yamlInput struct {
 	text *bufio.Reader
 	out  bytes.Buffer
-	// size counts the bytes read, and start is the size when this document began.
-	size, start, startLine int
+	// size counts the bytes read.
+	size int
+	// start and startLine are the size and the line when this document began.
+	start, startLine int
 	// line counts as the library does, with the addedLines that cuts have made.
 	line, column int
 	addedLines   []int
@@ -51,7 +53,8 @@ func (in *yamlInput) Read(p []byte) (int, error) {
 		c, err := in.text.ReadByte()
 		if err != nil && in.out.Len() == 0 {
 			return 0, err
-		} else if err != nil {
+		}
+		if err != nil {
 			break
 		}
 		in.pass(c)
@@ -69,16 +72,17 @@ func (in *yamlInput) pass(c byte) {
 	due := in.size-in.start > listPartBytes
 	switch {
 	case in.column == 0 && c == '-' && in.nextIs("--"):
-		in.kind, in.start, in.startLine = notYetKnown, in.size, in.line
+		in.kind = notYetKnown
+		in.beginDocument()
 	case in.kind == blockList && in.column == 0 && due && in.startsItem(c):
 		in.cut("---\n", in.line)
-	case in.inComment:
-	case in.flow.quote == 0 && (c == '#' && isBlank(in.previous) || c == '%' && in.column == 0):
+	case in.inComment || in.startsComment(c):
 		in.inComment = true
 	case in.kind == notYetKnown:
 		in.findKind(c)
 	case in.kind == flowList:
-		if in.flow.endsItem(c, in.previous) && due {
+		itemEnds := in.flow.take(c, in.previous)
+		if itemEnds && due {
 			in.cut("]\n--- ", in.line+1)
 			c = '['
 		}
@@ -87,7 +91,8 @@ func (in *yamlInput) pass(c byte) {
 	in.size++
 	in.column++
 	if c == '\r' || c == '\n' {
-		in.column, in.inComment = 0, false
+		in.column = 0
+		in.inComment = false
 		if c == '\r' || in.previous != '\r' {
 			in.line++
 		}
@@ -99,16 +104,33 @@ func (in *yamlInput) cut(marker string, addedLine int) {
 	in.out.WriteString(marker)
 	in.addedLines = append(in.addedLines, addedLine)
 	in.line++
-	in.start, in.startLine = in.size, in.line
+	in.beginDocument()
+}
+
+func (in *yamlInput) beginDocument() {
+	in.start = in.size
+	in.startLine = in.line
+}
+
+// startsComment takes a directive, such as %YAML, for a comment too.
+func (in *yamlInput) startsComment(c byte) bool {
+	comment := c == '#' && isBlank(in.previous)
+	directive := c == '%' && in.column == 0
+	return in.flow.quote == 0 && (comment || directive)
 }
 
 func (in *yamlInput) findKind(c byte) {
+	restOfMarker := c == '-' && in.previous == '-' // of a "---"
+	if isBlank(c) || restOfMarker {
+		return
+	}
 	switch {
-	case isBlank(c), c == '-' && in.previous == '-': // the rest of a "---"
 	case c == '-' && in.nextIs(""):
-		in.kind, in.indent = blockList, in.column
+		in.kind = blockList
+		in.indent = in.column
 	case c == '[':
-		in.kind, in.flow = flowList, flowState{depth: 1}
+		in.kind = flowList
+		in.flow = flowState{depth: 1}
 	default:
 		in.kind = notAList
 	}
@@ -138,14 +160,15 @@ type flowState struct {
 	inAnchor   bool // or in a tag; either can stand before quoted text
 }
 
-// endsItem takes the next byte, and reports whether it is a comma of the
+// take follows the next byte, and reports whether it is a comma of the
 // outermost list.
-func (f *flowState) endsItem(c, previous byte) bool {
+func (f *flowState) take(c, previous byte) (itemEnds bool) {
 	switch {
 	case f.escaped:
 		f.escaped = false
 	case f.quote != 0:
-		if f.escaped = f.quote == '"' && c == '\\'; c == f.quote {
+		f.escaped = f.quote == '"' && c == '\\'
+		if c == f.quote {
 			f.quote = 0
 		}
 	case c == '[' || c == '{':
@@ -156,8 +179,10 @@ func (f *flowState) endsItem(c, previous byte) bool {
 		*f = flowState{depth: f.depth}
 		return f.depth == 1
 	case isBlank(c):
-		f.inBareText, f.inAnchor = f.inBareText && previous != ':', false
+		f.inBareText = f.inBareText && previous != ':'
+		f.inAnchor = false
 	case f.inBareText || f.inAnchor || c == ':':
+		return false // no quoted text can start here
 	case c == '"' || c == '\'':
 		f.quote = c
 	case c == '&' || c == '!':

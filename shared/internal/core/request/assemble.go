@@ -71,25 +71,30 @@ func (p *parser) assemble(top object, envelopeID string) *Request {
 	p.readFallbacks(r)
 	p.readRoles(r)
 	dropDefaults(top)
-	if r.canonical = encode(top); !p.failed() && len(r.canonical) > maxExpandedBytes {
+	r.canonical = encode(top)
+	if !p.failed() && len(r.canonical) > maxExpandedBytes {
 		p.add("", "the normalised request has %d bytes; the limit is %d", len(r.canonical), maxExpandedBytes)
 	}
 	return r
 }
 
 func (p *parser) readCount(r *Request) {
-	key, count := "count", get[int](r.normal, "count")
+	key := "count" // the one that makes the run an array
+	count := get[int](r.normal, "count")
 	if count > 1 {
 		r.Count = count
 	}
-	if items := p.readItems(r); items > 0 {
-		key, r.Count = "items", items
+	items := p.readItems(r)
+	if items > 0 {
+		key = "items"
+		r.Count = items
 	}
 	if r.Indexes != nil {
 		if count > 0 {
 			p.add("indexes", `excludes "count"; give one of them`)
 		}
-		key, r.Count = "indexes", len(r.Indexes)
+		key = "indexes"
+		r.Count = len(r.Indexes)
 	}
 	if r.Count > 0 && r.MultiRole {
 		p.add(key, `a run with "roles" can't be an array; give each role its own "count"`)
@@ -99,15 +104,17 @@ func (p *parser) readCount(r *Request) {
 func (p *parser) readFallbacks(r *Request) {
 	var previous span
 	for i, fallback := range objects(r.normal, "fallback") {
-		path, after := itemPath("fallback", i), get[span](fallback, "after")
-		switch {
-		case after == 0:
-		case after <= previous:
-			p.add(path+".after", "must be later than the fallback before it, which is after %v", previous)
-		case after.duration() >= r.MaxWait && !p.anyBroken("maxWait"):
-			p.add(path+".after", "must be less than maxWait, which is %v", spanOf(r.MaxWait))
-		case len(fallback) == 1 && !p.anyBroken("fallback"):
-			p.add(path, `changes nothing; add the fields to replace, such as "launchType"`)
+		path := itemPath("fallback", i)
+		after := get[span](fallback, "after")
+		if after != 0 { // else it has been reported
+			switch {
+			case after <= previous:
+				p.add(path+".after", "must be later than the fallback before it, which is after %v", previous)
+			case after.duration() >= r.MaxWait && !p.anyBroken("maxWait"):
+				p.add(path+".after", "must be less than maxWait, which is %v", spanOf(r.MaxWait))
+			case len(fallback) == 1 && !p.anyBroken("fallback"):
+				p.add(path, `changes nothing; add the fields to replace, such as "launchType"`)
+			}
 		}
 		if r.MultiRole && fallback["cluster"] != nil {
 			p.add(path+".cluster", `a run with "roles" stays in one cluster`)
@@ -123,7 +130,8 @@ func (p *parser) readRoles(r *Request) {
 		roles = []object{nil}
 	}
 	outer := layers{}.with(r.normal, "")
-	room, tasks := maxExpandedBytes, 0
+	room := maxExpandedBytes
+	tasks := 0
 	for i, fields := range roles {
 		role := Role{Name: get[string](fields, "name"), Count: getOr(fields, "count", 1)}
 		role.Min = getOr(fields, "min", role.Count)
@@ -139,7 +147,8 @@ func (p *parser) readRoles(r *Request) {
 		}
 		for _, option := range options {
 			task, size := option.task()
-			if room -= size; room < 0 {
+			room -= size
+			if room < 0 {
 				p.add(option.path, "the request has more than %d bytes, counting what each role and fallback inherits; register large task definitions and name them", maxExpandedBytes)
 				return
 			}
@@ -148,7 +157,8 @@ func (p *parser) readRoles(r *Request) {
 			role.Options = append(role.Options, task)
 		}
 		r.Roles = append(r.Roles, role)
-		if task := &role.Options[0]; task.Cluster() != r.Roles[0].Options[0].Cluster() && !p.anyBroken("cluster") {
+		leaderCluster := r.Roles[0].Options[0].Cluster()
+		if role.Options[0].Cluster() != leaderCluster && !p.anyBroken("cluster") {
 			p.add(join(requested.path, "cluster"), `all roles share one cluster; set "cluster" at the top level only`)
 		}
 	}
@@ -158,10 +168,12 @@ func (p *parser) readRoles(r *Request) {
 }
 
 func (p *parser) checkRole(earlier []Role, role Role, path string) {
-	if role.Name != "" && slices.ContainsFunc(earlier, func(other Role) bool { return other.Name == role.Name }) {
+	sameName := func(other Role) bool { return other.Name == role.Name }
+	if role.Name != "" && slices.ContainsFunc(earlier, sameName) {
 		p.add(path+".name", "another role is named %q", role.Name)
 	}
-	switch leader := len(earlier) == 0; {
+	leader := len(earlier) == 0
+	switch {
 	case leader && role.Count != 1:
 		p.add(path+".count", "the first role is the leader, which is one task")
 	case leader && role.Min != 1:
@@ -193,7 +205,8 @@ func dropDefaults(top object) {
 	}
 	// The default size means the same as no size only if no role or fallback
 	// inherits it, and there are no overrides for it to win over.
-	if top["image"] != nil && top["roles"] == nil && top["fallback"] == nil && top["overrides"] == nil {
+	inherited := top["roles"] != nil || top["fallback"] != nil
+	if top["image"] != nil && !inherited && top["overrides"] == nil {
 		dropIf(top, "memory", leastMemory(getOr(top, "cpu", DefaultCPU)))
 		dropIf(top, "cpu", DefaultCPU)
 		dropIf(top, "mainContainer", MainContainer)

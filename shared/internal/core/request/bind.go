@@ -27,7 +27,8 @@ type Binding struct {
 	// Overrides are the request's, with command, env and the like folded in.
 	Overrides types.TaskOverride
 	// CPU, Memory and GPUs are the room that the task takes.
-	CPU, Memory int
+	CPU         int
+	Memory      int
 	GPUs        GPUNeed
 	MemorySteps []run.MemoryStep
 }
@@ -38,16 +39,16 @@ func (b *Binding) Size() run.Size { return run.Size{CPU: b.CPU, Memory: b.Memory
 // Bind fits a task to its definition, and adds what does not fit to problems.
 func (t *Task) Bind(definition *ecs.RegisterTaskDefinitionInput, fargate bool, problems *Problems) Binding {
 	names := containerNames(definition)
-	known := func(path, name string) {
+	checkKnown := func(path, name string) {
 		if !problems.full() && !slices.Contains(names, name) {
 			problems.Add(path, "the task definition has no container %s; it has %s", Quote(name), listNames(names))
 		}
 	}
 	for i, name := range t.overridden() {
-		known(itemPath(t.Path("overrides.containerOverrides"), i)+".name", name)
+		checkKnown(itemPath(t.Path("overrides.containerOverrides"), i)+".name", name)
 	}
 	if t.MainContainer != "" {
-		known(t.Path("mainContainer"), t.MainContainer)
+		checkKnown(t.Path("mainContainer"), t.MainContainer)
 	}
 	b := Binding{Main: t.mainContainers(definition)}
 	switch {
@@ -75,7 +76,9 @@ const maxContainers = 10
 // checkUnbound checks what can be known of a task whose definition is a name.
 func (t *Task) checkUnbound(fargate bool, problems *Problems) {
 	// The main container is taken to be whichever makes the overrides shortest.
-	b := Binding{Main: []string{cmp.Or(t.MainContainer, cmp.Or(t.overridden()...), "?")}}
+	firstOverridden := cmp.Or(t.overridden()...)
+	main := cmp.Or(t.MainContainer, firstOverridden, "?")
+	b := Binding{Main: []string{main}}
 	definition := &ecs.RegisterTaskDefinitionInput{}
 	b.Overrides = t.fold(definition, b.Main)
 	b.measure(definition)
@@ -85,7 +88,8 @@ func (t *Task) checkUnbound(fargate bool, problems *Problems) {
 	}
 	t.checkFargateFeatures(b, problems)
 	if b.CPU > 0 && b.Memory > 0 {
-		t.checkFargateSize(b.CPU, b.Memory, false, problems)
+		const windows = false // Linux has every size
+		t.checkFargateSize(b.CPU, b.Memory, windows, problems)
 	}
 }
 
@@ -117,14 +121,17 @@ func (t *Task) mainContainers(definition *ecs.RegisterTaskDefinitionInput) []str
 	var essential, routers, overridden []string
 	named := t.overridden()
 	for _, container := range definition.ContainerDefinitions {
-		switch name := aws.ToString(container.Name); {
-		case container.Essential != nil && !*container.Essential:
-		case container.FirelensConfiguration != nil:
+		if container.Essential != nil && !*container.Essential {
+			continue
+		}
+		name := aws.ToString(container.Name)
+		if container.FirelensConfiguration != nil {
 			routers = append(routers, name)
-		default:
-			if essential = append(essential, name); slices.Contains(named, name) {
-				overridden = append(overridden, name)
-			}
+			continue
+		}
+		essential = append(essential, name)
+		if slices.Contains(named, name) {
+			overridden = append(overridden, name)
 		}
 	}
 	switch {
@@ -146,7 +153,8 @@ func (b *Binding) measure(definition *ecs.RegisterTaskDefinitionInput) {
 			override = b.Overrides.ContainerOverrides[i]
 		}
 		cpu += int(cmp.Or(aws.ToInt32(override.Cpu), container.Cpu))
-		memory += int(aws.ToInt32(cmp.Or(override.MemoryReservation, container.MemoryReservation, override.Memory, container.Memory)))
+		reserved := cmp.Or(override.MemoryReservation, container.MemoryReservation, override.Memory, container.Memory)
+		memory += int(aws.ToInt32(reserved))
 	}
 	b.GPUs = GPUNeed{}
 	for _, requirement := range gpuRequirements(definition, &b.Overrides) {
@@ -182,7 +190,8 @@ func (t *Task) largestEntries(overrides *types.TaskOverride) string {
 	fields := wireValue(reflect.ValueOf(overrides)).(object)
 	for _, container := range objects(fields, "containerOverrides") {
 		for _, variable := range objects(container, "environment") {
-			if name := get[string](variable, "name"); name == EnvItem && t.longest[name] != "" {
+			name := get[string](variable, "name")
+			if name == EnvItem && t.longest[name] != "" {
 				count("the longest item", variable)
 			} else if t.longest[name] == "" {
 				count("the variable "+strconv.Quote(shorten(name, maxShownRunes)), variable)
@@ -199,8 +208,10 @@ func (t *Task) largestEntries(overrides *types.TaskOverride) string {
 			count(key, value)
 		}
 	}
-	names := slices.SortedFunc(maps.Keys(lengths), func(a, b string) int { return cmp.Or(lengths[b]-lengths[a], cmp.Compare(a, b)) })
-	names = names[:min(len(names), 3)]
+	const mostShown = 3
+	longestFirst := func(a, b string) int { return cmp.Or(lengths[b]-lengths[a], cmp.Compare(a, b)) }
+	names := slices.SortedFunc(maps.Keys(lengths), longestFirst)
+	names = names[:min(len(names), mostShown)]
 	for i, name := range names {
 		names[i] = fmt.Sprintf("%s with %d", name, lengths[name])
 	}
@@ -209,18 +220,23 @@ func (t *Task) largestEntries(overrides *types.TaskOverride) string {
 
 func (t *Task) checkFargate(definition *ecs.RegisterTaskDefinitionInput, b Binding, problems *Problems) {
 	t.checkFargateFeatures(b, problems)
-	// ecsq chooses awsvpc for a definition of its own that has no mode.
+	mode := definition.NetworkMode
+	if mode == "" && t.TaskDefinition == nil {
+		mode = types.NetworkModeAwsvpc // as ecsq will choose for a definition of its own
+	}
 	if t.NetworkMode == types.NetworkModeBridge {
 		problems.Add(t.Path("networkMode"), `Fargate needs awsvpc; for bridge, use "launchType": "EC2" or a capacity provider with instances`)
-	} else if mode := definition.NetworkMode; mode != types.NetworkModeAwsvpc && (mode != "" || t.TaskDefinition != nil) {
+	} else if mode != types.NetworkModeAwsvpc {
 		problems.Add(t.Path("taskDefinition"), "has the network mode %s, and Fargate needs awsvpc", cmp.Or(mode, types.NetworkModeBridge))
 	}
-	cpu, memory := cmp.Or(b.Overrides.Cpu, definition.Cpu), cmp.Or(b.Overrides.Memory, definition.Memory)
+	cpu := cmp.Or(b.Overrides.Cpu, definition.Cpu)
+	memory := cmp.Or(b.Overrides.Memory, definition.Memory)
 	t.checkFargateSize(cpuUnit.of(cpu), memoryUnit.of(memory), isWindows(definition), problems)
 }
 
 func isWindows(definition *ecs.RegisterTaskDefinitionInput) bool {
-	return definition.RuntimePlatform != nil && strings.HasPrefix(string(definition.RuntimePlatform.OperatingSystemFamily), "WINDOWS")
+	platform := definition.RuntimePlatform
+	return platform != nil && strings.HasPrefix(string(platform.OperatingSystemFamily), "WINDOWS")
 }
 
 func (t *Task) checkFargateFeatures(b Binding, problems *Problems) {

@@ -17,8 +17,11 @@ func (p *parser) dependency(n *node, s *shape, path string) any {
 	var value object
 	if n.kind == objectNode || n.kind == arrayNode {
 		value, _ = p.normalise(n, s.item, path).(object)
-	} else if id := p.normalise(n, runReference, path); id != nil {
-		value = object{"id": id}
+	} else {
+		id := p.normalise(n, runReference, path)
+		if id != nil {
+			value = object{"id": id}
+		}
 	}
 	if value == nil {
 		if p.faults == faults {
@@ -41,17 +44,28 @@ func (p *parser) readDependencies(r *Request) {
 		if !isObject {
 			fields = object{"id": entry}
 		}
-		d := run.Dependency{ID: get[string](fields, "id"), On: cmp.Or(run.Condition(get[choice](fields, "on")), run.OnSuccess), Each: get[bool](fields, "each")}
-		switch {
-		case d.ID == "":
-		case run.Root(d.ID) == r.ID:
-			p.add("dependsOn", "names the run itself, which could then never start")
-		case d.Each && r.Count == 0 && !p.anyBroken("count", "indexes", "items"):
-			p.add("dependsOn", `"each" pairs the members of two arrays, and this run is none; leave it out to wait for all of %s`, Quote(d.ID))
-		case d.Each && run.Root(d.ID) != d.ID:
-			p.add("dependsOn", `"each" needs the id of an array, and %s is one member`, Quote(d.ID))
+		on := run.Condition(get[choice](fields, "on"))
+		d := run.Dependency{
+			ID:   get[string](fields, "id"),
+			On:   cmp.Or(on, run.OnSuccess),
+			Each: get[bool](fields, "each"),
+		}
+		if d.ID != "" { // else it has been reported
+			p.checkDependency(r, d)
 		}
 		r.DependsOn = append(r.DependsOn, d)
+	}
+}
+
+func (p *parser) checkDependency(r *Request, d run.Dependency) {
+	mayBeArray := r.Count > 0 || p.anyBroken("count", "indexes", "items")
+	switch {
+	case run.Root(d.ID) == r.ID:
+		p.add("dependsOn", "names the run itself, which could then never start")
+	case d.Each && !mayBeArray:
+		p.add("dependsOn", `"each" pairs the members of two arrays, and this run is none; leave it out to wait for all of %s`, Quote(d.ID))
+	case d.Each && run.Root(d.ID) != d.ID:
+		p.add("dependsOn", `"each" needs the id of an array, and %s is one member`, Quote(d.ID))
 	}
 }
 
@@ -76,7 +90,8 @@ func (p *Pipeline) Add(id string, dependsOn []run.Dependency) {
 // Check returns a *Refusal if the requests wait for each other.
 func (p *Pipeline) Check() error {
 	if cycle := run.FindCycle(p.waitsFor, p.ids...); cycle != nil {
-		return &Refusal{Problems: []Problem{{Path: "dependsOn", Text: "these runs wait for each other, so none could start: " + run.FormatCycle(cycle)}}}
+		text := "these runs wait for each other, so none could start: " + run.FormatCycle(cycle)
+		return &Refusal{Problems: []Problem{{Path: "dependsOn", Text: text}}}
 	}
 	return nil
 }

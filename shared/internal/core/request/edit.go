@@ -36,7 +36,8 @@ func (r *Request) With(changes Fields) (*Request, error) {
 		return nil, p.refusal()
 	}
 	fields := layers{fields: r.normal}.with(layer, "").fields
-	fields["id"], fields["taskToken"] = r.ID, r.TaskToken
+	fields["id"] = r.ID
+	fields["taskToken"] = r.TaskToken
 	for key := range changes {
 		if model().task.get(key) == nil {
 			fields[key] = layer[key] // nil for a default, such as a priority of 0
@@ -45,12 +46,7 @@ func (r *Request) With(changes Fields) (*Request, error) {
 	if _, counted := changes["count"]; counted {
 		delete(fields, "indexes")
 	}
-	// The short form's default memory follows its CPU, and must not shrink unasked.
-	if task := r.Roles[0].Options[0]; task.Image != "" && fields["memory"] == nil && task.Overrides == nil && !r.MultiRole {
-		if had := leastMemory(cmp.Or(task.CPU, DefaultCPU)); had > leastMemory(getOr(fields, "cpu", DefaultCPU)) {
-			fields["memory"] = had
-		}
-	}
+	r.keepDefaultMemory(fields)
 	// More memory than the old bound replaces that too.
 	if layer["maxMemory"] == nil && get[int](layer, "memory") > get[int](fields, "maxMemory") {
 		delete(fields, "maxMemory")
@@ -60,6 +56,21 @@ func (r *Request) With(changes Fields) (*Request, error) {
 	}
 	changed := parser{items: r.Items}
 	return changed.parseRequest(encode(fields))
+}
+
+// keepDefaultMemory writes the short form's default memory into changed fields if
+// it would shrink unasked, as it does with less CPU.
+func (r *Request) keepDefaultMemory(fields object) {
+	task := r.Roles[0].Options[0]
+	plainShortForm := task.Image != "" && task.Overrides == nil && !r.MultiRole
+	if !plainShortForm || fields["memory"] != nil {
+		return
+	}
+	before := leastMemory(cmp.Or(task.CPU, DefaultCPU))
+	after := leastMemory(getOr(fields, "cpu", DefaultCPU))
+	if before > after {
+		fields["memory"] = before
+	}
 }
 
 // checkNotShadowed refuses a change to what runs, or to its size, that a role or
@@ -75,7 +86,8 @@ func (p *parser) checkNotShadowed(changes, inner object, path string) {
 // Inline returns a described definition as one that can be registered.
 func Inline(described *types.TaskDefinition) (*ecs.RegisterTaskDefinitionInput, error) {
 	var definition ecs.RegisterTaskDefinitionInput
-	return &definition, ReadWire(Wire(described), &definition)
+	err := ReadWire(Wire(described), &definition)
+	return &definition, err
 }
 
 // ReplaceImage returns the fields that give a task a copy of a definition with
@@ -86,9 +98,14 @@ func (t Task) ReplaceImage(definition ecs.RegisterTaskDefinitionInput, image str
 	var p parser
 	containers := slices.Clone(definition.ContainerDefinitions)
 	names := t.mainContainers(&definition)
-	main := slices.DeleteFunc(slices.Clone(containers), func(c types.ContainerDefinition) bool {
-		return !slices.Contains(names, aws.ToString(c.Name)) || len(names) > 1 && repository(aws.ToString(c.Image)) != repository(image)
-	})
+	var main []types.ContainerDefinition
+	for _, container := range containers {
+		isMain := slices.Contains(names, aws.ToString(container.Name))
+		sameRepository := repository(aws.ToString(container.Image)) == repository(image)
+		if isMain && (len(names) == 1 || sameRepository) {
+			main = append(main, container)
+		}
+	}
 	if err := checkImage(image); err != nil {
 		p.add("image", "%v", err)
 	} else if len(main) != 1 {
@@ -119,30 +136,31 @@ func repository(image string) string {
 // how many those were. What stands in their place is not text, so that a request
 // which is sent again by mistake is refused.
 func (r *Request) HideEnvironment() (body json.RawMessage, hidden int) {
-	placeholder := object{"hidden": true}
-	var hide func(value any, key string) any
-	hide = func(value any, key string) any {
-		switch v := value.(type) {
-		case []any:
-			v = slices.Clone(v)
-			for i := range v {
-				v[i] = hide(v[i], key)
-			}
-			return v
-		case object:
-			v = maps.Clone(v)
-			for name := range v {
-				if key == "env" || key == "environment" && name == "value" {
-					v[name] = placeholder
-					hidden++
-				} else {
-					v[name] = hide(v[name], name)
-				}
-			}
-			return v
-		}
-		return value
-	}
-	shown := Request{ID: r.ID, Items: r.Items, normal: hide(r.normal, "").(object)}
+	normal := hideEnvironment(r.normal, "", &hidden).(object)
+	shown := Request{ID: r.ID, Items: r.Items, normal: normal}
 	return shown.JSON(), hidden
+}
+
+// hideEnvironment returns a copy of the value of a key, and counts what it hides.
+func hideEnvironment(value any, key string, hidden *int) any {
+	switch value := value.(type) {
+	case []any:
+		items := slices.Clone(value)
+		for i, item := range value {
+			items[i] = hideEnvironment(item, key, hidden)
+		}
+		return items
+	case object:
+		fields := maps.Clone(value)
+		for name, field := range value {
+			if key == "env" || (key == "environment" && name == "value") {
+				fields[name] = object{"hidden": true}
+				*hidden++
+			} else {
+				fields[name] = hideEnvironment(field, name, hidden)
+			}
+		}
+		return fields
+	}
+	return value
 }

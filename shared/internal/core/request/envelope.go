@@ -1,5 +1,7 @@
 package request
 
+import "cmp"
+
 // maxEnvelopes allows for an event that reached the queue through a topic.
 const maxEnvelopes = 3
 
@@ -15,11 +17,11 @@ func (p *parser) open(body []byte) (root *node, envelopeID string) {
 		if id.given() && id.scalar() && checkID(id.text) == nil {
 			envelopeID = id.text
 		}
-		if root = content; content.kind == stringNode {
-			var inner error
-			if root, inner = readTree([]byte(content.text)); err == nil {
-				err = inner
-			}
+		root = content
+		if content.kind == stringNode {
+			inner, innerErr := readTree([]byte(content.text))
+			root = inner
+			err = cmp.Or(err, innerErr)
 		}
 	}
 	switch {
@@ -50,7 +52,8 @@ func unwrap(n *node) (content, id *node) {
 func salvage(root *node, envelopeID string) (id, taskToken string) {
 	valid := func(key string, check func(string) error) string {
 		value := root.member(key)
-		if !value.given() || !value.scalar() || root.occurrences(key) > 1 || check(value.text) != nil {
+		readable := value.given() && value.scalar() && root.occurrences(key) == 1
+		if !readable || check(value.text) != nil {
 			return ""
 		}
 		return value.text

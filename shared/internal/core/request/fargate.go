@@ -18,17 +18,18 @@ type fargateRow struct {
 }
 
 var fargateSizes = []fargateRow{
-	{256, []int{512, 1024, 2048}, false},
-	{512, steps(1024, 4096, 1024), false},
-	{1024, steps(2048, 8192, 1024), true},
-	{2048, steps(4096, 16384, 1024), true},
-	{4096, steps(8192, 30720, 1024), true},
-	{8192, steps(16384, 61440, 4096), false},
-	{16384, steps(32768, 122880, 8192), false},
-	{32768, []int{61440, 122880, 249856}, false},
+	{cpu: 256, memory: []int{512, 1024, 2048}},
+	{cpu: 512, memory: steps(1024, 4096, 1024)},
+	{cpu: 1024, memory: steps(2048, 8192, 1024), windows: true},
+	{cpu: 2048, memory: steps(4096, 16384, 1024), windows: true},
+	{cpu: 4096, memory: steps(8192, 30720, 1024), windows: true},
+	{cpu: 8192, memory: steps(16384, 61440, 4096)},
+	{cpu: 16384, memory: steps(32768, 122880, 8192)},
+	{cpu: 32768, memory: []int{61440, 122880, 249856}},
 }
 
-func steps(first, last, step int) (values []int) {
+func steps(first, last, step int) []int {
+	var values []int
 	for value := first; value <= last; value += step {
 		values = append(values, value)
 	}
@@ -49,11 +50,13 @@ func leastMemory(cpu int) int {
 // memory, or else its largest.
 func fargateSizeFor(cpu, memory int, windows bool) (units, mebibytes int) {
 	for _, row := range fargateSizes {
-		if row.cpu < cpu || windows && !row.windows {
+		if row.cpu < cpu || (windows && !row.windows) {
 			continue
 		}
 		at, _ := slices.BinarySearch(row.memory, memory)
-		if units, mebibytes = row.cpu, row.memory[min(at, len(row.memory)-1)]; mebibytes >= memory {
+		units = row.cpu
+		mebibytes = row.memory[min(at, len(row.memory)-1)]
+		if mebibytes >= memory {
 			break
 		}
 	}
@@ -66,7 +69,8 @@ func CheckFargateSize(cpu, memory int, windows bool) error {
 	if cpu == 0 || memory == 0 {
 		return errors.New("a task on Fargate needs both cpu and memory, for the task as a whole")
 	}
-	platform, rows := "Fargate", fargateSizes
+	platform := "Fargate"
+	rows := fargateSizes
 	if windows {
 		platform = "Fargate for Windows"
 		rows = slices.DeleteFunc(slices.Clone(rows), func(row fargateRow) bool { return !row.windows })
@@ -78,7 +82,7 @@ func CheckFargateSize(cpu, memory int, windows bool) error {
 		}
 	}
 	// First the sizes that keep the CPU, then the one that keeps the memory.
-	for _, row := range around(rows, cpu, func(row fargateRow) int { return row.cpu }) {
+	for _, row := range around(rows, cpu, rowCPU) {
 		amounts := around(row.memory, memory, func(amount int) int { return amount })
 		if row.cpu == cpu && amounts[0] == memory {
 			return nil
@@ -89,11 +93,14 @@ func CheckFargateSize(cpu, memory int, windows bool) error {
 	}
 	withMemory := slices.DeleteFunc(slices.Clone(rows), func(row fargateRow) bool { return !slices.Contains(row.memory, memory) })
 	if len(withMemory) > 0 {
-		suggest(around(withMemory, cpu, func(row fargateRow) int { return row.cpu })[0].cpu, memory)
+		nearest := around(withMemory, cpu, rowCPU)[0]
+		suggest(nearest.cpu, memory)
 	}
 	return fmt.Errorf("%s has no size of cpu %d with memory %d; the nearest are %s",
 		platform, cpu, memory, strings.Join(nearby, ", or "))
 }
+
+func rowCPU(row fargateRow) int { return row.cpu }
 
 // around returns the item with the wanted key, or else its neighbours, from a
 // rising list that is not empty.

@@ -13,7 +13,8 @@ var copilotTypes = []string{
 
 // otherDocument says what a body is that was written for something else, or returns "".
 func otherDocument(root *node) string {
-	switch kind := root.member("type"); {
+	kind := root.member("type")
+	switch {
 	case isBareDefinition(root):
 		return `this is a task definition, not a request; put it in "taskDefinition": {"taskDefinition": {...}}`
 	case isEcspressoConfig(root):
@@ -45,8 +46,9 @@ func isEcspressoConfig(root *node) bool {
 var describedKeys = []string{"taskdefinition", "tags", "responsemetadata", "resultmetadata", "$metadata"}
 
 func isDescribedDefinition(root *node) bool {
-	return root.member("taskdefinition").member("taskdefinitionarn").given() &&
-		!slices.ContainsFunc(root.members, func(m member) bool { return !slices.Contains(describedKeys, fold(m.key)) })
+	hasARN := root.member("taskdefinition").member("taskdefinitionarn").given()
+	otherKey := func(m member) bool { return !slices.Contains(describedKeys, fold(m.key)) }
+	return hasARN && !slices.ContainsFunc(root.members, otherKey)
 }
 
 // ParseBase reads a message as leniently as ReopenRequest. The body may also be a task

@@ -60,6 +60,7 @@ func (g GPUNeed) plus(requirement types.ResourceRequirement) GPUNeed {
 	value := strings.TrimSpace(aws.ToString(requirement.Value))
 	number, _ := decimal(value)
 	mps, shares := requirement.SharingStrategy.(*types.SharingStrategyMemberNvidiaMps)
+	isCount := number == math.Trunc(number) && number >= 0 && number <= math.MaxUint16
 	switch {
 	case shares: // the task's containers get the same GPU
 		g.Kind = run.SharedGPU
@@ -69,7 +70,7 @@ func (g GPUNeed) plus(requirement types.ResourceRequirement) GPUNeed {
 		g.Count = 1
 	case number > 0 && number < 1:
 		g = GPUNeed{Count: 1, Kind: run.FractionalGPU, Amount: number}
-	case number == math.Trunc(number) && number >= 0 && number <= math.MaxUint16 && value != "":
+	case isCount && value != "":
 		g.Count += int(number)
 	default:
 		g.Count++ // ECS will judge it

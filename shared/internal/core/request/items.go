@@ -5,12 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"regexp"
-	"slices"
 	"strings"
 	"unicode/utf8"
-
-	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
 
 	"ecsq/shared/internal/core/run"
 )
@@ -58,14 +54,16 @@ func (p *parser) itemList(n *node, path string) any {
 	for i, m := range n.members {
 		items[i] = m.value.text
 	}
-	if !p.checkItems(items, path) {
+	faults := p.faults
+	p.checkItems(items, path)
+	if p.faults > faults {
 		return nil
 	}
 	return items
 }
 
-func (p *parser) checkItems(items []string, path string) bool {
-	faults, size := p.faults, 0
+func (p *parser) checkItems(items []string, path string) {
+	size := 0
 	for i := 0; i < len(items) && !p.problems.full(); i++ {
 		if err := CheckItem(items[i]); err != nil {
 			p.add(itemPath(path, i), "%v", err)
@@ -78,23 +76,28 @@ func (p *parser) checkItems(items []string, path string) bool {
 	case len(items) > MaxCount || size > MaxItemsBytes:
 		p.add(path, "has %d items of %d bytes in all; the limits are %d and %d MiB", len(items), size, MaxCount, MaxItemsBytes>>20)
 	}
-	return p.faults == faults
 }
 
 // itemLength returns the room that an item takes in a message, where SQS has two
 // characters escaped that JSON does not.
 func itemLength(item string) int {
-	return len(encode(item)) + len(",") + 3*(strings.Count(item, "\uFFFE")+strings.Count(item, "\uFFFF"))
+	const growth = len(`\uFFFF`) - len("\uFFFF")
+	escaped := strings.Count(item, "\uFFFE") + strings.Count(item, "\uFFFF")
+	return len(encode(item)) + len(",") + growth*escaped
 }
 
 // Pages returns the request's Items, page by page.
-func (r *Request) Pages() (pages [][]string) {
-	from, size := 0, 0
+func (r *Request) Pages() [][]string {
+	var pages [][]string
+	var from, size int
 	for i, item := range r.Items {
 		length := itemLength(item)
-		if size += length; size > pageBytes {
-			pages, from, size = append(pages, r.Items[from:i]), i, length
+		if size+length > pageBytes {
+			pages = append(pages, r.Items[from:i])
+			from = i
+			size = 0
 		}
+		size += length
 	}
 	if len(r.Items) > 0 {
 		pages = append(pages, r.Items[from:])
@@ -104,8 +107,10 @@ func (r *Request) Pages() (pages [][]string) {
 
 // readItems puts the names of their pages in place of the items, so a request is
 // the same, and small to store, whether its items came with it or ahead of it.
-func (p *parser) readItems(r *Request) (count int) {
-	if r.Items = get[[]string](r.normal, "items"); r.Items != nil {
+// It returns how many they are.
+func (p *parser) readItems(r *Request) int {
+	r.Items = get[[]string](r.normal, "items")
+	if r.Items != nil {
 		if r.normal["itemPages"] != nil {
 			p.add("itemPages", `excludes "items"; give one of them`)
 		}
@@ -116,12 +121,16 @@ func (p *parser) readItems(r *Request) (count int) {
 		delete(r.normal, "items")
 		r.normal["itemPages"] = names
 	}
+	count := 0
 	for _, name := range get[[]any](r.normal, "itemPages") {
 		page := run.ItemPage(name.(string))
-		r.ItemPages, count = append(r.ItemPages, page), count+page.Count()
+		r.ItemPages = append(r.ItemPages, page)
+		count += page.Count()
+	}
+	if count == 0 {
+		return 0
 	}
 	switch {
-	case count == 0:
 	case count > MaxCount:
 		p.add("itemPages", "have %d items; the limit is %d", count, MaxCount)
 	case r.normal["count"] != nil:
@@ -134,10 +143,12 @@ func (p *parser) readItems(r *Request) (count int) {
 
 // longestItem returns the item that takes the most room in a task's overrides.
 func (r *Request) longestItem() string {
-	longest, most := "?", 0
+	longest := "?"
+	most := 0
 	for _, item := range r.Items {
 		if length := utf8.RuneCount(encode(item)); length > most {
-			longest, most = item, length
+			longest = item
+			most = length
 		}
 	}
 	return longest
@@ -149,7 +160,8 @@ func (r *Request) WithItems(items []string) (*Request, error) {
 	if r.ItemPages != nil {
 		p.add("items", "the request has a list of its own; remove it")
 	}
-	if p.checkItems(items, "items"); p.failed() {
+	p.checkItems(items, "items")
+	if p.failed() {
 		return nil, p.refusal()
 	}
 	return p.parseRequest(r.JSON())
@@ -186,27 +198,4 @@ func (r *Request) withItems() object {
 		whole["items"] = r.Items
 	}
 	return whole
-}
-
-// beforeScript matches arguments, joined by NUL, whose next one a shell runs as code.
-var beforeScript = regexp.MustCompile(`(^|\x00|/)(a|ba|da|k|z)?sh(\x00[-+][a-zA-Z-]+|\x00pipefail)*\x00-[a-zA-Z]*c[a-zA-Z]*$`)
-
-// leaveItemToShell keeps an item from becoming code. In a script it respells the
-// reference as one that ecsq leaves alone and the shell expands as text.
-func leaveItemToShell(overrides *types.TaskOverride, containers []types.ContainerDefinition) {
-	const reference = "${" + EnvItem + "}"
-	for _, container := range containers {
-		at := indexOf(overrides, aws.ToString(container.Name))
-		if at < 0 {
-			continue
-		}
-		override := &overrides.ContainerOverrides[at]
-		override.Command = slices.Clone(override.Command)
-		for i, argument := range override.Command {
-			if strings.Contains(argument, reference) && beforeScript.MatchString(strings.Join(slices.Concat(container.EntryPoint, override.Command[:i]), "\x00")) {
-				override.Command[i] = strings.ReplaceAll(argument, reference, "${"+EnvItem+"-}")
-				setEnvironment(override, map[string]string{EnvItem: reference}) // it may be no main container
-			}
-		}
-	}
 }

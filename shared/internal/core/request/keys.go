@@ -75,7 +75,8 @@ func (p *parser) unknownKey(s *shape, parent, key string) []string {
 		}
 	}
 	slices.Sort(names)
-	switch name := closeName(key, names); {
+	name := closeName(key, names)
+	switch {
 	case name != "":
 		p.add(path, "unknown key; did you mean %q?", name)
 		return []string{name}
@@ -103,23 +104,34 @@ func properPlace(key string) string {
 
 // closeName returns the name of which a word is a misspelling, or a longer or
 // shorter form. It returns "" if there is none: a far guess would mislead.
-func closeName(word string, names []string) (best string) {
+func closeName(word string, names []string) string {
 	word = fold(shorten(word, maxShownRunes))
-	letters := func(text string) []byte { return slices.Sorted(slices.Values([]byte(text))) }
+	best := ""
 	least := math.MaxInt
 	for _, name := range names {
-		folded := fold(name)
-		distance := levenshtein.ComputeDistance(word, folded)
-		switch {
-		case min(len(word), len(folded)) >= 5 && (strings.HasPrefix(folded, word) || strings.HasPrefix(word, folded)):
-			distance = min(distance, 2)
-		case distance == 2 && slices.Equal(letters(word), letters(folded)): // two letters swapped
-		case distance > min(max(1, len(word)/3), 3):
-			continue
-		}
-		if distance < least {
-			best, least = name, distance
+		distance, near := spellingDistance(word, fold(name))
+		if near && distance < least {
+			best = name
+			least = distance
 		}
 	}
 	return best
+}
+
+// spellingDistance returns how far a word is from a name, and whether it may have meant that.
+func spellingDistance(word, name string) (distance int, near bool) {
+	distance = levenshtein.ComputeDistance(word, name)
+	onePrefixesOther := strings.HasPrefix(name, word) || strings.HasPrefix(word, name)
+	if onePrefixesOther && min(len(word), len(name)) >= 5 {
+		return min(distance, 2), true
+	}
+	twoSwapped := distance == 2 && slices.Equal(sortedLetters(word), sortedLetters(name))
+	allowed := min(max(1, len(word)/3), 3)
+	return distance, twoSwapped || distance <= allowed
+}
+
+func sortedLetters(text string) []byte {
+	letters := []byte(text)
+	slices.Sort(letters)
+	return letters
 }

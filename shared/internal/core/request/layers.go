@@ -39,12 +39,15 @@ func (l layers) with(layer object, path string) layers {
 		}
 	}
 	for key, value := range layer {
-		if s := model().task.get(key); s != nil {
-			if inherited := result.fields[key]; s.kind == pairsKind && inherited != nil {
-				value = mergePairs(s, inherited, value)
-			}
-			result.fields[key], result.origins[key] = value, path
+		s := model().task.get(key)
+		if s == nil {
+			continue
 		}
+		if inherited := result.fields[key]; inherited != nil && s.kind == pairsKind {
+			value = mergePairs(s, inherited, value)
+		}
+		result.fields[key] = value
+		result.origins[key] = path
 	}
 	return result
 }
@@ -67,7 +70,9 @@ func mergePairs(s *shape, outer, inner any) any {
 	}
 	for _, list := range []any{outer, inner} {
 		for _, item := range list.([]any) {
-			merged[get[string](item.(object), s.pairKey)] = item.(object)[s.pairValue]
+			pair := item.(object)
+			key := get[string](pair, s.pairKey)
+			merged[key] = pair[s.pairValue]
 		}
 	}
 	return pairList(merged, s.pairKey, s.pairValue)
@@ -81,7 +86,8 @@ func (l layers) task() (Task, int) {
 		fields["definition"] = inline
 		delete(fields, "taskDefinition")
 	}
-	task, encoded := Task{path: l.path, origins: l.origins}, encode(fields)
+	task := Task{path: l.path, origins: l.origins}
+	encoded := encode(fields)
 	if err := ReadWire(encoded, &task); err != nil {
 		panic("request: the model and the SDK's types disagree: " + err.Error())
 	}

@@ -39,11 +39,11 @@ func leaf(n *node, s *shape) (any, error) {
 	case durationKind:
 		return readSpan(text, s)
 	case cpuKind:
-		return cpuUnit.read(text, s.asText)
+		return readAmount(text, cpuUnit, s)
 	case gpuKind:
 		return readGPUs(text)
 	case memoryKind:
-		return memoryUnit.read(text, s.asText)
+		return readAmount(text, memoryUnit, s)
 	default:
 		return readRetryCause(text)
 	}

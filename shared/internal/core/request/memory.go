@@ -16,7 +16,8 @@ import (
 // their shapes, or nil if it has no maxMemory or no memory to double.
 func (t *Task) memorySteps(definition *ecs.RegisterTaskDefinitionInput, b Binding, fargate bool) []run.MemoryStep {
 	taskMemory := memoryUnit.of(cmp.Or(b.Overrides.Memory, definition.Memory))
-	containers, first := b.mainMemory(definition), taskMemory
+	containers := b.mainMemory(definition)
+	first := taskMemory
 	if first == 0 {
 		for _, c := range containers {
 			first = max(first, c.Memory, c.Reservation)
@@ -29,7 +30,8 @@ func (t *Task) memorySteps(definition *ecs.RegisterTaskDefinitionInput, b Bindin
 	for last := first; last < t.MaxMemory; last = steps[len(steps)-1].Limit {
 		step := run.MemoryStep{Limit: min(2*last, t.MaxMemory)}
 		if fargate {
-			if step.CPU, step.Limit = fargateSizeFor(b.CPU, step.Limit, isWindows(definition)); step.Limit <= last {
+			step.CPU, step.Limit = fargateSizeFor(b.CPU, step.Limit, isWindows(definition))
+			if step.Limit <= last { // Fargate has nothing larger
 				break
 			}
 		}
@@ -38,7 +40,11 @@ func (t *Task) memorySteps(definition *ecs.RegisterTaskDefinitionInput, b Bindin
 		}
 		// A container's own limit would keep it from the new room.
 		for _, c := range containers {
-			step.Containers = append(step.Containers, run.ContainerMemory{Name: c.Name, Memory: c.Memory * step.Limit / first, Reservation: c.Reservation * step.Limit / first})
+			step.Containers = append(step.Containers, run.ContainerMemory{
+				Name:        c.Name,
+				Memory:      c.Memory * step.Limit / first,
+				Reservation: c.Reservation * step.Limit / first,
+			})
 		}
 		larger := Binding{Overrides: AtStep(b.Overrides, step)}
 		larger.measure(definition)
@@ -49,15 +55,23 @@ func (t *Task) memorySteps(definition *ecs.RegisterTaskDefinitionInput, b Bindin
 }
 
 // mainMemory returns the limits of those main containers that have any.
-func (b *Binding) mainMemory(definition *ecs.RegisterTaskDefinitionInput) (limits []run.ContainerMemory) {
+func (b *Binding) mainMemory(definition *ecs.RegisterTaskDefinitionInput) []run.ContainerMemory {
+	var limits []run.ContainerMemory
 	for _, container := range definition.ContainerDefinitions {
-		name, memory, reservation := aws.ToString(container.Name), container.Memory, container.MemoryReservation
+		name := aws.ToString(container.Name)
+		memory := container.Memory
+		reservation := container.MemoryReservation
 		if i := indexOf(&b.Overrides, name); i >= 0 {
 			override := b.Overrides.ContainerOverrides[i]
-			memory, reservation = cmp.Or(override.Memory, memory), cmp.Or(override.MemoryReservation, reservation)
+			memory = cmp.Or(override.Memory, memory)
+			reservation = cmp.Or(override.MemoryReservation, reservation)
 		}
 		if slices.Contains(b.Main, name) && cmp.Or(memory, reservation) != nil {
-			limits = append(limits, run.ContainerMemory{Name: name, Memory: int(aws.ToInt32(memory)), Reservation: int(aws.ToInt32(reservation))})
+			limits = append(limits, run.ContainerMemory{
+				Name:        name,
+				Memory:      int(aws.ToInt32(memory)),
+				Reservation: int(aws.ToInt32(reservation)),
+			})
 		}
 	}
 	return limits

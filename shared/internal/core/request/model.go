@@ -49,9 +49,10 @@ type shape struct {
 	asText bool
 
 	item *shape // list, pairs; the structure of a definition or a dependency
-	// isSet marks a list of text whose order means nothing, and isArgv one in
-	// which empty text is an argument.
-	isSet, isArgv bool
+	// isSet marks a list of text whose order means nothing.
+	isSet bool
+	// isArgv marks a list in which empty text is an argument.
+	isArgv bool
 	// pairKey and pairValue name the fields of a pairs item. Pairs are accepted
 	// as a list or a map, and normalised to a map only if asMap is set.
 	pairKey, pairValue string
@@ -71,7 +72,9 @@ type field struct {
 	shape *shape
 }
 
-func (s *shape) set(name string, value *shape) { s.fields[fold(name)] = field{name, value} }
+func (s *shape) set(name string, value *shape) {
+	s.fields[fold(name)] = field{name: name, shape: value}
+}
 
 func (s *shape) get(name string) *shape { return s.fields[fold(name)].shape }
 
@@ -93,12 +96,28 @@ func exactInteger(least, most int) *shape {
 	return &shape{kind: integerKind, min: least, max: most, keepZero: true}
 }
 
-func duration(most time.Duration, zeroIsUnset bool) *shape {
-	return &shape{kind: durationKind, min: 1, max: int(most.Seconds()), keepZero: !zeroIsUnset}
+func duration(least, most time.Duration) *shape {
+	return &shape{kind: durationKind, min: int(least.Seconds()), max: int(most.Seconds())}
 }
 
-func pairs(item *shape, key, value string, asMap bool) *shape {
-	return &shape{kind: pairsKind, item: item, pairKey: key, pairValue: value, asMap: asMap}
+// exactDuration refuses a zero, which duration takes for an unused field.
+func exactDuration(least, most time.Duration) *shape {
+	s := duration(least, most)
+	s.keepZero = true
+	return s
+}
+
+// pairs is for a list of a structure that pairFields knows.
+func pairs(item *shape) *shape {
+	names := pairFields[item.name]
+	return &shape{kind: pairsKind, item: item, pairKey: names.key, pairValue: names.value}
+}
+
+// pairsAsMap is pairs that are normalised to a map.
+func pairsAsMap(item reflect.Type) *shape {
+	s := pairs(shapeOf(item))
+	s.asMap = true
+	return s
 }
 
 const day = 24 * time.Hour
@@ -177,10 +196,10 @@ func lacks(value object, name string) bool {
 }
 
 // pairFields names the key and value of the SDK's lists that are really maps.
-var pairFields = map[string][2]string{
-	"KeyValuePair": {"name", "value"},
-	"Secret":       {"name", "valueFrom"},
-	"Tag":          {"key", "value"},
+var pairFields = map[string]struct{ key, value string }{
+	"KeyValuePair": {key: "name", value: "value"},
+	"Secret":       {key: "name", value: "valueFrom"},
+	"Tag":          {key: "key", value: "value"},
 }
 
 // shapeOf derives a shape from an SDK type, so that a field added to ECS is
@@ -204,8 +223,8 @@ func shapeOf(t reflect.Type) *shape {
 		return &shape{kind: mapKind}
 	case reflect.Slice:
 		item := shapeOf(t.Elem())
-		if names, isPair := pairFields[item.name]; isPair {
-			return pairs(item, names[0], names[1], false)
+		if _, isPair := pairFields[item.name]; isPair {
+			return pairs(item)
 		}
 		item.keepZero = item.keepZero || item.kind == integerKind
 		return &shape{kind: listKind, item: item}
@@ -262,20 +281,30 @@ type shapes struct {
 }
 
 var model = sync.OnceValue(func() shapes {
+	task := taskShape()
+	return shapes{task: task, request: requestShape(task)}
+})
+
+// definitionShape also accepts, and drops, the keys that only a described definition has.
+func definitionShape() *shape {
 	definition := shapeOf(reflect.TypeFor[ecs.RegisterTaskDefinitionInput]())
 	for f := range reflect.TypeFor[types.TaskDefinition]().Fields() {
 		if readOnly := f.IsExported() && definition.get(f.Name) == nil; readOnly {
 			definition.set(wireName(f.Name), nil)
 		}
 	}
+	return definition
+}
+
+func taskShape() *shape {
 	networkMode := *shapeOf(reflect.TypeFor[types.NetworkMode]())
 	networkMode.values = []string{string(types.NetworkModeAwsvpc), string(types.NetworkModeBridge)}
 	task := shapeOf(reflect.TypeFor[ecs.RunTaskInput]()).with("Task", map[string]*shape{
-		"taskDefinition":   {kind: definitionKind, item: definition},
+		"taskDefinition":   {kind: definitionKind, item: definitionShape()},
 		"image":            text(checkImage),
 		"command":          argv,
-		"env":              pairs(shapeOf(reflect.TypeFor[types.KeyValuePair]()), "name", "value", true),
-		"secrets":          pairs(shapeOf(reflect.TypeFor[types.Secret]()), "name", "valueFrom", true),
+		"env":              pairsAsMap(reflect.TypeFor[types.KeyValuePair]()),
+		"secrets":          pairsAsMap(reflect.TypeFor[types.Secret]()),
 		"cpu":              {kind: cpuKind},
 		"memory":           {kind: memoryKind},
 		"maxMemory":        {kind: memoryKind},
@@ -288,26 +317,30 @@ var model = sync.OnceValue(func() shapes {
 	for _, ofTheRun := range []string{"clientToken", "count", "startedBy"} {
 		delete(task.fields, fold(ofTheRun))
 	}
+	return task
+}
+
+func requestShape(task *shape) *shape {
 	role := task.with("Role", map[string]*shape{
 		"name":  text(checkName(64)),
 		"count": exactInteger(1, MaxRoleTasks),
 		"min":   exactInteger(0, MaxRoleTasks),
 	}, "name")
-	fallback := task.with("Fallback", map[string]*shape{"after": duration(14*day, false)}, "after")
+	fallback := task.with("Fallback", map[string]*shape{"after": exactDuration(time.Second, 14*day)}, "after")
 	limit := new(shape).with("Limit", map[string]*shape{
 		"key": text(checkLabel),
 		"max": exactInteger(1, 1_000_000),
 	}, "key", "max")
 	lease := new(shape).with("Lease", map[string]*shape{
 		"key": text(checkLabel),
-		"for": {kind: durationKind, min: 60, max: int(14 * day / time.Second), keepZero: true},
+		"for": exactDuration(time.Minute, 14*day),
 	}, "key", "for")
 	dependency := &shape{kind: dependencyKind, item: new(shape).with("Dependency", map[string]*shape{
 		"id":   runReference,
 		"on":   {kind: enumKind, values: []string{"success", "failure", "end"}},
 		"each": {kind: booleanKind},
 	}, "id")}
-	return shapes{task: task, request: task.with("Request", map[string]*shape{
+	return task.with("Request", map[string]*shape{
 		"$schema":       nil,
 		"cancel":        nil, // ParseMessage has dealt with one that is not empty.
 		"id":            text(checkID),
@@ -327,13 +360,13 @@ var model = sync.OnceValue(func() shapes {
 		"lease":         lease,
 		"renew":         nil, // as "cancel"
 		"update":        nil, // as "cancel"
-		"maxWait":       duration(14*day, false),
-		"launchTimeout": duration(14*day, false),
-		"timeout":       duration(365*day, true),
+		"maxWait":       exactDuration(time.Second, 14*day),
+		"launchTimeout": exactDuration(time.Second, 14*day),
+		"timeout":       duration(time.Second, 365*day),
 		"startRetries":  exactInteger(0, 100),
 		"retries":       integer(0, 100),
 		"retryOn":       {kind: listKind, item: &shape{kind: retryOnKind}, isSet: true},
 		"roles":         {kind: listKind, item: role, max: MaxRoles},
 		"fallback":      {kind: listKind, item: fallback, max: MaxFallbacks},
-	})}
-})
+	})
+}

@@ -14,7 +14,9 @@ import (
 const maxTaskTokenLength = 2048
 
 func isNameRune(r rune) bool {
-	return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '_' || r == '-'
+	letter := ('a' <= r && r <= 'z') || ('A' <= r && r <= 'Z')
+	digit := '0' <= r && r <= '9'
+	return letter || digit || r == '_' || r == '-'
 }
 
 func only(text string, allowed func(rune) bool) bool {
@@ -82,11 +84,13 @@ func checkTaskToken(token string) error {
 	return nil
 }
 
+func isImageRune(r rune) bool { return isNameRune(r) || strings.ContainsRune("./:@#+", r) }
+
 func checkImage(image string) error {
 	if resourceName(image, "task-definition") != image {
 		return errors.New(`this is a task definition's ARN, not an image; put it in "taskDefinition"`)
 	}
-	if len(image) > 1024 || arn.IsARN(image) || !only(image, func(r rune) bool { return isNameRune(r) || strings.ContainsRune("./:@#+", r) }) {
+	if len(image) > 1024 || arn.IsARN(image) || !only(image, isImageRune) {
 		return errors.New(`must be an image reference such as "public.ecr.aws/docker/library/alpine:3"`)
 	}
 	return nil
@@ -154,7 +158,8 @@ func CheckCluster(cluster string) error {
 
 func checkDefinitionName(name string) error {
 	family, revision, pinned := strings.Cut(resourceName(name, "task-definition"), ":")
-	if !isName(family, 255) || (pinned && (!isDigits(revision) || len(revision) > 9)) {
+	validRevision := isDigits(revision) && len(revision) <= 9
+	if !isName(family, 255) || (pinned && !validRevision) {
 		return errors.New(`must be "family", "family:revision", an ARN or a whole task definition`)
 	}
 	return nil

@@ -52,8 +52,11 @@ func (p *parser) structure(n *node, s *shape, path string) any {
 		p.add(path, "must be an object")
 		return nil
 	}
-	result, faultsBefore := object{}, p.faults
-	var seen, excused []string
+	result := object{}
+	faultsBefore := p.faults
+	var seen []string
+	// excused are the fields that were given but could not be read, and so are not missing.
+	var excused []string
 	for _, m := range n.members {
 		f, known := s.lookUp(m.key)
 		switch {
@@ -66,7 +69,8 @@ func (p *parser) structure(n *node, s *shape, path string) any {
 		default:
 			seen = append(seen, f.name)
 			faults := p.faults
-			if value := p.normalise(m.value, f.shape, join(path, f.name)); value != nil {
+			value := p.normalise(m.value, f.shape, join(path, f.name))
+			if value != nil {
 				result[f.name] = value
 			}
 			if p.faults > faults {
@@ -106,8 +110,11 @@ func isPlaceholder(n *node, s *shape, value object) bool {
 	}
 	// {"type": "distinctInstance"} and {"type": "random"} are complete, so only
 	// the blank that a skeleton leaves beside them gives them away.
-	return blank("expression") || blank("field") || s.name == "PortMapping" ||
-		slices.ContainsFunc(s.needs, func(name string) bool { return lacks(value, name) })
+	if blank("expression") || blank("field") {
+		return true
+	}
+	incomplete := slices.ContainsFunc(s.needs, func(name string) bool { return lacks(value, name) })
+	return incomplete || s.name == "PortMapping"
 }
 
 func filledIn(value any) bool {
@@ -196,10 +203,11 @@ func (p *parser) textMap(n *node, path string) any {
 func (p *parser) eachEntry(n *node, path string, visit func(key string, value *node, path string)) {
 	seen := map[string]bool{}
 	for _, m := range n.members {
-		switch entryPath := childPath(path, m.key); {
+		entryPath := childPath(path, m.key)
+		switch {
 		case seen[m.key]:
 			p.add(entryPath, "duplicate key")
-		case strings.HasSuffix(m.key, ".$") && (strings.HasPrefix(m.value.text, "$") || strings.HasPrefix(m.value.text, "States.")):
+		case isStatesPath(m):
 			p.add(entryPath, unfilledPath)
 		case m.value.scalar():
 			visit(m.key, m.value, entryPath)
@@ -212,6 +220,14 @@ func (p *parser) eachEntry(n *node, path string, visit func(key string, value *n
 		}
 		seen[m.key] = true
 	}
+}
+
+// isStatesPath reports whether a member is a path or a function that Step Functions fills in.
+func isStatesPath(m member) bool {
+	if !strings.HasSuffix(m.key, ".$") {
+		return false
+	}
+	return strings.HasPrefix(m.value.text, "$") || strings.HasPrefix(m.value.text, "States.")
 }
 
 // pairs reads tags, variables or secrets, from a list or a map.
@@ -244,7 +260,8 @@ func pairList(entries object, keyName, valueName string) []any {
 
 func (p *parser) pairsFromMap(n *node, s *shape, path string) object {
 	entries := object{}
-	checkKey, checkValue := s.item.get(s.pairKey).check, s.item.get(s.pairValue).check
+	checkKey := s.item.get(s.pairKey).check
+	checkValue := s.item.get(s.pairValue).check
 	valueNeeded := slices.Contains(s.item.needs, s.pairValue)
 	p.eachEntry(n, path, func(key string, value *node, entryPath string) {
 		if key == "" && value.text == "" {
@@ -273,8 +290,9 @@ func (p *parser) pairsFromList(n *node, s *shape, path string) object {
 		key, named := item[s.pairKey].(string)
 		value, _ := item[s.pairValue].(string)
 		written := m.value.member(fold(s.pairValue))
+		hasValue := written != nil && written.scalar()
 		// A tag may have no value; a variable with none is unset, not empty.
-		if !named || (s.item.name != "Tag" && (written == nil || !written.scalar())) {
+		if !named || (!hasValue && s.item.name != "Tag") {
 			continue
 		}
 		if earlier, repeated := entries[key]; repeated && earlier != value {

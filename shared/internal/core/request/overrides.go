@@ -80,12 +80,14 @@ func (v Variables) Apply(overrides types.TaskOverride, main []string) *types.Tas
 	overrides.ContainerOverrides = slices.Clone(overrides.ContainerOverrides)
 	for i := range overrides.ContainerOverrides {
 		container := &overrides.ContainerOverrides[i]
-		container.Command, container.Environment = slices.Clone(container.Command), slices.Clone(container.Environment)
+		container.Command = slices.Clone(container.Command)
+		container.Environment = slices.Clone(container.Environment)
 		for j, argument := range container.Command {
 			container.Command[j] = v.expand(argument)
 		}
 		for j, variable := range container.Environment {
-			container.Environment[j].Value = new(v.expand(aws.ToString(variable.Value)))
+			value := v.expand(aws.ToString(variable.Value))
+			container.Environment[j].Value = &value
 		}
 	}
 	for _, name := range main {
@@ -110,7 +112,8 @@ func (t *Task) fold(definition *ecs.RegisterTaskDefinitionInput, main []string) 
 	}
 	if t.Image != "" {
 		// The short form's definition has these already.
-		overrides.Cpu, overrides.Memory = nil, nil
+		overrides.Cpu = nil
+		overrides.Memory = nil
 	} else {
 		t.resize(&overrides, definition)
 	}

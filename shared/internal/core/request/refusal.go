@@ -33,8 +33,9 @@ func (p Problem) String() string {
 // Refusal is the error for a message that can never be accepted as it is.
 type Refusal struct {
 	// ID and TaskToken are the message's, where they are readable and valid.
-	ID, TaskToken string
-	Problems      []Problem
+	ID        string
+	TaskToken string
+	Problems  []Problem
 }
 
 // Error lists the problems on one line of at most 2,000 bytes.
@@ -42,14 +43,17 @@ func (r *Refusal) Error() string {
 	const roomForRest = len("; and 100 more")
 	var line strings.Builder
 	for i, problem := range r.Problems {
-		text, room := problem.String(), maxErrorBytes-roomForRest-line.Len()
+		text := problem.String()
+		room := maxErrorBytes - roomForRest - line.Len()
 		if i > 0 {
-			if text = "; " + text; len(text) > room {
+			text = "; " + text
+			if len(text) > room {
 				fmt.Fprintf(&line, "; and %d more", len(r.Problems)-i)
 				break
 			}
 		}
-		line.WriteString(strings.ToValidUTF8(text[:min(len(text), room)], ""))
+		text = text[:min(len(text), room)]
+		line.WriteString(strings.ToValidUTF8(text, "")) // the cut may split a character
 	}
 	return line.String()
 }
@@ -63,7 +67,8 @@ func (ps *Problems) Add(path, format string, args ...any) {
 	if ps.full() {
 		return
 	}
-	if problem := (Problem{path, fmt.Sprintf(format, args...)}); !slices.Contains(*ps, problem) {
+	problem := Problem{Path: path, Text: fmt.Sprintf(format, args...)}
+	if !slices.Contains(*ps, problem) {
 		*ps = append(*ps, problem)
 	}
 }
@@ -118,10 +123,12 @@ func printable(text string) string {
 func Quote(text string) string { return strconv.Quote(shorten(text, 4*maxShownRunes)) }
 
 func shorten(text string, limit int) string {
+	kept := 0
 	for offset := range text {
-		if limit--; limit < 0 {
+		if kept >= limit {
 			return text[:offset] + "…"
 		}
+		kept++
 	}
 	return text
 }

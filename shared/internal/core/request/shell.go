@@ -7,6 +7,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ecs"
+	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
 )
 
 // usesArguments matches a script that reads the words after it.
@@ -57,9 +58,11 @@ func (t *Task) noteShells(definition *ecs.RegisterTaskDefinitionInput, notes *Pr
 // droppedByShell says what "sh -c" leaves unrun, or returns "". Its script is
 // one word, and those that follow only become $0, $1 and so on.
 func droppedByShell(entryPoint, command []string) string {
+	const mostShellWords = 8 // a shell and its options
 	words := slices.Concat(entryPoint, command)
 	for script := 1; script < len(words)-1; script++ {
-		if !strings.HasPrefix(words[script-1], "-") || !beforeScript.MatchString(strings.Join(words[max(script-8, 0):script], "\x00")) {
+		before := words[max(script-mostShellWords, 0):script]
+		if !strings.HasPrefix(words[script-1], "-") || !scriptFollows(before) {
 			continue
 		}
 		switch {
@@ -73,4 +76,33 @@ func droppedByShell(entryPoint, command []string) string {
 		return `the shell will run only the first word after -c; give the whole line as one word, as in ["sh", "-c", "python job.py"]`
 	}
 	return ""
+}
+
+// beforeScript matches arguments, joined by NUL, whose next one a shell runs as code.
+var beforeScript = regexp.MustCompile(`(^|\x00|/)(a|ba|da|k|z)?sh(\x00[-+][a-zA-Z-]+|\x00pipefail)*\x00-[a-zA-Z]*c[a-zA-Z]*$`)
+
+func scriptFollows(words []string) bool { return beforeScript.MatchString(strings.Join(words, "\x00")) }
+
+// leaveItemToShell keeps an item from becoming code. In a script it respells the
+// reference as one that ecsq leaves alone and the shell expands as text.
+func leaveItemToShell(overrides *types.TaskOverride, containers []types.ContainerDefinition) {
+	const reference = "${" + EnvItem + "}"
+	for _, container := range containers {
+		at := indexOf(overrides, aws.ToString(container.Name))
+		if at < 0 {
+			continue
+		}
+		override := &overrides.ContainerOverrides[at]
+		override.Command = slices.Clone(override.Command)
+		for i, argument := range override.Command {
+			if !strings.Contains(argument, reference) {
+				continue
+			}
+			before := slices.Concat(container.EntryPoint, override.Command[:i])
+			if scriptFollows(before) {
+				override.Command[i] = strings.ReplaceAll(argument, reference, "${"+EnvItem+"-}")
+				setEnvironment(override, map[string]string{EnvItem: reference}) // it may be no main container
+			}
+		}
+	}
 }

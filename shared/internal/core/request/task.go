@@ -29,7 +29,8 @@ type Task struct {
 	Command          []string
 	Env              map[string]string
 	Secrets          map[string]string
-	CPU, Memory      int
+	CPU              int
+	Memory           int
 	GPU              GPUs
 	MaxMemory        int
 	TaskRoleArn      string
@@ -120,12 +121,14 @@ func (p *parser) checkTask(t *Task) {
 	if len(t.Tags) > MaxTags {
 		p.add(t.Path("tags"), "has %d tags; the limit is %d, since ecsq adds 3", len(t.Tags), MaxTags)
 	}
-	if !p.checkSource(t) || p.anyBroken("taskDefinition", "image", "overrides", "cpu", "memory", "mainContainer") {
+	usable := p.checkSource(t)
+	if !usable || p.anyBroken("taskDefinition", "image", "overrides", "cpu", "memory", "mainContainer") {
 		return
 	}
 	fargate := IsFargate(t.LaunchType, t.CapacityProviderStrategy)
 	if definition := t.OwnDefinition(); definition != nil {
-		t.Bind(definition, fargate || (!t.NamesCapacity() && FargateOnly(definition)), &p.problems)
+		impliesFargate := !t.NamesCapacity() && FargateOnly(definition)
+		t.Bind(definition, fargate || impliesFargate, &p.problems)
 	} else {
 		t.checkUnbound(fargate, &p.problems)
 	}
@@ -145,7 +148,9 @@ func (p *parser) checkSource(t *Task) bool {
 		return false
 	case !defined && t.Image == "":
 		inherited := strings.HasPrefix(t.path, "fallback") // reported for the request already
-		if !inherited && !p.anyBroken("taskDefinition", "image", "cancel") && (t.path != "" || !p.anyBroken("roles")) {
+		misspelt := p.anyBroken("taskDefinition", "image", "cancel")
+		mayBeInRoles := t.path == "" && p.anyBroken("roles")
+		if !inherited && !misspelt && !mayBeInRoles {
 			p.add(join(t.path, "taskDefinition"), `is required, or else "image"`)
 		}
 		return false
@@ -196,7 +201,8 @@ func (r *Request) Warnings() []Problem {
 	for _, role := range r.Roles {
 		for _, task := range role.Options {
 			if task.Image != "" && !task.NeedsInstance() && !task.NamesCapacity() {
-				task.Bind(task.OwnDefinition(), true, &problems)
+				const fargate = true
+				task.Bind(task.OwnDefinition(), fargate, &problems)
 			}
 		}
 	}

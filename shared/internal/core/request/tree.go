@@ -55,7 +55,8 @@ func (n *node) member(folded string) *node {
 	return nil
 }
 
-func (n *node) occurrences(folded string) (count int) {
+func (n *node) occurrences(folded string) int {
+	count := 0
 	for _, m := range n.members {
 		if fold(m.key) == folded {
 			count++
@@ -87,23 +88,21 @@ var (
 func readTree(body []byte) (*node, error) {
 	size := len(body)
 	body = bytes.TrimPrefix(body, byteOrderMark)
-	var err error
 	switch {
 	case size > MaxBodyBytes:
-		err = fmt.Errorf("the body has %d bytes; the limit is %d (256 KiB)", size, MaxBodyBytes)
+		return readTopLevel(body), fmt.Errorf("the body has %d bytes; the limit is %d (256 KiB)", size, MaxBodyBytes)
 	case !utf8.Valid(body):
-		err = errors.New("the body is not UTF-8 text")
+		return readTopLevel(body), errors.New("the body is not UTF-8 text")
 	case !json.Valid(body):
-		err = SyntaxError(body, 1, 1)
-	default:
-		decoder := json.NewDecoder(bytes.NewReader(body))
-		decoder.UseNumber()
-		var root *node
-		if root, err = readValue(decoder, MaxDepth); err == nil {
-			return root, nil
-		}
+		return readTopLevel(body), SyntaxError(body, 1, 1)
 	}
-	return readTopLevel(body), err
+	decoder := json.NewDecoder(bytes.NewReader(body))
+	decoder.UseNumber()
+	root, err := readValue(decoder, MaxDepth)
+	if err != nil {
+		return readTopLevel(body), err
+	}
+	return root, nil
 }
 
 func readValue(decoder *json.Decoder, levelsLeft int) (*node, error) {
@@ -131,12 +130,14 @@ func readValue(decoder *json.Decoder, levelsLeft int) (*node, error) {
 	for decoder.More() {
 		var m member
 		if container.kind == objectNode {
-			if token, err = decoder.Token(); err != nil {
+			key, err := decoder.Token()
+			if err != nil {
 				return nil, err
 			}
-			m.key, _ = token.(string)
+			m.key, _ = key.(string)
 		}
-		if m.value, err = readValue(decoder, levelsLeft-1); err != nil {
+		m.value, err = readValue(decoder, levelsLeft-1)
+		if err != nil {
 			return nil, err
 		}
 		container.members = append(container.members, m)
@@ -147,26 +148,40 @@ func readValue(decoder *json.Decoder, levelsLeft int) (*node, error) {
 
 // readTopLevel returns the text members of an object, up to its first mistake.
 func readTopLevel(body []byte) *node {
-	const largestSQSMessage, mostMembers = 1 << 20, 200
+	const (
+		largestSQSMessage = 1 << 20
+		mostMembers       = 200
+	)
 	root := &node{kind: objectNode}
-	decoder := json.NewDecoder(bytes.NewReader(body[:min(len(body), largestSQSMessage)]))
+	body = body[:min(len(body), largestSQSMessage)]
+	decoder := json.NewDecoder(bytes.NewReader(body))
 	if token, _ := decoder.Token(); token != json.Delim('{') {
 		return root
 	}
 	for range mostMembers {
-		var raw json.RawMessage
 		token, _ := decoder.Token()
 		key, isKey := token.(string)
-		if !isKey || decoder.Decode(&raw) != nil {
+		if !isKey {
 			break
 		}
-		value := &node{}
-		if raw[0] == '"' && utf8.Valid(raw) && json.Unmarshal(raw, &value.text) == nil {
-			value.kind = stringNode
+		var raw json.RawMessage
+		if err := decoder.Decode(&raw); err != nil {
+			break
 		}
-		root.members = append(root.members, member{key, value})
+		root.members = append(root.members, member{key: key, value: textOrNull(raw)})
 	}
 	return root
+}
+
+func textOrNull(raw json.RawMessage) *node {
+	if raw[0] != '"' || !utf8.Valid(raw) {
+		return &node{}
+	}
+	var text string
+	if err := json.Unmarshal(raw, &text); err != nil {
+		return &node{}
+	}
+	return &node{kind: stringNode, text: text}
 }
 
 // SyntaxError says where a body that is not JSON breaks, given the line and column
@@ -175,16 +190,20 @@ func SyntaxError(body []byte, line, column int) error {
 	if len(bytes.TrimSpace(body)) == 0 {
 		return errors.New("the body is empty; send a JSON object")
 	}
-	var syntax *json.SyntaxError
-	if !errors.As(json.Unmarshal(body, new(json.RawMessage)), &syntax) {
+	err := json.Unmarshal(body, new(json.RawMessage))
+	syntax, found := errors.AsType[*json.SyntaxError](err)
+	if !found {
 		return errors.New("the body is not valid JSON")
 	}
-	offset, hint := int(syntax.Offset)-1, "check the quotes, commas and brackets"
-	switch message := syntax.Error(); {
+	offset := int(syntax.Offset) - 1
+	hint := "check the quotes, commas and brackets"
+	message := syntax.Error()
+	switch {
 	case strings.Contains(message, "exceeded max depth"):
 		return errTooDeep
 	case strings.Contains(message, "unexpected end"):
-		offset, hint = len(body), "it ends too soon"
+		offset = len(body)
+		hint = "it ends too soon"
 	case strings.Contains(message, "after top-level value"):
 		hint = "something follows the first value; send one request a message"
 	case strings.Contains(message, "in string"):
@@ -195,8 +214,10 @@ func SyntaxError(body []byte, line, column int) error {
 		hint = "text takes double quotes; in Python, use json.dumps"
 	}
 	for _, r := range string(body[:offset]) {
-		if column++; r == '\n' {
-			line, column = line+1, 1
+		column++
+		if r == '\n' {
+			line++
+			column = 1
 		}
 	}
 	return fmt.Errorf("the body is not valid JSON at line %d, column %d: %s", line, column, hint)

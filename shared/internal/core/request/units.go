@@ -16,7 +16,12 @@ type span int
 var spanUnits = []struct {
 	letter  string
 	seconds span
-}{{"d", 86400}, {"h", 3600}, {"m", 60}, {"s", 1}}
+}{
+	{letter: "d", seconds: 86400},
+	{letter: "h", seconds: 3600},
+	{letter: "m", seconds: 60},
+	{letter: "s", seconds: 1},
+}
 
 func (s span) String() string {
 	var text strings.Builder
@@ -68,9 +73,11 @@ func secondsIn(text string) (float64, bool) {
 	var seconds float64
 	if count, rest, hasDays := strings.Cut(text, "d"); hasDays {
 		days, ok := decimal(count)
-		if seconds, text = math.Round(days*day.Seconds()), rest; !ok || rest == "" {
+		seconds = math.Round(days * day.Seconds())
+		if !ok || rest == "" {
 			return seconds, ok
 		}
+		text = rest
 	}
 	d, err := time.ParseDuration(text)
 	return seconds + d.Seconds(), err == nil
@@ -87,12 +94,14 @@ type unit struct {
 var (
 	cpuUnit = unit{
 		scales: map[string]float64{"": 1, "vcpu": 1024, "vcpus": 1024},
-		least:  128, most: 1 << 20,
+		least:  128,
+		most:   1 << 20,
 		advice: `must be at least 128 whole CPU units (1024 to a vCPU), or text such as "2 vCPU"`,
 	}
 	memoryUnit = unit{
 		scales: map[string]float64{"": 1, "mb": 1, "mib": 1, "mi": 1, "gb": 1024, "gib": 1024, "gi": 1024, "g": 1024},
-		least:  6, most: 1 << 25,
+		least:  6,
+		most:   1 << 25,
 		advice: `must be at least 6 whole MiB, or text such as "4 GB"`,
 	}
 	quantity = regexp.MustCompile(`^([0-9.]+(?:e\+?[0-9]+)?)\pZ*([a-z]*)$`)
@@ -111,7 +120,8 @@ func (u unit) parse(text string) (float64, bool) {
 	return amount * scale, ok && known
 }
 
-func (u unit) read(text string, asText bool) (any, error) {
+// read returns an amount as an int, or nil for a zero.
+func (u unit) read(text string) (any, error) {
 	amount, ok := u.parse(text)
 	switch {
 	case ok && amount == 0:
@@ -120,10 +130,17 @@ func (u unit) read(text string, asText bool) (any, error) {
 		return nil, fmt.Errorf("must be at most %.0f", u.most)
 	case !ok || amount < u.least || amount != math.Trunc(amount):
 		return nil, errors.New(u.advice)
-	case asText:
-		return strconv.Itoa(int(amount)), nil
 	}
 	return int(amount), nil
+}
+
+// readAmount is read for a key, some of which ECS takes as text.
+func readAmount(text string, u unit, s *shape) (any, error) {
+	value, err := u.read(text)
+	if amount, isSet := value.(int); isSet && s.asText {
+		return strconv.Itoa(amount), nil
+	}
+	return value, err
 }
 
 // ParseTotalCPU reads the CPU of many tasks together, spelt as in a request.
@@ -134,7 +151,7 @@ func ParseTotalMemory(text string) (int, error) { return memoryUnit.total(text) 
 
 func (u unit) total(text string) (int, error) {
 	u.most = math.MaxInt32
-	value, err := u.read(text, false)
+	value, err := u.read(text)
 	amount, _ := value.(int)
 	return amount, err
 }
@@ -164,7 +181,8 @@ func FormatIndexes(indexes []int) string {
 		}
 		text = strconv.AppendInt(text, int64(first), 10)
 		if indexes[i] > first {
-			text = strconv.AppendInt(append(text, '-'), int64(indexes[i]), 10)
+			text = append(text, '-')
+			text = strconv.AppendInt(text, int64(indexes[i]), 10)
 		}
 	}
 	return string(text)
@@ -195,12 +213,14 @@ func readIndexes(n *node) (any, error) {
 		}
 		first, firstOK := wholeNumber(strings.TrimSpace(from))
 		last, lastOK := wholeNumber(strings.TrimSpace(to))
-		if !firstOK || !lastOK || first < next || last < first || last >= MaxCount {
+		rising := next <= first && first <= last
+		if !firstOK || !lastOK || !rising || last >= MaxCount {
 			return nil, errIndexes
 		}
-		for next = first; next <= last; next++ {
-			indexes = append(indexes, next)
+		for index := first; index <= last; index++ {
+			indexes = append(indexes, index)
 		}
+		next = last + 1
 	}
 	return indexes, nil
 }

@@ -23,16 +23,11 @@ var (
 
 func (p *parser) update(root *node) *Update {
 	u := &Update{ID: p.soleKey(root, "update", runReference, "the id of a run", "priority", "roles")}
-	if value, isSet := p.normalise(root.member("priority"), priority, "priority").(int); isSet {
+	value, isSet := p.normalise(root.member("priority"), priority, "priority").(int)
+	if isSet {
 		u.Priority = &value
 	}
-	switch roles := root.member("roles"); {
-	case !roles.given():
-	case roles.kind != objectNode:
-		p.add("roles", `must give each role's new count, such as {"worker": 8}`)
-	case len(roles.members) > MaxRoles:
-		p.add("roles", "has %d entries; the limit is %d", len(roles.members), MaxRoles)
-	default:
+	if roles := root.member("roles"); roles.given() {
 		u.Roles = p.roleCounts(roles)
 	}
 	if !p.failed() && u.Priority == nil && len(u.Roles) == 0 {
@@ -42,14 +37,27 @@ func (p *parser) update(root *node) *Update {
 }
 
 func (p *parser) roleCounts(roles *node) map[string]int {
+	if roles.kind != objectNode {
+		p.add("roles", `must give each role's new count, such as {"worker": 8}`)
+		return nil
+	}
+	if len(roles.members) > MaxRoles {
+		p.add("roles", "has %d entries; the limit is %d", len(roles.members), MaxRoles)
+		return nil
+	}
 	counts := map[string]int{}
 	for _, m := range roles.members {
 		path := childPath("roles", m.key)
 		if _, repeated := counts[m.key]; repeated {
 			p.add(path, "duplicate key")
-		} else if err := roleName.check(m.key); err != nil {
+			continue
+		}
+		if err := roleName.check(m.key); err != nil {
 			p.add(path, "%v", err)
-		} else if count, isSet := p.normalise(m.value, roleCount, path).(int); isSet {
+			continue
+		}
+		count, isSet := p.normalise(m.value, roleCount, path).(int)
+		if isSet {
 			counts[m.key] = count
 		}
 	}

@@ -25,7 +25,8 @@ func wireName(goName string) string { return strings.ToLower(goName[:1]) + goNam
 func Wire(structure any) json.RawMessage { return encode(wireValue(reflect.ValueOf(structure))) }
 
 func wireValue(v reflect.Value) any {
-	switch v = reflect.Indirect(v); v.Kind() {
+	v = reflect.Indirect(v)
+	switch v.Kind() {
 	case reflect.Invalid:
 		return nil
 	case reflect.Interface:
@@ -40,8 +41,9 @@ func wireValue(v reflect.Value) any {
 		fields := object{}
 		for i := range v.NumField() {
 			value := v.Field(i)
-			if value.CanInterface() && !value.IsZero() && (value.Kind() != reflect.Slice || value.Len() > 0) {
-				fields[wireName(v.Type().Field(i).Name)] = wireValue(value)
+			if value.CanInterface() && !isUnset(value) {
+				name := wireName(v.Type().Field(i).Name)
+				fields[name] = wireValue(value)
 			}
 		}
 		return fields
@@ -53,6 +55,10 @@ func wireValue(v reflect.Value) any {
 		return items
 	}
 	return v.Interface()
+}
+
+func isUnset(v reflect.Value) bool {
+	return v.IsZero() || (v.Kind() == reflect.Slice && v.Len() == 0)
 }
 
 // ReadWire reads what Wire wrote into a pointer to an SDK structure.
@@ -69,9 +75,11 @@ func ReadWire(data []byte, structure any) error {
 	return readUnions(reflect.ValueOf(structure), tree)
 }
 
-func readUnions(v reflect.Value, tree any) (err error) {
+func readUnions(v reflect.Value, tree any) error {
+	var err error
 	fields, _ := tree.(object)
-	switch v = reflect.Indirect(v); v.Kind() {
+	v = reflect.Indirect(v)
+	switch v.Kind() {
 	case reflect.Slice:
 		items, _ := tree.([]any)
 		for i, item := range items {
@@ -102,5 +110,6 @@ func encode(value any) []byte {
 	if err := encoder.Encode(value); err != nil {
 		panic("request: " + err.Error())
 	}
-	return bytes.Clone(text.Bytes()[:text.Len()-1])
+	line := bytes.TrimSuffix(text.Bytes(), []byte("\n"))
+	return bytes.Clone(line)
 }
