@@ -120,7 +120,7 @@ func (v *invocation) admit(ctx context.Context, existing *store.Record, a arriva
 		return err
 	}
 	if refusedByECS != nil {
-		return v.Advance(ctx, record, *refusedByECS)
+		return v.ApplyAndFollowUp(ctx, record, *refusedByECS)
 	}
 	err = v.process(ctx, a.message, record)
 	if closed, ok := errors.AsType[*store.SemaphoreFullError](err); ok && record.Unsaved() {
@@ -155,7 +155,7 @@ func hopeless(verdict ecsapi.Verdict, receives int) bool {
 // replace returns a new, unsaved run in place of a record that does not take its id.
 func (v *invocation) replace(ctx context.Context, existing *store.Record, p *run.Plan, a run.Arrival, taskToken string) (*store.Record, error) {
 	// An earlier refusal must be heard before it is overwritten.
-	if err := v.Finish(ctx, existing); err != nil {
+	if err := v.FollowUp(ctx, existing); err != nil {
 		return nil, err
 	}
 	if existing.Run.TakesID() || existing.Run.NeedsCleanup() {
@@ -177,5 +177,5 @@ func (v *invocation) refuseName(ctx context.Context, record *store.Record, name 
 		return store.ErrChanged // it has ended meanwhile, or is a double of this message
 	}
 	cause := fmt.Sprintf("The name %q is held by run %q; wait for that run to end, or cancel it", record.Plan.Name, state.LastHolder)
-	return v.Advance(ctx, record, run.Refuse{Reason: run.NameInUse, Message: cause})
+	return v.ApplyAndFollowUp(ctx, record, run.Refuse{Reason: run.NameInUse, Message: cause})
 }

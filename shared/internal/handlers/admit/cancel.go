@@ -14,6 +14,6 @@ func (v *invocation) cancel(ctx context.Context, cancel request.Cancel) error {
 		return err
 	}
 	id := record.Run.ID
-	err = v.Advance(ctx, record, run.Cancel{})
+	err = v.ApplyAndFollowUp(ctx, record, run.Cancel{})
 	return telemetry.WithRunID(id, err)
 }

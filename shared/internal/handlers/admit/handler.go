@@ -26,6 +26,7 @@ import (
 
 // invocation is the submitter at work on one batch.
 type invocation struct {
+	*engine.Engine
 	*dispatch.Invocation
 	// requests counts the batch's messages that are no wakes.
 	requests int
@@ -41,9 +42,13 @@ func New(p platform.Platform) (lambda.Handler, error) {
 	}
 	dispatcher := dispatch.New(e)
 	return lambda.NewHandler(func(ctx context.Context, batch events.SQSEvent) (events.SQSEventResponse, error) {
-		defer e.Flush(ctx)
-		v := &invocation{Invocation: dispatcher.Begin(ctx)}
-		return v.handle(ctx, batch), nil
+		var response events.SQSEventResponse
+		err := e.BatchEvents(ctx, func() error {
+			v := &invocation{Engine: e, Invocation: dispatcher.Begin(ctx)}
+			response = v.handle(ctx, batch)
+			return nil
+		})
+		return response, err
 	}), nil
 }
 

@@ -70,7 +70,7 @@ func (v *invocation) recordRefusalAs(ctx context.Context, id string, m *message,
 			return err
 		}
 	}
-	err = v.Finish(ctx, record)
+	err = v.FollowUp(ctx, record)
 	v.Log.Fault(id, err) // it is stored, so the sweep will publish it
 	return nil
 }

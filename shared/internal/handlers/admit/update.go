@@ -27,7 +27,7 @@ func (v *invocation) update(ctx context.Context, m *message, u *request.Update) 
 		}
 		update.Share = controls.Shares[record.Plan.ShareName()]
 	}
-	err = v.Advance(ctx, record, update)
+	err = v.ApplyAndFollowUp(ctx, record, update)
 	if _, capped := errors.AsType[*store.SemaphoreFullError](err); capped {
 		m.backOff(v.Random) // the run grows once its share has room
 		return nil

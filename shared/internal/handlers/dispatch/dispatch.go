@@ -45,8 +45,6 @@ func New(e *engine.Engine) *Dispatcher {
 
 // Invocation is the dispatcher at work on one batch of messages.
 type Invocation struct {
-	// Engine is for package admit. This package uses the named field.
-	*engine.Engine
 	// Described is what the process has looked up in ECS.
 	Described *ecsapi.DescribeCache
 
@@ -68,7 +66,6 @@ func (d *Dispatcher) Begin(ctx context.Context) *Invocation {
 	}
 	lockUntil := run.At(deadline.Add(5 * time.Second))
 	return &Invocation{
-		Engine:         d.engine,
 		Described:      d.described,
 		engine:         d.engine,
 		limiter:        d.limiter,
