@@ -15,8 +15,7 @@ func (a *app) cancelCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "cancel ID... | SELECTORS",
 		Short: "Cancel runs in any state",
-		Long: `Cancels runs and prints their ids. It is harmless to repeat. Selectors pick only runs that
-have not ended; "ecsq list" with the same selectors shows which.`,
+		Long:  cancelHelp,
 		Example: `  ecsq cancel nightly-42 --wait
   ecsq cancel --tag team=ml --status WAITING`,
 		Args: s.orIDs,
@@ -60,3 +59,9 @@ func (a *app) warnOfNoOpCancels(ctx context.Context, ids []string) {
 		a.notes.Linef("no run %q is recorded; one that is still in the queue, or is sent within 15 minutes, will be cancelled", id)
 	}
 }
+
+const cancelHelp = `Cancels runs, arrays or members (ID#3) and prints their ids. It is harmless to repeat, and
+overtakes a burst of requests. Code that was being launched at that moment may start briefly.
+
+Selectors pick only runs that have not ended. There is no confirmation, so try them on
+"ecsq list" first.`

@@ -28,6 +28,7 @@ func (a *app) listDeadLettersCommand() *cobra.Command {
 	var bodies bool
 	command := &cobra.Command{
 		Use: "list", Short: "List dead letters with their causes, leaving them in their queue",
+		Long: listLettersHelp,
 		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: a.connected(func(ctx context.Context, _ []string) error {
 			letters, err := a.service.DeadLetters(ctx, int(limit))
@@ -68,10 +69,9 @@ func (a *app) printDeadLetters(letters []service.DeadLetter, bodies bool) {
 func (a *app) resendCommand() *cobra.Command {
 	var all bool
 	command := &cobra.Command{
-		Use:   "resend ID... | --all",
-		Short: "Send dead letters again, unchanged, by message id or run id",
-		Long: `Moves dead letters back to the request queue, unchanged, and prints the ids of their runs.
-This helps once the cause is cured, as after a change to the stack's parameters.`,
+		Use:               "resend ID... | --all",
+		Short:             "Send dead letters again, unchanged, by message id or run id",
+		Long:              resendHelp,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		Args: func(_ *cobra.Command, ids []string) error {
 			if all == (len(ids) > 0) {
@@ -111,3 +111,13 @@ func (a *app) resend(ctx context.Context, ids []string) error {
 	}
 	return nil
 }
+
+const listLettersHelp = `Lists the message id, run id, age and cause of each dead letter, and leaves it in its queue.
+SQS shows a message only by hiding it from others, so a second reader at the same moment sees fewer.
+
+To edit the letters and submit them:  ecsq dead-letters list --json --bodies | jq -r .body
+To drop them:                         aws sqs purge-queue`
+
+const resendHelp = `Moves dead letters back to the request queue, unchanged, and prints the ids of their runs.
+This helps once the cause is cured, as after a change to the stack's parameters.
+A letter is deleted only after it has been sent.`

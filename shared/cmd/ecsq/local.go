@@ -26,11 +26,7 @@ func (a *app) localCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "local",
 		Short: "Serve an ecsq stack on an embedded AWS, on loopback",
-		Long: `Serves a stack with the real handlers on an embedded AWS, for the other commands with --local,
-the AWS CLI and any SDK. It keeps everything in memory, until Ctrl-C.
-
-Tasks are simulated: they understand "sleep N", "exit N" and "false", and print nothing.
-With --exec a task's command runs as a process of this machine, as you, without its image.`,
+		Long:  localHelp,
 		Example: `  ecsq local --exec
   ecsq local --exec --instances 0 --managed-scaling --max-instances 4
   ecsq local --instances 2 --instance-cpu 2048 --cluster gpu=0 --parameter AllowedClusters=default,gpu`,
@@ -122,3 +118,31 @@ func (a *app) demoCommand() *cobra.Command {
 		},
 	}
 }
+
+const localHelp = `Serves a stack with the real handlers on an embedded AWS, for the other commands with --local,
+the AWS CLI and any SDK. It keeps everything in memory, until Ctrl-C. It prints the variables that
+lead to it; with --json, one object with endpoint, queueUrl, stack, outputs and env.
+
+An AWS CLI before 1.29 or 2.13, like an SDK of that age, ignores AWS_ENDPOINT_URL and calls AWS
+itself, with keys that AWS refuses. Give it --endpoint-url "$AWS_ENDPOINT_URL".
+
+Tasks are simulated: they understand "sleep N", "exit N" and "false", and print nothing.
+With --exec a task's command runs as a process of this machine, as you, without its image, so
+ANY PROGRAM OR USER ON THE MACHINE CAN RUN COMMANDS AS YOU. The command is looked up on the task's
+PATH, or else on yours. Tasks end with the server, unless that gets SIGKILL. On Linux a task is
+killed as OutOfMemory above its memory, 512 MiB by default in the short form. Its resident memory
+is added up ten times a second, which can miss a peak, and counts what forks share more than once.
+
+What the embedded AWS does:
+  Clusters    Each also has Fargate. With --instances 0 and no --managed-scaling, "default" does not
+              exist until a run needs it, as in a new account; that run can take 40 s.
+  Scaling     A step takes about 10 s, and no instance is ever removed.
+  Placement   By CPU, memory, GPUs, fixed host ports, constraints and strategies, else by chance.
+              memberOf compares ec2InstanceId (==, !=, in, not_in) and attribute:NAME (also =~ and
+              exists), with and, or and parentheses. The only attributes are ecs.availability-zone
+              and ecs.os-type.
+  Quotas      ECS, DynamoDB and PutEvents throttle as in the benchmark.
+  The stack   Subnets is set, and any role may be passed. IAM is not enforced.
+  Launchers   It answers for a default VPC, subnets, network interfaces, taskLongArnFormat, log
+              streams and filters of words and phrases. It keeps the roles, security groups and log
+              groups that Dask makes, and services for "run --service", which start no task.`

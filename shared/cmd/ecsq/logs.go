@@ -20,10 +20,8 @@ func (a *app) logsCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "logs ID",
 		Short: "Print the output of a run's tasks",
-		Long: `Prints the CloudWatch logs of a run's latest attempt, task by task. Lines of a multi-role run
-start with the role, and lines of an array with the member. A worker that was replaced comes
-before the one that took its place; the latest 50 of those are reached.`,
-		Args: cobra.MatchAll(atLeastOne("the id of a run"), cobra.ExactArgs(1), runIDs), ValidArgsFunction: cobra.NoFileCompletions,
+		Long:  logsHelp,
+		Args:  cobra.MatchAll(atLeastOne("the id of a run"), cobra.ExactArgs(1), runIDs), ValidArgsFunction: cobra.NoFileCompletions,
 		PreRunE: func(command *cobra.Command, _ []string) error {
 			if command.Flags().Changed("attempt") && attempt < 1 {
 				return service.Usagef("--attempt must be 1 or more")
@@ -100,3 +98,14 @@ func (a *app) printLogLine(line service.LogLine, timestamps bool) {
 		a.out.Linef("%s%s", prefix, strings.TrimSuffix(text, "\r"))
 	}
 }
+
+const logsHelp = `Prints the CloudWatch logs of a run's latest attempt, task by task. Lines of a multi-role run
+start with the role, and lines of an array with the member. A worker that was replaced comes
+before the one that took its place; the latest 50 of those are reached.
+
+The container needs the awslogs driver with an awslogs-stream-prefix, which the short form and
+inline definitions get by default.
+
+--follow goes on through relaunches and retries. --attempt reaches the latest ten, and with --follow
+waits for that one and ends with it. Of a multi-role run's earlier attempts it has the leader and
+the task that ended the attempt; the other streams stay in CloudWatch.`

@@ -1,5 +1,5 @@
 // Command ecsq sends runs to an ecsq stack, follows them and operates the
-// stack. docs/cli.md is its manual.
+// stack. Its --help is its reference.
 package main
 
 import (
@@ -50,12 +50,9 @@ type app struct {
 
 func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
-		Use:   "ecsq",
-		Short: "A serverless queue in front of Amazon ECS",
-		Long: `ecsq sends runs to a queue in front of Amazon ECS, follows them and operates the stack.
-
-To try it without an AWS account, start "ecsq local --exec" and add --local to the other commands.
-Exit codes: 0 done, 1 a run failed or AWS did, 2 bad usage or request.`,
+		Use:     "ecsq",
+		Short:   "A serverless queue in front of Amazon ECS",
+		Long:    rootHelp,
 		Version: version(), SilenceErrors: true, SilenceUsage: true,
 		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
 			a.parsed = true
@@ -173,3 +170,14 @@ func exitFor(reports ...run.Report) error {
 	}
 	return worst
 }
+
+const rootHelp = `ecsq sends runs to a queue in front of Amazon ECS, follows them and operates the stack.
+
+To try it without an AWS account, start "ecsq local --exec" and add --local to the other commands,
+which then read no AWS setting. Otherwise those are read as the AWS CLI reads them.
+
+Exit codes: 0 done, 1 a run failed or AWS did, 2 bad usage or request.
+Put an id that starts with a dash after "--".
+
+Colour and progress bars appear only on a terminal, and NO_COLOR turns colour off. Control
+characters, a task's own colours too, are spelt out even in a pipe; --json gives the exact text.`

@@ -15,8 +15,7 @@ func (a *app) pauseCommand() *cobra.Command {
 	return a.withScopeFlags(a.pause, &cobra.Command{
 		Use:   "pause",
 		Short: "Stop launching, for the stack, a cluster or a share",
-		Long: `Stops launching. Requests are still accepted, running tasks go on, and so do cancels and
-teardown. Time spent paused does not count against maxWait.`,
+		Long:  pauseHelp,
 	})
 }
 
@@ -75,7 +74,7 @@ func (a *app) resumeCommand() *cobra.Command {
 	return a.withScopeFlags(a.resume, &cobra.Command{
 		Use:   "resume",
 		Short: "Launch again",
-		Long:  "Ends every pause, or those within a --cluster or --share, and says which it ended.",
+		Long:  resumeHelp,
 	})
 }
 
@@ -103,3 +102,10 @@ func (a *app) resume(ctx context.Context, scope run.Scope) error {
 	a.printPauses(left)
 	return nil
 }
+
+const pauseHelp = `Stops launching, in the whole stack or only for a --cluster, a --share, or that share in that
+cluster, which need not exist yet. Requests are still accepted, and running tasks, launches under
+way, cancels and teardown go on. Time spent paused does not count against maxWait.`
+
+const resumeHelp = `Ends every pause, or those within a --cluster or --share, and has the waiting runs tried at once.
+It says which pauses it ended and which remain; in JSON, as "resumed" and "paused".`

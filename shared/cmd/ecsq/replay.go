@@ -26,19 +26,9 @@ func (a *app) replayCommand() *cobra.Command {
 	var parameters, weights []string
 	var plot string
 	command := &cobra.Command{
-		Use:   "replay FILE.csv",
-		Short: "Play a workload on an embedded AWS, to see how long its runs would wait",
-		Long: `Plays a workload through the real handlers on an embedded AWS, in virtual time. It is a simulation.
-
-The file has a run a line, and "-" is standard input. Its columns:
-
-  id       any text, different for each run
-  arrives  seconds from 0; or dates or epoch times, which count from the earliest
-  holds    seconds, or a duration such as 1h30m
-  cpu      CPU units, 1024 to a vCPU, or text such as "4 vCPU"
-  memory   MiB, or text such as "16 GB"
-
-and optionally gpu, priority, share and timeout.`,
+		Use:     "replay FILE.csv",
+		Short:   "Play a workload on an embedded AWS, to see how long its runs would wait",
+		Long:    replayHelp,
 		Example: `  ecsq replay week.csv --instances 8 --instance-cpu 16384 --instance-memory 65536 --plot week.svg`,
 		Args:    cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
@@ -268,3 +258,36 @@ func formatSize(size localecs.Resources) string {
 	}
 	return text
 }
+
+const replayHelp = `Plays a workload through the real handlers on an embedded AWS, in virtual time, to ask what more
+instances or another weight would do. It prints the waits, from arrival to placement, and the part
+of the cluster in use. It is a simulation, with the benchmark's latencies: the same file and flags
+always give the same result. It exits 0 whatever became of the runs.
+
+The file has a run a line, in any order, and "-" is standard input. "ecsq list --csv" writes one.
+
+  id       any text, different for each run
+  arrives  seconds from 0, or a duration; or dates or epoch times, which count from the earliest
+  holds    from placement to stop: seconds, or a duration such as 1h30m
+  cpu      CPU units, 1024 to a vCPU, or text such as "4 vCPU"
+  memory   MiB, or text such as "16 GB"
+
+and optionally gpu, priority, share and timeout.
+
+There is one cluster, with no Fargate, caps, limits or dependencies. Every run has a maxWait of
+14 days. One larger than an instance is reported as FAILED TooLarge, and left out of the waits; so
+are the rows of "list --csv" that never got room. With --max-instances, an instance takes one to two
+minutes to join, steps are five minutes apart, and use is of the cluster at its largest.
+
+--json prints a line a run (id, status, reason, arrived, started, finished, instance; the last three
+null if it was never placed), then {"summary": ...}. Times are seconds from 0.
+
+The file may be as a spreadsheet saves it:
+  Text     UTF-8, or UTF-16 with a byte-order mark; separated by comma, semicolon, tab or |
+  Header   in any case and order, within the first 100 lines; other columns and empty rows are skipped
+  Cells    spaces around one, and an apostrophe before it, are dropped
+  Numbers  a decimal point or comma throughout, with or without thousands separators. If nothing
+           settles 1,250, a comma-separated file has decimal points and any other is refused.
+  Dates    2027-01-31T09:30:00Z, 31.01.2027 09:30, 1/31/27 9:30 AM, 31 Jan 2027 and the like, in UTC
+           unless they have an offset. If nothing settles 01/02/2027, the file is refused.
+  Limits   100,000 runs, 64 MiB, 1 MiB a line, and 60 days for arrives and for holds`

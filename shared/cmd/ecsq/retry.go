@@ -20,10 +20,7 @@ func (a *app) retryCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "retry ID... | SELECTORS",
 		Short: "Send ended runs again; of an array, only the failed members",
-		Long: `Sends each run's request again as a new run, with retryOf set, and prints the new ids.
-The retry of an array is an array of the members that failed, under their old indexes,
-less those that have succeeded in another retry or are still under way in one.
-A retry waits for the retries of what its original depended on.`,
+		Long:  retryHelp,
 		Example: `  ecsq retry render --wait
   ecsq retry extract --dependents
   ecsq retry --reason Interrupted --since 2h
@@ -62,3 +59,23 @@ A retry waits for the retries of what its original depended on.`,
 	flags.BoolVarP(&wait, "wait", "w", false, "wait for the new runs to end, and exit 1 unless all could be sent and succeed")
 	return command
 }
+
+const retryHelp = `Sends each ended run's request again as a new run, with retryOf set, and prints the new ids.
+The retry of an array is an array of the members that failed, with their old indexes and items.
+Selectors pick only FAILED runs, unless --status says otherwise.
+
+Work that has succeeded in another retry, or is under way in one, is left out with a note; if
+nothing is left of an array that you named, it exits 2. A plain run or one member that you name is
+always sent. A run that has not ended, or was refused as invalid, can't be retried. ecsq knows a
+run's first 50 retries, from their acceptance until they expire, but none that a release without
+retriedBy accepted. So use --id where two commands may follow each other quickly.
+
+A retry waits for the retries of what its original depended on, and is refused if a failed
+dependency has none. --dependents also sends the runs that failed because these did, and a clean-up
+that never ran because its step was cancelled. A run that also needs another failed step is skipped:
+name both steps, or retry the other later. With "each", members whose counterparts are in different
+retries go in separate arrays.
+
+New sizes and --priority change only the runs that you name. A --memory above maxMemory removes
+that, and a size is refused if a role or fallback has its own. A task definition named without a
+revision is pinned afresh. The lease is kept; the task token and any update are not.`

@@ -97,8 +97,7 @@ func (a *app) shareSetCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "set NAME",
 		Short: "Change a share's weight or caps, at once",
-		Long: `Changes the settings that are given, and keeps the others; "none" removes a cap.
-Caps count the share's runs in all clusters. A lower cap stops nothing that runs already.`,
+		Long:  setShareHelp,
 		Example: `  ecsq share set ml --weight 3 --max-gpu 16
   ecsq share set ml --max-gpu none`,
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -235,3 +234,10 @@ func (a *app) listShares(ctx context.Context, _ []string) error {
 	a.note(service.TwinShares(shares)...)
 	return nil
 }
+
+const setShareHelp = `Changes the settings that are given, and keeps the others; "none" removes a cap.
+Caps count the share's runs in all clusters. A lower cap stops nothing that runs already.
+A cap is at least 1; to start nothing, use "ecsq pause --share".
+
+A weight is from 1 to 65,535. Up to 500 shares can have settings, and names are case-sensitive.
+In the JSON of "ecsq share list", CPU is in units and memory in MiB.`

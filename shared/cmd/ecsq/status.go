@@ -18,6 +18,7 @@ func (a *app) statusCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "status ID... | SELECTORS",
 		Short: "Show where runs stand, why they wait and when they are next tried",
+		Long:  statusHelp,
 		Example: `  ecsq status nightly-42
   ecsq status 'render#17' --json
   ecsq status nightly-42 --request`,
@@ -101,7 +102,7 @@ func (a *app) listCommand() *cobra.Command {
 		Use:     "list [SELECTORS]",
 		Aliases: []string{"ls"},
 		Short:   "List runs, newest first",
-		Long:    "Lists runs, newest first. An array is one line; --array lists its members, and\n--members those of every array.",
+		Long:    listHelp,
 		Example: `  ecsq list --status WAITING
   ecsq list --status FAILED --since 12h --tag team=ml
   ecsq list --array render --status FAILED --limit 0 --json
@@ -163,3 +164,20 @@ func (a *app) noteListed(ctx context.Context, s *selectors, listed int, cut bool
 	}
 	return nil
 }
+
+const statusHelp = `Shows where runs stand. A member of an array is ID#N. For a run behind others that are like it, the
+message says why the first of those waits. That, a pause, the position and an array's counts are read
+now, and can be newer than the run's last event. Only the first 20 waiting runs get a position, and
+an array has none. In JSON, a run that waits for room and has no nextTryAt is tried within a minute.
+
+--request prints the normalised request instead, and for a member its array's. Environment values
+become {"hidden": true}, which "submit" refuses; with --show-env the output can be edited and sent
+under a new id. More than 240 KiB of items are shown as itemPages.`
+
+const listHelp = `Lists runs, newest first. An array is one line; --array lists its members, and --members those of
+every array, each after its array. That reads all members of each array that may match.
+
+--csv prints all runs, oldest first, in UTF-8 with times in UTC. Beside fields of the status, it has
+the columns of "ecsq replay" and "waited", in seconds, for the latest attempt. That arrives once its
+dependencies are met; "holds" is its time so far, and empty if it got no room. A multi-role run has
+the size of all its tasks. Text that a spreadsheet would take for a formula gets an apostrophe.`

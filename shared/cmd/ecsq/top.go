@@ -27,9 +27,8 @@ func (a *app) topCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "top",
 		Short: "Show who has each cluster's room, and why runs wait",
-		Long: `Shows for each cluster and share what runs, the room that it takes, what waits, for how long and why.
-On a terminal the screen is refreshed until q or Ctrl-C. In a pipe or with --json, it is printed once.`,
-		Args: cobra.MatchAll(cobra.NoArgs, func(*cobra.Command, []string) error { return checkScope(&scope) }), ValidArgsFunction: cobra.NoFileCompletions,
+		Long:  topHelp,
+		Args:  cobra.MatchAll(cobra.NoArgs, func(*cobra.Command, []string) error { return checkScope(&scope) }), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: a.connected(func(ctx context.Context, _ []string) error {
 			overview, err := a.service.Overview(ctx, scope.Cluster)
 			if err != nil {
@@ -179,3 +178,11 @@ func shorten(name string, most int) string {
 	}
 	return string(runes[:most/2]) + "…" + string(runes[len(runes)-(most-1)/2:])
 }
+
+const topHelp = `Shows for each cluster and share what runs, the room that it takes, what waits, for how long and why.
+On a terminal the screen is refreshed until q or Ctrl-C. In a pipe or with --json, it is printed once.
+
+Shares with most GPUs come first, and ×3 is a weight. "(other tasks)" is room that is taken from
+outside the stack. An array counts as its members, and a multi-role run that is assembling as waiting.
+Only the ten busiest clusters get their instances and causes; name any other with --cluster.
+In JSON, CPU is in units and memory in MiB, and a size of 0 is left out.`

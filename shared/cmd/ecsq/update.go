@@ -17,8 +17,7 @@ func (a *app) updateCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "update ID... | SELECTORS",
 		Short: "Change the priority of runs, or resize a role",
-		Long: `Changes runs that have not ended and prints their ids. It is harmless to repeat.
-A role that shrinks loses its highest indexes first, and never goes below its min.`,
+		Long:  updateHelp,
 		Example: `  ecsq update tiles --priority 10
   ecsq update dask-42 --role worker=20`,
 		Args: func(command *cobra.Command, args []string) error {
@@ -55,3 +54,9 @@ A role that shrinks loses its highest indexes first, and never goes below its mi
 	command.Flags().StringToIntVar(&change.Roles, "role", nil, "a role's new count, as `NAME=N`; can be repeated")
 	return command
 }
+
+const updateHelp = `Changes runs that have not ended and prints their ids, without waiting for it to act. It is harmless
+to repeat. A run keeps its age under a new priority.
+
+A role that shrinks loses its highest indexes first, and never goes below its min. If a run lacks
+the role, nothing is sent and it exits 2.`

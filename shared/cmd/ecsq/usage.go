@@ -21,8 +21,7 @@ func (a *app) usageCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "usage [SELECTORS]",
 		Short: "Sum up runs, waits and room used, by share, cluster or tag",
-		Long: `Sums up the runs that were sent in the last 30 days, or --since another time: their outcomes,
-waits, and vCPU-, GB- and GPU-hours. An array counts as its members. It reads every run.`,
+		Long:  usageHelp,
 		Example: `  ecsq usage --since 7d
   ecsq usage --cluster gpu --by tag:team`,
 		Args: func(command *cobra.Command, args []string) (err error) {
@@ -94,3 +93,11 @@ func formatHours(hours float64) string {
 	}
 	return fmt.Sprintf("%.2f", hours)
 }
+
+const usageHelp = `Sums up the runs that were sent in the last 30 days, or --since another time: their outcomes,
+waits, and vCPU-, GB- and GPU-hours. An array counts as its members. It reads every run.
+
+WAIT is the mean wait for room, of the latest attempt; a wait for a dependency is none, and a
+multi-role run waits until it is whole. The hours are each task's size times the time for which it
+had room, up to now, in the latest ten attempts, also if it was replaced or given back. Runs with a
+cluster of their own are the one cluster ecsq_*. In JSON, waits are in seconds.`

@@ -24,11 +24,7 @@ func (a *app) waitCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "wait ID... | SELECTORS | --request FILE --message-id ID",
 		Short: "Wait for runs to end, and exit 1 if one fails or is cancelled",
-		Long: `Waits for runs to end and prints their final statuses. Ctrl-C ends the wait, not the runs.
-An id that is not recorded within a minute is an error. A clean-up that was not needed is no failure.
-
-An id stands for whichever run has it. After sending a message to the queue yourself, give
---request and --message-id instead: the answer is then that message's, even if it is refused.`,
+		Long:  waitHelp,
 		Args: func(command *cobra.Command, args []string) error {
 			if sent.file == "" && len(sent.messageIDs) == 0 {
 				return s.orIDs(command, args)
@@ -173,3 +169,12 @@ func (s *sentRequests) receipts(now run.Instant) []service.Receipt {
 	}
 	return receipts
 }
+
+const waitHelp = `Waits for runs to end and prints their final statuses. Ctrl-C ends the wait, not the runs.
+An id that is not recorded within a minute is an error, and a refused request gets five seconds to be
+corrected. A clean-up that was not needed is no failure, nor is a run that has reached --until.
+
+An id stands for whichever run has it. After sending a message to the queue yourself, give
+--request and --message-id instead: the answer is then that message's, and a refusal exits 2.
+That wait outlasts any backlog, as "submit --wait" and "run" do, so with a wrong message id only
+--timeout may end it.`
