@@ -28,7 +28,7 @@ func (c *cellReader) arrival() time.Duration {
 	if at, isDate := parseDate(cell, c.dates); isDate {
 		return time.Duration(at.UnixNano())
 	}
-	number := c.plain(cell)
+	number := c.notation.plain(cell)
 	if offset, err := request.ParseDuration(number); err == nil && offset <= maxOffset {
 		return offset
 	}
@@ -114,7 +114,8 @@ var (
 
 // parseDate reads a day with an optional time, which is UTC unless it has an offset.
 func parseDate(cell string, days dateLayouts) (time.Time, bool) {
-	parts := dateParts.FindStringSubmatch(strings.Join(strings.Fields(strings.ToUpper(cell)), " "))
+	words := strings.Fields(strings.ToUpper(cell))
+	parts := dateParts.FindStringSubmatch(strings.Join(words, " "))
 	if parts == nil {
 		return time.Time{}, false
 	}
@@ -122,11 +123,15 @@ func parseDate(cell string, days dateLayouts) (time.Time, bool) {
 	date, isDay := parseAny(strings.Join(day, " "), days...)
 	clock, isClock := parseAny(cmp.Or(parts[2], "0:00")+parts[3], "15:04:05", "15:04", "3:04:05PM", "3:04PM")
 	zone, isZone := parseAny(cmp.Or(parts[4], "+00"), "-07", "-07:00", "-0700")
-	if !isDay || !isClock || !isZone || date.Unix() < firstEpoch || date.Unix() > lastEpoch {
+	if !isDay || !isClock || !isZone {
+		return time.Time{}, false
+	}
+	if date.Unix() < firstEpoch || date.Unix() > lastEpoch {
 		return time.Time{}, false
 	}
 	_, offset := zone.Zone()
-	return time.Date(date.Year(), date.Month(), date.Day(), clock.Hour(), clock.Minute(), clock.Second(), clock.Nanosecond(), time.FixedZone("", offset)), true
+	location := time.FixedZone("", offset)
+	return time.Date(date.Year(), date.Month(), date.Day(), clock.Hour(), clock.Minute(), clock.Second(), clock.Nanosecond(), location), true
 }
 
 func parseAny(text string, layouts ...string) (time.Time, bool) {

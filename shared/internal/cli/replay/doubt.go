@@ -15,9 +15,15 @@ func (s *sheet) doubts(runs []Run) []string {
 
 // dayNumbers notes dates that a spreadsheet has saved as its count of days.
 func (s *sheet) dayNumbers(runs []Run) string {
-	const year2000, year2100 = 36526 * time.Second, 73051 * time.Second
+	const (
+		day      = time.Second // as it was read
+		year2000 = 36526 * day
+		year2100 = 73051 * day
+	)
 	for _, r := range runs {
-		if r.Arrives < year2000 || r.Arrives > year2100 || (r.Arrives-runs[0].Arrives).Abs() > maxDays*time.Second {
+		inCentury := r.Arrives >= year2000 && r.Arrives <= year2100
+		fromFirst := (r.Arrives - runs[0].Arrives).Abs()
+		if !inCentury || fromFirst > maxDays*day {
 			return ""
 		}
 	}
@@ -30,7 +36,8 @@ func (s *sheet) smallSizes(runs []Run, column sizeColumn) string {
 	var small []int
 	for i, r := range runs {
 		amount := column.of(r.Size)
-		if amount > 0 && amount < leastLikely && !withUnit.MatchString(s.rows[i].cell(column.name)) {
+		bare := !withUnit.MatchString(s.rows[i].cell(column.name))
+		if bare && amount > 0 && amount < leastLikely {
 			small = append(small, i)
 		}
 	}

@@ -63,37 +63,52 @@ type Player struct {
 // Play sends each run when it arrives, and returns once all that can fit have
 // ended. The others are sent too, since a run that waits can get in the way.
 func (p Player) Play(ctx context.Context, runs []Run) (Result, error) {
-	_, err := ecs.NewFromConfig(p.Box.Config()).RegisterTaskDefinition(ctx, &ecs.RegisterTaskDefinitionInput{
-		Family:               aws.String(family),
-		ContainerDefinitions: []types.ContainerDefinition{{Name: aws.String(container), Image: aws.String("example/app"), Memory: aws.Int32(512)}},
-	})
-	if err != nil {
+	if err := p.register(ctx); err != nil {
 		return Result{}, err
 	}
-	state := &playback{Player: p, began: p.Box.Clock.Now(), outcomes: make([]Outcome, len(runs))}
-	for i, r := range runs {
-		if state.outcomes[i].Run = r; r.Fits(p.Instance) {
-			state.unfinished++
-		} else {
-			state.outcomes[i] = Outcome{Run: r, Status: run.Failed, Reason: TooLarge, Message: "No instance is large enough."}
-			p.ended()
-		}
-	}
+	state := p.newPlayback(runs)
 	p.Box.ECS.Script = state.behaviour
 	p.Box.OnEnd(state.noteEnd)
-	runTaskBefore, callsBefore := p.Box.Calls()["ecs:RunTask"], p.Box.TotalCalls()
+	runTaskBefore := p.Box.Calls()["ecs:RunTask"]
+	callsBefore := p.Box.TotalCalls()
 	if err := state.send(ctx); err != nil {
 		return Result{}, err
 	}
 	if err := state.finish(ctx); err != nil {
 		return Result{}, err
 	}
+	state.notePlacements()
 	return Result{
 		Outcomes:     state.outcomes,
 		RunTaskCalls: p.Box.Calls()["ecs:RunTask"] - runTaskBefore,
 		AWSCalls:     p.Box.TotalCalls() - callsBefore,
 		Instances:    p.Box.ECS.Instances(p.Cluster),
 	}, nil
+}
+
+// register makes the one definition of all runs. Each overrides its size.
+func (p Player) register(ctx context.Context) error {
+	app := types.ContainerDefinition{Name: aws.String(container), Image: aws.String("example/app"), Memory: aws.Int32(512)}
+	_, err := ecs.NewFromConfig(p.Box.Config()).RegisterTaskDefinition(ctx, &ecs.RegisterTaskDefinitionInput{
+		Family:               aws.String(family),
+		ContainerDefinitions: []types.ContainerDefinition{app},
+	})
+	return err
+}
+
+// newPlayback counts the runs that can never fit as ended.
+func (p Player) newPlayback(runs []Run) *playback {
+	state := &playback{player: p, box: p.Box, began: p.Box.Clock.Now(), outcomes: make([]Outcome, len(runs))}
+	for i, r := range runs {
+		if !r.Fits(p.Instance) {
+			state.outcomes[i] = Outcome{Run: r, Status: run.Failed, Reason: TooLarge, Message: "No instance is large enough."}
+			p.ended()
+			continue
+		}
+		state.outcomes[i] = Outcome{Run: r}
+		state.unfinished++
+	}
+	return state
 }
 
 func (p Player) ended() {
@@ -103,7 +118,8 @@ func (p Player) ended() {
 }
 
 type playback struct {
-	Player
+	player     Player
+	box        *sandbox.Sandbox
 	began      time.Time
 	outcomes   []Outcome
 	unfinished int
@@ -121,7 +137,7 @@ func (p *playback) outcomeOf(id string) *Outcome {
 	return nil
 }
 
-func (p *playback) elapsed() time.Duration { return p.Box.Clock.Now().Sub(p.began) }
+func (p *playback) elapsed() time.Duration { return p.box.Clock.Now().Sub(p.began) }
 
 // send is one producer, which sends 1,000 runs a second at most.
 func (p *playback) send(ctx context.Context) error {
@@ -131,18 +147,31 @@ func (p *playback) send(ctx context.Context) error {
 	}
 	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(p.outcomes[a].Arrives, p.outcomes[b].Arrives) })
 	for len(order) > 0 {
-		if err := p.Box.Clock.Sleep(ctx, min(p.outcomes[order[0]].Arrives-p.elapsed(), time.Minute)); err != nil {
+		untilNext := p.outcomes[order[0]].Arrives - p.elapsed()
+		if err := p.box.Clock.Sleep(ctx, min(untilNext, time.Minute)); err != nil {
 			return err
 		}
-		var due []string
-		for ; len(order) > 0 && len(due) < 10 && p.outcomes[order[0]].Arrives <= p.elapsed(); order = order[1:] {
-			due = append(due, string(p.outcomes[order[0]].request(fmt.Sprintf("%s%06d", idPrefix, order[0]), p.Cluster)))
-		}
-		if _, err := p.Box.Send(due...); err != nil {
+		due := p.dueRequests(order)
+		if _, err := p.box.Send(due...); err != nil {
 			return err
 		}
+		order = order[len(due):]
 	}
 	return nil
+}
+
+// dueRequests returns the requests of the first of some runs that have arrived, up to SQS's batch.
+func (p *playback) dueRequests(order []int) []string {
+	const batch = 10
+	var due []string
+	for _, i := range order {
+		if len(due) == batch || p.outcomes[i].Arrives > p.elapsed() {
+			break
+		}
+		id := fmt.Sprintf("%s%06d", idPrefix, i)
+		due = append(due, string(p.outcomes[i].request(id, p.player.Cluster)))
+	}
+	return due
 }
 
 func (p *playback) finish(ctx context.Context) error {
@@ -150,20 +179,29 @@ func (p *playback) finish(ctx context.Context) error {
 	for _, o := range p.outcomes {
 		longest = max(longest, o.Holds)
 	}
-	for deadline := p.elapsed() + maxWait + longest + time.Hour; p.unfinished > 0; {
+	deadline := p.elapsed() + maxWait + longest + time.Hour
+	for p.unfinished > 0 {
 		if p.elapsed() > deadline {
 			return errors.New("runs outlived their maxWait, which is a fault in ecsq")
 		}
-		if err := p.Box.Clock.Sleep(ctx, time.Second); err != nil {
+		if err := p.box.Clock.Sleep(ctx, time.Second); err != nil {
 			return err
 		}
 	}
-	for _, task := range p.Box.ECS.Tasks() {
-		if o := p.outcomeOf(task.Env["ECSQ_RUN_ID"]); o != nil && !task.PlacedAt.IsZero() {
-			o.Instance, o.Started, o.Finished = task.EC2InstanceID, task.PlacedAt.Sub(p.began), task.StoppedAt.Sub(p.began)
-		}
-	}
 	return nil
+}
+
+// notePlacements takes each run's place and times from what ECS did.
+func (p *playback) notePlacements() {
+	for _, task := range p.box.ECS.Tasks() {
+		o := p.outcomeOf(task.Env["ECSQ_RUN_ID"])
+		if o == nil || task.PlacedAt.IsZero() {
+			continue
+		}
+		o.Instance = task.EC2InstanceID
+		o.Started = task.PlacedAt.Sub(p.began)
+		o.Finished = task.StoppedAt.Sub(p.began)
+	}
 }
 
 func (p *playback) behaviour(task *localecs.Task) localecs.Behaviour {
@@ -176,9 +214,13 @@ func (p *playback) behaviour(task *localecs.Task) localecs.Behaviour {
 }
 
 func (p *playback) noteEnd(report run.Report) {
-	if o := p.outcomeOf(report.ID); o != nil && o.Status == "" {
-		o.Status, o.Reason, o.Message = report.Status, report.Reason, report.Message
-		p.unfinished--
-		p.ended()
+	o := p.outcomeOf(report.ID)
+	if o == nil || o.Status != "" {
+		return
 	}
+	o.Status = report.Status
+	o.Reason = report.Reason
+	o.Message = report.Message
+	p.unfinished--
+	p.player.ended()
 }

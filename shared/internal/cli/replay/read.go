@@ -80,11 +80,13 @@ func (s *sheet) checkedRuns() ([]Run, error) {
 }
 
 func endsInTotal(runs []Run) bool {
-	last, memory := runs[len(runs)-1], 0
+	last := runs[len(runs)-1]
+	memory := 0
 	for _, r := range runs[:len(runs)-1] {
 		memory += r.Size.Memory
 	}
-	return last.Size.Memory == memory && slices.Contains([]string{"total", "grand total", "sum"}, strings.ToLower(last.ID))
+	namedTotal := slices.Contains([]string{"total", "grand total", "sum"}, strings.ToLower(last.ID))
+	return namedTotal && last.Size.Memory == memory
 }
 
 // runs reads the sheet's numbers in the notation that suits all of them.
@@ -103,9 +105,11 @@ func (s *sheet) runs() ([]Run, error) {
 		return withComma, commaErr
 	case pointErr != nil:
 		return nil, pointErr
+	case commaErr != nil:
+		return withPoint, nil
 	}
 	for i := range withComma {
-		if commaErr == nil && withComma[i] != withPoint[i] {
+		if withComma[i] != withPoint[i] {
 			column := columns[1+slices.IndexFunc(s.rows[i].cells[1:], dependsOnNotation)]
 			return nil, s.fault(s.rows[i], column, "may have decimals or thousands; save the numbers with no thousands separator, or with other than three decimals")
 		}
@@ -117,7 +121,8 @@ func dependsOnNotation(cell string) bool {
 	if parts := withUnit.FindStringSubmatch(cell); parts != nil {
 		cell = parts[1]
 	}
-	withPoint, withComma := decimalPoint.plain(cell), decimalComma.plain(cell)
+	withPoint := decimalPoint.plain(cell)
+	withComma := decimalComma.plain(cell)
 	return withPoint != "" && withComma != "" && withPoint != withComma
 }
 
@@ -127,13 +132,17 @@ func (s *sheet) runsIn(n notation, dates dateLayouts) ([]Run, error) {
 	for _, source := range s.rows {
 		c := cellReader{sheet: s, row: source, notation: n, dates: dates}
 		r := Run{
-			ID: c.text("id"), Arrives: c.arrival(), Holds: c.duration("holds"),
+			ID:      c.text("id"),
+			Arrives: c.arrival(),
+			Holds:   c.duration("holds"),
 			Size: localecs.Resources{
 				CPU:    c.size(cpuColumn),
 				Memory: c.size(memoryColumn),
 				GPU:    c.whole("gpu", 0, "must be a whole number of GPUs"),
 			},
-			Priority: c.whole("priority", -maxAmount, "must be a whole number"), Share: c.text("share"), Timeout: c.duration("timeout"),
+			Priority: c.whole("priority", -maxAmount, "must be a whole number"),
+			Share:    c.text("share"),
+			Timeout:  c.duration("timeout"),
 		}
 		if c.err != nil {
 			return runs, c.err
@@ -144,24 +153,25 @@ func (s *sheet) runsIn(n notation, dates dateLayouts) ([]Run, error) {
 }
 
 func (s *sheet) fault(r row, column, problem string) error {
-	return fmt.Errorf("line %d, column %d (%s): %s %s", r.line, 1+slices.Index(s.header, column), column, request.Quote(r.cell(column)), problem)
+	number := 1 + slices.Index(s.header, column)
+	return fmt.Errorf("line %d, column %d (%s): %s %s", r.line, number, column, request.Quote(r.cell(column)), problem)
 }
 
 // A cellReader reads the values of a row, and keeps the first fault.
 type cellReader struct {
-	*sheet
-	row
-	notation
-	dates dateLayouts
-	err   error
+	sheet    *sheet
+	row      row
+	notation notation
+	dates    dateLayouts
+	err      error
 }
 
 func (c *cellReader) refuse(column, problem string) {
-	c.err = cmp.Or(c.err, c.fault(c.row, column, problem))
+	c.err = cmp.Or(c.err, c.sheet.fault(c.row, column, problem))
 }
 
 func (c *cellReader) text(column string) string {
-	cell := c.cell(column)
+	cell := c.row.cell(column)
 	if cell == "" && slices.Contains(required, column) {
 		c.refuse(column, "is empty, and every run needs a value here")
 	} else if !utf8.ValidString(cell) {
@@ -170,8 +180,13 @@ func (c *cellReader) text(column string) string {
 	return cell
 }
 
+// number returns a cell as Go writes numbers. An empty one is 0.
+func (c *cellReader) number(column string) string {
+	return c.notation.plain(cmp.Or(c.text(column), "0"))
+}
+
 func (c *cellReader) duration(column string) time.Duration {
-	d, err := request.ParseDuration(c.plain(cmp.Or(c.text(column), "0")))
+	d, err := request.ParseDuration(c.number(column))
 	if err != nil {
 		c.refuse(column, `must be seconds from 0, or a duration such as "1h30m"`)
 	} else if d > maxOffset && column != "timeout" {
@@ -181,7 +196,7 @@ func (c *cellReader) duration(column string) time.Duration {
 }
 
 func (c *cellReader) whole(column string, least float64, advice string) int {
-	value, err := strconv.ParseFloat(c.plain(cmp.Or(c.text(column), "0")), 64)
+	value, err := strconv.ParseFloat(c.number(column), 64)
 	if err != nil || value != math.Trunc(value) || value < least {
 		c.refuse(column, advice)
 	} else if value > maxAmount {
@@ -196,7 +211,10 @@ type notation struct {
 	toPlain *strings.Replacer
 }
 
-var decimalPoint, decimalComma = newNotation(".", ","), newNotation(",", ".")
+var (
+	decimalPoint = newNotation(".", ",")
+	decimalComma = newNotation(",", ".")
+)
 
 func newNotation(decimal, thousands string) notation {
 	groupMarks := thousands + " '’\u00a0\u202f"
@@ -205,8 +223,8 @@ func newNotation(decimal, thousands string) notation {
 		replacements = append(replacements, string(mark), "")
 	}
 	return notation{
-		regexp.MustCompile(`^[-+]?(\d*|[1-9]\d{0,2}([` + groupMarks + `]\d{3})+)([` + decimal + `]\d*)?([eE][-+]?\d+)?$`),
-		strings.NewReplacer(replacements...),
+		number:  regexp.MustCompile(`^[-+]?(\d*|[1-9]\d{0,2}([` + groupMarks + `]\d{3})+)([` + decimal + `]\d*)?([eE][-+]?\d+)?$`),
+		toPlain: strings.NewReplacer(replacements...),
 	}
 }
 

@@ -38,7 +38,8 @@ func (o Options) scaling() localecs.Scaling {
 
 // Replay plays runs in a world of their own, which is the same every time.
 func Replay(ctx context.Context, runs []Run, options Options, onEnd func()) (Result, error) {
-	if room := options.Capacity(max(options.Instances, options.MaxInstances)); room.CPU == 0 || room.Memory == 0 {
+	room := options.Capacity(max(options.Instances, options.MaxInstances))
+	if room.CPU == 0 || room.Memory == 0 {
 		return Result{}, service.Usagef("a replay needs --instances or --max-instances, and --instance-cpu and --instance-memory above 0")
 	}
 	for _, share := range slices.Sorted(maps.Keys(options.Weights)) {
@@ -63,7 +64,8 @@ func Replay(ctx context.Context, runs []Run, options Options, onEnd func()) (Res
 		box.ECS.AddInstance(cluster, options.Instance)
 	}
 	box.Pass(5 * time.Minute) // so that the instances are no news
-	result, err := Player{Box: box, Cluster: cluster, Instance: options.Instance, OnEnd: onEnd}.Play(ctx, runs)
+	player := Player{Box: box, Cluster: cluster, Instance: options.Instance, OnEnd: onEnd}
+	result, err := player.Play(ctx, runs)
 	for _, o := range result.Outcomes {
 		if o.Reason == run.InvalidRequest {
 			return Result{}, service.Usagef("the stack refused run %q: %s", o.ID, o.Message)

@@ -56,15 +56,13 @@ func readSheet(file io.Reader) (*sheet, error) {
 		return nil, fmt.Errorf("the file is larger than %d MiB; replay a part of it", maxFileBytes>>20)
 	}
 	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(decoded))
+	if err := checkLineLengths(text); err != nil {
+		return nil, err
+	}
 	number := 0
 	for line := range strings.Lines(text) {
-		if number++; len(line) > maxLineBytes {
-			return nil, fmt.Errorf("line %d is longer than %d MiB; is this a CSV file?", number, maxLineBytes>>20)
-		}
-	}
-	number = 0
-	for line := range strings.Lines(text) {
-		if number++; number > headerWithin {
+		number++
+		if number > headerWithin {
 			break
 		}
 		text = text[len(line):]
@@ -76,6 +74,17 @@ func readSheet(file io.Reader) (*sheet, error) {
 		}
 	}
 	return nil, fmt.Errorf("found no header with the columns %s; save the file as CSV in UTF-8, with those names above the runs", strings.Join(required, ", "))
+}
+
+func checkLineLengths(text string) error {
+	number := 0
+	for line := range strings.Lines(text) {
+		number++
+		if len(line) > maxLineBytes {
+			return fmt.Errorf("line %d is longer than %d MiB; is this a CSV file?", number, maxLineBytes>>20)
+		}
+	}
+	return nil
 }
 
 // asHeader returns nil unless some separator splits the line into most of the required names.
@@ -111,7 +120,9 @@ func (s *sheet) checkHeader() error {
 
 func (s *sheet) reader(text string) *csv.Reader {
 	reader := csv.NewReader(strings.NewReader(text))
-	reader.Comma, reader.FieldsPerRecord, reader.ReuseRecord = s.separator, -1, true
+	reader.Comma = s.separator
+	reader.FieldsPerRecord = -1 // rows may differ in length
+	reader.ReuseRecord = true
 	reader.TrimLeadingSpace = s.separator != '\t' // it would swallow empty cells
 	return reader
 }
@@ -122,37 +133,54 @@ func (s *sheet) readRows(text string, headerLine int) error {
 		record, err := reader.Read()
 		if broken, ok := errors.AsType[*csv.ParseError](err); ok {
 			return fmt.Errorf("line %d: %w; put the cell in quotes, and double the quotes in it", headerLine+broken.StartLine, broken.Err)
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil // a string ends in no other way than io.EOF
 		}
 		line, _ := reader.FieldPos(0)
-		r := row{headerLine + line, make([]string, len(columns))}
-		for i, cell := range record {
-			if i >= len(s.header) && clean(cell) != "" {
-				return fmt.Errorf("line %d has more cells than the header; put a cell in quotes if it holds %q", r.line, s.separator)
-			} else if i >= len(s.header) {
-				continue
-			}
-			if at := slices.Index(columns, s.header[i]); at >= 0 {
-				r.cells[at] = clean(cell)
-			}
+		r, err := s.rowOf(record, headerLine+line)
+		if err != nil {
+			return err
 		}
 		if strings.Join(r.cells, "") == "" {
 			continue
 		}
 		// `ecsq list --csv` has no time for such a run. Its status tells it from a cell that was forgotten.
-		if at := slices.Index(s.header, "status"); r.cell("holds") == "" && at >= 0 && at < len(record) && mayNotHaveStarted(record[at]) {
+		if r.cell("holds") == "" && s.mayNotHaveStarted(record) {
 			s.unstarted++
 			continue
 		}
-		if s.rows = append(s.rows, r); len(s.rows) > maxRuns {
+		if len(s.rows) == maxRuns {
 			return fmt.Errorf("line %d: a replay takes at most %d runs; replay a part of the file", r.line, maxRuns)
 		}
+		s.rows = append(s.rows, r)
 	}
 }
 
-func mayNotHaveStarted(status string) bool {
-	return slices.Contains([]run.Status{run.Waiting, run.Starting, run.Stopping, run.Failed, run.Cancelled}, run.Status(strings.ToUpper(clean(status))))
+// rowOf picks the cells that replay reads out of a line.
+func (s *sheet) rowOf(record []string, line int) (row, error) {
+	r := row{line: line, cells: make([]string, len(columns))}
+	for i, cell := range record {
+		if i >= len(s.header) {
+			if clean(cell) != "" {
+				return row{}, fmt.Errorf("line %d has more cells than the header; put a cell in quotes if it holds %q", line, s.separator)
+			}
+			continue
+		}
+		if at := slices.Index(columns, s.header[i]); at >= 0 {
+			r.cells[at] = clean(cell)
+		}
+	}
+	return r, nil
+}
+
+func (s *sheet) mayNotHaveStarted(record []string) bool {
+	at := slices.Index(s.header, "status")
+	if at < 0 || at >= len(record) {
+		return false
+	}
+	status := run.Status(strings.ToUpper(clean(record[at])))
+	return slices.Contains([]run.Status{run.Waiting, run.Starting, run.Stopping, run.Failed, run.Cancelled}, status)
 }
 
 // clean drops spaces, and the apostrophe that keeps a spreadsheet from reading a cell as a formula.

@@ -38,14 +38,19 @@ func Summarise(outcomes []Outcome) Summary {
 		if !o.Placed() {
 			continue
 		}
-		waits, total, s.End = append(waits, o.Wait()), total+float64(o.Wait()), max(s.End, o.Finished)
+		waits = append(waits, o.Wait())
+		total += float64(o.Wait())
+		s.End = max(s.End, o.Finished)
 		for i, resource := range resources {
 			s.used[i] += float64(resource.of(o.Size)) * (o.Finished - o.Started).Seconds()
 		}
 	}
-	if s.Placed = len(waits); s.Placed > 0 {
+	s.Placed = len(waits)
+	if s.Placed > 0 {
 		s.MeanWait = time.Duration(total / float64(s.Placed))
-		s.MedianWait, s.P95Wait, s.LongestWait = Percentile(waits, 50), Percentile(waits, 95), slices.Max(waits)
+		s.MedianWait = Percentile(waits, 50)
+		s.P95Wait = Percentile(waits, 95)
+		s.LongestWait = slices.Max(waits)
 	}
 	return s
 }
@@ -70,7 +75,8 @@ func (s Summary) Utilisation(capacity localecs.Resources, until time.Duration) [
 	var uses []Use
 	for i, resource := range resources {
 		if amount := resource.of(capacity); amount > 0 {
-			uses = append(uses, Use{resource.name, 100 * s.used[i] / float64(amount) / max(until, 1).Seconds()})
+			percent := 100 * s.used[i] / float64(amount) / max(until, 1).Seconds()
+			uses = append(uses, Use{Resource: resource.name, Percent: percent})
 		}
 	}
 	return uses
@@ -91,7 +97,7 @@ func ByShare(outcomes []Outcome) []Share {
 	}
 	var shares []Share
 	for name, outcomes := range byName {
-		shares = append(shares, Share{name, outcomes})
+		shares = append(shares, Share{Name: name, Outcomes: outcomes})
 	}
 	slices.SortFunc(shares, func(a, b Share) int { return cmp.Or(len(b.Outcomes)-len(a.Outcomes), cmp.Compare(a.Name, b.Name)) })
 	return shares
