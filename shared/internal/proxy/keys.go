@@ -96,6 +96,5 @@ func parse(body object) (*request.Request, error) {
 	if err := encoder.Encode(body); err != nil {
 		return nil, err
 	}
-	message, err := request.Parse([]byte(text.String()))
-	return message.Request, err
+	return request.ParseRequest([]byte(text.String()))
 }
