@@ -50,9 +50,15 @@ type Outputs struct {
 
 // New is Open for a caller that knows the stack's outputs. It makes no call.
 func New(cfg aws.Config, outputs Outputs) (*Client, error) {
-	return wrap(service.New(platform.FromConfig(cfg), service.Stack{Name: outputs.Stack, Outputs: map[string]string{
-		service.OutputQueue: outputs.QueueURL, service.OutputWakeQueue: outputs.WakeQueueURL, service.OutputTable: outputs.TableName,
-	}}))
+	stack := service.Stack{
+		Name: outputs.Stack,
+		Outputs: map[string]string{
+			service.OutputQueue:     outputs.QueueURL,
+			service.OutputWakeQueue: outputs.WakeQueueURL,
+			service.OutputTable:     outputs.TableName,
+		},
+	}
+	return wrap(service.New(platform.FromConfig(cfg), stack))
 }
 
 func wrap(s *service.Service, err error) (*Client, error) {
@@ -112,7 +118,8 @@ func (c *Client) SubmitAll(ctx context.Context, requests [][]byte) ([]Receipt, e
 	var faults []error
 	for i, body := range requests {
 		var err error
-		if parsed[i], err = parse(body); err != nil {
+		parsed[i], err = parse(body)
+		if err != nil {
 			faults = append(faults, fmt.Errorf("%w (%d of %d): %s", ErrInvalid, i+1, len(requests), err.Error()))
 		}
 	}

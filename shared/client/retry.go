@@ -40,7 +40,11 @@ func (c *Client) Retry(ctx context.Context, id string, options RetryOptions) ([]
 		changes["priority"] = *options.Priority
 	}
 	requests, err := c.service.RetryRequests(ctx, []string{id}, service.RetryOptions{
-		NewID: options.NewID, Cancelled: options.Cancelled, Dependents: options.Dependents, Changes: changes, Notice: options.Notice,
+		NewID:      options.NewID,
+		Cancelled:  options.Cancelled,
+		Dependents: options.Dependents,
+		Changes:    changes,
+		Notice:     options.Notice,
 	})
 	if err != nil {
 		return nil, public(err)

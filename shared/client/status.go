@@ -164,7 +164,14 @@ func roleTasksOf(roles map[string]run.RoleTasks) map[string]RoleTasks {
 	for name, role := range roles {
 		tasks := RoleTasks{Running: role.Running, Waiting: role.Waiting, Failed: role.Failed}
 		if f := role.LastFailure; f != nil {
-			tasks.LastFailure = &TaskFailure{Task: f.Task, Index: f.Index, Reason: string(f.Reason), ExitCode: f.ExitCode, Message: f.Message, At: f.At}
+			tasks.LastFailure = &TaskFailure{
+				Task:     f.Task,
+				Index:    f.Index,
+				Reason:   string(f.Reason),
+				ExitCode: f.ExitCode,
+				Message:  f.Message,
+				At:       f.At,
+			}
 		}
 		byName[name] = tasks
 	}
@@ -173,23 +180,58 @@ func roleTasksOf(roles map[string]run.RoleTasks) map[string]RoleTasks {
 
 func statusOf(r run.Report) Status {
 	status := Status{
-		ID: r.ID, Stack: r.Stack, Version: r.Version, Status: string(r.Status), Reason: string(r.Reason), Cause: string(r.Cause), Message: r.Message,
-		ExitCode: r.ExitCode, Attempt: r.Attempt, Name: r.Name, Item: r.Item, Address: r.Address, Cluster: r.Cluster,
-		StartedBy: r.StartedBy, RetryOf: r.RetryOf, RetriedBy: slices.Clone(r.RetriedBy), Tags: maps.Clone(r.Tags), Counts: (*Counts)(r.Counts),
-		Priority: r.Priority, Share: r.Share, TaskDefinition: r.TaskDefinition, CPU: r.CPU, Memory: r.Memory, GPU: r.GPU, Position: r.Position,
-		Roles:       maps.Clone(r.Roles),
-		RoleTasks:   roleTasksOf(r.RoleTasks),
-		WaitingFor:  r.WaitingFor,
-		NotNeeded:   r.NotNeeded,
-		SubmittedAt: r.SubmittedAt, WaitingSince: r.WaitingSince, NextTryAt: r.NextTryAt, StartedAt: r.StartedAt, FinishedAt: r.FinishedAt,
+		ID:             r.ID,
+		Stack:          r.Stack,
+		Version:        r.Version,
+		Status:         string(r.Status),
+		Reason:         string(r.Reason),
+		Cause:          string(r.Cause),
+		Message:        r.Message,
+		ExitCode:       r.ExitCode,
+		Attempt:        r.Attempt,
+		Name:           r.Name,
+		Item:           r.Item,
+		Address:        r.Address,
+		Cluster:        r.Cluster,
+		StartedBy:      r.StartedBy,
+		RetryOf:        r.RetryOf,
+		RetriedBy:      slices.Clone(r.RetriedBy),
+		Tags:           maps.Clone(r.Tags),
+		Counts:         (*Counts)(r.Counts),
+		Priority:       r.Priority,
+		Share:          r.Share,
+		TaskDefinition: r.TaskDefinition,
+		CPU:            r.CPU,
+		Memory:         r.Memory,
+		GPU:            r.GPU,
+		Position:       r.Position,
+		Roles:          maps.Clone(r.Roles),
+		RoleTasks:      roleTasksOf(r.RoleTasks),
+		WaitingFor:     r.WaitingFor,
+		NotNeeded:      r.NotNeeded,
+		SubmittedAt:    r.SubmittedAt,
+		WaitingSince:   r.WaitingSince,
+		NextTryAt:      r.NextTryAt,
+		StartedAt:      r.StartedAt,
+		FinishedAt:     r.FinishedAt,
 	}
 	for _, task := range r.Tasks {
 		status.Tasks = append(status.Tasks, Task(task))
 	}
 	for _, a := range r.Attempts {
 		status.Attempts = append(status.Attempts, Attempt{
-			Attempt: a.Attempt, Task: a.Task, CPU: a.CPU, Memory: a.Memory, GPU: a.GPU, Reason: string(a.Reason), ExitCode: a.ExitCode,
-			LogGroup: a.LogGroup, LogStream: a.LogStream, WaitingSince: a.WaitingSince, StartedAt: a.StartedAt, FinishedAt: a.FinishedAt,
+			Attempt:      a.Attempt,
+			Task:         a.Task,
+			CPU:          a.CPU,
+			Memory:       a.Memory,
+			GPU:          a.GPU,
+			Reason:       string(a.Reason),
+			ExitCode:     a.ExitCode,
+			LogGroup:     a.LogGroup,
+			LogStream:    a.LogStream,
+			WaitingSince: a.WaitingSince,
+			StartedAt:    a.StartedAt,
+			FinishedAt:   a.FinishedAt,
 		})
 	}
 	return status

@@ -16,7 +16,7 @@ import (
 	"ecsq/shared/internal/core/run"
 )
 
-// OutputDeadLetters is the stack's output with the dead-dead queue's URL.
+// OutputDeadLetters is the stack's output with the dead-letter queue's URL.
 const OutputDeadLetters = "DeadLetterQueueUrl"
 
 // visibilityTimeout is how many seconds received messages stay hidden if this process dies.
@@ -54,7 +54,8 @@ func (s *Service) Resend(ctx context.Context, pick func(DeadLetter) bool) ([]Rec
 	var bodies []string
 	for _, dead := range messages {
 		if pick(dead) {
-			chosen, bodies = append(chosen, dead), append(bodies, dead.Body)
+			chosen = append(chosen, dead)
+			bodies = append(bodies, dead.Body)
 		} else {
 			kept = append(kept, dead)
 		}
@@ -65,34 +66,37 @@ func (s *Service) Resend(ctx context.Context, pick func(DeadLetter) bool) ([]Rec
 		if ids[i] == "" {
 			kept = append(kept, dead)
 		} else {
-			sent, receipts = append(sent, dead), append(receipts, receiptOf(dead.Body, ids[i]))
+			sent = append(sent, dead)
+			receipts = append(receipts, receiptOf(dead.Body, ids[i]))
 		}
 	}
 	return receipts, errors.Join(err, s.delete(ctx, sent), s.release(ctx, kept))
 }
 
 func receiptOf(body, messageID string) Receipt {
-	receipt := Receipt{ID: messageID, MessageID: messageID}
 	message, err := request.ParseMessage([]byte(body))
 	if refusal, refused := errors.AsType[*request.Refusal](err); refused && refusal.ID != "" {
-		receipt.ID = refusal.ID
-	} else if req, isRequest := message.(*request.Request); isRequest {
+		return Receipt{ID: refusal.ID, MessageID: messageID}
+	}
+	if req, isRequest := message.(*request.Request); isRequest {
 		return ReceiptOf(req, messageID, 0)
 	}
-	return receipt
+	return Receipt{ID: messageID, MessageID: messageID}
 }
 
 // receiveDeadLetters hides what it reads, since SQS has no way to peek. Call release afterwards.
 func (s *Service) receiveDeadLetters(ctx context.Context, limit int) ([]DeadLetter, error) {
 	var messages []DeadLetter
 	positions := map[string]int{}
-	for fresh := true; fresh && (limit == 0 || len(messages) < limit); {
-		wanted := 10
+	for limit == 0 || len(messages) < limit {
+		wanted := maxBatchEntries
 		if limit > 0 {
 			wanted = min(wanted, limit-len(messages))
 		}
 		out, err := s.SQS.ReceiveMessage(ctx, &sqs.ReceiveMessageInput{
-			QueueUrl: s.deadLetterQueue(), MaxNumberOfMessages: int32(wanted), VisibilityTimeout: visibilityTimeout,
+			QueueUrl:                    s.deadLetterQueue(),
+			MaxNumberOfMessages:         int32(wanted),
+			VisibilityTimeout:           visibilityTimeout,
 			WaitTimeSeconds:             1, // without a wait, SQS asks only some of its servers
 			MessageAttributeNames:       []string{"cause", "runId"},
 			MessageSystemAttributeNames: []types.MessageSystemAttributeName{types.MessageSystemAttributeNameSentTimestamp},
@@ -100,14 +104,18 @@ func (s *Service) receiveDeadLetters(ctx context.Context, limit int) ([]DeadLett
 		if err != nil {
 			return messages, fmt.Errorf("reading the dead letters: %w", err)
 		}
-		fresh = false
+		before := len(messages)
 		for _, message := range out.Messages {
 			dead := deadLetterOf(message)
 			if position, seen := positions[dead.MessageID]; seen {
 				messages[position] = dead // only the latest handle works
 			} else {
-				positions[dead.MessageID], messages, fresh = len(messages), append(messages, dead), true
+				positions[dead.MessageID] = len(messages)
+				messages = append(messages, dead)
 			}
+		}
+		if len(messages) == before {
+			break
 		}
 	}
 	slices.SortStableFunc(messages, func(a, b DeadLetter) int { return a.SentAt.Compare(b.SentAt) })
@@ -117,9 +125,12 @@ func (s *Service) receiveDeadLetters(ctx context.Context, limit int) ([]DeadLett
 func deadLetterOf(message types.Message) DeadLetter {
 	sentAt, _ := strconv.ParseInt(message.Attributes[string(types.MessageSystemAttributeNameSentTimestamp)], 10, 64)
 	dead := DeadLetter{
-		MessageID: aws.ToString(message.MessageId), SentAt: run.Instant(sentAt).Time(), Body: aws.ToString(message.Body),
-		RunID: aws.ToString(message.MessageAttributes["runId"].StringValue),
-		Cause: aws.ToString(message.MessageAttributes["cause"].StringValue), receiptHandle: message.ReceiptHandle,
+		MessageID:     aws.ToString(message.MessageId),
+		SentAt:        run.Instant(sentAt).Time(),
+		Body:          aws.ToString(message.Body),
+		RunID:         aws.ToString(message.MessageAttributes["runId"].StringValue),
+		Cause:         aws.ToString(message.MessageAttributes["cause"].StringValue),
+		receiptHandle: message.ReceiptHandle,
 	}
 	if dead.Cause == "" {
 		dead.Cause = "no cause is attached: it was too large for one, or the submitter failed on it for days; look for its message id in the submitter's log"

@@ -40,6 +40,18 @@ type history struct {
 	gaps map[string]bool
 }
 
+// add notes how the work stands in one retry.
+func (t *trace) add(retry string, status run.Status) {
+	switch {
+	case status == run.Succeeded:
+		t.done = retry
+	case !status.Final():
+		t.live = retry
+	case status == run.Failed:
+		t.failed = true
+	}
+}
+
 // trace looks at one index in every retry that was sent since a run: its own,
 // their retries, and those of the runs that it is itself a retry of.
 func (h *history) trace(ctx context.Context, from *store.Record, index int) (trace, error) {
@@ -47,7 +59,8 @@ func (h *history) trace(ctx context.Context, from *store.Record, index int) (tra
 	if err != nil {
 		return trace{}, err
 	}
-	found, originals := trace{work: work{queue[len(queue)-1].Run.ID, index}}, len(queue)
+	originals := len(queue)
+	found := trace{work: work{original: queue[originals-1].Run.ID, index: index}}
 	for i := 0; i < len(queue); i++ {
 		whole := queue[i]
 		part, err := h.part(ctx, whole, index)
@@ -57,21 +70,18 @@ func (h *history) trace(ctx context.Context, from *store.Record, index int) (tra
 		if part == nil {
 			continue
 		}
-		switch status := part.Run.Status; {
-		case i < originals || whole.Run.SubmittedAt < from.Run.SubmittedAt:
-		case status == run.Succeeded:
-			found.done = whole.Run.ID
-		case !status.Final():
-			found.live = whole.Run.ID
-		case status == run.Failed:
-			found.failed = true
+		isLaterRetry := i >= originals && whole.Run.SubmittedAt >= from.Run.SubmittedAt
+		if isLaterRetry {
+			found.add(whole.Run.ID, part.Run.Status)
 		}
 		retries, err := h.retries(ctx, whole, part)
 		if err != nil {
 			return trace{}, err
 		}
 		for _, retry := range retries {
-			queue = appendNew(queue, retry)
+			if !hasRecord(queue, retry) {
+				queue = append(queue, retry)
+			}
 		}
 	}
 	return found, nil
@@ -79,25 +89,30 @@ func (h *history) trace(ctx context.Context, from *store.Record, index int) (tra
 
 // originals returns a run, the one that it is a retry of, and so on as far back
 // as they are recorded. An array stands for its member.
-func (h *history) originals(ctx context.Context, from *store.Record) (chain []*store.Record, err error) {
-	for record := from; record != nil && err == nil; {
-		next := record.Plan.RetryOf
+func (h *history) originals(ctx context.Context, from *store.Record) ([]*store.Record, error) {
+	var chain []*store.Record
+	record := from
+	// retryOf is the sender's to set, so it can form a cycle.
+	for record != nil && !hasRecord(chain, record) {
+		earlierID := record.Plan.RetryOf
 		if record.Run.Member != nil {
-			next, _, _ = run.SplitMemberID(record.Run.ID)
-		} else if longer := appendNew(chain, record); len(longer) > len(chain) {
-			chain = longer
+			earlierID, _, _ = run.SplitMemberID(record.Run.ID)
 		} else {
-			break // retryOf is the sender's to set, so it can form a cycle
+			chain = append(chain, record)
 		}
-		sentAt := record.Run.SubmittedAt
-		if record, err = h.load(ctx, next); record != nil && record.Run.SubmittedAt > sentAt {
+		earlier, err := h.load(ctx, earlierID)
+		if err != nil {
+			return nil, err
+		}
+		if earlier != nil && earlier.Run.SubmittedAt > record.Run.SubmittedAt {
 			break // the id has expired, and is another run's now
 		}
+		record = earlier
 	}
 	if len(chain) == 0 {
-		chain = append(chain, from)
+		return []*store.Record{from}, nil
 	}
-	return chain, err
+	return chain, nil
 }
 
 // part returns the member of an array that has an index, or nil if it has none.
@@ -120,7 +135,8 @@ func (h *history) retries(ctx context.Context, whole, part *store.Record) (retri
 			h.noteGap(fmt.Sprintf("only the first %d retries of %q are recorded, so what later ones did may run again", run.MaxRetriedBy, original.ID))
 		}
 		for _, id := range original.RetriedBy {
-			switch retry, err := h.load(ctx, id); {
+			retry, err := h.load(ctx, id)
+			switch {
 			case err != nil:
 				return nil, err
 			case retry == nil:
@@ -157,9 +173,6 @@ func (h *history) noteGap(gap string) {
 	h.gaps[gap] = true
 }
 
-func appendNew(records []*store.Record, record *store.Record) []*store.Record {
-	if slices.ContainsFunc(records, func(r *store.Record) bool { return r.Key == record.Key }) {
-		return records
-	}
-	return append(records, record)
+func hasRecord(records []*store.Record, record *store.Record) bool {
+	return slices.ContainsFunc(records, func(r *store.Record) bool { return r.Key == record.Key })
 }

@@ -67,25 +67,44 @@ type logSource struct {
 
 // Logs reads the logs of a run's latest attempt, and returns its status as last
 // seen. When following, it stays with the run through relaunches and retries.
-func (s *Service) Logs(ctx context.Context, receipt Receipt, options LogOptions) (report run.Report, err error) {
+func (s *Service) Logs(ctx context.Context, receipt Receipt, options LogOptions) (run.Report, error) {
 	r := &logReader{
-		Service: s, LogOptions: options, api: cloudwatchlogs.NewFromConfig(s.AWS),
-		definitions: map[string][]ecstypes.ContainerDefinition{}, noticed: map[string]bool{},
+		Service:     s,
+		LogOptions:  options,
+		api:         cloudwatchlogs.NewFromConfig(s.AWS),
+		definitions: map[string][]ecstypes.ContainerDefinition{},
+		noticed:     map[string]bool{},
 	}
-	for began := s.Clock.Now(); ; {
-		var record *store.Record
-		if r.Follow { // the request may still be in SQS
-			record, err = s.resolve(ctx, receipt, s.Clock.Now().Sub(began))
-		} else {
-			record, err = s.find(ctx, receipt.ID)
-		}
-		if err == nil && record != nil {
-			report, err = r.poll(ctx, record)
-		}
-		if err != nil || !r.Follow || record != nil && r.ended(record.Run) && len(r.sources) == 0 {
+	if options.Follow {
+		return r.follow(ctx, receipt)
+	}
+	record, err := s.find(ctx, receipt.ID)
+	if err != nil {
+		return run.Report{}, err
+	}
+	return r.poll(ctx, record)
+}
+
+func (r *logReader) follow(ctx context.Context, receipt Receipt) (run.Report, error) {
+	const longestPause = 2 * time.Second
+	var report run.Report
+	began := r.Clock.Now()
+	for {
+		record, err := r.resolve(ctx, receipt, r.Clock.Now().Sub(began))
+		if err != nil {
 			return report, err
 		}
-		if err := s.Clock.Sleep(ctx, min(PollPause(s.Clock.Now().Sub(began), 0), 2*time.Second)); err != nil {
+		if record != nil { // else the request is still in SQS
+			report, err = r.poll(ctx, record)
+			if err != nil {
+				return report, err
+			}
+			if r.ended(record.Run) && len(r.sources) == 0 {
+				return report, nil
+			}
+		}
+		pause := min(PollPause(r.Clock.Now().Sub(began), 0), longestPause)
+		if err := r.Clock.Sleep(ctx, pause); err != nil {
 			return report, err
 		}
 	}
@@ -104,7 +123,8 @@ func (s *Service) Attach(ctx context.Context, receipt Receipt, options LogOption
 		return report, nil
 	case ctx.Err() == nil:
 		options.Notice(fmt.Sprintf("waiting without the output: %v", err))
-		if reports, err := s.Wait(ctx, []Receipt{receipt}, nil); ctx.Err() == nil {
+		reports, err := s.Wait(ctx, []Receipt{receipt}, nil)
+		if ctx.Err() == nil {
 			return reports[0], err
 		}
 	}
@@ -136,11 +156,12 @@ func (r *logReader) poll(ctx context.Context, record *store.Record) (run.Report,
 		if source.endedAt.IsZero() && r.ended(source.record.Run) {
 			source.endedAt = r.Clock.Now()
 		}
-		lingered := r.Clock.Now().Sub(source.endedAt) >= r.Linger
+		lingered := r.Clock.Now().Sub(source.endedAt) >= r.Linger // before the read, which may be the last
 		if err := r.read(ctx, source); err != nil {
 			return report, err
 		}
-		if source.endedAt.IsZero() || !lingered && len(source.streams) > 0 {
+		mayGainLines := !lingered && len(source.streams) > 0
+		if source.endedAt.IsZero() || mayGainLines {
 			unfinished = append(unfinished, source)
 		}
 	}
@@ -150,18 +171,24 @@ func (r *logReader) poll(ctx context.Context, record *store.Record) (run.Report,
 
 // ended reports whether a run, or the attempt asked for, will have no more tasks.
 func (r *logReader) ended(of *run.Run) bool {
-	return of.Status.Final() || r.Attempt != 0 && of.Attempt.Number > r.Attempt
+	attemptEnded := r.Attempt != 0 && of.Attempt.Number > r.Attempt
+	return of.Status.Final() || attemptEnded
 }
 
 // checkAttempt refuses an attempt that a run does not have. An array's members
 // that lack it are just left out.
 func (r *logReader) checkAttempt(record *store.Record) error {
-	id, latest := record.Run.ID, record.Run.Attempt.Number
-	switch oldest := latest - len(record.Run.Earlier); {
-	case r.Attempt == 0 || record.Run.Array != nil:
+	if r.Attempt == 0 || record.Run.Array != nil {
+		return nil
+	}
+	id := record.Run.ID
+	latest := record.Run.Attempt.Number
+	oldest := latest - len(record.Run.Earlier)
+	mayYetCome := r.Follow && !record.Run.Status.Final()
+	switch {
 	case r.Attempt < oldest:
 		return fmt.Errorf("the record of %q goes back only to attempt %d; older streams stay in CloudWatch", id, oldest)
-	case r.Attempt > latest && (!r.Follow || record.Run.Status.Final()):
+	case r.Attempt > latest && !mayYetCome:
 		return fmt.Errorf("%q has no attempt %d; its latest is %d", id, r.Attempt, latest)
 	}
 	return nil
@@ -183,10 +210,12 @@ func (r *logReader) refreshSources(ctx context.Context, record *store.Record) er
 		r.sources[i].record, err = r.Store.LoadID(ctx, r.sources[i].id)
 		return err
 	})
-	if err == nil {
-		r.sources = slices.DeleteFunc(r.sources, func(source *logSource) bool { return source.record.Run.Status == "" }) // expired
+	if err != nil {
+		return err
 	}
-	return err
+	expired := func(source *logSource) bool { return source.record.Run.Status == "" }
+	r.sources = slices.DeleteFunc(r.sources, expired)
+	return nil
 }
 
 func (r *logReader) read(ctx context.Context, source *logSource) error {
@@ -223,7 +252,10 @@ func (r *logReader) read(ctx context.Context, source *logSource) error {
 
 // wants reports whether to read an attempt. A whole one may have passed between two polls.
 func (r *logReader) wants(source *logSource, attempt int) bool {
-	return attempt == r.Attempt || r.Attempt == 0 && attempt >= source.firstSeen
+	if r.Attempt != 0 {
+		return attempt == r.Attempt
+	}
+	return attempt >= source.firstSeen
 }
 
 func (r *logReader) notice(format string, args ...any) {

@@ -38,12 +38,8 @@ func (r *logReader) streamsOf(ctx context.Context, source *logSource, task run.A
 		r.notice("cannot tell where the task logs: %v", err)
 		return nil
 	}
-	label, names := source.label, option.Main
-	if role, index := p.Locate(task.Slot); p.Roles[role].Count > 1 || index > 0 {
-		label = p.Roles[role].Name + "/" + strconv.Itoa(index)
-	} else if p.MultiRole {
-		label = p.Roles[role].Name
-	}
+	label := taskLabel(source, task)
+	names := option.Main
 	if r.Container != "" {
 		names = []string{r.Container}
 	}
@@ -59,13 +55,31 @@ func (r *logReader) streamsOf(ctx context.Context, source *logSource, task run.A
 			r.notice("the log of container %q cannot be found; its definition needs the awslogs driver and an awslogs-stream-prefix", name)
 			continue
 		}
-		stream := &logStream{label: label, region: cmp.Or(region, r.AWS.Region), group: group, name: run.LogStream(prefix, name, task.ARN)}
+		stream := &logStream{
+			label:  label,
+			region: cmp.Or(region, r.AWS.Region),
+			group:  group,
+			name:   run.LogStream(prefix, name, task.ARN),
+		}
 		if len(names) > 1 {
 			stream.label = strings.TrimSpace(label + " " + name)
 		}
 		streams = append(streams, stream)
 	}
 	return streams
+}
+
+// taskLabel tells a task's lines from those of the run's other tasks.
+func taskLabel(source *logSource, task run.AttemptTask) string {
+	p := source.record.Plan
+	role, index := p.Locate(task.Slot)
+	switch {
+	case p.Roles[role].Count > 1 || index > 0:
+		return p.Roles[role].Name + "/" + strconv.Itoa(index)
+	case p.MultiRole:
+		return p.Roles[role].Name
+	}
+	return source.label
 }
 
 func (r *logReader) containersOf(ctx context.Context, option *run.Option) ([]types.ContainerDefinition, error) {
@@ -91,15 +105,23 @@ func (r *logReader) containersOf(ctx context.Context, option *run.Option) ([]typ
 
 // readStream reads the events that a stream has gained since the last call.
 func (r *logReader) readStream(ctx context.Context, stream *logStream) error {
-	in := &cloudwatchlogs.GetLogEventsInput{LogGroupName: &stream.group, LogStreamName: &stream.name, StartFromHead: aws.Bool(true), NextToken: stream.token}
+	in := &cloudwatchlogs.GetLogEventsInput{
+		LogGroupName:  &stream.group,
+		LogStreamName: &stream.name,
+		StartFromHead: aws.Bool(true),
+		NextToken:     stream.token,
+	}
 	// An empty page is not the end. CloudWatch marks that by handing the same token back.
-	pages := cloudwatchlogs.NewGetLogEventsPaginator(r.api, in, func(o *cloudwatchlogs.GetLogEventsPaginatorOptions) { o.StopOnDuplicateToken = true })
+	pages := cloudwatchlogs.NewGetLogEventsPaginator(r.api, in, func(o *cloudwatchlogs.GetLogEventsPaginatorOptions) {
+		o.StopOnDuplicateToken = true
+	})
 	for !stream.denied && pages.HasMorePages() {
 		page, err := pages.NextPage(ctx, func(o *cloudwatchlogs.Options) { o.Region = stream.region })
 		if _, notYet := errors.AsType[*logstypes.ResourceNotFoundException](err); notYet {
 			return nil
 		}
-		if stream.denied = Denied(err); stream.denied {
+		if Denied(err) {
+			stream.denied = true
 			r.notice("reading log group %s takes logs:GetLogEvents on it, which these credentials lack", stream.group)
 			return nil
 		}
@@ -107,7 +129,8 @@ func (r *logReader) readStream(ctx context.Context, stream *logStream) error {
 			return fmt.Errorf("reading log stream %s of %s: %w", stream.name, stream.group, err)
 		}
 		for _, event := range page.Events {
-			r.Line(LogLine{Source: stream.label, Time: run.Instant(aws.ToInt64(event.Timestamp)).Time(), Text: aws.ToString(event.Message)})
+			at := run.Instant(aws.ToInt64(event.Timestamp))
+			r.Line(LogLine{Source: stream.label, Time: at.Time(), Text: aws.ToString(event.Message)})
 		}
 		stream.token = cmp.Or(page.NextForwardToken, stream.token)
 	}

@@ -40,7 +40,8 @@ func closestTo(name string, others []string) (closest string) {
 	for _, other := range others {
 		distance := levenshtein.ComputeDistance(foldName(name), foldName(other))
 		if other != name && distance < least {
-			closest, least = other, distance
+			closest = other
+			least = distance
 		}
 	}
 	return closest

@@ -27,8 +27,13 @@ func Prepare(requests ...*request.Request) []*Outgoing {
 	for i, req := range requests {
 		pages, body := req.Messages()
 		prepared[i] = &Outgoing{
-			Share: req.Share, id: req.ID, retryOf: req.RetryOf, fingerprint: req.Fingerprint(),
-			dependsOn: req.DependsOn, hasTaskToken: req.TaskToken != "", body: sendable.Replace(string(body)),
+			Share:        req.Share,
+			id:           req.ID,
+			retryOf:      req.RetryOf,
+			fingerprint:  req.Fingerprint(),
+			dependsOn:    req.DependsOn,
+			hasTaskToken: req.TaskToken != "",
+			body:         sendable.Replace(string(body)),
 		}
 		for _, page := range pages {
 			prepared[i].pages = append(prepared[i].pages, sendable.Replace(string(page)))

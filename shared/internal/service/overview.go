@@ -39,7 +39,13 @@ type Load struct {
 
 func loadOf(summary run.Summary) Load {
 	g := summary.Gauge
-	load := Load{Running: g.Active, Waiting: g.Waiting + g.Blocked, blocked: g.Blocked, Size: summary.Taken(), WaitingSince: g.Since.Time()}
+	load := Load{
+		Running:      g.Active,
+		Waiting:      g.Waiting + g.Blocked,
+		Size:         summary.Taken(),
+		WaitingSince: g.Since.Time(),
+		blocked:      g.Blocked,
+	}
 	for _, use := range summary.Uses {
 		if !use.Pool.Fargate() {
 			load.onInstances = load.onInstances.Plus(use.Taken(), 1)
@@ -55,13 +61,26 @@ func loadOf(summary run.Summary) Load {
 }
 
 func (l Load) plus(other Load) Load {
-	l.Running, l.Waiting, l.unplaced, l.unqueued = l.Running+other.Running, l.Waiting+other.Waiting, l.unplaced+other.unplaced, l.unqueued+other.unqueued
+	l.Running += other.Running
+	l.Waiting += other.Waiting
+	l.unplaced += other.unplaced
+	l.unqueued += other.unqueued
 	l.blocked += other.blocked
-	l.Size, l.onInstances = l.Plus(other.Size, 1), l.onInstances.Plus(other.onInstances, 1)
-	if since := other.WaitingSince; l.WaitingSince.IsZero() || !since.IsZero() && since.Before(l.WaitingSince) {
-		l.WaitingSince = since
-	}
+	l.Size = l.Plus(other.Size, 1)
+	l.onInstances = l.onInstances.Plus(other.onInstances, 1)
+	l.WaitingSince = earliest(l.WaitingSince, other.WaitingSince)
 	return l
+}
+
+// earliest returns the earlier of two times, leaving out one that is zero.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() {
+		return b
+	}
+	if b.IsZero() || a.Before(b) {
+		return a
+	}
+	return b
 }
 
 // busierFirst orders loads by what waits, then by what runs.
@@ -72,7 +91,8 @@ func (s *Service) loads(ctx context.Context) (loads map[run.Scope]Load, entries 
 	loads = map[run.Scope]Load{}
 	err = s.Store.Summaries(ctx, func(summary run.Summary) {
 		g := summary.Gauge
-		if entries++; g.Waiting+g.Blocked+g.Active > 0 {
+		entries++
+		if g.Waiting+g.Blocked+g.Active > 0 {
 			scope := run.Scope{Cluster: g.Cluster, Share: g.ShareName()}
 			loads[scope] = loads[scope].plus(loadOf(summary))
 		}
@@ -152,7 +172,9 @@ func arrange(loads map[run.Scope]Load, settings run.Shares) (overview Overview) 
 	for scope, load := range loads {
 		c := cmp.Or(clusters[scope.Cluster], &ClusterLoad{Name: scope.Cluster})
 		c.Shares = append(c.Shares, &ShareLoad{Name: scope.Share, Weight: settings.Of(scope.Share).Weight, Load: load})
-		clusters[c.Name], c.Load, overview.Load = c, c.plus(load), overview.plus(load)
+		c.Load = c.plus(load)
+		clusters[c.Name] = c
+		overview.Load = overview.plus(load)
 	}
 	overview.Clusters = slices.SortedFunc(maps.Values(clusters), func(a, b *ClusterLoad) int {
 		return cmp.Or(busierFirst(a.Load, b.Load), cmp.Compare(a.Name, b.Name))
@@ -190,7 +212,8 @@ func (s *Service) waitQueues(ctx context.Context, clusters []*ClusterLoad) (map[
 	queues := map[run.Scope][]*store.Queue{}
 	for _, pool := range pools {
 		for _, queue := range pool.Queues {
-			if scope := (run.Scope{Cluster: nameOf(pool.ID), Share: queue.Share}); queue.Occupied() {
+			if queue.Occupied() {
+				scope := run.Scope{Cluster: nameOf(pool.ID), Share: queue.Share}
 				queues[scope] = append(queues[scope], queue)
 			}
 		}
@@ -252,7 +275,8 @@ func (s *Service) describeInstances(ctx context.Context, c *ClusterLoad) error {
 	}
 	c.Instances = &Instances{Count: len(instances)}
 	for _, instance := range instances {
-		c.Instances.Total, c.Instances.Free = c.Instances.Total.Plus(instance.Registered, 1), c.Instances.Free.Plus(instance.Free, 1)
+		c.Instances.Total = c.Instances.Total.Plus(instance.Registered, 1)
+		c.Instances.Free = c.Instances.Free.Plus(instance.Free, 1)
 	}
 	// ECS and the index are read at different moments.
 	others := c.Instances.Total.Plus(c.Instances.Free, -1).Plus(c.onInstances, -1)

@@ -49,8 +49,7 @@ func (s *Service) RetryRequests(ctx context.Context, ids []string, options Retry
 	if options.NewID != "" && len(ids) > 1 {
 		return nil, Usagef("--id names one new run, and there are %d to retry", len(ids))
 	}
-	cache := &history{Service: s, records: map[string]*store.Record{}, gaps: map[string]bool{}}
-	r := retrier{history: cache, RetryOptions: options, sending: map[work]string{}, sent: map[work]*request.Request{}, substitutes: map[substitution][]string{}}
+	r := s.newRetrier(options)
 	records, err := gather(s, len(ids), func(i int) (*store.Record, error) { return s.find(ctx, ids[i]) })
 	if err == nil && r.Dependents {
 		records, err = r.withDependents(ctx, records)
@@ -58,18 +57,22 @@ func (s *Service) RetryRequests(ctx context.Context, ids []string, options Retry
 	if err != nil {
 		return nil, err
 	}
-	named, waitsFor := map[*store.Record]bool{}, map[string][]string{}
-	for i, record := range records {
-		named[record], waitsFor[record.Run.ID] = i < len(ids), run.IDsOf(record.Plan.DependsOn)
+	if !r.Selected {
+		if err := checkCycles(records, ids); err != nil {
+			return nil, err
+		}
 	}
-	if cycle := run.FindCycle(waitsFor, ids...); cycle != nil && !r.Selected {
-		return nil, Usagef("the dependencies form a cycle: %s; correct the requests, and submit them under new ids", run.FormatCycle(cycle))
+	named := map[*store.Record]bool{}
+	for _, record := range records[:len(ids)] {
+		named[record] = true
 	}
+	hasDependents := r.Dependents && len(records) > 1
+	maySkip := r.Selected || hasDependents
 	var requests []*request.Request
 	var skipped []error
 	for _, record := range dependenciesFirst(records) {
 		again, err := r.requests(ctx, record, named[record])
-		if isUsage(err) && (r.Selected || r.Dependents && len(records) > 1) {
+		if isUsage(err) && maySkip {
 			skipped = append(skipped, err)
 		} else if err != nil {
 			return nil, err
@@ -77,15 +80,43 @@ func (s *Service) RetryRequests(ctx context.Context, ids []string, options Retry
 		requests = append(requests, again...)
 	}
 	if requests == nil && !r.Selected && skipped != nil {
-		err, skipped = skipped[0], skipped[1:]
+		r.noteLeftOut(skipped[1:])
+		return nil, skipped[0]
 	}
+	r.noteLeftOut(skipped)
+	return requests, nil
+}
+
+func (s *Service) newRetrier(options RetryOptions) retrier {
+	return retrier{
+		history:      &history{Service: s, records: map[string]*store.Record{}, gaps: map[string]bool{}},
+		RetryOptions: options,
+		sending:      map[work]string{},
+		sent:         map[work]*request.Request{},
+		substitutes:  map[substitution][]string{},
+	}
+}
+
+// checkCycles refuses dependencies that lead from one of the ids into a cycle.
+func checkCycles(records []*store.Record, ids []string) error {
+	waitsFor := map[string][]string{}
+	for _, record := range records {
+		waitsFor[record.Run.ID] = run.IDsOf(record.Plan.DependsOn)
+	}
+	if cycle := run.FindCycle(waitsFor, ids...); cycle != nil {
+		return Usagef("the dependencies form a cycle: %s; correct the requests, and submit them under new ids", run.FormatCycle(cycle))
+	}
+	return nil
+}
+
+// noteLeftOut tells of the runs that were skipped, and the retries that could not be followed.
+func (r retrier) noteLeftOut(skipped []error) {
 	for _, why := range skipped {
 		r.Notice("skipped: " + why.Error())
 	}
 	for _, gap := range slices.Sorted(maps.Keys(r.gaps)) {
 		r.Notice(gap)
 	}
-	return requests, err
 }
 
 func isUsage(err error) bool {
@@ -99,9 +130,11 @@ func (r retrier) requests(ctx context.Context, record *store.Record, named bool)
 	if named && r.NewID != "" {
 		// If the command is repeated, it must send what it sent the first time.
 		// Planning afresh would find that the first retry has covered the work.
-		if sent, err := r.findOrNil(ctx, r.NewID); err != nil {
+		sent, err := r.findOrNil(ctx, r.NewID)
+		if err != nil {
 			return nil, err
-		} else if sent != nil && sent.Plan.RetryOf == id {
+		}
+		if sent != nil && sent.Plan.RetryOf == id {
 			again, err := retryOf(id, r.NewID, sent.Plan.Request, part{dependsOn: sent.Plan.DependsOn})
 			return []*request.Request{again}, err
 		}
@@ -116,15 +149,16 @@ func (r retrier) requests(ctx context.Context, record *store.Record, named bool)
 	}
 	for n, part := range parts {
 		newID := r.NewID
-		if newID != "" && (!named || n > 0) { // the same each time, so that the command stays safe to repeat
-			newID = "run-" + string(run.KeyOf(fmt.Sprintf("%q %q %d", r.NewID, id, n)))[:16]
+		if newID != "" && (!named || n > 0) {
+			newID = derivedID(r.NewID, id, n)
 		}
 		again, err := retryOf(id, newID, record.Plan.Request, part)
 		if err != nil {
 			return nil, err
 		}
 		if named && len(r.Changes) > 0 {
-			if again, err = again.With(r.Changes); err != nil {
+			again, err = again.With(r.Changes)
+			if err != nil {
 				return nil, fmt.Errorf("the retry of %q: %w", id, err)
 			}
 		}
@@ -136,9 +170,17 @@ func (r retrier) requests(ctx context.Context, record *store.Record, named bool)
 	return requests, nil
 }
 
+// derivedID names the nth request of a run's retry. It is the same each time, so
+// that a command with --id stays safe to repeat.
+func derivedID(newID, original string, n int) string {
+	key := run.KeyOf(fmt.Sprintf("%q %q %d", newID, original, n))
+	return "run-" + string(key)[:16]
+}
+
 // workOf returns the members to retry, or nil for the whole run.
 func (r retrier) workOf(ctx context.Context, record *store.Record) ([]int, error) {
-	switch id := record.Run.ID; {
+	id := record.Run.ID
+	switch {
 	case !record.Run.Status.Final():
 		return nil, Usagef("%q is still %s; wait for it to end, or cancel it", id, record.Run.Status)
 	case record.Run.Reason == run.InvalidRequest:
@@ -167,7 +209,8 @@ func (r retrier) checkOne(ctx context.Context, record *store.Record, index int) 
 	if err != nil {
 		return err
 	}
-	switch why := r.claim(found, id); {
+	why := r.claim(found, id)
+	switch {
 	case why != "" && (r.Selected || r.Dependents):
 		return Usagef("%q is %s", id, why)
 	case why != "":
@@ -195,7 +238,8 @@ func (r retrier) claim(found trace, id string) (why string) {
 func (r retrier) indexesToRetry(ctx context.Context, array *store.Record, candidates []int) (indexes []int, err error) {
 	id := array.Run.ID
 	if hasMembers(array) {
-		if candidates, err = r.failedMembers(ctx, array); err != nil {
+		candidates, err = r.failedMembers(ctx, array)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -206,11 +250,13 @@ func (r retrier) indexesToRetry(ctx context.Context, array *store.Record, candid
 	var reasons []string
 	skipped := map[string]int{}
 	for i, index := range candidates {
-		if why := r.claim(traces[i], id); why == "" {
+		why := r.claim(traces[i], id)
+		if why == "" {
 			indexes = append(indexes, index)
-		} else if skipped[why]++; !slices.Contains(reasons, why) {
-			reasons = append(reasons, why)
+			continue
 		}
+		skipped[why]++
+		reasons = appendOnce(reasons, why)
 	}
 	for _, why := range reasons {
 		r.Notice(fmt.Sprintf("leaving out %d of the members of %q: %s", skipped[why], id, why))
@@ -226,9 +272,9 @@ func (r retrier) failedMembers(ctx context.Context, array *store.Record) (indexe
 	if array.Run.Status == run.Succeeded {
 		return nil, Usagef("%q succeeded: no member failed, so there is none to retry", id)
 	}
-	err = r.members(ctx, array, func(members []*store.Record) (bool, error) {
+	_, err = r.members(ctx, array, func(members []*store.Record) (bool, error) {
 		for _, member := range members {
-			if status := member.Run.Status; status == run.Failed || status == run.Cancelled && r.Cancelled {
+			if r.retriesMember(member.Run.Status) {
 				indexes = append(indexes, member.Run.Member.Index)
 			}
 		}
@@ -241,6 +287,13 @@ func (r retrier) failedMembers(ctx context.Context, array *store.Record) (indexe
 		return nil, Usagef("no member of %q failed; add --cancelled to send the cancelled ones again", id)
 	}
 	return nil, Usagef("no member of %q failed", id)
+}
+
+func (r retrier) retriesMember(status run.Status) bool {
+	if status == run.Cancelled {
+		return r.Cancelled
+	}
+	return status == run.Failed
 }
 
 func retryOf(id, newID string, original json.RawMessage, p part) (*request.Request, error) {

@@ -40,15 +40,35 @@ func (s Selector) Matches(report run.Report) bool {
 			return false
 		}
 	}
-	return (len(s.Statuses) == 0 || slices.Contains(s.Statuses, report.Status)) &&
-		(len(s.Reasons) == 0 || slices.Contains(s.Reasons, report.Reason)) &&
-		s.Covers(run.Scope{Cluster: report.Cluster, Share: report.Share}) &&
-		run.At(report.SubmittedAt) >= s.Since && (!s.Live || !report.Status.Final())
+	if s.Live && report.Status.Final() {
+		return false
+	}
+	if run.At(report.SubmittedAt) < s.Since {
+		return false
+	}
+	if !admits(s.Statuses, report.Status) || !admits(s.Reasons, report.Reason) {
+		return false
+	}
+	return s.Covers(run.Scope{Cluster: report.Cluster, Share: report.Share})
 }
 
+// admits reports whether a list has a value. An empty list admits all.
+func admits[T comparable](list []T, value T) bool {
+	return len(list) == 0 || slices.Contains(list, value)
+}
+
+// onlyLive reports whether no run that has ended can match.
 func (s Selector) onlyLive() bool {
-	return s.Live || len(s.Statuses) > 0 && !slices.ContainsFunc(s.Statuses, run.Status.Final) ||
-		len(s.Reasons) > 0 && !slices.ContainsFunc(s.Reasons, func(r run.Reason) bool { return !slices.Contains(waitReasons, r) })
+	isFailure := func(r run.Reason) bool { return !slices.Contains(waitReasons, r) }
+	liveStatuses := len(s.Statuses) > 0 && !slices.ContainsFunc(s.Statuses, run.Status.Final)
+	liveReasons := len(s.Reasons) > 0 && !slices.ContainsFunc(s.Reasons, isFailure)
+	return s.Live || liveStatuses || liveReasons
+}
+
+// ofArrays picks the arrays whose members may match. Members have their array's
+// tags, share and time, so an array that fails on those needs no reads.
+func (s Selector) ofArrays() Selector {
+	return Selector{Tags: s.Tags, Scope: run.Scope{Share: s.Share}, Since: s.Since, Live: s.onlyLive()}
 }
 
 // The values that a Selector can match.
@@ -69,28 +89,34 @@ func (s *Service) Select(ctx context.Context, selector Selector, each func(run.R
 }
 
 func (s *Service) selectRecords(ctx context.Context, selector Selector, each func(*store.Record, run.Report) (more bool)) error {
-	// Members have their array's tags, share and time, so an array that fails on those needs no reads.
-	shared := Selector{Tags: selector.Tags, Scope: run.Scope{Share: selector.Share}, Since: selector.Since, Live: selector.onlyLive()}
-	more := true
+	arrays := selector.ofArrays()
 	var visit pageFunc
 	visit = func(records []*store.Record) (bool, error) {
 		reports, err := s.reports(ctx, records)
-		for i := 0; i < len(reports) && more && err == nil; i++ {
+		if err != nil {
+			return false, err
+		}
+		for i, record := range records {
 			if selector.Matches(reports[i]) {
-				more = each(records[i], reports[i])
+				if more := each(record, reports[i]); !more {
+					return false, nil
+				}
 			}
-			if more && selector.Members && records[i].Run.Array != nil && shared.Matches(reports[i]) {
-				err = s.members(ctx, records[i], visit)
+			if selector.Members && record.Run.Array != nil && arrays.Matches(reports[i]) {
+				if more, err := s.members(ctx, record, visit); !more {
+					return false, err
+				}
 			}
 		}
-		return more && err == nil, err
+		return true, nil
 	}
 	if selector.Array != "" {
 		parent, err := s.find(ctx, selector.Array)
 		if err != nil {
 			return err
 		}
-		return s.members(ctx, parent, visit)
+		_, err = s.members(ctx, parent, visit)
+		return err
 	}
 	if selector.onlyLive() {
 		return s.unfinished(ctx, selector.Since, visit)
@@ -103,10 +129,12 @@ func (s *Service) unfinished(ctx context.Context, since run.Instant, visit pageF
 	if err != nil {
 		return err
 	}
-	keys, live := make([]run.Key, 0, len(entries)), make(map[run.Key]bool, len(entries))
+	keys := make([]run.Key, 0, len(entries))
+	live := make(map[run.Key]bool, len(entries))
 	for _, entry := range entries {
 		if !live[entry.Key] { // one whose due time moved can be read twice
-			keys, live[entry.Key] = append(keys, entry.Key), true
+			keys = append(keys, entry.Key)
+			live[entry.Key] = true
 		}
 	}
 	if len(keys) > fewLive {
@@ -126,17 +154,20 @@ func (s *Service) unfinished(ctx context.Context, since run.Instant, visit pageF
 func (s *Service) submitted(ctx context.Context, since run.Instant, among map[run.Key]bool, visit pageFunc) error {
 	members := map[run.Key]bool{}
 	return s.Store.Submitted(ctx, since, func(keys []run.Key) (bool, error) {
-		keys = slices.DeleteFunc(keys, func(key run.Key) bool {
-			skip := members[key] || among != nil && !among[key]
+		var wanted []run.Key
+		for _, key := range keys {
+			if !members[key] && (among == nil || among[key]) {
+				wanted = append(wanted, key)
+			}
 			delete(among, key)
-			return skip
-		})
-		records, err := s.loadRuns(ctx, keys, members)
+		}
+		records, err := s.loadRuns(ctx, wanted, members)
 		if err != nil {
 			return false, err
 		}
 		more, err := visit(records)
-		return more && (among == nil || len(among) > 0), err
+		foundAll := among != nil && len(among) == 0
+		return more && !foundAll, err
 	})
 }
 
@@ -147,31 +178,44 @@ func (s *Service) loadRuns(ctx context.Context, keys []run.Key, members map[run.
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(records, func(record *store.Record) bool {
-		if parent, _, _ := run.SplitMemberID(record.Run.ID); record.Run.Member != nil && !members[record.Key] {
-			for position := range record.Plan.Count {
-				members[run.KeyOf(run.MemberID(parent, record.Plan.IndexAt(position)))] = true
-			}
+	var runs []*store.Record
+	for _, record := range records {
+		isMember := record.Run.Member != nil
+		if isMember && !members[record.Key] {
+			addMemberKeys(members, record)
 		}
-		return record.Run.Status == "" || record.Run.Member != nil
-	}), nil
+		if !isMember && record.Run.Status != "" {
+			runs = append(runs, record)
+		}
+	}
+	return runs, nil
+}
+
+// addMemberKeys adds the keys of all the members of one member's array.
+func addMemberKeys(keys map[run.Key]bool, member *store.Record) {
+	array, _, _ := run.SplitMemberID(member.Run.ID)
+	for position := range member.Plan.Count {
+		id := run.MemberID(array, member.Plan.IndexAt(position))
+		keys[run.KeyOf(id)] = true
+	}
 }
 
 // members pages through an array, reading only the members that it has opened.
-func (s *Service) members(ctx context.Context, parent *store.Record, visit pageFunc) error {
+func (s *Service) members(ctx context.Context, parent *store.Record, visit pageFunc) (more bool, err error) {
 	if parent.Run.Array == nil {
-		return Usagef("%q is not an array with members", parent.Run.ID)
+		return false, Usagef("%q is not an array with members", parent.Run.ID)
 	}
 	for from := 0; from < parent.Plan.Count; from += memberPageSize {
-		records, err := gather(s, min(memberPageSize, parent.Plan.Count-from), func(i int) (*store.Record, error) { return s.member(ctx, parent, from+i) })
+		size := min(memberPageSize, parent.Plan.Count-from)
+		records, err := gather(s, size, func(i int) (*store.Record, error) { return s.member(ctx, parent, from+i) })
 		if err != nil {
-			return err
+			return false, err
 		}
 		if more, err := visit(withoutNil(records)); !more {
-			return err
+			return false, err
 		}
 	}
-	return nil
+	return true, nil
 }
 
 // member returns nil for a member whose record has expired.

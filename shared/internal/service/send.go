@@ -27,37 +27,46 @@ const (
 // sendable escapes the two characters that JSON allows and SQS does not.
 var sendable = strings.NewReplacer("\uFFFE", `\ufffe`, "\uFFFF", `\uffff`)
 
-// span is the messages from one position up to, not at, another.
-type span struct{ from, to int }
+// batch is the messages from one position up to, not at, another.
+type batch struct {
+	from, to int
+	bytes    int
+}
 
-func batches(bodies []string) []span {
-	var spans []span
-	size := 0
+func (b batch) hasRoomFor(body string) bool {
+	return b.to-b.from < maxBatchEntries && b.bytes+len(body) <= maxBatchBytes
+}
+
+func batchesOf(bodies []string) []batch {
+	var batches []batch
 	for i, body := range bodies {
-		if last := len(spans) - 1; last >= 0 && i-spans[last].from < maxBatchEntries && size+len(body) <= maxBatchBytes {
-			spans[last].to, size = i+1, size+len(body)
-		} else {
-			spans, size = append(spans, span{i, i + 1}), len(body)
+		if len(batches) == 0 || !batches[len(batches)-1].hasRoomFor(body) {
+			batches = append(batches, batch{from: i})
 		}
+		last := &batches[len(batches)-1]
+		last.to = i + 1
+		last.bytes += len(body)
 	}
-	return spans
+	return batches
 }
 
 // Send puts bodies on the queue that an output names and returns their message
 // ids. After an error, the bodies with an empty id may not have been sent.
 // progress, if not nil, is told of each batch's size, from any goroutine.
 func (s *Service) Send(ctx context.Context, output string, bodies []string, progress func(n int)) ([]string, error) {
-	ids, spans := make([]string, len(bodies)), batches(bodies)
-	return ids, s.each(len(spans), func(i int) error {
-		from, to := spans[i].from, spans[i].to
-		if err := s.sendBatch(ctx, s.Stack.Outputs[output], bodies[from:to], ids[from:to]); err != nil {
+	ids := make([]string, len(bodies))
+	batches := batchesOf(bodies)
+	err := s.each(len(batches), func(i int) error {
+		b := batches[i]
+		if err := s.sendBatch(ctx, s.Stack.Outputs[output], bodies[b.from:b.to], ids[b.from:b.to]); err != nil {
 			return fmt.Errorf("sending to the queue: %w", err)
 		}
 		if progress != nil {
-			progress(to - from)
+			progress(b.to - b.from)
 		}
 		return nil
 	})
+	return ids, err
 }
 
 func (s *Service) sendBatch(ctx context.Context, queueURL string, bodies, ids []string) error {
@@ -85,7 +94,9 @@ func (s *Service) sendBatch(ctx context.Context, queueURL string, bodies, ids []
 				return fmt.Errorf("%s: %s", aws.ToString(failed.Code), aws.ToString(failed.Message))
 			}
 		}
-		if err := s.Clock.Sleep(ctx, time.Duration(s.Random.Int64N(int64(100*time.Millisecond<<try)))); err != nil {
+		longest := 100 * time.Millisecond << try
+		pause := time.Duration(s.Random.Int64N(int64(longest)))
+		if err := s.Clock.Sleep(ctx, pause); err != nil {
 			return err
 		}
 	}

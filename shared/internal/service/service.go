@@ -72,7 +72,8 @@ func Open(ctx context.Context, p platform.Platform, name string) (*Service, erro
 		return nil, fmt.Errorf("%w: the name is empty", ErrNoStack)
 	}
 	out, err := cloudformation.NewFromConfig(p.AWS).DescribeStacks(ctx, &cloudformation.DescribeStacksInput{StackName: &name})
-	if stackMissing(err) || err == nil && len(out.Stacks) == 0 {
+	noneListed := err == nil && len(out.Stacks) == 0
+	if noneListed || stackMissing(err) {
 		return nil, fmt.Errorf("%w: %q is not in %s; check the name, the Region and the account, or deploy it with `sam deploy`", ErrNoStack, name, p.AWS.Region)
 	}
 	if err != nil {
@@ -80,8 +81,11 @@ func Open(ctx context.Context, p platform.Platform, name string) (*Service, erro
 	}
 	found := out.Stacks[0]
 	stack := Stack{
-		Name: aws.ToString(found.StackName), ARN: aws.ToString(found.StackId), Status: string(found.StackStatus),
-		Parameters: map[string]string{}, Outputs: map[string]string{},
+		Name:       aws.ToString(found.StackName),
+		ARN:        aws.ToString(found.StackId),
+		Status:     string(found.StackStatus),
+		Parameters: map[string]string{},
+		Outputs:    map[string]string{},
 	}
 	for _, parameter := range found.Parameters {
 		stack.Parameters[aws.ToString(parameter.ParameterKey)] = aws.ToString(parameter.ParameterValue)
@@ -130,8 +134,9 @@ func (s *Service) each(n int, body func(i int) error) error {
 // gather is each for a body with a result, and keeps the results in order.
 func gather[T any](s *Service, n int, body func(i int) (T, error)) ([]T, error) {
 	results := make([]T, n)
-	return results, s.each(n, func(i int) (err error) {
+	err := s.each(n, func(i int) (err error) {
 		results[i], err = body(i)
 		return err
 	})
+	return results, err
 }

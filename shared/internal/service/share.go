@@ -12,20 +12,21 @@ import (
 const maxShares = 500
 
 // SetShare lets edit change a share's settings, which then act at once.
-func (s *Service) SetShare(ctx context.Context, name string, edit func(*run.Share)) (share run.Share, err error) {
+func (s *Service) SetShare(ctx context.Context, name string, edit func(*run.Share)) (run.Share, error) {
 	var full bool
 	shares, err := s.Store.EditShares(ctx, func(shares run.Shares) {
 		share, known := shares[name]
-		if full = !known && len(shares) >= maxShares; !full {
+		full = !known && len(shares) >= maxShares
+		if !full {
 			edit(&share)
 			shares[name] = share
 		}
 	})
 	if err != nil {
-		return share, err
+		return run.Share{}, err
 	}
 	if full {
-		return share, Usagef("%d shares have settings, which is the limit; `ecsq share unset` one that is not in use", maxShares)
+		return run.Share{}, Usagef("%d shares have settings, which is the limit; `ecsq share unset` one that is not in use", maxShares)
 	}
 	return shares.Of(name), s.controlsChanged(ctx)
 }
@@ -68,7 +69,7 @@ func (s *Service) Shares(ctx context.Context) ([]ShareUse, error) {
 	}
 	var shares []ShareUse
 	for _, name := range slices.Sorted(maps.Keys(loads)) {
-		shares = append(shares, ShareUse{name, controls.Shares.Of(name), loads[name]})
+		shares = append(shares, ShareUse{Name: name, Share: controls.Shares.Of(name), Load: loads[name]})
 	}
 	return shares, nil
 }

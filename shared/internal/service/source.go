@@ -52,8 +52,12 @@ func (s *Service) RequestLike(ctx context.Context, cluster, name string) (*reque
 // taskOf returns the RunTask request that starts a task as a service now does.
 func taskOf(service *types.Service) *ecs.RunTaskInput {
 	task := &ecs.RunTaskInput{
-		TaskDefinition: service.TaskDefinition, NetworkConfiguration: service.NetworkConfiguration,
-		LaunchType: service.LaunchType, CapacityProviderStrategy: service.CapacityProviderStrategy, PlatformVersion: service.PlatformVersion,
+		TaskDefinition:           service.TaskDefinition,
+		NetworkConfiguration:     service.NetworkConfiguration,
+		LaunchType:               service.LaunchType,
+		CapacityProviderStrategy: service.CapacityProviderStrategy,
+		PlatformVersion:          service.PlatformVersion,
+		VolumeConfigurations:     volumesOf(service),
 		// distinctInstance and the strategy only spread the service's own tasks.
 		PlacementConstraints: slices.DeleteFunc(slices.Clone(service.PlacementConstraints), func(c types.PlacementConstraint) bool {
 			return c.Type != types.PlacementConstraintTypeMemberOf
@@ -62,34 +66,55 @@ func taskOf(service *types.Service) *ecs.RunTaskInput {
 	// Under CodeDeploy or an external controller, the settings are the primary task set's.
 	for _, set := range service.TaskSets {
 		if aws.ToString(set.Status) == "PRIMARY" {
-			task.TaskDefinition, task.NetworkConfiguration = set.TaskDefinition, cmp.Or(set.NetworkConfiguration, task.NetworkConfiguration)
-			task.LaunchType, task.CapacityProviderStrategy, task.PlatformVersion = set.LaunchType, set.CapacityProviderStrategy, set.PlatformVersion
+			task.TaskDefinition = set.TaskDefinition
+			task.NetworkConfiguration = cmp.Or(set.NetworkConfiguration, task.NetworkConfiguration)
+			task.LaunchType = set.LaunchType
+			task.CapacityProviderStrategy = set.CapacityProviderStrategy
+			task.PlatformVersion = set.PlatformVersion
 		}
 	}
 	if len(task.CapacityProviderStrategy) > 0 {
 		task.LaunchType = ""
 	}
+	return task
+}
+
+// volumesOf returns the EBS volumes that a service's primary deployment gives each task.
+func volumesOf(service *types.Service) []types.TaskVolumeConfiguration {
+	var volumes []types.TaskVolumeConfiguration
 	for _, deployment := range service.Deployments {
+		if aws.ToString(deployment.Status) != "PRIMARY" {
+			continue
+		}
 		for _, volume := range deployment.VolumeConfigurations {
-			if ebs := volume.ManagedEBSVolume; ebs != nil && aws.ToString(deployment.Status) == "PRIMARY" {
-				task.VolumeConfigurations = append(task.VolumeConfigurations, types.TaskVolumeConfiguration{
-					Name: volume.Name,
-					ManagedEBSVolume: &types.TaskManagedEBSVolumeConfiguration{
-						RoleArn: ebs.RoleArn, Encrypted: ebs.Encrypted, KmsKeyId: ebs.KmsKeyId, FilesystemType: ebs.FilesystemType,
-						SizeInGiB: ebs.SizeInGiB, SnapshotId: ebs.SnapshotId, VolumeType: ebs.VolumeType, Iops: ebs.Iops,
-						Throughput: ebs.Throughput, VolumeInitializationRate: ebs.VolumeInitializationRate,
-					},
-				})
+			if ebs := volume.ManagedEBSVolume; ebs != nil {
+				volumes = append(volumes, types.TaskVolumeConfiguration{Name: volume.Name, ManagedEBSVolume: taskVolume(ebs)})
 			}
 		}
 	}
-	return task
+	return volumes
+}
+
+func taskVolume(ebs *types.ServiceManagedEBSVolumeConfiguration) *types.TaskManagedEBSVolumeConfiguration {
+	return &types.TaskManagedEBSVolumeConfiguration{
+		RoleArn:                  ebs.RoleArn,
+		Encrypted:                ebs.Encrypted,
+		KmsKeyId:                 ebs.KmsKeyId,
+		FilesystemType:           ebs.FilesystemType,
+		SizeInGiB:                ebs.SizeInGiB,
+		SnapshotId:               ebs.SnapshotId,
+		VolumeType:               ebs.VolumeType,
+		Iops:                     ebs.Iops,
+		Throughput:               ebs.Throughput,
+		VolumeInitializationRate: ebs.VolumeInitializationRate,
+	}
 }
 
 // WithImage is Request.With for changes that come with another image. A named
 // definition is copied into the request, so its family gets no new revision.
 func (s *Service) WithImage(ctx context.Context, req *request.Request, image string, changes request.Fields) (*request.Request, error) {
-	task, all := req.Roles[0].Options[0], maps.Clone(changes)
+	task := req.Roles[0].Options[0]
+	all := maps.Clone(changes)
 	if task.Image != "" {
 		all["image"] = image
 		return req.With(all)
@@ -99,7 +124,8 @@ func (s *Service) WithImage(ctx context.Context, req *request.Request, image str
 		if err != nil {
 			return nil, err
 		}
-		if task.Definition, err = request.Inline(described); err != nil {
+		task.Definition, err = request.Inline(described)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -88,7 +88,8 @@ func (s *Service) find(ctx context.Context, id string) (*store.Record, error) {
 		return member, nil
 	}
 	// The array may have written it between the two reads.
-	if record, err = s.Store.LoadID(ctx, id); err == nil && record.Run.Status == "" {
+	record, err = s.Store.LoadID(ctx, id)
+	if err == nil && record.Run.Status == "" {
 		return nil, NoRun(id)
 	}
 	return record, err
@@ -111,14 +112,23 @@ func unwrittenMember(parent *store.Record, index int) *store.Record {
 		return nil
 	}
 	member := &run.Run{
-		ID: run.MemberID(array.ID, index), Member: &run.Member{Index: index}, Attempt: run.Attempt{Number: 1}, SubmittedAt: array.SubmittedAt,
-		Status: run.Waiting, Reason: run.InLine, Message: "In line behind earlier members of its array.",
+		ID:          run.MemberID(array.ID, index),
+		Member:      &run.Member{Index: index},
+		Attempt:     run.Attempt{Number: 1},
+		SubmittedAt: array.SubmittedAt,
+		Status:      run.Waiting,
+		Reason:      run.InLine,
+		Message:     "In line behind earlier members of its array.",
 	}
 	if array.Reason == run.AwaitsDependency {
-		member.Reason, member.Message = array.Reason, array.Message
+		member.Reason = array.Reason
+		member.Message = array.Message
 	}
-	if position >= array.Array.Opened && (array.Ending != nil || array.Status.Final()) {
-		member.Status, member.Reason, member.FinishedAt = run.Cancelled, "", array.FinishedAt
+	arrayEnds := array.Ending != nil || array.Status.Final()
+	if arrayEnds && position >= array.Array.Opened {
+		member.Status = run.Cancelled
+		member.Reason = ""
+		member.FinishedAt = array.FinishedAt
 		member.Message = "Its array ended before this member entered a wait queue."
 		if array.NotNeeded() {
 			member.Message = array.Message

@@ -66,8 +66,7 @@ func (s *Service) SubmitPrepared(ctx context.Context, requests []*Outgoing, prog
 			continue
 		}
 		if len(req.body) > request.MaxBodyBytes {
-			return nil, &request.Refusal{Problems: []request.Problem{{Text: fmt.Sprintf(
-				"request %d takes %d bytes once normalised, and the limit is %d; register its task definition and name it", i+1, len(req.body), request.MaxBodyBytes)}}}
+			return nil, tooLarge(i+1, len(req.body))
 		}
 		pages = append(pages, req.pages...)
 		bodies = append(bodies, req.body)
@@ -85,6 +84,12 @@ func (s *Service) SubmitPrepared(ctx context.Context, requests []*Outgoing, prog
 	}
 	shareMessages(receipts)
 	return receipts, err
+}
+
+func tooLarge(number, bytes int) *request.Refusal {
+	text := fmt.Sprintf("request %d takes %d bytes once normalised, and the limit is %d; register its task definition and name it",
+		number, bytes, request.MaxBodyBytes)
+	return &request.Refusal{Problems: []request.Problem{{Text: text}}}
 }
 
 // shareMessages handles a request that one call holds twice: the copy was sent only if the first was.
@@ -110,7 +115,8 @@ func (s *Service) identify(ctx context.Context, requests []*Outgoing) ([]Receipt
 	if err != nil {
 		return nil, err
 	}
-	receipts, owners := make([]Receipt, len(requests)), map[string]string{}
+	receipts := make([]Receipt, len(requests))
+	owners := map[string]string{}
 	var clashes []error
 	for i, req := range requests {
 		if req.id == "" {
@@ -120,7 +126,8 @@ func (s *Service) identify(ctx context.Context, requests []*Outgoing) ([]Receipt
 		if stored[i] != "" {
 			owners[receipt.ID] = stored[i]
 		}
-		switch owner, taken := owners[receipt.ID]; {
+		owner, taken := owners[receipt.ID]
+		switch {
 		case !taken:
 			owners[receipt.ID] = receipt.Fingerprint
 		case owner == receipt.Fingerprint:

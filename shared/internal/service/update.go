@@ -1,7 +1,6 @@
 package service
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -22,20 +21,13 @@ func (s *Service) Update(ctx context.Context, updates ...request.Update) (notes 
 			return nil, err
 		}
 	}
-	records, err := gather(s, len(updates), func(i int) (*store.Record, error) {
-		record, err := s.findOrNil(ctx, updates[i].ID)
-		if arrayID, index, isMember := run.SplitMemberID(updates[i].ID); err == nil && record == nil && isMember {
-			if array, err := s.Store.LoadID(ctx, arrayID); err != nil || array.Run.TakesID() {
-				return nil, cmp.Or(err, checkMember(array, index))
-			}
-		}
-		return record, err
-	})
+	records, err := gather(s, len(updates), func(i int) (*store.Record, error) { return s.findToUpdate(ctx, updates[i].ID) })
 	if err != nil {
 		return nil, err
 	}
 	for i, u := range updates {
-		switch record := records[i]; {
+		record := records[i]
+		switch {
 		case record == nil:
 			notes = append(notes, fmt.Sprintf("no run %q is recorded; one that is still in the queue, or is sent within 15 minutes, will be updated", u.ID))
 		case !record.Run.TakesID():
@@ -52,6 +44,23 @@ func (s *Service) Update(ctx context.Context, updates ...request.Update) (notes 
 	return notes, s.sendTwice(ctx, messages...)
 }
 
+// findToUpdate returns nil for a run that may yet arrive, and a UsageError for a member that its array lacks.
+func (s *Service) findToUpdate(ctx context.Context, id string) (*store.Record, error) {
+	record, err := s.findOrNil(ctx, id)
+	if err != nil || record != nil {
+		return record, err
+	}
+	arrayID, index, isMember := run.SplitMemberID(id)
+	if !isMember {
+		return nil, nil
+	}
+	array, err := s.Store.LoadID(ctx, arrayID)
+	if err != nil || !array.Run.TakesID() {
+		return nil, err
+	}
+	return nil, checkMember(array, index)
+}
+
 // resizeNotes names the roles that will not have the count asked for, or not at once.
 func resizeNotes(record *store.Record, u request.Update, now run.Instant) (notes []string) {
 	if len(u.Roles) == 0 {
@@ -63,7 +72,8 @@ func resizeNotes(record *store.Record, u request.Update, now run.Instant) (notes
 	}
 	after := record.Plan.For(next)
 	for i, role := range after.Roles {
-		switch asked, named := u.Roles[role.Name]; {
+		asked, named := u.Roles[role.Name]
+		switch {
 		case named && asked < role.Min:
 			notes = append(notes, fmt.Sprintf("%q: the count of %s will be %d, which is its min", u.ID, role.Name, role.Min))
 		case named && asked > after.CountOf(i):

@@ -36,11 +36,15 @@ type RoomHours struct {
 }
 
 func (h RoomHours) plus(other RoomHours) RoomHours {
-	return RoomHours{h.VCPU + other.VCPU, h.GB + other.GB, h.GPU + other.GPU}
+	return RoomHours{VCPU: h.VCPU + other.VCPU, GB: h.GB + other.GB, GPU: h.GPU + other.GPU}
 }
 
 func hoursOf(size run.Size, held time.Duration) RoomHours {
-	return RoomHours{float64(size.CPU) / 1024 * held.Hours(), float64(size.Memory) / 1024 * held.Hours(), float64(size.GPU) * held.Hours()}
+	return RoomHours{
+		VCPU: float64(size.CPU) / 1024 * held.Hours(),
+		GB:   float64(size.Memory) / 1024 * held.Hours(),
+		GPU:  float64(size.GPU) * held.Hours(),
+	}
 }
 
 func hoursUsed(used run.RoomSeconds) RoomHours { return hoursOf(run.Size(used), time.Second) }
@@ -52,7 +56,9 @@ func hoursTaken(r *run.Run, p *run.Plan, end run.Instant) RoomHours {
 		stopped := slot.Phase == run.SlotDone || slot.Phase == run.SlotFailed
 		inUsed := stopped && r.Used != run.RoomSeconds{}
 		if from := placedAt(r, slot); from != 0 && !inUsed {
-			hours = hours.plus(hoursOf(p.Option(i, slot.Intent.Option).Size, max(end.Since(from), 0)))
+			size := p.Option(i, slot.Intent.Option).Size
+			held := max(end.Since(from), 0)
+			hours = hours.plus(hoursOf(size, held))
 		}
 	}
 	for _, attempt := range r.Earlier {
@@ -60,7 +66,8 @@ func hoursTaken(r *run.Run, p *run.Plan, end run.Instant) RoomHours {
 		case attempt.Used != run.RoomSeconds{}:
 			hours = hours.plus(hoursUsed(attempt.Used))
 		case attempt.StartedAt != 0:
-			hours = hours.plus(hoursOf(attempt.Size, max(attempt.FinishedAt.Since(attempt.StartedAt), 0)))
+			held := max(attempt.FinishedAt.Since(attempt.StartedAt), 0)
+			hours = hours.plus(hoursOf(attempt.Size, held))
 		}
 	}
 	return hours
@@ -76,7 +83,8 @@ func placedAt(r *run.Run, slot run.Slot) run.Instant {
 }
 
 func spentBy(r *run.Run, p *run.Plan, now run.Instant) Spent {
-	end, spent := cmp.Or(r.FinishedAt, now), Spent{Timeout: p.Timeout}
+	end := cmp.Or(r.FinishedAt, now)
+	spent := Spent{Timeout: p.Timeout}
 	gotRoom := end
 	for _, role := range p.Roles {
 		spent.Size = spent.Size.Plus(role.Options[r.Fallbacks].Size, role.Count)
@@ -95,14 +103,23 @@ func spentBy(r *run.Run, p *run.Plan, now run.Instant) Spent {
 	spent.Hours = hoursTaken(r, p, end)
 	spent.Held = end.Since(gotRoom)
 	// A large array's later members have waited since before their own clocks were started.
-	from, blocked := r.SubmittedAt, len(r.Unmet) > 0 || len(p.DependsOn) > 0 && r.WaitingSince == 0
+	from := r.SubmittedAt
 	if r.Number > 1 || len(p.DependsOn) > 0 {
 		from = cmp.Or(r.WaitingSince, from)
 	}
-	if spent.From = from.Time(); waitedUntil != 0 && !blocked {
+	spent.From = from.Time()
+	if waitedUntil != 0 && !neverWantedRoom(r, p) {
 		spent.Waited = max(waitedUntil.Since(from)-r.NotWaiting, 0)
 	}
 	return spent
+}
+
+// neverWantedRoom reports whether a run has got no further than waiting for its dependencies.
+func neverWantedRoom(r *run.Run, p *run.Plan) bool {
+	if len(r.Unmet) > 0 {
+		return true
+	}
+	return len(p.DependsOn) > 0 && r.WaitingSince == 0
 }
 
 // SelectSpent is Select for what runs have taken. An array's members stand in its place.
@@ -113,7 +130,10 @@ func (s *Service) SelectSpent(ctx context.Context, selector Selector, each func(
 		if report.Status.Final() { // a member that was never written may have no time of its end
 			now = record.Run.SubmittedAt
 		}
-		return record.Run.Array != nil || each(report, spentBy(record.Run, record.Plan, now))
+		if record.Run.Array != nil {
+			return true
+		}
+		return each(report, spentBy(record.Run, record.Plan, now))
 	})
 }
 
@@ -133,7 +153,8 @@ type Usage struct {
 }
 
 func (u *Usage) add(status run.Status, spent Spent) {
-	switch u.Runs++; status {
+	u.Runs++
+	switch status {
 	case run.Succeeded:
 		u.Succeeded++
 	case run.Failed:
@@ -144,7 +165,8 @@ func (u *Usage) add(status run.Status, spent Spent) {
 		u.Unfinished++
 	}
 	u.MeanWait += (spent.Waited.Seconds() - u.MeanWait) / float64(u.Runs)
-	u.LongestWait, u.RoomHours = max(u.LongestWait, spent.Waited.Seconds()), u.plus(spent.Hours)
+	u.LongestWait = max(u.LongestWait, spent.Waited.Seconds())
+	u.RoomHours = u.plus(spent.Hours)
 }
 
 // Grouping returns the group of a run.
@@ -152,7 +174,8 @@ type Grouping func(run.Report) string
 
 // ParseGrouping reads "share", "cluster" or "tag:KEY".
 func ParseGrouping(text string) (Grouping, error) {
-	switch kind, key, hasKey := strings.Cut(text, ":"); {
+	kind, key, _ := strings.Cut(text, ":")
+	switch {
 	case strings.EqualFold(text, "share"):
 		return func(r run.Report) string { return r.Share }, nil
 	case strings.EqualFold(text, "cluster"):
@@ -162,7 +185,7 @@ func ParseGrouping(text string) (Grouping, error) {
 			}
 			return r.Cluster
 		}, nil
-	case strings.EqualFold(kind, "tag") && hasKey && key != "":
+	case strings.EqualFold(kind, "tag") && key != "":
 		return func(r run.Report) string { return r.Tags[key] }, nil
 	}
 	return nil, Usagef("--by: %q is not share, cluster or tag:KEY", text)
@@ -180,7 +203,8 @@ func (s *Service) Usage(ctx context.Context, selector Selector, by Grouping, pro
 		progress(1)
 		return true
 	})
-	return slices.SortedFunc(maps.Values(named), func(a, b *Usage) int {
+	groups = slices.SortedFunc(maps.Values(named), func(a, b *Usage) int {
 		return cmp.Or(cmp.Compare(b.GPU, a.GPU), cmp.Compare(b.VCPU, a.VCPU), cmp.Compare(a.Group, b.Group))
-	}), all, err
+	})
+	return groups, all, err
 }

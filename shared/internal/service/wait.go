@@ -22,7 +22,8 @@ const (
 // PollPause returns the pause between rounds of n reads, for a wait that has
 // lasted so long: quick runs end promptly, and long ones cost little.
 func PollPause(waited time.Duration, n int) time.Duration {
-	return min(max(waited/10, 100*time.Millisecond), 5*time.Second) + time.Duration(n)*2*time.Millisecond
+	pause := min(max(waited/10, 100*time.Millisecond), 5*time.Second)
+	return pause + time.Duration(n)*2*time.Millisecond
 }
 
 // Wait returns the final status of each run. watch, if not nil, sees them all
@@ -39,16 +40,22 @@ func Reached(report run.Report, until run.Status) bool {
 
 // WaitUntil is Wait that also leaves a run alone once it has Reached a status.
 func (s *Service) WaitUntil(ctx context.Context, receipts []Receipt, until run.Status, watch func([]run.Report)) ([]run.Report, error) {
-	reports, pending := make([]run.Report, len(receipts)), make([]int, len(receipts))
+	reports := make([]run.Report, len(receipts))
+	pending := make([]int, len(receipts))
 	for i, receipt := range receipts {
-		reports[i].ID, pending[i] = receipt.ID, i
+		reports[i].ID = receipt.ID
+		pending[i] = i
 	}
-	began, failures := s.Clock.Now(), 0
+	began := s.Clock.Now()
+	failures := 0
 	for {
 		err := s.refresh(ctx, receipts, pending, reports, began)
-		if failures++; err == nil {
+		if err == nil {
 			failures = 0
-		} else if failures == maxFailedPolls || errors.Is(err, ErrNoRun) || errors.Is(err, store.ErrUnreadable) {
+		} else {
+			failures++
+		}
+		if failures == maxFailedPolls || isLasting(err) {
 			return reports, err
 		}
 		if watch != nil {
@@ -58,10 +65,16 @@ func (s *Service) WaitUntil(ctx context.Context, receipts []Receipt, until run.S
 		if len(pending) == 0 {
 			return reports, nil
 		}
-		if err := s.Clock.Sleep(ctx, PollPause(s.Clock.Now().Sub(began), len(pending))); err != nil {
+		pause := PollPause(s.Clock.Now().Sub(began), len(pending))
+		if err := s.Clock.Sleep(ctx, pause); err != nil {
 			return reports, err
 		}
 	}
+}
+
+// isLasting reports whether another poll would meet the same error.
+func isLasting(err error) bool {
+	return errors.Is(err, ErrNoRun) || errors.Is(err, store.ErrUnreadable)
 }
 
 // refresh brings the reports at the pending positions up to date.
@@ -86,26 +99,45 @@ func (s *Service) refresh(ctx context.Context, receipts []Receipt, pending []int
 }
 
 // resolve returns the record that answers a receipt, or nil if it is yet to
-// come. The run under the receipt's id may be another request's, in which case the
-// answer is this message's refusal. waited is how long the caller has been asking.
+// come. waited is how long the caller has been asking.
 func (s *Service) resolve(ctx context.Context, receipt Receipt, waited time.Duration) (*store.Record, error) {
-	sent := receipt.MessageID != ""
-	record, err := s.find(ctx, receipt.ID)
+	if receipt.MessageID == "" {
+		return s.resolveID(ctx, receipt.ID, waited)
+	}
+	return s.resolveMessage(ctx, receipt)
+}
+
+// resolveID answers with whichever run has an id.
+func (s *Service) resolveID(ctx context.Context, id string, waited time.Duration) (*store.Record, error) {
+	record, err := s.find(ctx, id)
 	switch {
-	case errors.Is(err, ErrNoRun) && (sent || waited < arrivalTimeout):
+	case errors.Is(err, ErrNoRun) && waited < arrivalTimeout:
+		return nil, nil
 	case err != nil:
 		return nil, err
-	case !sent && (record.Run.TakesID() || waited >= refusalTimeout):
-		return record, nil
-	case !sent:
-	// A refusal has the message's id where a run has its request's fingerprint.
-	case record.Run.Fingerprint == receipt.MessageID, record.Run.Fingerprint == receipt.Fingerprint:
-		return record, nil
-	case record.Run.TakesID() && receipt.Fingerprint == "", overwrote(record.Run, receipt, s.Now()):
-		return s.refusalOr(ctx, receipt, record)
-	}
-	if !sent {
+	case !record.Run.TakesID() && waited < refusalTimeout:
 		return nil, nil
+	}
+	return record, nil
+}
+
+// resolveMessage answers for one message. The run under the receipt's id may be
+// another request's, in which case the answer is this message's refusal.
+func (s *Service) resolveMessage(ctx context.Context, receipt Receipt) (*store.Record, error) {
+	record, err := s.find(ctx, receipt.ID)
+	if errors.Is(err, ErrNoRun) {
+		return s.refusalOr(ctx, receipt, nil)
+	}
+	if err != nil {
+		return nil, err
+	}
+	// A refusal has the message's id where a run has its request's fingerprint.
+	if record.Run.Fingerprint == receipt.MessageID || record.Run.Fingerprint == receipt.Fingerprint {
+		return record, nil
+	}
+	mayBeOwn := record.Run.TakesID() && receipt.Fingerprint == ""
+	if mayBeOwn || overwrote(record.Run, receipt, s.Now()) {
+		return s.refusalOr(ctx, receipt, record)
 	}
 	return s.refusalOr(ctx, receipt, nil)
 }
@@ -114,8 +146,11 @@ func (s *Service) resolve(ctx context.Context, receipt Receipt, waited time.Dura
 // receipt's own: both were in SQS at once under one id, and the other was refused
 // long ago. Without this check, Wait would never return.
 func overwrote(other *run.Run, receipt Receipt, now run.Instant) bool {
-	return !other.TakesID() && receipt.SentAt != 0 && other.FinishedAt >= receipt.SentAt &&
-		receipt.SentAt.Since(other.SubmittedAt) < refusalTimeout && now.Since(other.FinishedAt) > arrivalTimeout
+	if other.TakesID() || receipt.SentAt == 0 {
+		return false
+	}
+	together := other.FinishedAt >= receipt.SentAt && receipt.SentAt.Since(other.SubmittedAt) < refusalTimeout
+	return together && now.Since(other.FinishedAt) > arrivalTimeout
 }
 
 // refusalOr prefers the refusal under the message's id, which is where one is
@@ -165,10 +200,20 @@ func CountRuns(reports []run.Report) run.Counts {
 			continue
 		}
 		if c := report.Counts; c != nil {
-			total, tally = total+c.Total, tally.Plus(run.Tally{Active: c.Running, Succeeded: c.Succeeded, Failed: c.Failed, Cancelled: c.Cancelled}, 1)
+			members := run.Tally{Active: c.Running, Succeeded: c.Succeeded, Failed: c.Failed, Cancelled: c.Cancelled}
+			total += c.Total
+			tally = tally.Plus(members, 1)
 		} else {
-			total, tally = total+1, tally.Plus(run.TallyOf(report.Status), 1)
+			total++
+			tally = tally.Plus(run.TallyOf(report.Status), 1)
 		}
 	}
-	return *new(run.Run).Counts(&run.Plan{Count: total}, tally)
+	return run.Counts{
+		Total:     total,
+		Waiting:   total - tally.Active - tally.Ended(),
+		Running:   tally.Active,
+		Succeeded: tally.Succeeded,
+		Failed:    tally.Failed,
+		Cancelled: tally.Cancelled,
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"ecsq/shared/internal/aws/store"
 	"ecsq/shared/internal/core/run"
@@ -16,16 +17,19 @@ func (s *Service) reports(ctx context.Context, records []*store.Record) ([]run.R
 	var controls store.Controls
 	var err error
 	if slices.ContainsFunc(records, wantsLaunch) {
-		if controls, err = s.Store.Controls(ctx); err != nil {
+		controls, err = s.Store.Controls(ctx)
+		if err != nil {
 			return nil, err
 		}
 	}
-	reports, queues := make([]run.Report, len(records)), map[run.QueueID]*store.Queue{}
+	reports := make([]run.Report, len(records))
+	queues := map[run.QueueID]*store.Queue{}
 	for i, record := range records {
 		r := record.Run
 		reports[i] = r.Report(s.Stack.Name, record.Plan)
 		if r.Member != nil && r.Version == 0 { // it is not written yet
-			if reports[i].Item, err = s.Store.Item(ctx, record.Plan, r.Member.Index); err != nil {
+			reports[i].Item, err = s.Store.Item(ctx, record.Plan, r.Member.Index)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -35,25 +39,46 @@ func (s *Service) reports(ctx context.Context, records []*store.Record) ([]run.R
 		if !wantsLaunch(record) {
 			continue
 		}
-		queue := &store.Queue{}
-		if wanted := s.waitQueueOf(record); wanted != nil {
-			if queues[wanted.ID] == nil {
-				if queues[wanted.ID], err = s.Store.Queue(ctx, wanted); err != nil {
-					return nil, err
-				}
-			}
-			queue = queues[wanted.ID]
+		queue, err := s.readWaitQueue(ctx, record, queues)
+		if err != nil {
+			return nil, err
 		}
-		paused := controls.Pauses.Stops(run.Scope{Cluster: reports[i].Cluster, Share: reports[i].Share})
-		explainWait(&reports[i], queue, r.Key() == queue.Head.Key || r.Array != nil, paused, s.Now())
+		if controls.Pauses.Stops(run.Scope{Cluster: reports[i].Cluster, Share: reports[i].Share}) {
+			setWait(&reports[i], run.WaitForResume, time.Time{})
+			continue
+		}
+		first := r.Key() == queue.Head.Key || r.Array != nil
+		why := currentWait(reports[i], queue.Wait, first)
+		setWait(&reports[i], why, nextTry(reports[i], queue, s.Now()))
 	}
 	return reports, nil
+}
+
+// readWaitQueue returns a run's wait queue, or an empty one if it is in none. It
+// adds what it reads to known.
+func (s *Service) readWaitQueue(ctx context.Context, record *store.Record, known map[run.QueueID]*store.Queue) (*store.Queue, error) {
+	wanted := s.waitQueueOf(record)
+	if wanted == nil {
+		return &store.Queue{}, nil
+	}
+	if queue := known[wanted.ID]; queue != nil {
+		return queue, nil
+	}
+	queue, err := s.Store.Queue(ctx, wanted)
+	if err != nil {
+		return nil, err
+	}
+	known[wanted.ID] = queue
+	return queue, nil
 }
 
 // wantsLaunch is true for a run that waits for ecsq, not for a capacity provider to place its task.
 func wantsLaunch(record *store.Record) bool {
 	r := record.Run
-	return r.Status == run.Waiting && r.Reason != run.AwaitsDependency && len(record.Plan.Roles) > 0 && (r.Queue != "" || len(r.Slots) == 0 || r.Slots[0].Phase == run.SlotIdle)
+	if r.Status != run.Waiting || r.Reason == run.AwaitsDependency || len(record.Plan.Roles) == 0 {
+		return false
+	}
+	return r.Queue != "" || len(r.Slots) == 0 || r.Slots[0].Phase == run.SlotIdle
 }
 
 // waitQueueOf returns the wait queue of a run or of an array's members, or nil.
@@ -67,34 +92,45 @@ func (s *Service) waitQueueOf(record *store.Record) *run.Queue {
 	return r.CurrentQueue(record.Plan)
 }
 
-// explainWait gives a waiting run its queue's reason, which is newer than its own.
-func explainWait(report *run.Report, queue *store.Queue, first, paused bool, now run.Instant) {
-	why := queue.Wait
-	switch own := (run.Wait{Reason: report.Reason, Cause: report.Cause, Message: report.Message}); {
-	case paused:
-		why = run.WaitForResume
-	case why.Reason == "" || why.Reason == run.Paused:
-		if why = own; own.Reason == run.Paused || own.Message == "" {
-			why = run.WaitBehindOthers
-		}
+// currentWait returns why a run waits. Its queue's reason is newer than its own.
+func currentWait(report run.Report, ofQueue run.Wait, first bool) run.Wait {
+	own := run.Wait{Reason: report.Reason, Cause: report.Cause, Message: report.Message}
+	queueTellsNothing := ofQueue.Reason == "" || ofQueue.Reason == run.Paused
+	ownTellsNothing := own.Reason == run.Paused || own.Message == ""
+	agree := own.Reason == ofQueue.Reason && own.Cause == ofQueue.Cause
+	switch {
+	case queueTellsNothing && ownTellsNothing:
+		return run.WaitBehindOthers
+	case queueTellsNothing:
+		return own
 	case report.Version == 0: // a member that is not written yet waits for its array
-		own.Cause = why.Cause
-		why = own
-	case own.Reason == why.Reason && own.Cause == why.Cause && own.Reason != run.InLine && own.Reason != run.AtLimit:
-		why = own // it may have ECS's words
-	case !first:
-		why = why.Behind()
+		own.Cause = ofQueue.Cause
+		return own
+	case agree && own.Reason != run.InLine && own.Reason != run.AtLimit:
+		return own // it may have ECS's words
+	case first:
+		return ofQueue
 	}
-	report.Reason, report.Cause, report.Message = why.Reason, why.Cause, strings.TrimSuffix(why.Message, ".")+"."
+	return ofQueue.Behind()
+}
 
+// nextTry returns zero for a try that is due, which the sweep makes within a minute.
+func nextTry(report run.Report, queue *store.Queue, now run.Instant) time.Time {
 	next := run.At(report.NextTryAt)
 	if queue.Miss.Matters() {
 		next = max(next, queue.Miss.RetryAt)
 	}
-	if paused || next <= now { // the sweep makes the next try within a minute
-		next = 0
+	if next <= now {
+		return time.Time{}
 	}
-	report.NextTryAt = next.Time()
+	return next.Time()
+}
+
+func setWait(report *run.Report, why run.Wait, nextTryAt time.Time) {
+	report.Reason = why.Reason
+	report.Cause = why.Cause
+	report.Message = strings.TrimSuffix(why.Message, ".") + "."
+	report.NextTryAt = nextTryAt
 }
 
 // AddPositions gives the first few waiting runs their Position.
@@ -119,13 +155,17 @@ func (s *Service) Position(ctx context.Context, id string) (*int, error) {
 	if err != nil || record.Run.Queue == "" {
 		return nil, err
 	}
-	own, entry := record.Run.CurrentQueue(record.Plan), record.Run.QueueEntry(record.Plan)
+	own := record.Run.CurrentQueue(record.Plan)
+	entry := record.Run.QueueEntry(record.Plan)
 	pool, err := s.Store.Pool(ctx, own.Pool())
 	if err != nil {
 		return nil, err
 	}
 	queues := slices.DeleteFunc(pool.Queues, func(q *store.Queue) bool {
-		return !q.Occupied() || q.Share == own.Share && q.Head.Compare(entry) >= 0
+		if !q.Occupied() {
+			return true
+		}
+		return q.Share == own.Share && q.Head.Compare(entry) >= 0
 	})
 	counts, err := gather(s, len(queues), func(i int) (int, error) {
 		if queues[i].Share == own.Share {
@@ -134,7 +174,7 @@ func (s *Service) Position(ctx context.Context, id string) (*int, error) {
 		return s.Store.CountEntries(ctx, queues[i].ID, run.SortKey{})
 	})
 	controls, controlsErr := s.Store.Controls(ctx)
-	if err = cmp.Or(err, controlsErr); err != nil {
+	if err := cmp.Or(err, controlsErr); err != nil {
 		return nil, err
 	}
 	ahead := map[string]int{}
@@ -146,9 +186,11 @@ func (s *Service) Position(ctx context.Context, id string) (*int, error) {
 
 // position takes the runs ahead in one share, and those waiting in the others.
 // Those go in proportion to their weights, for as long as they last.
-func position(own string, ahead map[string]int, shares run.Shares) (total int) {
+func position(own string, ahead map[string]int, shares run.Shares) int {
+	total := 0
 	for name, runs := range ahead {
-		total += min(runs, ahead[own]*shares.Of(name).Weight/shares.Of(own).Weight)
+		inProportion := ahead[own] * shares.Of(name).Weight / shares.Of(own).Weight
+		total += min(runs, inProportion)
 	}
 	return total
 }

@@ -62,7 +62,7 @@ func callFailed(name, actions string, err error) Check {
 
 // Doctor examines one stack.
 type Doctor struct {
-	*service.Service
+	service  *service.Service
 	settings settings.Stack
 	ecs      *ecsapi.Client
 	// instances is a cache by cluster, since many requests name the same one.
@@ -73,12 +73,25 @@ type Doctor struct {
 
 // New returns the doctor of a stack that CloudFormation has described.
 func New(s *service.Service) *Doctor {
-	return &Doctor{Service: s, settings: s.Stack.Settings(), ecs: ecsapi.New(s.AWS, s.Stack.Name), instances: map[string][]sched.Instance{}}
+	return &Doctor{
+		service:   s,
+		settings:  s.Stack.Settings(),
+		ecs:       ecsapi.New(s.AWS, s.Stack.Name),
+		instances: map[string][]sched.Instance{},
+	}
 }
 
 // CheckStack checks what every run depends on.
 func (d *Doctor) CheckStack(ctx context.Context) []Check {
-	checks := []Check{d.checkDeployment(), d.checkParameters(), d.checkSweep(ctx), d.checkHeartbeat(ctx), d.checkPauses(ctx), d.checkDeadLetters(ctx), d.checkInterfaces(ctx)}
+	checks := []Check{
+		d.checkDeployment(),
+		d.checkParameters(),
+		d.checkSweep(ctx),
+		d.checkHeartbeat(ctx),
+		d.checkPauses(ctx),
+		d.checkDeadLetters(ctx),
+		d.checkInterfaces(ctx),
+	}
 	if len(d.settings.Subnets) == 0 {
 		checks = append(checks, found(Skipped, "subnets", "the stack has none, so Fargate and other awsvpc requests must name their own").
 			fix("set the stack's Subnets parameter"))
@@ -94,17 +107,22 @@ func (d *Doctor) CheckStack(ctx context.Context) []Check {
 
 func (d *Doctor) checkDeployment() Check {
 	const name = "stack"
-	status := d.Stack.Status
+	status := d.service.Stack.Status
 	if strings.HasSuffix(status, "FAILED") || strings.HasPrefix(status, "DELETE") || strings.HasPrefix(status, "ROLLBACK") {
-		return found(Failed, name, "%s is %s", d.Stack.Name, status).fix("read the stack's events in CloudFormation, then deploy again")
+		return found(Failed, name, "%s is %s", d.service.Stack.Name, status).fix("read the stack's events in CloudFormation, then deploy again")
 	}
-	return found(Passed, name, "%s is %s in %s", d.Stack.Name, status, d.settings.Region)
+	return found(Passed, name, "%s is %s in %s", d.service.Stack.Name, status, d.settings.Region)
 }
 
 // checkParameters finds values that deploy, yet get every run that relies on them refused.
 func (d *Doctor) checkParameters() Check {
-	const name, maxSubnets, maxSecurityGroups = "parameters", 16, 5
-	switch stack := d.settings; {
+	const (
+		name              = "parameters"
+		maxSubnets        = 16
+		maxSecurityGroups = 5
+	)
+	stack := d.settings
+	switch {
 	case stack.DefaultCluster != "" && !plan.MayLaunchIn(stack, stack.DefaultCluster):
 		return found(Failed, name, "senders may not launch in the DefaultCluster, %s", stack.DefaultCluster).
 			fix("name one that is in AllowedClusters and does not start with %s", plan.OwnClusterPrefix)
@@ -116,27 +134,31 @@ func (d *Doctor) checkParameters() Check {
 }
 
 func (d *Doctor) checkSweep(ctx context.Context) Check {
-	const name, soonest = "sweep", 4
-	entries, err := d.Store.Unfinished(ctx, soonest)
-	switch {
-	case err != nil:
+	const name = "sweep"
+	const soonest = 4
+	entries, err := d.service.Store.Unfinished(ctx, soonest)
+	if err != nil {
 		return callFailed(name, "dynamodb:Query on the table", err)
-	case len(entries) > 0 && d.Now().Since(entries[0].DueAt) > overdueAfter:
-		return found(Failed, name, "a run has been due for %s, so the sweep has stopped or is behind", d.Now().Since(entries[0].DueAt).Round(time.Second)).
-			fix(restartSweep)
+	}
+	if len(entries) > 0 {
+		if due := d.service.Now().Since(entries[0].DueAt); due > overdueAfter {
+			return found(Failed, name, "a run has been due for %s, so the sweep has stopped or is behind", due.Round(time.Second)).
+				fix(restartSweep)
+		}
 	}
 	return found(Passed, name, "no run is overdue")
 }
 
 func (d *Doctor) checkPauses(ctx context.Context) Check {
 	const name = "pauses"
-	controls, err := d.Store.Controls(ctx)
+	controls, err := d.service.Store.Controls(ctx)
 	if err != nil {
 		return callFailed(name, "dynamodb:Query on the table", err)
 	}
 	var paused []string
 	for _, pause := range service.InForce(controls.Pauses) {
-		paused = append(paused, fmt.Sprintf("%s for %s", service.Paused(pause), d.Now().Since(pause.From).Round(time.Second)))
+		lasted := d.service.Now().Since(pause.From).Round(time.Second)
+		paused = append(paused, fmt.Sprintf("%s for %s", service.Paused(pause), lasted))
 	}
 	if paused != nil {
 		return found(Failed, name, "launching is paused: %s", strings.Join(paused, ", ")).fix("`ecsq resume`")
@@ -146,8 +168,8 @@ func (d *Doctor) checkPauses(ctx context.Context) Check {
 
 func (d *Doctor) checkDeadLetters(ctx context.Context) Check {
 	const name = "dead letters"
-	out, err := d.SQS.GetQueueAttributes(ctx, &sqs.GetQueueAttributesInput{
-		QueueUrl: aws.String(d.Stack.Outputs[service.OutputDeadLetters]),
+	out, err := d.service.SQS.GetQueueAttributes(ctx, &sqs.GetQueueAttributesInput{
+		QueueUrl: aws.String(d.service.Stack.Outputs[service.OutputDeadLetters]),
 		AttributeNames: []types.QueueAttributeName{
 			types.QueueAttributeNameApproximateNumberOfMessages, types.QueueAttributeNameApproximateNumberOfMessagesNotVisible,
 		},
@@ -172,15 +194,16 @@ const restartSweep = "see that the Finalizer's schedule is enabled and its concu
 // checkHeartbeat proves that requests get through: each sweep sends a message on
 // the request queue, and the submitter records the newest that it has received.
 func (d *Doctor) checkHeartbeat(ctx context.Context) Check {
-	beat, err := d.Store.Heartbeat(ctx)
+	beat, err := d.service.Store.Heartbeat(ctx)
 	if err != nil {
 		return callFailed("heartbeat", "dynamodb:GetItem on the table", err)
 	}
-	return judgeHeartbeat(beat, d.Now())
+	return judgeHeartbeat(beat, d.service.Now())
 }
 
 func judgeHeartbeat(beat store.Heartbeat, now run.Instant) Check {
-	const name, sweepEvery = "heartbeat", time.Minute
+	const name = "heartbeat"
+	const sweepEvery = time.Minute
 	behind := beat.SentAt.Since(beat.TakenUpTo)
 	if beat.TakenUpTo == 0 {
 		behind = time.Duration(beat.Sent) * sweepEvery

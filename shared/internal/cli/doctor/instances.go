@@ -41,7 +41,8 @@ func judgeCapacity(option *run.Option, instances []sched.Instance, scales bool) 
 		return found(Failed, name, "cluster %s has no active instance, so the run would wait until one joins", option.Cluster).
 			fix("add an instance, scale the cluster on ecsq's waiting runs, or add a Fargate fallback")
 	}
-	places, free := 0, 0
+	task := option.GPUKind.Spell(option.Size)
+	var places, free int
 	for _, host := range instances {
 		size := option.GPUKind.SizeOn(option.Size, host.Registered)
 		places += host.Registered.Fits(size)
@@ -49,24 +50,31 @@ func judgeCapacity(option *run.Option, instances []sched.Instance, scales bool) 
 	}
 	if places == 0 {
 		largest := slices.MaxFunc(instances, func(a, b sched.Instance) int {
-			return cmp.Or(cmp.Compare(a.Registered.GPU, b.Registered.GPU), cmp.Compare(a.Registered.Memory, b.Registered.Memory), cmp.Compare(a.Registered.CPU, b.Registered.CPU))
+			return cmp.Or(
+				cmp.Compare(a.Registered.GPU, b.Registered.GPU),
+				cmp.Compare(a.Registered.Memory, b.Registered.Memory),
+				cmp.Compare(a.Registered.CPU, b.Registered.CPU),
+			)
 		})
-		return found(Failed, name, "a task of %s is larger than every instance of cluster %s; the largest has %s", option.GPUKind.Spell(option.Size), option.Cluster, formatSize(largest.Registered)).
+		return found(Failed, name, "a task of %s is larger than every instance of cluster %s; the largest has %s",
+			task, option.Cluster, formatSize(largest.Registered)).
 			fix("ask for less, or add a larger instance")
 	}
 	if option.GPUKind == run.SharedGPU || option.GPUKind == run.FractionalGPU {
-		return found(Skipped, name, "cluster %s has GPUs, but only ECS can tell which suit a task of %s", option.Cluster, option.GPUKind.Spell(option.Size))
+		return found(Skipped, name, "cluster %s has GPUs, but only ECS can tell which suit a task of %s", option.Cluster, task)
 	}
-	return found(Passed, name, "cluster %s holds %d tasks of %s, and has room for %d now", option.Cluster, places, option.GPUKind.Spell(option.Size), free)
+	return found(Passed, name, "cluster %s holds %d tasks of %s, and has room for %d now", option.Cluster, places, task, free)
 }
 
 // instancesOf returns the instances that can take a task.
-func (d *Doctor) instancesOf(ctx context.Context, cluster string) (instances []sched.Instance, err error) {
-	instances, known := d.instances[cluster]
-	if !known {
-		if instances, err = d.ecs.Instances(ctx, cluster); err == nil {
-			d.instances[cluster] = instances
-		}
+func (d *Doctor) instancesOf(ctx context.Context, cluster string) ([]sched.Instance, error) {
+	if instances, known := d.instances[cluster]; known {
+		return instances, nil
 	}
-	return instances, err
+	instances, err := d.ecs.Instances(ctx, cluster)
+	if err != nil {
+		return nil, err
+	}
+	d.instances[cluster] = instances
+	return instances, nil
 }

@@ -67,7 +67,8 @@ func (d *Doctor) checkOption(ctx context.Context, option *run.Option) []Check {
 		return append(checks, found(Passed, "cluster", "the run gets a Fargate cluster of its own"))
 	}
 	cluster, check := d.checkCluster(ctx, option.Cluster)
-	if checks = append(checks, check); cluster == nil {
+	checks = append(checks, check)
+	if cluster == nil {
 		return checks
 	}
 	for _, item := range launch.CapacityProviderStrategy {
@@ -79,7 +80,8 @@ func (d *Doctor) checkOption(ctx context.Context, option *run.Option) []Check {
 	if option.Fargate {
 		return append(checks, found(Passed, "capacity", "Fargate has tasks of %s", formatSize(option.Size)))
 	}
-	hasStrategy := len(launch.CapacityProviderStrategy) > 0 || option.LaunchType == "" && len(cluster.DefaultCapacityProviderStrategy) > 0
+	usesDefault := option.LaunchType == "" && len(cluster.DefaultCapacityProviderStrategy) > 0
+	hasStrategy := len(launch.CapacityProviderStrategy) > 0 || usesDefault
 	return append(checks, d.checkInstances(ctx, option, hasStrategy)...)
 }
 
@@ -101,7 +103,7 @@ func (d *Doctor) checkCluster(ctx context.Context, cluster string) (*types.Clust
 
 func (d *Doctor) checkSubnets(ctx context.Context, ids []string) Check {
 	const name = "subnets"
-	out, err := ec2.NewFromConfig(d.AWS).DescribeSubnets(ctx, &ec2.DescribeSubnetsInput{SubnetIds: ids})
+	out, err := ec2.NewFromConfig(d.service.AWS).DescribeSubnets(ctx, &ec2.DescribeSubnetsInput{SubnetIds: ids})
 	if api, ok := errors.AsType[smithy.APIError](err); ok && strings.HasPrefix(api.ErrorCode(), "InvalidSubnet") {
 		return found(Failed, name, "%s", api.ErrorMessage()).
 			fix("name subnets of %s in the request's networkConfiguration or the stack's Subnets parameter", d.settings.Region)
@@ -111,7 +113,8 @@ func (d *Doctor) checkSubnets(ctx context.Context, ids []string) Check {
 	}
 	free := 0
 	for _, subnet := range out.Subnets {
-		if free += int(aws.ToInt32(subnet.AvailableIpAddressCount)); aws.ToString(subnet.VpcId) != aws.ToString(out.Subnets[0].VpcId) {
+		free += int(aws.ToInt32(subnet.AvailableIpAddressCount))
+		if aws.ToString(subnet.VpcId) != aws.ToString(out.Subnets[0].VpcId) {
 			return found(Failed, name, "%s are not all in one VPC", strings.Join(ids, ", ")).fix("name the subnets of one VPC")
 		}
 	}

@@ -48,12 +48,12 @@ var (
 // CheckRun says why a run waits or has failed, and what to do about it. Unless it
 // has got its room, it also checks that its tasks, as they were planned, have somewhere to run.
 func (d *Doctor) CheckRun(ctx context.Context, id string) ([]Check, error) {
-	report, planned, err := d.StatusAndPlan(ctx, id)
+	report, planned, err := d.service.StatusAndPlan(ctx, id)
 	if err != nil {
 		return nil, err
 	}
 	reports := []run.Report{report}
-	if err := d.AddPositions(ctx, reports); err != nil {
+	if err := d.service.AddPositions(ctx, reports); err != nil {
 		return nil, err
 	}
 	dependencies, err := d.checkDependencies(ctx, report.WaitingFor)
@@ -66,7 +66,8 @@ func (d *Doctor) CheckRun(ctx context.Context, id string) ([]Check, error) {
 	if report.Reason == run.AwaitsDependency || report.Reason == run.Paused {
 		checks = append(checks, d.checkCap(ctx, planned)...)
 	}
-	if report.Status == run.Waiting || report.Status == run.Failed && report.StartedAt.IsZero() {
+	failedUnstarted := report.Status == run.Failed && report.StartedAt.IsZero()
+	if report.Status == run.Waiting || failedUnstarted {
 		checks = append(checks, d.checkOptions(ctx, planned)...)
 	}
 	return checks, nil
@@ -74,7 +75,7 @@ func (d *Doctor) CheckRun(ctx context.Context, id string) ([]Check, error) {
 
 // checkDependencies finds those that will never end unless they are sent again.
 func (d *Doctor) checkDependencies(ctx context.Context, ids []string) (checks []Check, err error) {
-	reports, unknown, err := d.Statuses(ctx, ids)
+	reports, unknown, err := d.service.Statuses(ctx, ids)
 	for _, id := range unknown {
 		checks = append(checks, found(Failed, "dependency", "no run has the id %q", id).fix("unless it is still in the queue, check the spelling or send it"))
 	}
@@ -97,23 +98,28 @@ func judgeRun(report run.Report, planned *run.Plan) Check {
 	if report.Message != "" {
 		check.Detail += ": " + report.Message
 	}
-	switch {
-	case report.Status == run.Failed && report.Counts != nil && report.Reason == "":
-		check.Fix = "`ecsq list --array ID --status FAILED` shows the members, and `ecsq retry` sends them again"
-	case report.Status == run.Failed:
-		check.Fix = cmp.Or(reasonFixes[report.Reason], "`ecsq retry`")
-	case report.Status != run.Waiting:
-	case report.Reason == run.AtLimit && report.Cause == run.CauseTooLarge:
-		check.Fix = "raise the cap, or cancel it and `ecsq retry` it with less --cpu, --memory or --gpu"
-	case lacksInterfaces(run.Wait{Cause: report.Cause, Message: report.Message}):
-		check.Fix = interfacesFix(planned)
-	default:
-		check.Fix = cmp.Or(causeFixes[report.Cause], reasonFixes[report.Reason])
-	}
+	check.Fix = fixFor(report, planned)
 	if check.Fix != "" {
 		check.Result = Failed
 	}
 	return check
+}
+
+// fixFor returns what to do about a run, or "" if it needs nothing but time.
+func fixFor(report run.Report, planned *run.Plan) string {
+	switch {
+	case report.Status == run.Failed && report.Counts != nil && report.Reason == "":
+		return "`ecsq list --array ID --status FAILED` shows the members, and `ecsq retry` sends them again"
+	case report.Status == run.Failed:
+		return cmp.Or(reasonFixes[report.Reason], "`ecsq retry`")
+	case report.Status != run.Waiting:
+		return ""
+	case report.Reason == run.AtLimit && report.Cause == run.CauseTooLarge:
+		return "raise the cap, or cancel it and `ecsq retry` it with less --cpu, --memory or --gpu"
+	case lacksInterfaces(run.Wait{Cause: report.Cause, Message: report.Message}):
+		return interfacesFix(planned)
+	}
+	return cmp.Or(causeFixes[report.Cause], reasonFixes[report.Reason])
 }
 
 // lacksInterfaces goes by ECS's own word, since a subnet with no address has the same cause.
@@ -130,14 +136,15 @@ func interfacesFix(planned *run.Plan) string {
 
 // checkInterfaces finds runs that wait beside free room, which nothing in ECS's console explains.
 func (d *Doctor) checkInterfaces(ctx context.Context) Check {
-	const name, actions = "interfaces", "dynamodb:Query on the table"
-	ids, err := d.Store.Pools(ctx)
+	const name = "interfaces"
+	const actions = "dynamodb:Query on the table"
+	ids, err := d.service.Store.Pools(ctx)
 	if err != nil {
 		return callFailed(name, actions, err)
 	}
 	ids = slices.DeleteFunc(ids, func(id run.PoolID) bool { return id != run.PoolOf(id.Cluster(), false) })
 	for _, id := range ids[:min(len(ids), maxPoolsChecked)] {
-		pool, err := d.Store.Pool(ctx, id)
+		pool, err := d.service.Store.Pool(ctx, id)
 		if err != nil {
 			return callFailed(name, actions, err)
 		}
@@ -145,7 +152,7 @@ func (d *Doctor) checkInterfaces(ctx context.Context) Check {
 		if at < 0 {
 			continue
 		}
-		first, err := d.Store.Load(ctx, pool.Queues[at].Head.Key)
+		first, err := d.service.Store.Load(ctx, pool.Queues[at].Head.Key)
 		if err != nil {
 			return callFailed(name, actions, err)
 		}

@@ -29,7 +29,7 @@ func (d *Doctor) checkCap(ctx context.Context, planned *run.Plan) []Check {
 // shareControls reads the controls once. The check of the pauses tells if they cannot be read.
 func (d *Doctor) shareControls(ctx context.Context) store.Controls {
 	if d.controls == nil {
-		controls, _ := d.Store.Controls(ctx)
+		controls, _ := d.service.Store.Controls(ctx)
 		d.controls = &controls
 	}
 	return *d.controls
