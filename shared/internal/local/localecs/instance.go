@@ -180,3 +180,35 @@ func (host *instance) stateAgo(now time.Time, age time.Duration) instanceState {
 	later := sort.Search(len(host.history), func(i int) bool { return now.Sub(host.history[i].changedAt) < age })
 	return host.history[max(later-1, 0)]
 }
+
+// Host is what an instance really is now, whatever the API reports.
+type Host struct {
+	Instance
+	ARN, EC2ID   string
+	RegisteredAt time.Time
+	Free         Resources
+	// Tasks are those that take room on it.
+	Tasks []*Task
+}
+
+// Hosts returns the instances of a cluster, oldest first.
+func (s *Service) Hosts(clusterName string) []Host {
+	c := s.findCluster(clusterName)
+	if c == nil {
+		return nil
+	}
+	hosts := make([]Host, len(c.instances))
+	for i, host := range c.instances {
+		hosts[i] = Host{
+			Instance:     host.Instance,
+			ARN:          host.arn,
+			EC2ID:        host.ec2ID,
+			RegisteredAt: host.registeredAt,
+			Free:         host.free,
+		}
+		for _, t := range host.tasks {
+			hosts[i].Tasks = append(hosts[i].Tasks, t.Task)
+		}
+	}
+	return hosts
+}
