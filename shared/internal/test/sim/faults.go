@@ -16,8 +16,9 @@ const outageTime = 65 * time.Minute
 // faultPlan says which faults a simulation has, and how often. Each seed enables
 // only some: a few frequent faults reach states that all of them at once would not.
 type faultPlan struct {
-	clearsAt time.Time
-	rates    map[string]float64
+	// Faults are injected for faultTime from startsAt.
+	startsAt, clearsAt time.Time
+	rates              map[string]float64
 	// outage is the service that is down from outageAt until clearsAt, if any.
 	outage   string
 	outageAt time.Time
@@ -32,9 +33,11 @@ var otherFaults = []string{
 	"failed entry", "index lag", "missing task", "stale instance", "refused delete",
 }
 
-func (s *simulation) planFaults() {
+// drawFaults draws the rates of the faults, which begin at a time.
+func (s *simulation) drawFaults(at time.Time) {
 	plan := &s.faults
-	plan.clearsAt = s.start.Add(faultTime)
+	plan.startsAt = at
+	plan.clearsAt = at.Add(faultTime)
 	plan.rates = map[string]float64{}
 	for _, fault := range callFaults {
 		plan.rates[fault] = pick(s, 0, 0, 0.005, 0.03)
@@ -42,10 +45,14 @@ func (s *simulation) planFaults() {
 	for _, fault := range otherFaults {
 		plan.rates[fault] = pick(s, 0, 0, 0.2, 0.9)
 	}
+}
+
+func (s *simulation) planFaults() {
+	s.drawFaults(s.start)
 	if s.chance(0.08) {
 		s.planOutage()
 	}
-	s.tracef("faults: %v", plan.rates)
+	s.tracef("faults: %v", s.faults.rates)
 	s.hookFaults()
 	for range s.random.IntN(3) {
 		s.Clock.After(s.upTo(faultTime/2), pick(s, s.reclaimTask, s.loseHost))
@@ -108,7 +115,7 @@ func (s *simulation) hookFaults() {
 // injects draws whether a fault happens now, at its rate times a weight.
 func (s *simulation) injects(fault string, weight float64) bool {
 	rate := s.faults.rates[fault]
-	if rate == 0 || s.Clock.Now().Sub(s.start) >= faultTime {
+	if rate == 0 || !s.amidFaults() {
 		return false
 	}
 	if !s.chance(rate * weight) {
@@ -116,6 +123,11 @@ func (s *simulation) injects(fault string, weight float64) bool {
 	}
 	s.Seen[fault]++
 	return true
+}
+
+func (s *simulation) amidFaults() bool {
+	elapsed := s.Clock.Now().Sub(s.faults.startsAt)
+	return 0 <= elapsed && elapsed < faultTime
 }
 
 func (s *simulation) down(service string) bool {

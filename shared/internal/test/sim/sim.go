@@ -83,7 +83,7 @@ const (
 	settleTime = 4 * time.Hour
 )
 
-// simulation is the state of one call of Play.
+// simulation is the state of one call of Play or PlayCrowded.
 type simulation struct {
 	*sandbox.Sandbox
 	// random is separate from the embedded AWS's, which the handlers draw on,
@@ -100,21 +100,14 @@ type simulation struct {
 	Result
 }
 
-// Play runs one simulation.
+// Play runs one simulation of a few requests of every kind, on a cluster that empties.
 func Play(options Options) Result {
-	parameters := maps.Clone(Parameters)
-	parameters["ReserveAfterSeconds"] = []string{"0", "20", "20", "600"}[options.Seed%4]
-	box, err := sandbox.New(localaws.Options{Seed: options.Seed, DiscardFunctionLogs: options.Trace == nil}, parameters)
+	reserveAfter := []time.Duration{0, 20 * time.Second, 20 * time.Second, 10 * time.Minute}[options.Seed%4]
+	s, err := newSimulation(options, reserveAfter)
 	if err != nil {
 		return Result{Violations: []string{err.Error()}}
 	}
-	defer box.Close()
-	s := &simulation{
-		Sandbox: box,
-		random:  rand.New(rand.NewPCG(options.Seed, 1)),
-		trace:   options.Trace,
-		Result:  Result{Seen: map[string]int{}},
-	}
+	defer s.Close()
 	if err := s.setUp(); err != nil {
 		return Result{Violations: []string{err.Error()}}
 	}
@@ -127,7 +120,7 @@ func Play(options Options) Result {
 	s.planUpdates()
 	s.planWrapped()
 	if options.Prepare != nil {
-		options.Prepare(box)
+		options.Prepare(s.Sandbox)
 	}
 
 	s.Pass(s.faults.clearsAt.Sub(s.start))
@@ -139,6 +132,21 @@ func Play(options Options) Result {
 	}
 	s.checkEnd()
 	return s.Result
+}
+
+func newSimulation(options Options, reserveAfter time.Duration) (*simulation, error) {
+	parameters := maps.Clone(Parameters)
+	parameters["ReserveAfterSeconds"] = fmt.Sprint(reserveAfter.Seconds())
+	box, err := sandbox.New(localaws.Options{Seed: options.Seed, DiscardFunctionLogs: options.Trace == nil}, parameters)
+	if err != nil {
+		return nil, err
+	}
+	return &simulation{
+		Sandbox: box,
+		random:  rand.New(rand.NewPCG(options.Seed, 1)),
+		trace:   options.Trace,
+		Result:  Result{Seen: map[string]int{}},
+	}, nil
 }
 
 // quiet reports whether the stack has nothing left to do.

@@ -26,7 +26,8 @@ func (s *simulation) checkEnd() {
 		s.violate(leaked, "%s", left)
 	}
 	for _, task := range s.ECS.Tasks() {
-		if task.StartedBy == someoneElse && task.StopCode == "UserInitiated" {
+		isTheirs := task.StartedBy == someoneElse || strings.HasPrefix(task.StartedBy, "ecs-svc/")
+		if isTheirs && task.StopCode == "UserInitiated" {
 			s.violate(notOurs, "someone else's task was stopped")
 		}
 	}
