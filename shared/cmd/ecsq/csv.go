@@ -13,10 +13,11 @@ import (
 	"ecsq/shared/internal/service"
 )
 
-// csvHeader starts with the columns that `ecsq replay` reads.
+// csvHeader has the columns that `ecsq replay` reads. A new one goes last, since scripts may count them.
 var csvHeader = []string{
 	"id", "arrives", "holds", "cpu", "memory", "gpu", "priority", "share", "timeout",
 	"status", "reason", "exitCode", "attempt", "waited", "cluster", "name", "submittedAt", "startedAt", "finishedAt", "tags", "message",
+	"tasks",
 }
 
 type csvRun struct {
@@ -83,6 +84,7 @@ func (r csvRun) row(zero time.Time) []string {
 		moment(r.FinishedAt),
 		strings.Join(tags, ", "),
 		r.Message,
+		unlessZero(r.spent.Tasks == 0, strconv.Itoa(r.spent.Tasks)),
 	}
 }
 

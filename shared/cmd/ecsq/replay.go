@@ -4,14 +4,17 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"ecsq/shared/internal/cli/localserver"
 	"ecsq/shared/internal/cli/replay"
@@ -23,7 +26,7 @@ import (
 
 func (a *app) replayCommand() *cobra.Command {
 	var local localserver.Options
-	var parameters, weights []string
+	var parameters []string
 	var plot string
 	command := &cobra.Command{
 		Use:     "replay FILE.csv",
@@ -32,7 +35,11 @@ func (a *app) replayCommand() *cobra.Command {
 		Example: `  ecsq replay week.csv --instances 8 --instance-cpu 16384 --instance-memory 65536 --plot week.svg`,
 		Args:    cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			options, err := replayOptions(local, parameters, weights)
+			options, err := replayOptions(local, parameters)
+			if err != nil {
+				return err
+			}
+			options.Shares, err = replayShares(command.Flags())
 			if err != nil {
 				return err
 			}
@@ -42,20 +49,18 @@ func (a *app) replayCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.SortFlags = false
 	instanceFlags(flags, &local, &parameters)
-	flags.StringArrayVar(&weights, "weight", nil, "a share's weight, as `SHARE=N`; repeatable")
+	for _, f := range shareFlags {
+		flags.StringArray(f.name, nil, "as `SHARE=N`, repeatable: "+f.help)
+	}
 	flags.StringVar(&plot, "plot", "", "draw the room in use and the runs waiting in `FILE.svg`")
 	return command
 }
 
-func replayOptions(local localserver.Options, parameterFlags, weightFlags []string) (replay.Options, error) {
+func replayOptions(local localserver.Options, parameterFlags []string) (replay.Options, error) {
 	if err := local.CheckScaling(); err != nil {
 		return replay.Options{}, err
 	}
 	parameters, err := pairs("--parameter", parameterFlags)
-	if err != nil {
-		return replay.Options{}, err
-	}
-	weights, err := parseWeights(weightFlags)
 	if err != nil {
 		return replay.Options{}, err
 	}
@@ -65,7 +70,6 @@ func replayOptions(local localserver.Options, parameterFlags, weightFlags []stri
 		ManagedScaling: local.ManagedScaling,
 		MaxInstances:   int(local.MaxInstances),
 		Parameters:     parameters,
-		Weights:        weights,
 	}, nil
 }
 
@@ -76,6 +80,9 @@ func (a *app) replay(ctx context.Context, workloadFile string, options replay.Op
 	runs, err := a.readWorkload(workloadFile)
 	if err != nil {
 		return service.Usagef("%w", err)
+	}
+	if err := checkSharesAreUsed(options.Shares, runs); err != nil {
+		return err
 	}
 	progress := a.notes.Progress("Runs ended", len(runs))
 	result, err := replay.Replay(ctx, runs, options, func() { progress.Add(1) })
@@ -106,20 +113,45 @@ func replayTitle(options replay.Options, result replay.Result) string {
 	return fmt.Sprintf("%s on %s (simulated)", countOf(len(result.Outcomes), "run"), cluster)
 }
 
-func parseWeights(given []string) (map[string]int, error) {
-	texts, err := pairs("--weight", given)
-	if err != nil {
-		return nil, err
-	}
-	weights := map[string]int{}
-	for share, text := range texts {
-		weight, err := strconv.ParseUint(text, 10, 16)
-		if err != nil || weight == 0 {
-			return nil, service.Usagef("--weight: that of %q must be a whole number from 1 to %d", share, math.MaxUint16)
+// replayShares reads the flags of `ecsq share set`, which here take SHARE=N.
+func replayShares(flags *pflag.FlagSet) (run.Shares, error) {
+	shares := run.Shares{}
+	for _, f := range shareFlags {
+		given, _ := flags.GetStringArray(f.name) // replayCommand has defined it so
+		texts, err := pairs("--"+f.name, given)
+		if err != nil {
+			return nil, err
 		}
-		weights[share] = int(weight)
+		for _, name := range slices.Sorted(maps.Keys(texts)) {
+			amount, err := f.parse(strings.TrimSpace(texts[name]))
+			if err != nil {
+				return nil, service.Usagef("--%s: that of %q %w", f.name, name, err)
+			}
+			if amount == 0 {
+				return nil, service.Usagef("--%s: that of %q can't be 0; give a number from 1, or leave it out", f.name, name)
+			}
+			share := shares[name]
+			*f.field(&share) = amount
+			shares[name] = share
+		}
 	}
-	return weights, nil
+	return shares, nil
+}
+
+// checkSharesAreUsed finds a misspelt share, whose setting would silently do nothing.
+func checkSharesAreUsed(shares run.Shares, runs []replay.Run) error {
+	for _, name := range slices.Sorted(maps.Keys(shares)) {
+		if slices.ContainsFunc(runs, func(r replay.Run) bool { return r.ShareName() == name }) {
+			continue
+		}
+		share := shares[name]
+		for _, f := range shareFlags {
+			if *f.field(&share) != 0 {
+				return service.Usagef("--%s: no run has the share %q", f.name, name)
+			}
+		}
+	}
+	return nil
 }
 
 // checkPlotFile finds a slip before the replay has taken its time, or the plot has replaced the workload.
@@ -162,20 +194,22 @@ func (a *app) parseWorkload(name string, file io.Reader) ([]replay.Run, error) {
 func (a *app) printReplayJSON(result replay.Result) {
 	seconds := func(d time.Duration) float64 { return float64(d.Round(time.Millisecond).Milliseconds()) / 1000 }
 	type runLine struct {
-		ID       string     `json:"id"`
-		Status   run.Status `json:"status"`
-		Reason   run.Reason `json:"reason,omitempty"`
-		Arrived  float64    `json:"arrived"`
-		Started  *float64   `json:"started"`
-		Finished *float64   `json:"finished"`
-		Instance *string    `json:"instance"`
+		ID        string     `json:"id"`
+		Status    run.Status `json:"status"`
+		Reason    run.Reason `json:"reason,omitempty"`
+		Arrived   float64    `json:"arrived"`
+		Started   *float64   `json:"started"`
+		Finished  *float64   `json:"finished"`
+		Instance  *string    `json:"instance"`
+		Instances []string   `json:"instances"`
 	}
 	for _, o := range result.Outcomes {
 		line := runLine{ID: o.ID, Status: o.Status, Reason: o.Reason, Arrived: seconds(o.Arrives)}
 		if o.Placed() {
 			line.Started = new(seconds(o.Started))
 			line.Finished = new(seconds(o.Finished))
-			line.Instance = &o.Instance
+			line.Instance = &o.Instances[0]
+			line.Instances = o.Instances
 		}
 		a.out.JSON(line)
 	}
@@ -260,7 +294,7 @@ func formatSize(size localecs.Resources) string {
 }
 
 const replayHelp = `Plays a workload through the real handlers on an embedded AWS, in virtual time, to ask what more
-instances or another weight would do. It prints the waits, from arrival to placement, and the part
+instances, a weight or a cap would do. It prints the waits, from arrival to placement, and the part
 of the cluster in use. It is a simulation, with the benchmark's latencies: the same file and flags
 always give the same result. It exits 0 whatever became of the runs.
 
@@ -272,15 +306,21 @@ The file has a run a line, in any order, and "-" is standard input. "ecsq list -
   cpu      CPU units, 1024 to a vCPU, or text such as "4 vCPU"
   memory   MiB, or text such as "16 GB"
 
-and optionally gpu, priority, share and timeout.
+and optionally gpu, priority, share, timeout and tasks.
 
-There is one cluster, with no Fargate, caps, limits or dependencies. Every run has a maxWait of
-14 days. One larger than an instance is reported as FAILED TooLarge, and left out of the waits; so
-are the rows of "list --csv" that never got room. With --max-instances, an instance takes one to two
-minutes to join, steps are five minutes apart, and use is of the cluster at its largest.
+With tasks, from 1 to 100, the run is so many equal tasks that start together: a leader and its
+workers. Its cpu, memory and gpu are for all of them, and each gets its part, rounded up. It has
+started, and its holds count, once the last of them is placed.
 
---json prints a line a run (id, status, reason, arrived, started, finished, instance; the last three
-null if it was never placed), then {"summary": ...}. Times are seconds from 0.
+There is one cluster, with no Fargate, limits or dependencies. Every run has a maxWait of 14 days.
+One that the cluster or its share's cap could never take is reported as FAILED TooLarge, and left
+out of the waits; so are the rows of "list --csv" that never got room. With --max-instances, an
+instance takes one to two minutes to join, steps are five minutes apart, and use is of the cluster
+at its largest.
+
+--json prints a line a run, then {"summary": ...}. A run has id, status, reason and arrived; and
+started, finished, instance (its leader's) and instances (one for each task), which are null if it
+was never placed. Times are seconds from 0.
 
 The file may be as a spreadsheet saves it:
   Text     UTF-8, or UTF-16 with a byte-order mark; separated by comma, semicolon, tab or |

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"ecsq/shared/internal/cli/replay/replaytest"
 )
 
 // bench is one run of the command.
@@ -44,11 +46,15 @@ var rows = []row{
 	// The instances have 96 vCPU, 384 GiB and 8 GPUs, and the load is 90% of the scarcest. 1% of
 	// runs need 8 GPUs, times are 10 s to an hour, and there are busy and quiet spells. A large
 	// run needs at least 4 GPUs or 64 vCPU.
-	{"mixed", "2,000 runs of up to 64 sizes on 8 GPU instances", mixedRow(2000, 4)},
+	{"mixed", "2,000 runs of up to 64 sizes on 8 GPU instances", mixedRow(drawGPUWork, 2000, 4)},
 	// The published figures are for 2,000 runs of 64 sizes cut from openb_pod_list_default.csv of
 	// Alibaba's cluster-trace-gpu-v2023, with times clamped to 10–3,600 s, a shared GPU counted as
 	// a whole one, and arrivals compressed to 90% load. The data is not part of this project.
 	{"trace", "The same, with the runs of a file", (*bench).traceRow},
+	{"gangs", "As mixed, with runs of several tasks", mixedRow(drawGangWork, 2000, 4)},
+	{"crowded", "Large runs on clusters that are full of small ones", crowdedRow(replaytest.Crowded)},
+	{"fleet", "Full clusters of 1,000, 2,000 and 5,000 instances, with 5 stops a second", fleetRow(300, 5*time.Minute, 1000, 2000, 5000)},
+	{"reads", "600 runs on 20 slots in one share and in two, beside 200 and 2,000 that keep running", readsRow(600, 200, 2000)},
 	{"sizes", "600 runs of 50 sizes, and of 500, on 20 slots", sizesRow(600, 50, 500)},
 	// Each number of runs is the worst of ten seeds.
 	{"idle", "Runs at once on an idle stack with room for all", idleRow(10, 10, 20, 50, 100, 150, 200)},

@@ -9,21 +9,21 @@ import (
 	"ecsq/shared/internal/cli/replay"
 )
 
-// The calls that a run may take, whatever the sizes.
+// The RunTask calls that a task may take, and the AWS calls that a run of one task may, whatever the sizes.
 const (
-	mostRunTaskCalls = 1.15
+	mostRunTaskCalls = 1.05
 	mostAWSCalls     = 35
 )
 
 // mixedRow judges the mean of several workloads, since a second's difference
 // can move the waits of one by 15%.
-func mixedRow(runs, workloads int) func(*bench) error {
+func mixedRow(draw func(seed uint64, runs int) []replay.Run, runs, workloads int) func(*bench) error {
 	return func(b *bench) error {
 		var mean comparison
 		for n := range workloads {
 			on := b.reseeded(n)
 			b.note(fmt.Sprint("generated work, seed ", on.seed), "")
-			c, err := b.compare(on, drawGPUWork(on.seed, runs))
+			c, err := b.compare(on, draw(on.seed, runs))
 			if err != nil {
 				return err
 			}
@@ -50,8 +50,10 @@ func (b *bench) traceRow() error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", b.trace, err)
 	}
-	if i := slices.IndexFunc(runs, func(r replay.Run) bool { return !r.Fits(gpuInstance) }); i >= 0 {
-		return fmt.Errorf("%s: run %q is larger than an instance of 96 vCPU, 384 GiB and 8 GPUs", b.trace, runs[i].ID)
+	for _, r := range runs {
+		if !r.Fits(gpuInstances, gpuInstance) {
+			return fmt.Errorf("%s: run %q does not fit on 8 instances of 96 vCPU, 384 GiB and 8 GPUs", b.trace, r.ID)
+		}
 	}
 	c, err := b.compare(b, runs)
 	if err != nil {
@@ -61,10 +63,19 @@ func (b *bench) traceRow() error {
 	return nil
 }
 
-// A comparison is ecsq's calls a run, and its times as multiples of the reference scheduler's.
-type comparison struct{ runTaskCalls, awsCalls, meanWait, longestWait, end float64 }
+// A comparison is how ecsq did on some work.
+type comparison struct {
+	// hasGangs is set if any run has several tasks.
+	hasGangs bool
+	// runTaskCalls and givenBack are for each task, and awsCalls for each run.
+	runTaskCalls, givenBack, awsCalls float64
+	// The times are multiples of the reference scheduler's.
+	meanWait, longestWait, end float64
+}
 
 func (c *comparison) add(other comparison, weight float64) {
+	c.hasGangs = c.hasGangs || other.hasGangs
+	c.givenBack += weight * other.givenBack
 	c.runTaskCalls += weight * other.runTaskCalls
 	c.awsCalls += weight * other.awsCalls
 	c.meanWait += weight * other.meanWait
@@ -79,34 +90,53 @@ func (b *bench) compare(on *bench, runs []replay.Run) (comparison, error) {
 	}
 	describe := func(who string, outcomes []replay.Outcome) replay.Summary {
 		s := replay.Summarise(outcomes)
-		large := replay.Summarise(slices.DeleteFunc(outcomes, isSmall))
+		large := replay.Summarise(slices.DeleteFunc(slices.Clone(outcomes), isSmall))
 		b.note("  "+who+": mean wait, of large, longest, end", "%.0f s, %.0f s, %.0f s, %.0f s", s.MeanWait.Seconds(), large.MeanWait.Seconds(), s.LongestWait.Seconds(), s.End.Seconds())
 		return s
 	}
 	reference := describe("reference", referenceOutcomes(runs, gpuInstances, gpuInstance))
 	ours := describe("ecsq", result.Outcomes)
 	c := comparison{
-		runTaskCalls: per(result.RunTaskCalls, len(runs)),
+		hasGangs:     result.Tasks() > len(runs),
+		runTaskCalls: per(result.RunTaskCalls, result.Tasks()),
+		givenBack:    per(result.GivenBack, result.Tasks()),
 		awsCalls:     per(result.AWSCalls, len(runs)),
 		meanWait:     ratio(ours.MeanWait, reference.MeanWait),
 		longestWait:  ratio(ours.LongestWait, reference.LongestWait),
 		end:          ratio(ours.End, reference.End),
 	}
-	b.note("  RunTask and AWS calls a run", "%.3f, %.1f", c.runTaskCalls, c.awsCalls)
+	b.note("  RunTask calls a task, AWS calls a run", "%.3f, %.1f", c.runTaskCalls, c.awsCalls)
 	return c, nil
 }
 
 func isSmall(o replay.Outcome) bool { return o.Size.GPU < 4 && o.Size.CPU < 64<<10 }
 
 func (b *bench) judgeComparison(c comparison) {
+	if c.hasGangs {
+		b.judgeGangs(c)
+		return
+	}
 	b.judgeCalls(c.runTaskCalls, c.awsCalls)
-	b.atMost("  mean wait against the reference", "%.2f", c.meanWait, 1.25)
-	b.atMost("  longest wait against the reference", "%.2f", c.longestWait, 1.25)
-	b.atMost("  end against the reference", "%.3f", c.end, 1.03)
+	b.judgeTimes(c, timeTargets{wait: 1.1, end: 1.02})
+}
+
+func (b *bench) judgeGangs(c comparison) {
+	b.atMost("  RunTask calls a task", "%.3f", c.runTaskCalls, mostRunTaskCalls)
+	b.judge("  tasks given back", fmt.Sprintf("%.2f%%", 100*c.givenBack), "< 1%", c.givenBack < 0.01)
+	b.judgeTimes(c, timeTargets{wait: 1.15, end: 1.03})
+}
+
+// timeTargets are multiples of the reference scheduler's times.
+type timeTargets struct{ wait, end float64 }
+
+func (b *bench) judgeTimes(c comparison, most timeTargets) {
+	b.atMost("  mean wait against the reference", "%.2f", c.meanWait, most.wait)
+	b.atMost("  longest wait against the reference", "%.2f", c.longestWait, most.wait)
+	b.atMost("  end against the reference", "%.3f", c.end, most.end)
 }
 
 func (b *bench) judgeCalls(runTask, all float64) {
-	b.atMost("  RunTask calls a run", "%.3f", runTask, mostRunTaskCalls)
+	b.atMost("  RunTask calls a task", "%.3f", runTask, mostRunTaskCalls)
 	b.atMost("  AWS calls a run", "%.1f", all, mostAWSCalls)
 }
 
@@ -173,13 +203,15 @@ func wholeRow(small int) func(*bench) error {
 		overtaken := 0
 		for _, o := range result.Outcomes[:small] {
 			if o.Started < whole.Arrives+underWay {
-				drained[o.Instance] = max(drained[o.Instance], o.Finished)
+				instance := o.Instances[0]
+				drained[instance] = max(drained[instance], o.Finished)
 			} else if o.Started < whole.Started {
 				overtaken++
 			}
 		}
 		b.note("its wait, and small runs that started meanwhile", "%.0f s, %d", whole.Wait().Seconds(), overtaken)
-		b.atMost("from its instance's last older task to its start", "%.1f s", (whole.Started - max(drained[whole.Instance], whole.Arrives)).Seconds(), 5)
+		free := max(drained[whole.Instances[0]], whole.Arrives)
+		b.atMost("from its instance's last older task to its start", "%.1f s", (whole.Started - free).Seconds(), 5)
 		return nil
 	}
 }

@@ -31,6 +31,9 @@ func burstRow(runs, clusters int) func(*bench) error {
 			load := t.Dynamo.Load()
 			b.atMost("  runs lost", "%.0f", float64(runs-t.succeeded()), 0)
 			b.note("  all ended after; AWS calls a run", "%v; %.1f", t.Clock.Now().Sub(t.began).Round(time.Second), per(t.TotalCalls(), runs))
+			if clusters > 1 {
+				b.atMost("  AWS calls a run", "%.1f", per(t.TotalCalls(), runs), 30)
+			}
 			b.note("  most write units asked of one key in a second", "%.0f, of %s", load.PeakWriteUnits, load.PeakKey)
 			b.note("  DynamoDB and PutEvents calls throttled", "%d, %d", load.Throttled, t.Events.Throttled())
 			return err

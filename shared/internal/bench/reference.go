@@ -14,20 +14,26 @@ import (
 const reserveAfter = 10 * time.Minute
 
 // referenceScheduler is a simple scheduler to compare with. It has no latency, and
-// takes runs that each fit an instance.
+// takes runs that each fit the empty cluster.
 //
-// It starts whatever fits, oldest first, where it fits tightest. The
-// oldest run that has waited reserveAfter has one instance kept free of others.
+// It starts whatever fits whole, by priority and then age, where it fits tightest. A
+// run that has waited reserveAfter has instances kept free of all but higher priorities,
+// unless a quarter of the instances are kept from it already.
 type referenceScheduler struct {
-	size localecs.Resources
-	// used is by instance, and waiting is oldest first.
-	used    []localecs.Resources
+	size      localecs.Resources
+	instances []*host
+	// waiting is in the order of turns.
 	waiting []*replay.Outcome
+	held    map[*replay.Outcome][]*host
 	// moments are in the order of their time, and then of their making.
 	moments []moment
-	// heldFor is the run, if any, for which the instance held is kept.
-	heldFor *replay.Outcome
-	held    int
+}
+
+// A host is an instance, with the runs that have tasks on it, once for each task.
+type host struct {
+	name  string
+	free  localecs.Resources
+	tasks []*replay.Outcome
 }
 
 // A moment is a change, if it has one, after which the scheduler looks at the waiting runs.
@@ -37,11 +43,13 @@ type moment struct {
 }
 
 func referenceOutcomes(runs []replay.Run, instances int, size localecs.Resources) []replay.Outcome {
-	s := &referenceScheduler{size: size, used: make([]localecs.Resources, instances)}
+	s := &referenceScheduler{size: size, held: map[*replay.Outcome][]*host{}}
+	for i := range instances {
+		s.instances = append(s.instances, &host{name: strconv.Itoa(i), free: size})
+	}
 	outcomes := mapped(runs, func(r replay.Run) replay.Outcome { return replay.Outcome{Run: r} })
-	for i := range outcomes {
-		arrive := func() { s.waiting = append(s.waiting, &outcomes[i]) }
-		s.moments = append(s.moments, moment{at: runs[i].Arrives, change: arrive})
+	for i, r := range runs {
+		s.moments = append(s.moments, moment{at: r.Arrives, change: func() { s.enqueue(&outcomes[i]) }})
 	}
 	for _, r := range runs {
 		s.moments = append(s.moments, moment{at: r.Arrives + reserveAfter})
@@ -53,62 +61,93 @@ func referenceOutcomes(runs []replay.Run, instances int, size localecs.Resources
 		if next.change != nil {
 			next.change()
 		}
-		var stillWaiting []*replay.Outcome
 		for _, o := range s.waiting {
-			if !s.tryStart(o, next.at) {
-				stillWaiting = append(stillWaiting, o)
-			}
+			s.consider(o, next.at)
 		}
-		s.waiting = stillWaiting
+		s.waiting = slices.DeleteFunc(s.waiting, (*replay.Outcome).Placed)
 	}
 	return outcomes
 }
 
-// tryStart starts a run if it fits, and else may hold an instance for it.
-func (s *referenceScheduler) tryStart(o *replay.Outcome, now time.Duration) bool {
-	instance, found := s.tightestFit(o)
-	if !found {
-		if s.heldFor == nil && now-o.Arrives >= reserveAfter {
-			s.heldFor = o
-			s.held = s.closestToFitting(o)
+// enqueue puts a run behind all of its priority.
+func (s *referenceScheduler) enqueue(o *replay.Outcome) {
+	at := len(s.waiting)
+	for at > 0 && s.waiting[at-1].Priority < o.Priority {
+		at--
+	}
+	s.waiting = slices.Insert(s.waiting, at, o)
+}
+
+// consider starts a run if it fits, and else may hold instances for it.
+func (s *referenceScheduler) consider(o *replay.Outcome, now time.Duration) {
+	usable := s.usableBy(o)
+	if hosts := s.tightestFit(o, usable); hosts != nil {
+		s.start(o, hosts, now)
+		return
+	}
+	entitled := now-o.Arrives >= reserveAfter
+	keptFromIt := len(s.instances) - len(usable)
+	if entitled && s.held[o] == nil && 4*keptFromIt < len(s.instances) {
+		s.held[o] = s.closestToFitting(o, usable)
+	}
+}
+
+// usableBy returns the instances that are not held against a run.
+func (s *referenceScheduler) usableBy(o *replay.Outcome) []*host {
+	usable := slices.Clone(s.instances)
+	for holder, hosts := range s.held {
+		if holder != o && holder.Priority >= o.Priority {
+			usable = slices.DeleteFunc(usable, func(h *host) bool { return slices.Contains(hosts, h) })
 		}
-		return false
 	}
-	if s.heldFor == o {
-		s.heldFor = nil
+	return usable
+}
+
+// tightestFit returns an instance for each task, filling those with the least room
+// first, or nil if the run does not fit.
+func (s *referenceScheduler) tightestFit(o *replay.Outcome, usable []*host) []*host {
+	var places []*host
+	for _, h := range usable {
+		for range o.TasksIn(h.free) {
+			places = append(places, h)
+		}
 	}
-	o.Instance = strconv.Itoa(instance)
+	if len(places) < o.TaskCount() {
+		return nil
+	}
+	slices.SortStableFunc(places, func(a, b *host) int { return cmp.Compare(s.room(a), s.room(b)) })
+	return places[:o.TaskCount()]
+}
+
+// closestToFitting returns as many instances as a run needs when they are empty. Of
+// two that lack as much, it takes the one whose largest task is smaller.
+func (s *referenceScheduler) closestToFitting(o *replay.Outcome, usable []*host) []*host {
+	perInstance := o.TasksIn(s.size)
+	need := plus(localecs.Resources{}, o.TaskSize(), perInstance)
+	slices.SortStableFunc(usable, func(a, b *host) int {
+		byShortfall := cmp.Compare(s.shortfall(a, need), s.shortfall(b, need))
+		return cmp.Or(byShortfall, compareSizes(a.largestTask(), b.largestTask()))
+	})
+	wanted := (o.TaskCount() + perInstance - 1) / perInstance
+	return usable[:min(wanted, len(usable))]
+}
+
+func (s *referenceScheduler) start(o *replay.Outcome, hosts []*host, now time.Duration) {
+	delete(s.held, o)
 	o.Started = now
 	o.Finished = now + o.Holds
-	s.take(instance, o.Size, +1)
-	s.schedule(moment{at: o.Finished, change: func() { s.take(instance, o.Size, -1) }})
-	return true
-}
-
-// tightestFit returns the instance with the least room among those that can take a run.
-func (s *referenceScheduler) tightestFit(o *replay.Outcome) (int, bool) {
-	tightest := -1
-	for i := range s.used {
-		heldForAnother := s.heldFor != nil && s.heldFor != o && s.held == i
-		fits := s.shortfall(i, o) <= 0
-		if heldForAnother || !fits {
-			continue
-		}
-		if tightest < 0 || s.room(i) < s.room(tightest) {
-			tightest = i
+	for _, h := range hosts {
+		o.Instances = append(o.Instances, h.name)
+		h.free = plus(h.free, o.TaskSize(), -1)
+		h.tasks = append(h.tasks, o)
+	}
+	release := func() {
+		for _, h := range hosts {
+			h.free = plus(h.free, o.TaskSize(), 1)
+			h.tasks = slices.DeleteFunc(h.tasks, func(other *replay.Outcome) bool { return other == o })
 		}
 	}
-	return tightest, tightest >= 0
-}
-
-func (s *referenceScheduler) closestToFitting(o *replay.Outcome) int {
-	closest := 0
-	for i := range s.used {
-		if s.shortfall(i, o) < s.shortfall(closest, o) {
-			closest = i
-		}
-	}
-	return closest
+	s.schedule(moment{at: o.Finished, change: release})
 }
 
 // schedule adds a moment after all others of its time.
@@ -119,29 +158,43 @@ func (s *referenceScheduler) schedule(next moment) {
 	s.moments = slices.Insert(s.moments, later, next)
 }
 
-func (s *referenceScheduler) take(instance int, size localecs.Resources, sign int) {
-	used := &s.used[instance]
-	used.CPU += sign * size.CPU
-	used.Memory += sign * size.Memory
-	used.GPU += sign * size.GPU
+// parts returns an amount as parts of an instance, one for each resource that instances have.
+func (s *referenceScheduler) parts(amount localecs.Resources) []float64 {
+	parts := []float64{per(amount.CPU, s.size.CPU), per(amount.Memory, s.size.Memory)}
+	if s.size.GPU > 0 {
+		parts = append(parts, per(amount.GPU, s.size.GPU))
+	}
+	return parts
 }
 
-// left returns the part of each resource that an instance would have free beside a run.
-func (s *referenceScheduler) left(instance int, need localecs.Resources) (cpu, memory, gpu float64) {
-	used := s.used[instance]
-	cpu = per(s.size.CPU-used.CPU-need.CPU, s.size.CPU)
-	memory = per(s.size.Memory-used.Memory-need.Memory, s.size.Memory)
-	gpu = per(s.size.GPU-used.GPU-need.GPU, max(s.size.GPU, 1))
-	return cpu, memory, gpu
+// shortfall is the part of an instance that a need lacks of its scarcest resource.
+func (s *referenceScheduler) shortfall(h *host, need localecs.Resources) float64 {
+	return slices.Max(s.parts(plus(need, h.free, -1)))
 }
 
-// shortfall is the part of an instance that a run lacks of its scarcest resource.
-func (s *referenceScheduler) shortfall(instance int, o *replay.Outcome) float64 {
-	cpu, memory, gpu := s.left(instance, o.Size)
-	return -min(cpu, memory, gpu)
+func (s *referenceScheduler) room(h *host) float64 {
+	total := 0.0
+	for _, part := range s.parts(h.free) {
+		total += part
+	}
+	return total
 }
 
-func (s *referenceScheduler) room(instance int) float64 {
-	cpu, memory, gpu := s.left(instance, localecs.Resources{})
-	return cpu + memory + gpu
+func (h *host) largestTask() localecs.Resources {
+	var largest localecs.Resources
+	for _, o := range h.tasks {
+		if compareSizes(o.TaskSize(), largest) > 0 {
+			largest = o.TaskSize()
+		}
+	}
+	return largest
+}
+
+func compareSizes(a, b localecs.Resources) int {
+	return cmp.Or(cmp.Compare(a.CPU, b.CPU), cmp.Compare(a.Memory, b.Memory), cmp.Compare(a.GPU, b.GPU))
+}
+
+// plus returns a size with n of another added.
+func plus(size, other localecs.Resources, n int) localecs.Resources {
+	return localecs.Resources{CPU: size.CPU + n*other.CPU, Memory: size.Memory + n*other.Memory, GPU: size.GPU + n*other.GPU}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"ecsq/shared/internal/cli/replay"
+	"ecsq/shared/internal/cli/replay/replaytest"
 	"ecsq/shared/internal/local/localecs"
 )
 
@@ -24,7 +25,11 @@ func TestRowsGiveTheirFiguresAtSmallSizes(t *testing.T) {
 		measure func(*bench) error
 		targets int
 	}{
-		"mixed":    {mixedRow(20, 1), 5},
+		"mixed":    {mixedRow(drawGPUWork, 20, 1), 5},
+		"gangs":    {mixedRow(func(uint64, int) []replay.Run { return []replay.Run{{Holds: time.Minute, Size: sizeOf(2), Tasks: 2}} }, 1, 1), 5},
+		"crowded":  {crowdedRow(func(uint64) []replaytest.Case { return []replaytest.Case{replaytest.Outbid(1)} }), 2},
+		"fleet":    {fleetRow(4, time.Minute, 15), 3},
+		"reads":    {readsRow(24, 10), 1},
 		"trace":    {(*bench).traceRow, 5},
 		"sizes":    {sizesRow(24, 2, 4), 6},
 		"idle":     {idleRow(2, 10), 1},
@@ -38,7 +43,7 @@ func TestRowsGiveTheirFiguresAtSmallSizes(t *testing.T) {
 		"limit":    {limitRow(12, 4), 3},
 		"cancels":  {cancelsRow(20), 3},
 		"family":   {familyRow(30), 2},
-		"burst":    {burstRow(30, 3), 3},
+		"burst":    {burstRow(30, 3), 4},
 		"chain":    {chainRow(3), 2},
 		"graphs":   {graphsRow(20), 9},
 		"patience": {patienceRow(10, 5*time.Minute), 1},
@@ -71,6 +76,41 @@ func TestTheReferenceSchedulerBackfillsUntilItReserves(t *testing.T) {
 	got := mapped(referenceOutcomes(runs, 1, sizeOf(2)), func(o replay.Outcome) time.Duration { return o.Started })
 	if diff := cmp.Diff(seconds(0, 1000, 20, 1100), got); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestTheReferenceSchedulerHoldsAQuarterAndStartsRunsWhole(t *testing.T) {
+	const s = time.Second
+	var runs []replay.Run
+	for range 5 {
+		runs = append(runs, replay.Run{Holds: 1000 * s, Size: sizeOf(3)}) // each leaves one slot
+	}
+	runs = append(runs,
+		replay.Run{Arrives: 1 * s, Holds: 100 * s, Size: sizeOf(4)},
+		replay.Run{Arrives: 2 * s, Holds: 100 * s, Size: sizeOf(4)},
+		replay.Run{Arrives: 3 * s, Holds: 100 * s, Size: sizeOf(4)}, // two instances are held already
+		replay.Run{Arrives: 700 * s, Holds: 10 * s, Size: sizeOf(3), Tasks: 3},
+		replay.Run{Arrives: 750 * s, Holds: 10 * s, Size: sizeOf(4), Tasks: 4},
+		replay.Run{Arrives: 800 * s, Holds: 10 * s, Size: sizeOf(5), Tasks: 5, Priority: 1},
+	)
+	got := mapped(referenceOutcomes(runs, 5, sizeOf(4))[5:], func(o replay.Outcome) time.Duration { return o.Started })
+	if diff := cmp.Diff(seconds(1000, 1000, 1000, 700, 1000, 800), got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestGeneratedGangsAreFewAndFitTheCluster(t *testing.T) {
+	gangs := 0
+	for _, r := range drawGangWork(1, 2000) {
+		if r.Tasks > 1 {
+			gangs++
+		}
+		if r.Room() != r.Size || !r.Fits(gpuInstances, gpuInstance) {
+			t.Errorf("got %+v", r)
+		}
+	}
+	if gangs < 60 || gangs > 110 {
+		t.Errorf("%d runs have several tasks", gangs)
 	}
 }
 

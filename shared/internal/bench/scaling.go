@@ -101,16 +101,16 @@ func (t *trial) playPlain(runs []replay.Run, instance localecs.Resources) ([]rep
 			return
 		}
 		outcomes[i] = replay.Outcome{
-			Run:      runs[i],
-			Instance: task.EC2InstanceID,
-			Started:  task.PlacedAt.Sub(t.began),
-			Finished: task.StoppedAt.Sub(t.began),
+			Run:       runs[i],
+			Instances: []string{task.EC2InstanceID},
+			Started:   task.PlacedAt.Sub(t.began),
+			Finished:  task.StoppedAt.Sub(t.began),
 		}
 		unfinished--
 	}
 	for i, r := range runs {
 		t.Clock.After(r.Arrives, func() { start(i) })
-		if r.Fits(instance) {
+		if r.Fits(1, instance) {
 			unfinished++
 		}
 	}
@@ -229,8 +229,8 @@ func (s scaled) growth() string {
 	var last time.Duration
 	byStart := func(a, b replay.Outcome) int { return cmp.Compare(a.Started, b.Started) }
 	for _, o := range slices.SortedFunc(slices.Values(s.outcomes), byStart) {
-		if !used[o.Instance] {
-			used[o.Instance] = true
+		if !used[o.Instances[0]] {
+			used[o.Instances[0]] = true
 			last = o.Started
 		}
 	}

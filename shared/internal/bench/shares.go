@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"ecsq/shared/internal/cli/replay"
+	"ecsq/shared/internal/core/run"
 )
 
 // sharesRow gives each of two shares more work than the whole cluster can do
@@ -18,7 +19,8 @@ func sharesRow(slots int, busy time.Duration) func(*bench) error {
 		}
 		work = append(work, replay.Run{ID: "newcomer", Share: "new", Arrives: busy, Holds: time.Minute, Size: sizeOf(1)})
 		return b.with(setup{}, func(t *trial) error {
-			if err := replay.SetWeights(context.Background(), t.Sandbox, map[string]int{"heavy": 3, "light": 1}); err != nil {
+			weights := run.Shares{"heavy": {Weight: 3}, "light": {Weight: 1}}
+			if err := replay.SetShares(context.Background(), t.Sandbox, weights); err != nil {
 				return err
 			}
 			t.startWith(slots, slotsPerInstance)

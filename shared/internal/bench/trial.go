@@ -33,6 +33,8 @@ type setup struct {
 type trial struct {
 	*sandbox.Sandbox
 	began time.Time
+	// maxInstances is how far managed scaling can grow the cluster.
+	maxInstances int
 	// ended has the final status of each run, as its event told it.
 	ended map[string]ending
 	// stopped counts the stopped tasks, and dropped the requests that a plain
@@ -53,7 +55,7 @@ func (b *bench) with(s setup, body func(*trial) error) error {
 	world := localaws.New(s.world)
 	defer world.Close()
 
-	t := &trial{ended: map[string]ending{}}
+	t := &trial{maxInstances: s.scaling.Max, ended: map[string]ending{}}
 	code := map[string]localaws.Function{"Submitter": admit.New, "Finalizer": finalize.New}
 	switch {
 	case s.plain != nil:

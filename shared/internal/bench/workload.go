@@ -23,6 +23,33 @@ var gpuInstance = localecs.Resources{CPU: 96 << 10, Memory: 384 << 10, GPU: 8}
 // 1% that need most of an instance, times with a long tail, and busy and quiet spells.
 func drawGPUWork(seed uint64, n int) []replay.Run {
 	random := rand.New(rand.NewPCG(seed, 3))
+	runs := drawGPURuns(random, n)
+	drawArrivals(random, runs)
+	return runs
+}
+
+// drawGangWork is drawGPUWork with runs of several tasks. Those of 8 GPUs have two
+// such tasks, and 4% of those of one GPU have 4, 6 or 8.
+func drawGangWork(seed uint64, n int) []replay.Run {
+	random := rand.New(rand.NewPCG(seed, 4))
+	runs := drawGPURuns(random, n)
+	for i := range runs {
+		r := &runs[i]
+		chance := random.Float64()
+		switch {
+		case r.Size.GPU == gpuInstance.GPU:
+			r.Tasks = 2
+		case r.Size.GPU == 1 && chance < 0.04:
+			r.Tasks = 4 + 2*random.IntN(3)
+		}
+		r.Size = plus(localecs.Resources{}, r.Size, r.TaskCount())
+	}
+	drawArrivals(random, runs)
+	return runs
+}
+
+// drawGPURuns returns runs that have only a size and a time to hold it.
+func drawGPURuns(random *rand.Rand, n int) []replay.Run {
 	// A kind's sizes have these GPUs, and vCPUs between two bounds.
 	kinds := []struct {
 		part                     float64
@@ -52,11 +79,14 @@ func drawGPUWork(seed uint64, n int) []replay.Run {
 		}
 	}
 	random.Shuffle(len(runs), func(i, j int) { runs[i], runs[j] = runs[j], runs[i] })
-	runs = runs[:n]
+	return runs[:n]
+}
 
+// drawArrivals gives runs their ids, and spreads them out to 90% of the GPU cluster.
+func drawArrivals(random *rand.Rand, runs []replay.Run) {
 	const spell = 100 // runs
 	var cpu, memory, gpu, now, pace float64
-	arrivals := make([]float64, n)
+	arrivals := make([]float64, len(runs))
 	for i, r := range runs {
 		if i%spell == 0 {
 			pace = math.Exp(0.3 * random.NormFloat64())
@@ -72,7 +102,6 @@ func drawGPUWork(seed uint64, n int) []replay.Run {
 		runs[i].ID = fmt.Sprint("run-", i)
 		runs[i].Arrives = time.Duration(arrivals[i] / now * span).Round(time.Millisecond)
 	}
-	return runs
 }
 
 func sizeOf(slots int) localecs.Resources {
@@ -86,9 +115,10 @@ func drawRuns(seed uint64, n int) []replay.Run {
 
 // play takes runs through the trial's stack, and fails unless all that fit an instance succeed.
 func (t *trial) play(runs []replay.Run, instance localecs.Resources) (replay.Result, error) {
-	result, err := replay.Player{Box: t.Sandbox, Cluster: cluster, Instance: instance}.Play(context.Background(), runs)
+	player := replay.Player{Box: t.Sandbox, Cluster: cluster, Instance: instance, MaxInstances: t.maxInstances}
+	result, err := player.Play(context.Background(), runs)
 	for _, o := range result.Outcomes {
-		if o.Status != run.Succeeded && o.Fits(instance) {
+		if o.Status != run.Succeeded && o.Reason != replay.TooLarge {
 			return result, fmt.Errorf("run %s ended %s (%s): %s", o.ID, o.Status, o.Reason, o.Message)
 		}
 	}

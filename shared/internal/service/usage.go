@@ -22,7 +22,8 @@ type Spent struct {
 	// Placed is set if that attempt got room, which it Held for so long.
 	Placed bool
 	Held   time.Duration
-	// Size is that of all its tasks, and Timeout the request's.
+	// Size is that of all its Tasks, and Timeout the request's.
+	Tasks   int
 	Size    run.Size
 	Timeout time.Duration
 	Hours   RoomHours
@@ -88,6 +89,7 @@ func spentBy(r *run.Run, p *run.Plan, now run.Instant) Spent {
 	gotRoom := end
 	for _, role := range p.Roles {
 		spent.Size = spent.Size.Plus(role.Options[r.Fallbacks].Size, role.Count)
+		spent.Tasks += role.Count
 	}
 	for _, slot := range r.Slots {
 		if from := placedAt(r, slot); from != 0 {

@@ -92,6 +92,20 @@ func TestOnlyAWaitForRoomIsSpent(t *testing.T) {
 	}
 }
 
+func TestARunSpendsTheRoomOfAllItsTasks(t *testing.T) {
+	r := servicetest.New(t, nil)
+	r.Submit(`{"id": "dask", "image": "a", "cpu": 1024, "roles": [{"name": "scheduler"}, {"name": "worker", "count": 3}]}`)
+	r.Pass(time.Minute)
+	var got []service.Spent
+	r.Must(r.Service.SelectSpent(t.Context(), service.Selector{}, func(_ run.Report, spent service.Spent) bool {
+		got = append(got, spent)
+		return true
+	}))
+	if len(got) != 1 || got[0].Tasks != 4 || got[0].Size.CPU != 4096 {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestARefusedRunHasSpentNothing(t *testing.T) {
 	r := servicetest.New(t, nil)
 	_, err := r.Send(`{"id": "typo", "imag": "a"}`)

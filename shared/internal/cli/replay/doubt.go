@@ -9,7 +9,13 @@ import (
 
 // doubts returns a note for each kind of value that can be played, but is probably not what was meant.
 func (s *sheet) doubts(runs []Run) []string {
-	notes := []string{s.dayNumbers(runs), s.smallSizes(runs, cpuColumn), s.smallSizes(runs, memoryColumn), s.shareInTwoCases(runs)}
+	notes := []string{
+		s.dayNumbers(runs),
+		s.smallSizes(runs, cpuColumn),
+		s.smallSizes(runs, memoryColumn),
+		s.unevenGPUs(runs),
+		s.shareInTwoCases(runs),
+	}
 	return slices.DeleteFunc(notes, func(note string) bool { return note == "" })
 }
 
@@ -49,6 +55,17 @@ func (s *sheet) smallSizes(runs []Run, column sizeColumn) string {
 	problem := fmt.Sprintf("is read as %s; if you mean %s, write %q. The %s is below %d in %d of %d runs.",
 		column.plainUnit, column.largeUnit, meant, column.name, leastLikely, len(small), len(runs))
 	return s.fault(s.rows[first], column.name, problem).Error()
+}
+
+// unevenGPUs notes the first run that takes more GPUs than it names, as when they were meant for each task.
+func (s *sheet) unevenGPUs(runs []Run) string {
+	for i, r := range runs {
+		if taken := r.Room().GPU; taken != r.Size.GPU {
+			problem := fmt.Sprintf("is for all %d tasks and does not divide among them; each gets %d, which makes %d.", r.Tasks, r.TaskSize().GPU, taken)
+			return s.fault(s.rows[i], "gpu", problem).Error()
+		}
+	}
+	return ""
 }
 
 // shareInTwoCases notes the first share that differs from an earlier one only in letter case.

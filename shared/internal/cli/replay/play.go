@@ -14,12 +14,13 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ecs"
 	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
 
+	"ecsq/shared/internal/core/request"
 	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/local/localecs"
 	"ecsq/shared/internal/local/sandbox"
 )
 
-// TooLarge is the Reason of a run that no instance could ever take.
+// TooLarge is the Reason of a run that the cluster, or its share's cap, could never take.
 const TooLarge run.Reason = "TooLarge"
 
 // Outcome is what became of a run. Times count from the start of the replay.
@@ -29,13 +30,14 @@ type Outcome struct {
 	Reason run.Reason
 	// Message explains a Reason.
 	Message string
-	// Instance is empty, and the times are zero, unless a task was placed.
-	Instance          string
+	// Instances has one for each task, the leader's first. It is empty, and the times
+	// are zero, unless all were placed at once.
+	Instances         []string
 	Started, Finished time.Duration
 }
 
 // Placed reports whether the run got its room.
-func (o Outcome) Placed() bool { return o.Instance != "" }
+func (o Outcome) Placed() bool { return len(o.Instances) > 0 }
 
 // Wait is the time from the arrival of a placed run to its placement.
 func (o Outcome) Wait() time.Duration { return o.Started - o.Arrives }
@@ -46,8 +48,19 @@ type Result struct {
 	Outcomes []Outcome
 	// The calls are those of ecsq's functions, retries included.
 	RunTaskCalls, AWSCalls int
+	// GivenBack counts the tasks that got room and were stopped before their run was whole.
+	GivenBack int
 	// Instances is how many the cluster had at the end.
 	Instances int
+}
+
+// Tasks returns how many tasks the runs have.
+func (r Result) Tasks() int {
+	tasks := 0
+	for _, o := range r.Outcomes {
+		tasks += o.TaskCount()
+	}
+	return tasks
 }
 
 // Player plays one workload on a stack whose cluster is ready.
@@ -56,6 +69,9 @@ type Player struct {
 	Cluster string
 	// Instance is the size of the largest instance that the cluster has or can add.
 	Instance localecs.Resources
+	// MaxInstances is set if the cluster can grow, and Shares if any has a cap.
+	MaxInstances int
+	Shares       run.Shares
 	// OnEnd, if set, is called for each run that ends.
 	OnEnd func()
 }
@@ -77,11 +93,12 @@ func (p Player) Play(ctx context.Context, runs []Run) (Result, error) {
 	if err := state.finish(ctx); err != nil {
 		return Result{}, err
 	}
-	state.notePlacements()
+	kept := state.notePlacements()
 	return Result{
 		Outcomes:     state.outcomes,
 		RunTaskCalls: p.Box.Calls()["ecs:RunTask"] - runTaskBefore,
 		AWSCalls:     p.Box.TotalCalls() - callsBefore,
+		GivenBack:    state.placedTasks - kept,
 		Instances:    p.Box.ECS.Instances(p.Cluster),
 	}, nil
 }
@@ -98,10 +115,17 @@ func (p Player) register(ctx context.Context) error {
 
 // newPlayback counts the runs that can never fit as ended.
 func (p Player) newPlayback(runs []Run) *playback {
-	state := &playback{player: p, box: p.Box, began: p.Box.Clock.Now(), outcomes: make([]Outcome, len(runs))}
+	state := &playback{
+		player:   p,
+		box:      p.Box,
+		began:    p.Box.Clock.Now(),
+		outcomes: make([]Outcome, len(runs)),
+		tasks:    map[*Outcome][]*localecs.Task{},
+	}
+	instances := max(p.Box.ECS.Instances(p.Cluster), p.MaxInstances)
 	for i, r := range runs {
-		if !r.Fits(p.Instance) {
-			state.outcomes[i] = Outcome{Run: r, Status: run.Failed, Reason: TooLarge, Message: "No instance is large enough."}
+		if why := p.whyTooLarge(r, instances); why != "" {
+			state.outcomes[i] = Outcome{Run: r, Status: run.Failed, Reason: TooLarge, Message: why}
 			p.ended()
 			continue
 		}
@@ -109,6 +133,20 @@ func (p Player) newPlayback(runs []Run) *playback {
 		state.unfinished++
 	}
 	return state
+}
+
+// whyTooLarge returns "" for a run that can start.
+func (p Player) whyTooLarge(r Run, instances int) string {
+	each := r.TasksIn(p.Instance)
+	switch {
+	case each == 0:
+		return "No instance is large enough."
+	case !r.Fits(instances, p.Instance):
+		return fmt.Sprintf("The whole cluster has room for %d of its %d tasks.", instances*each, r.TaskCount())
+	case r.exceeds(p.Shares.Of(r.ShareName())):
+		return "It is larger than its share's cap."
+	}
+	return ""
 }
 
 func (p Player) ended() {
@@ -123,6 +161,10 @@ type playback struct {
 	began      time.Time
 	outcomes   []Outcome
 	unfinished int
+	// tasks are those of each run's latest try that have got room, the leader first.
+	tasks map[*Outcome][]*localecs.Task
+	// placedTasks counts those of earlier tries too.
+	placedTasks int
 }
 
 // The stack knows a run by its number, so that a file's ids may be any text.
@@ -191,26 +233,53 @@ func (p *playback) finish(ctx context.Context) error {
 	return nil
 }
 
-// notePlacements takes each run's place and times from what ECS did.
-func (p *playback) notePlacements() {
-	for _, task := range p.box.ECS.Tasks() {
-		o := p.outcomeOf(task.Env["ECSQ_RUN_ID"])
-		if o == nil || task.PlacedAt.IsZero() {
+// notePlacements takes each run's places and times from what ECS did. It returns how
+// many tasks the runs have that became whole.
+func (p *playback) notePlacements() int {
+	count := 0
+	for o, tasks := range p.tasks {
+		if len(tasks) < o.TaskCount() {
 			continue
 		}
-		o.Instance = task.EC2InstanceID
-		o.Started = task.PlacedAt.Sub(p.began)
-		o.Finished = task.StoppedAt.Sub(p.began)
+		for _, task := range tasks {
+			o.Instances = append(o.Instances, task.EC2InstanceID)
+		}
+		o.Started = tasks[len(tasks)-1].PlacedAt.Sub(p.began)
+		o.Finished = tasks[0].StoppedAt.Sub(p.began)
+		count += len(tasks)
 	}
+	return count
 }
 
+// behaviour is called for each task when it gets its room.
 func (p *playback) behaviour(task *localecs.Task) localecs.Behaviour {
-	o := p.outcomeOf(task.Env["ECSQ_RUN_ID"])
+	o := p.outcomeOf(task.Env[request.EnvRunID])
 	if o == nil {
 		return localecs.DefaultScript(task)
 	}
+	p.placedTasks++
+	if task.Env[request.EnvRole] != workerRole {
+		p.tasks[o] = nil // a new try begins
+	}
+	p.tasks[o] = append(p.tasks[o], task)
+
 	starting := min(time.Second, o.Holds/2)
-	return localecs.Behaviour{StartAfter: starting, RunFor: o.Holds - starting}
+	if o.TaskCount() == 1 {
+		return localecs.Behaviour{StartAfter: starting, RunFor: o.Holds - starting}
+	}
+	// Workers are launched only once the leader runs, and the work begins with the last of them.
+	if len(p.tasks[o]) == o.TaskCount() {
+		p.exitAfter(o.Holds, p.tasks[o])
+	}
+	return localecs.Behaviour{StartAfter: starting, Forever: true}
+}
+
+func (p *playback) exitAfter(delay time.Duration, tasks []*localecs.Task) {
+	p.box.Clock.After(delay, func() {
+		for _, task := range tasks {
+			p.box.ECS.Exit(task.ARN)
+		}
+	})
 }
 
 func (p *playback) noteEnd(report run.Report) {

@@ -47,7 +47,7 @@ func Plot(title string, outcomes []Outcome, capacity localecs.Resources) string 
 	var panels []panel
 	for i, use := range summary.Utilisation(capacity, span) {
 		amountOf := resources[i].of
-		running := func(o Outcome) (time.Duration, time.Duration, int) { return o.Started, o.Finished, amountOf(o.Size) }
+		running := func(o Outcome) (time.Duration, time.Duration, int) { return o.Started, o.Finished, amountOf(o.Room()) }
 		panels = append(panels, panel{
 			title:  fmt.Sprintf("%s in use: %.0f%% on average", use.Resource, use.Percent),
 			top:    "100%",

@@ -66,6 +66,9 @@ func (s *sheet) checkedRuns() ([]Run, error) {
 			return nil, s.fault(s.rows[i], "id", fmt.Sprintf("is on line %d too; give each run its own", first))
 		}
 		lines[r.ID] = s.rows[i].line
+		if err := s.checkTasks(s.rows[i], r); err != nil {
+			return nil, err
+		}
 		// The request's own rules hold for the columns that are its keys.
 		_, err := request.ParseMessage(r.request("run", "default"))
 		if refusal, refused := errors.AsType[*request.Refusal](err); refused {
@@ -77,6 +80,19 @@ func (s *sheet) checkedRuns() ([]Run, error) {
 		}
 	}
 	return runs, nil
+}
+
+var tasksAdvice = fmt.Sprintf("must be a whole number from 1 to %d", request.MaxRoleTasks)
+
+// checkTasks comes after the look for a row of totals, which may have too many.
+func (s *sheet) checkTasks(source row, r Run) error {
+	if r.Tasks > request.MaxRoleTasks {
+		return s.fault(source, "tasks", tasksAdvice)
+	}
+	if float64(r.TaskSize().Memory) < memoryColumn.least {
+		return s.fault(source, "memory", fmt.Sprintf("is for all %d tasks, and each needs at least %g MiB", r.Tasks, memoryColumn.least))
+	}
+	return nil
 }
 
 func endsInTotal(runs []Run) bool {
@@ -143,6 +159,7 @@ func (s *sheet) runsIn(n notation, dates dateLayouts) ([]Run, error) {
 			Priority: c.whole("priority", -maxAmount, "must be a whole number"),
 			Share:    c.text("share"),
 			Timeout:  c.duration("timeout"),
+			Tasks:    c.tasks(),
 		}
 		if c.err != nil {
 			return runs, c.err
@@ -203,6 +220,13 @@ func (c *cellReader) whole(column string, least float64, advice string) int {
 		c.refuse(column, fmt.Sprint("is more than ", maxAmount))
 	}
 	return int(value)
+}
+
+func (c *cellReader) tasks() int {
+	if c.row.cell("tasks") == "" {
+		return 0
+	}
+	return c.whole("tasks", 1, tasksAdvice)
 }
 
 // A notation is one way to write decimals and thousands.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"slices"
 	"time"
 
 	"ecsq/shared/internal/core/run"
@@ -21,12 +20,12 @@ type Options struct {
 	ManagedScaling bool
 	MaxInstances   int
 	Parameters     map[string]string
-	Weights        map[string]int
+	Shares         run.Shares
 }
 
 // Capacity returns the room of so many instances together.
 func (o Options) Capacity(instances int) localecs.Resources {
-	return localecs.Resources{CPU: instances * o.Instance.CPU, Memory: instances * o.Instance.Memory, GPU: instances * o.Instance.GPU}
+	return times(o.Instance, instances)
 }
 
 func (o Options) scaling() localecs.Scaling {
@@ -42,18 +41,13 @@ func Replay(ctx context.Context, runs []Run, options Options, onEnd func()) (Res
 	if room.CPU == 0 || room.Memory == 0 {
 		return Result{}, service.Usagef("a replay needs --instances or --max-instances, and --instance-cpu and --instance-memory above 0")
 	}
-	for _, share := range slices.Sorted(maps.Keys(options.Weights)) {
-		if !slices.ContainsFunc(runs, func(r Run) bool { return cmp.Or(r.Share, run.DefaultShare) == share }) {
-			return Result{}, service.Usagef("--weight: no run has the share %q", share)
-		}
-	}
 	world := localaws.New(localaws.Options{Seed: 1, DiscardFunctionLogs: true})
 	defer world.Close()
 	box, err := sandbox.Deploy(world, "ecsq", options.Parameters)
 	if err != nil {
 		return Result{}, service.Usagef("--parameter: %w", err)
 	}
-	if err := SetWeights(ctx, box, options.Weights); err != nil {
+	if err := SetShares(ctx, box, options.Shares); err != nil {
 		return Result{}, err
 	}
 	box.AddLag()
@@ -64,7 +58,14 @@ func Replay(ctx context.Context, runs []Run, options Options, onEnd func()) (Res
 		box.ECS.AddInstance(cluster, options.Instance)
 	}
 	box.Pass(5 * time.Minute) // so that the instances are no news
-	player := Player{Box: box, Cluster: cluster, Instance: options.Instance, OnEnd: onEnd}
+	player := Player{
+		Box:          box,
+		Cluster:      cluster,
+		Instance:     options.Instance,
+		MaxInstances: options.MaxInstances,
+		Shares:       options.Shares,
+		OnEnd:        onEnd,
+	}
 	result, err := player.Play(ctx, runs)
 	for _, o := range result.Outcomes {
 		if o.Reason == run.InvalidRequest {
@@ -74,12 +75,8 @@ func Replay(ctx context.Context, runs []Run, options Options, onEnd func()) (Res
 	return result, err
 }
 
-// SetWeights gives shares their weights, as `ecsq share set` would.
-func SetWeights(ctx context.Context, box *sandbox.Sandbox, weights map[string]int) error {
-	_, err := box.Store.EditShares(ctx, func(shares run.Shares) {
-		for name, weight := range weights {
-			shares[name] = run.Share{Weight: weight}
-		}
-	})
+// SetShares gives shares their weights and caps, as `ecsq share set` would.
+func SetShares(ctx context.Context, box *sandbox.Sandbox, settings run.Shares) error {
+	_, err := box.Store.EditShares(ctx, func(shares run.Shares) { maps.Copy(shares, settings) })
 	return err
 }

@@ -52,7 +52,7 @@ func TestRunsHoldTheirRoomInTurn(t *testing.T) {
 func TestTheHeavierShareWaitsLess(t *testing.T) {
 	runs := slices.Repeat([]Run{{Share: "a", Holds: time.Minute, Size: slot}, {Share: "b", Holds: time.Minute, Size: slot}}, 20)
 	for i, heavy := range []string{"a", "b"} {
-		result, err := Replay(t.Context(), runs, Options{Instances: 4, Instance: slot, Weights: map[string]int{heavy: 3}}, nil)
+		result, err := Replay(t.Context(), runs, Options{Instances: 4, Instance: slot, Shares: run.Shares{heavy: {Weight: 3}}}, nil)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -71,7 +71,7 @@ func TestAnEmptyClusterGrowsUpToMaxInstances(t *testing.T) {
 	}
 	used := map[string]bool{}
 	for _, o := range result.Outcomes {
-		used[o.Instance] = true
+		used[o.Instances[0]] = true
 		if o.Status != run.Succeeded || o.Started < time.Minute {
 			t.Errorf("want a success once an instance has launched, got %+v", o)
 		}
@@ -90,7 +90,7 @@ func TestAnInterruptEndsAReplay(t *testing.T) {
 }
 
 func placed(share string, arrives, started, finished time.Duration) Outcome {
-	return Outcome{Run: Run{Share: share, Arrives: arrives * time.Second, Size: slot}, Instance: "i-1", Started: started * time.Second, Finished: finished * time.Second}
+	return Outcome{Run: Run{Share: share, Arrives: arrives * time.Second, Size: slot}, Instances: []string{"i-1"}, Started: started * time.Second, Finished: finished * time.Second}
 }
 
 func TestASummaryIsOfThePlacedRuns(t *testing.T) {

@@ -3,9 +3,11 @@
 package replay
 
 import (
+	"cmp"
 	"encoding/json"
 	"time"
 
+	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/local/localecs"
 )
 
@@ -13,24 +15,69 @@ import (
 type Run struct {
 	ID string
 	// Arrives counts from the start of the replay. Holds is the time from the
-	// task's placement to its stop.
+	// placement of its last task to the stop of all.
 	Arrives, Holds time.Duration
-	Size           localecs.Resources
+	// Size is that of all its tasks together.
+	Size localecs.Resources
+	// Tasks is how many equal tasks start together. Zero means one.
+	Tasks int
 	// The rest are the request's keys, and may be zero.
 	Priority int
 	Share    string
 	Timeout  time.Duration
 }
 
-// Fits reports whether the run fits in so much room.
-func (r Run) Fits(room localecs.Resources) bool {
-	return r.Size.CPU <= room.CPU && r.Size.Memory <= room.Memory && r.Size.GPU <= room.GPU
+// TaskCount returns how many tasks the run has.
+func (r Run) TaskCount() int { return max(r.Tasks, 1) }
+
+// TaskSize returns the size of each task, rounded up.
+func (r Run) TaskSize() localecs.Resources {
+	n := r.TaskCount()
+	part := func(amount int) int { return (amount + n - 1) / n }
+	return localecs.Resources{CPU: part(r.Size.CPU), Memory: part(r.Size.Memory), GPU: part(r.Size.GPU)}
 }
+
+// Room returns what the run's tasks take, which exceeds Size if that does not divide evenly.
+func (r Run) Room() localecs.Resources { return times(r.TaskSize(), r.TaskCount()) }
+
+func times(size localecs.Resources, n int) localecs.Resources {
+	return localecs.Resources{CPU: n * size.CPU, Memory: n * size.Memory, GPU: n * size.GPU}
+}
+
+// TasksIn returns how many of the run's tasks fit in the room of one instance.
+func (r Run) TasksIn(room localecs.Resources) int {
+	size := r.TaskSize()
+	count := r.TaskCount()
+	for _, resource := range resources {
+		if need := resource.of(size); need > 0 {
+			count = min(count, resource.of(room)/need)
+		}
+	}
+	return count
+}
+
+// Fits reports whether the whole run fits on so many empty instances of a size.
+func (r Run) Fits(instances int, size localecs.Resources) bool {
+	return instances*r.TasksIn(size) >= r.TaskCount()
+}
+
+// exceeds reports whether the run alone is more than a share may use.
+func (r Run) exceeds(share run.Share) bool {
+	over := func(amount, limit int) bool { return limit > 0 && amount > limit }
+	room := r.Room()
+	return over(room.CPU, share.MaxCPU) || over(room.Memory, share.MaxMemory) || over(room.GPU, share.MaxGPU)
+}
+
+// ShareName returns the share that the run is counted to.
+func (r Run) ShareName() string { return cmp.Or(r.Share, run.DefaultShare) }
 
 const (
 	family    = "replay"
 	container = "app"
 	maxWait   = 14 * 24 * time.Hour
+
+	leaderRole = "leader"
+	workerRole = "worker"
 )
 
 // request returns the message that asks for the run. The size is the
@@ -41,6 +88,15 @@ func (r Run) request(id, cluster string) []byte {
 		CPU    int    `json:"cpu,omitzero"`
 		Memory int    `json:"memory"`
 	}
+	type role struct {
+		Name  string `json:"name"`
+		Count int    `json:"count"`
+	}
+	var roles []role
+	if r.Tasks > 1 {
+		roles = []role{{Name: leaderRole, Count: 1}, {Name: workerRole, Count: r.Tasks - 1}}
+	}
+	size := r.TaskSize()
 	body, _ := json.Marshal(struct { // text and finite numbers always encode
 		ID             string                `json:"id"`
 		Cluster        string                `json:"cluster"`
@@ -51,10 +107,18 @@ func (r Run) request(id, cluster string) []byte {
 		Priority       int                   `json:"priority,omitzero"`
 		Share          string                `json:"share,omitzero"`
 		Timeout        float64               `json:"timeout,omitzero"`
+		Roles          []role                `json:"roles,omitzero"`
 	}{
-		ID: id, Cluster: cluster, TaskDefinition: family + ":1",
-		Overrides: map[string][]override{"containerOverrides": {{container, r.Size.CPU, r.Size.Memory}}},
-		MaxWait:   maxWait.Seconds(), GPU: r.Size.GPU, Priority: r.Priority, Share: r.Share, Timeout: r.Timeout.Seconds(),
+		ID:             id,
+		Cluster:        cluster,
+		TaskDefinition: family + ":1",
+		Overrides:      map[string][]override{"containerOverrides": {{Name: container, CPU: size.CPU, Memory: size.Memory}}},
+		MaxWait:        maxWait.Seconds(),
+		GPU:            size.GPU,
+		Priority:       r.Priority,
+		Share:          r.Share,
+		Timeout:        r.Timeout.Seconds(),
+		Roles:          roles,
 	})
 	return body
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/local/localecs"
 )
 
@@ -42,7 +41,7 @@ func Summarise(outcomes []Outcome) Summary {
 		total += float64(o.Wait())
 		s.End = max(s.End, o.Finished)
 		for i, resource := range resources {
-			s.used[i] += float64(resource.of(o.Size)) * (o.Finished - o.Started).Seconds()
+			s.used[i] += float64(resource.of(o.Room())) * (o.Finished - o.Started).Seconds()
 		}
 	}
 	s.Placed = len(waits)
@@ -92,7 +91,7 @@ type Share struct {
 func ByShare(outcomes []Outcome) []Share {
 	byName := map[string][]Outcome{}
 	for _, o := range outcomes {
-		name := cmp.Or(o.Share, run.DefaultShare)
+		name := o.ShareName()
 		byName[name] = append(byName[name], o)
 	}
 	var shares []Share

@@ -28,6 +28,14 @@ func (s *Service) stopTask(in stopInput) (stopOutput, error) {
 	return stopOutput{t.describe()}, nil
 }
 
+// Exit ends the main container of a RUNNING task with the code 0. It is for a Script
+// that can't tell beforehand how long a task will run.
+func (s *Service) Exit(taskARN string) {
+	if t := s.known[lastPart(taskARN)]; t != nil && t.LastStatus == statusRunning {
+		s.mainExited(t, Behaviour{})
+	}
+}
+
 // Interrupt reclaims a task as Spot does: a warning at once, and the end after StopDelay.
 func (s *Service) Interrupt(taskARN string) {
 	if t := s.known[lastPart(taskARN)]; t != nil {
