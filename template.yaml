@@ -323,7 +323,6 @@ Resources:
             Pattern:
               source: [aws.ecs]
               detail-type: [ECS Container Instance State Change]
-              detail: {status: [ACTIVE], agentConnected: [true]}
             DeadLetterConfig: {Arn: !GetAtt FailedEventQueue.Arn}
         Sweep:
           Type: Schedule
@@ -499,6 +498,12 @@ Resources:
                 Condition:
                   StringEquals: {aws:ResourceTag/ecsq:stack: !Ref AWS::StackName}
                   "Null": {aws:ResourceTag/ecsq:proxy: "false"}
+              - Effect: Allow # the sweep lists a large cluster's instances for the scheduler
+                Action: ecs:ListContainerInstances
+                Resource: !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:cluster/*
+              - Effect: Allow
+                Action: ecs:DescribeContainerInstances
+                Resource: !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:container-instance/*
 
   # Pulls images from this account's ECR and writes task logs. It reads no
   # secret: a request with secrets names an execution role that may.

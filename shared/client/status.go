@@ -63,6 +63,11 @@ type Status struct {
 	// Position is about how many runs go first. Only `ecsq status` reports it here;
 	// see [Client.Position].
 	Position *int `json:"position,omitempty"`
+	// HeldInstances are the EC2 ids of the instances that are being drained for it.
+	// StartsBy is when the timeouts of the runs there will have made room, if they
+	// all have one. Only `ecsq status` reports these two.
+	HeldInstances []string  `json:"heldInstances,omitempty"`
+	StartsBy      time.Time `json:"startsBy,omitzero"`
 	// Counts is set for an array, which is RUNNING once a member has stopped waiting.
 	// They move between versions too.
 	Counts *Counts `json:"counts,omitempty"`
@@ -205,6 +210,8 @@ func statusOf(r run.Report) Status {
 		Memory:         r.Memory,
 		GPU:            r.GPU,
 		Position:       r.Position,
+		HeldInstances:  r.HeldInstances,
+		StartsBy:       r.StartsBy,
 		Roles:          maps.Clone(r.Roles),
 		RoleTasks:      roleTasksOf(r.RoleTasks),
 		WaitingFor:     r.WaitingFor,

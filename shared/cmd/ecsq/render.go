@@ -83,6 +83,8 @@ func details(r run.Report, now time.Time) [][]term.Cell {
 	add("Message", r.Message)
 	add("Cause", string(r.Cause))
 	add("Position", formatPosition(r.Position))
+	add("Room held on", strings.Join(r.HeldInstances, ", "))
+	add("Starts by", formatTime(r.StartsBy, now))
 	add("Waiting since", formatTime(r.WaitingSince, now))
 	add("Next try", nextTry(r, now))
 	add("Exit code", formatExit(r.ExitCode))

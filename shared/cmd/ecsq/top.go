@@ -111,6 +111,7 @@ func drawTop(p *term.Printer, stack string, overview service.Overview, now time.
 	p.FittedTable(term.AlignRight(rows, 1, 7))
 	for _, cluster := range overview.Clusters {
 		drawWaits(p, cluster)
+		drawHolds(p, cluster, now)
 	}
 	if overview.Undescribed != nil {
 		p.Linef("")
@@ -129,6 +130,34 @@ func drawWaits(p *term.Printer, cluster *service.ClusterLoad) {
 			p.Paragraph(label, strings.TrimSuffix(why.Message, ".")+".")
 		}
 	}
+}
+
+// drawHolds says for whom room is held.
+func drawHolds(p *term.Printer, cluster *service.ClusterLoad, now time.Time) {
+	for i, hold := range cluster.Holds {
+		label := term.Cell{Text: fmt.Sprintf("%s, %s:", clusterLabel(cluster), hold.Share), Colour: term.Yellow}
+		if hold.Run == "" {
+			label.Text = clusterLabel(cluster) + ":"
+			p.Paragraph(label, fmt.Sprintf("Room is held for %s more.", countOf(len(cluster.Holds)-i, "run")))
+			return
+		}
+		p.Paragraph(label, describeHold(hold, now))
+	}
+}
+
+func describeHold(hold service.Hold, now time.Time) string {
+	if len(hold.Instances) == 0 {
+		return fmt.Sprintf("What comes free of the share's cap is held for %s.", hold.Run)
+	}
+	where := hold.Instances[0]
+	if len(hold.Instances) > 1 {
+		where = countOf(len(hold.Instances), "instance")
+	}
+	text := fmt.Sprintf("Room is held for %s on %s", hold.Run, where)
+	if hold.StartsBy.After(now) {
+		text += ", and is ready within " + formatSpan(hold.StartsBy.Sub(now))
+	}
+	return text + "."
 }
 
 func clusterLabel(cluster *service.ClusterLoad) string { return cmp.Or(cluster.Name, "(own clusters)") }
@@ -163,7 +192,15 @@ func clusterRows(cluster *service.ClusterLoad, now time.Time) [][]term.Cell {
 		if instances.Others != (run.Size{}) {
 			rows = append(rows, room(term.Faint, "  (other tasks)", "", instances.Others))
 		}
-		free := room(term.Green, "  (free)", "", instances.Free)
+		var held run.Size
+		for _, hold := range cluster.Holds {
+			held = held.Plus(hold.Idle, 1)
+		}
+		held = held.AtMost(instances.Free)
+		if held != (run.Size{}) {
+			rows = append(rows, room(term.Yellow, "  (held)", "", held))
+		}
+		free := room(term.Green, "  (free)", "", instances.Free.Plus(held, -1))
 		count := term.Cells(term.Faint, "", "", countOf(instances.Count, "instance"))
 		rows = append(rows, append(free, count...))
 	}
@@ -183,6 +220,7 @@ const topHelp = `Shows for each cluster and share what runs, the room that it ta
 On a terminal the screen is refreshed until q or Ctrl-C. In a pipe or with --json, it is printed once.
 
 Shares with most GPUs come first, and ×3 is a weight. "(other tasks)" is room that is taken from
-outside the stack. An array counts as its members, and a multi-role run that is assembling as waiting.
+outside the stack, and "(held)" is idle, but held for a run that needs more. An array counts as its
+members, and a multi-role run that is assembling as waiting.
 Only the ten busiest clusters get their instances and causes; name any other with --cluster.
 In JSON, CPU is in units and memory in MiB, and a size of 0 is left out.`

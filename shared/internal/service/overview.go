@@ -50,7 +50,7 @@ func loadOf(summary run.Summary) Load {
 		if !use.Pool.Fargate() {
 			load.onInstances = load.onInstances.Plus(use.Taken(), 1)
 		}
-		if !use.Unplaced.IsZero() {
+		if use.Unplaced != nil {
 			load.unplaced = g.Waiting
 		}
 	}
@@ -118,6 +118,8 @@ type ClusterLoad struct {
 	Shares []*ShareLoad `json:"shares"`
 	// Instances is nil if the cluster has none, or they were not described.
 	Instances *Instances `json:"instances,omitempty"`
+	// Holds are oldest first.
+	Holds []Hold `json:"holds,omitempty"`
 }
 
 // ShareLoad is one share of a ClusterLoad.
@@ -153,10 +155,14 @@ func (s *Service) Overview(ctx context.Context, cluster string) (Overview, error
 	overview := arrange(loads, controls.Shares)
 	overview.Entries = entries
 	detailed := overview.Clusters[:min(len(overview.Clusters), detailedClusters)]
-	queues, err := s.waitQueues(ctx, detailed)
+	pools, err := s.poolsOf(ctx, detailed)
 	if err != nil {
 		return Overview{}, err
 	}
+	if err := s.addHolds(ctx, detailed, pools); err != nil {
+		return Overview{}, err
+	}
+	queues := waitQueues(pools)
 	for _, c := range overview.Clusters {
 		for _, share := range c.Shares {
 			scope := run.Scope{Cluster: c.Name, Share: share.Name}
@@ -187,16 +193,18 @@ func arrange(loads map[run.Scope]Load, settings run.Shares) (overview Overview) 
 	return overview
 }
 
-// waitQueues returns the occupied queues of some clusters, in the order of their first runs.
-func (s *Service) waitQueues(ctx context.Context, clusters []*ClusterLoad) (map[run.Scope][]*store.Queue, error) {
-	nameOf := func(id run.PoolID) string {
-		if strings.HasPrefix(id.Cluster(), plan.OwnClusterPrefix) {
-			return ""
-		}
-		return id.Cluster()
+// clusterNameOf returns the name of a pool's ClusterLoad.
+func clusterNameOf(id run.PoolID) string {
+	if strings.HasPrefix(id.Cluster(), plan.OwnClusterPrefix) {
+		return ""
 	}
+	return id.Cluster()
+}
+
+// poolsOf returns the pools of those of some clusters in which runs wait.
+func (s *Service) poolsOf(ctx context.Context, clusters []*ClusterLoad) ([]*store.Pool, error) {
 	rank := func(id run.PoolID) int {
-		return slices.IndexFunc(clusters, func(c *ClusterLoad) bool { return c.Waiting > 0 && c.Name == nameOf(id) })
+		return slices.IndexFunc(clusters, func(c *ClusterLoad) bool { return c.Waiting > 0 && c.Name == clusterNameOf(id) })
 	}
 	ids, err := s.Store.Pools(ctx)
 	if err != nil {
@@ -204,16 +212,17 @@ func (s *Service) waitQueues(ctx context.Context, clusters []*ClusterLoad) (map[
 	}
 	ids = slices.DeleteFunc(ids, func(id run.PoolID) bool { return rank(id) < 0 })
 	// Runs' own clusters go last, since they could use up the reads.
-	slices.SortStableFunc(ids, func(a, b run.PoolID) int { return cmp.Compare(nameOf(b), nameOf(a)) })
-	pools, err := gather(s, min(len(ids), detailedPools), func(i int) (*store.Pool, error) { return s.Store.Pool(ctx, ids[i]) })
-	if err != nil {
-		return nil, err
-	}
+	slices.SortStableFunc(ids, func(a, b run.PoolID) int { return cmp.Compare(clusterNameOf(b), clusterNameOf(a)) })
+	return gather(s, min(len(ids), detailedPools), func(i int) (*store.Pool, error) { return s.Store.Pool(ctx, ids[i]) })
+}
+
+// waitQueues returns the occupied queues of some pools, in the order of their first runs.
+func waitQueues(pools []*store.Pool) map[run.Scope][]*store.Queue {
 	queues := map[run.Scope][]*store.Queue{}
 	for _, pool := range pools {
 		for _, queue := range pool.Queues {
 			if queue.Occupied() {
-				scope := run.Scope{Cluster: nameOf(pool.ID), Share: queue.Share}
+				scope := run.Scope{Cluster: clusterNameOf(pool.ID), Share: queue.Share}
 				queues[scope] = append(queues[scope], queue)
 			}
 		}
@@ -221,7 +230,7 @@ func (s *Service) waitQueues(ctx context.Context, clusters []*ClusterLoad) (map[
 	for _, list := range queues {
 		slices.SortFunc(list, func(a, b *store.Queue) int { return a.Head.Compare(b.Head) })
 	}
-	return queues, nil
+	return queues
 }
 
 // The waits of runs that are in no wait queue.

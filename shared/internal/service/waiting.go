@@ -133,7 +133,7 @@ func setWait(report *run.Report, why run.Wait, nextTryAt time.Time) {
 	report.NextTryAt = nextTryAt
 }
 
-// AddPositions gives the first few waiting runs their Position.
+// AddPositions gives the first few waiting runs their Position, and their hold.
 func (s *Service) AddPositions(ctx context.Context, reports []run.Report) error {
 	const most = 20 // each can take the reading of a whole pool
 	var waiting []*run.Report
@@ -144,7 +144,10 @@ func (s *Service) AddPositions(ctx context.Context, reports []run.Report) error 
 	}
 	return s.each(len(waiting), func(i int) (err error) {
 		waiting[i].Position, err = s.Position(ctx, waiting[i].ID)
-		return err
+		if err != nil {
+			return err
+		}
+		return s.addHold(ctx, waiting[i])
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
 
 	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/core/sched"
 )
 
 // DescribeCache remembers what ECS said of definitions and clusters, whose Describe
@@ -19,7 +20,7 @@ type DescribeCache struct {
 	now         func() run.Instant
 	definitions Cache[*types.TaskDefinition]
 	clusters    Cache[*types.Cluster]
-	providers   Cache[Providers]
+	providers   Cache[sched.Providers]
 	managed     Cache[bool]
 }
 
@@ -81,9 +82,9 @@ func (a CacheAsOf) ManagedInstances(ctx context.Context, provider string) (bool,
 }
 
 // Providers returns a cluster's capacity providers, which seldom change.
-func (a *DescribeCache) Providers(ctx context.Context, cluster string) (Providers, error) {
+func (a *DescribeCache) Providers(ctx context.Context, cluster string) (sched.Providers, error) {
 	const maxAge = 10 * time.Minute
-	return a.providers.Get(cluster, a.now().Add(-maxAge), a.now(), func() (Providers, error) {
+	return a.providers.Get(cluster, a.now().Add(-maxAge), a.now(), func() (sched.Providers, error) {
 		return a.client.Providers(ctx, cluster)
 	})
 }

@@ -12,10 +12,8 @@ import (
 
 	"ecsq/shared/internal/core/plan"
 	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/core/sched"
 )
-
-// FargateProviders are attached to every cluster that ecsq creates.
-var FargateProviders = []string{"FARGATE", "FARGATE_SPOT"}
 
 // Cluster returns a cluster with its tags, or nil if there is none.
 func (c *Client) Cluster(ctx context.Context, name string) (*types.Cluster, error) {
@@ -48,38 +46,33 @@ func (c *Client) ClusterNames(ctx context.Context) ([]string, error) {
 	return names, nil
 }
 
-// Providers is how a cluster gives room to tasks that have no launch type.
-type Providers struct {
-	// Default are those of its default strategy.
-	Default []string
-	// Scaling are those that add instances.
-	Scaling []string
-}
-
 // Providers returns a cluster's capacity providers, which are none if it does not exist.
-func (c *Client) Providers(ctx context.Context, name string) (Providers, error) {
+func (c *Client) Providers(ctx context.Context, name string) (sched.Providers, error) {
 	cluster, err := c.Cluster(ctx, name)
 	if err != nil || cluster == nil {
-		return Providers{}, err
+		return sched.Providers{}, err
 	}
-	var found Providers
+	var found sched.Providers
 	for _, item := range cluster.DefaultCapacityProviderStrategy {
 		found.Default = append(found.Default, aws.ToString(item.CapacityProvider))
 	}
 	withInstances := slices.DeleteFunc(cluster.CapacityProviders, isFargateProvider)
 	providers, err := c.providers(ctx, withInstances)
 	if err != nil {
-		return Providers{}, fmt.Errorf("describing the capacity providers of cluster %s: %w", name, err)
+		return sched.Providers{}, fmt.Errorf("describing the capacity providers of cluster %s: %w", name, err)
 	}
 	for _, provider := range providers {
 		if addsInstances(provider) {
 			found.Scaling = append(found.Scaling, aws.ToString(provider.Name))
 		}
+		if provider.ManagedInstancesProvider != nil {
+			found.Managed = append(found.Managed, aws.ToString(provider.Name))
+		}
 	}
 	return found, nil
 }
 
-func isFargateProvider(name string) bool { return slices.Contains(FargateProviders, name) }
+func isFargateProvider(name string) bool { return slices.Contains(sched.FargateProviders, name) }
 
 // addsInstances reports whether ECS scales a provider out for tasks that wait.
 func addsInstances(provider types.CapacityProvider) bool {
@@ -128,7 +121,7 @@ func (c *Client) CreateCluster(ctx context.Context, name string, owner run.Key) 
 	_, err := c.api.CreateCluster(ctx, &ecs.CreateClusterInput{
 		ClusterName:                     &name,
 		Tags:                            c.ownerTags(owner),
-		CapacityProviders:               FargateProviders,
+		CapacityProviders:               sched.FargateProviders,
 		DefaultCapacityProviderStrategy: []types.CapacityProviderStrategyItem{{CapacityProvider: aws.String("FARGATE"), Weight: 1}},
 	})
 	if err != nil {
@@ -143,7 +136,7 @@ func (c *Client) CreateCluster(ctx context.Context, name string, owner run.Key) 
 func (c *Client) CreateDefaultCluster(ctx context.Context) error {
 	in := &ecs.CreateClusterInput{
 		ClusterName:       aws.String(plan.DefaultCluster),
-		CapacityProviders: FargateProviders,
+		CapacityProviders: sched.FargateProviders,
 	}
 	_, err := c.api.CreateCluster(ctx, in, once)
 	return err

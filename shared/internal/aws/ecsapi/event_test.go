@@ -59,12 +59,12 @@ func TestADeletedTaskHasStopped(t *testing.T) {
 }
 
 func TestAnInstanceEvent(t *testing.T) {
-	state, err := ParseInstanceEvent([]byte(instanceEvent))
+	cluster, state, err := ParseInstanceEvent([]byte(instanceEvent))
 	if err != nil {
 		t.Fatal(err)
 	}
-	if state.Cluster() != "gpu" || state.Room() != (run.Size{CPU: 4096, Memory: 15000, GPU: 2}) {
-		t.Errorf("cluster %q, room %+v", state.Cluster(), state.Room())
+	if cluster != "gpu" || state.Free != (run.Size{CPU: 4096, Memory: 15000, GPU: 2}) {
+		t.Errorf("cluster %q, room %+v", cluster, state.Free)
 	}
 }
 
@@ -79,7 +79,7 @@ func FuzzEvents(f *testing.F) {
 	launching := run.Decide(accepted, plan, run.Claim{Slots: []int{0}, Holder: "h"}, now).Run
 
 	f.Fuzz(func(t *testing.T, detail []byte) {
-		if instance, err := ParseInstanceEvent(detail); err == nil && instance.Room().Fits(run.Size{CPU: 1}) < 0 {
+		if _, instance, err := ParseInstanceEvent(detail); err == nil && instance.Free.Fits(run.Size{CPU: 1}) < 0 {
 			t.Error("negative room")
 		}
 		state, err := ParseTaskEvent(detail)

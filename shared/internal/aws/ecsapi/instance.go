@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -14,26 +15,23 @@ import (
 	"ecsq/shared/internal/core/sched"
 )
 
-// InstanceState is the detail of an "ECS Container Instance State Change" event.
-type InstanceState struct {
-	ClusterARN string           `json:"clusterArn"`
-	Remaining  []types.Resource `json:"remainingResources"`
+// instanceDetail is the detail of an "ECS Container Instance State Change" event. It
+// has the fields of a reply, but for their case.
+type instanceDetail struct {
+	types.ContainerInstance
+	ClusterARN string `json:"clusterArn"`
+	// HealthStatus hides the reply's, which ecsq has no use for.
+	HealthStatus json.RawMessage `json:"healthStatus"`
 }
 
 // ParseInstanceEvent reads the detail of a container instance event.
-func ParseInstanceEvent(detail []byte) (InstanceState, error) {
-	var state InstanceState
-	if err := json.Unmarshal(detail, &state); err != nil {
-		return InstanceState{}, fmt.Errorf("reading an instance event: %w", err)
+func ParseInstanceEvent(detail []byte) (cluster string, state sched.InstanceState, err error) {
+	var event instanceDetail
+	if err := json.Unmarshal(detail, &event); err != nil {
+		return "", sched.InstanceState{}, fmt.Errorf("reading an instance event: %w", err)
 	}
-	return state, nil
+	return lastPart(event.ClusterARN), instanceOf(event.ContainerInstance), nil
 }
-
-// Cluster returns the name of the instance's cluster.
-func (i *InstanceState) Cluster() string { return lastPart(i.ClusterARN) }
-
-// Room returns what the instance has free.
-func (i *InstanceState) Room() run.Size { return sizeOf(i.Remaining) }
 
 func sizeOf(resources []types.Resource) (size run.Size) {
 	for _, resource := range resources {
@@ -52,30 +50,51 @@ func sizeOf(resources []types.Resource) (size run.Size) {
 
 // Instances returns a cluster's EC2 instances that can take a task.
 func (c *Client) Instances(ctx context.Context, cluster string) ([]sched.Instance, error) {
-	var instances []sched.Instance
+	states, err := c.ListInstances(ctx, cluster, Unpaced)
+	return sched.Usable(states), err
+}
+
+// Unpaced has ListInstances go as fast as it can.
+func Unpaced() error { return nil }
+
+// ListInstances describes a cluster's active instances, at two calls for each hundred.
+// It calls betweenPages, which may wait, before each hundred but the first.
+func (c *Client) ListInstances(ctx context.Context, cluster string, betweenPages func() error) ([]sched.InstanceState, error) {
+	var states []sched.InstanceState
 	list := &ecs.ListContainerInstancesInput{Cluster: &cluster, Status: types.ContainerInstanceStatusActive}
-	for pages := ecs.NewListContainerInstancesPaginator(c.api, list); pages.HasMorePages(); {
+	pages := ecs.NewListContainerInstancesPaginator(c.api, list)
+	for {
 		page, err := pages.NextPage(ctx)
 		if err != nil {
 			return nil, fmt.Errorf("listing the instances of cluster %s: %w", cluster, err)
 		}
-		if len(page.ContainerInstanceArns) == 0 {
-			continue
+		described, err := c.DescribeInstances(ctx, cluster, page.ContainerInstanceArns)
+		if err != nil {
+			return nil, err
 		}
-		out, err := c.api.DescribeContainerInstances(ctx, &ecs.DescribeContainerInstancesInput{
-			Cluster:            &cluster,
-			ContainerInstances: page.ContainerInstanceArns,
-		})
+		states = append(states, described...)
+		if !pages.HasMorePages() {
+			return states, nil
+		}
+		if err := betweenPages(); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// DescribeInstances describes some of a cluster's instances, named by id or ARN.
+func (c *Client) DescribeInstances(ctx context.Context, cluster string, ids []string) ([]sched.InstanceState, error) {
+	var states []sched.InstanceState
+	for batch := range slices.Chunk(ids, DescribeBatch) {
+		out, err := c.api.DescribeContainerInstances(ctx, &ecs.DescribeContainerInstancesInput{Cluster: &cluster, ContainerInstances: batch})
 		if err != nil {
 			return nil, fmt.Errorf("describing the instances of cluster %s: %w", cluster, err)
 		}
 		for _, host := range out.ContainerInstances {
-			if takesTasks(host) {
-				instances = append(instances, instanceOf(host))
-			}
+			states = append(states, instanceOf(host))
 		}
 	}
-	return instances, nil
+	return states, nil
 }
 
 // takesTasks leaves out the hosts of ECS Anywhere too, whose ids begin with "mi-".
@@ -84,8 +103,8 @@ func takesTasks(host types.ContainerInstance) bool {
 	return host.AgentConnected && aws.ToString(host.Status) == "ACTIVE" && !external
 }
 
-func instanceOf(host types.ContainerInstance) sched.Instance {
-	return sched.Instance{
+func instanceOf(host types.ContainerInstance) sched.InstanceState {
+	instance := sched.Instance{
 		ID:           lastPart(aws.ToString(host.ContainerInstanceArn)),
 		EC2ID:        aws.ToString(host.Ec2InstanceId),
 		Provider:     aws.ToString(host.CapacityProviderName),
@@ -93,5 +112,35 @@ func instanceOf(host types.ContainerInstance) sched.Instance {
 		Free:         sizeOf(host.RemainingResources),
 		Tasks:        int(host.RunningTasksCount + host.PendingTasksCount),
 		RegisteredAt: run.At(aws.ToTime(host.RegisteredAt)),
+		Attributes:   map[string]string{},
 	}
+	for _, attribute := range host.Attributes {
+		if name := aws.ToString(attribute.Name); !sched.IsCapability(name) {
+			instance.Attributes[name] = aws.ToString(attribute.Value)
+		}
+	}
+	return sched.InstanceState{Instance: instance, Version: host.Version, Unusable: !takesTasks(host)}
+}
+
+// OthersOn returns the groups, such as "service:agent", of an instance's tasks that are not the stack's.
+func (c *Client) OthersOn(ctx context.Context, cluster, instance string) ([]string, error) {
+	listed, err := c.api.ListTasks(ctx, &ecs.ListTasksInput{Cluster: &cluster, ContainerInstance: &instance})
+	if err != nil {
+		return nil, fmt.Errorf("listing the tasks of instance %s: %w", instance, err)
+	}
+	if len(listed.TaskArns) == 0 {
+		return nil, nil
+	}
+	out, err := c.api.DescribeTasks(ctx, &ecs.DescribeTasksInput{Cluster: &cluster, Tasks: listed.TaskArns})
+	if err != nil {
+		return nil, fmt.Errorf("describing the tasks of instance %s: %w", instance, err)
+	}
+	var groups []string
+	for _, task := range out.Tasks {
+		if _, ours := run.ParseToken(c.stack, aws.ToString(task.StartedBy)); !ours {
+			groups = append(groups, aws.ToString(task.Group))
+		}
+	}
+	slices.Sort(groups)
+	return slices.Compact(groups), nil
 }

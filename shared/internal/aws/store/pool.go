@@ -30,7 +30,9 @@ type Pool struct {
 	// Marks counts the changes reported while the pool was locked, and Stops the
 	// stops of tasks among all that were reported.
 	Marks, Stops int
-	Queues       []*Queue
+	// Count is the sweep's latest, if several shares compete.
+	Count  sched.Count
+	Queues []*Queue
 }
 
 // Queue returns one of the pool's queues; one without an item is not Occupied.
@@ -53,7 +55,8 @@ func (s *Store) Pool(ctx context.Context, id run.PoolID) (*Pool, error) {
 		if i.text("sk") == poolSK {
 			pool.Marks = i.int("marks")
 			pool.Stops = i.int("stops")
-			i.hint("poolState", &pool.State)
+			pool.State = decodePoolState(i)
+			i.hint("runCount", &pool.Count)
 		} else {
 			pool.Queues = append(pool.Queues, decodeQueue(i))
 		}
@@ -63,13 +66,30 @@ func (s *Store) Pool(ctx context.Context, id run.PoolID) (*Pool, error) {
 
 // PoolState returns just a pool's state, which may be a moment old. Every event
 // of a cluster reads it, and this way costs half.
-func (s *Store) PoolState(ctx context.Context, id run.PoolID) (state sched.PoolState, err error) {
+func (s *Store) PoolState(ctx context.Context, id run.PoolID) (sched.PoolState, error) {
 	out, err := s.db.GetItem(ctx, &dynamodb.GetItemInput{TableName: s.table, Key: poolKey(id)})
 	if err != nil {
-		return state, fmt.Errorf("reading pool %s: %w", id, err)
+		return sched.PoolState{}, fmt.Errorf("reading pool %s: %w", id, err)
 	}
-	item(out.Item).hint("poolState", &state)
-	return state, nil
+	return decodePoolState(out.Item), nil
+}
+
+func decodePoolState(i item) sched.PoolState {
+	var state sched.PoolState
+	i.hint("poolState", &state)
+	state.ListedAt = i.instant("listedAt")
+	return state
+}
+
+// SetCount stores a count of a pool's running runs, which spares a pass from taking one.
+func (s *Store) SetCount(ctx context.Context, id run.PoolID, count sched.Count) error {
+	_, err := s.update(ctx, change{
+		key:       poolKey(id),
+		update:    "SET runCount = :count",
+		condition: "attribute_exists(pk)",
+		values:    item{":count": jsonText(count)},
+	})
+	return ignoreChanged(err)
 }
 
 // Pools returns the pools that have queues. The index may lag.
@@ -130,5 +150,16 @@ func (s *Store) UnlockPool(ctx context.Context, pool *Pool, holder string, force
 		c.values[":marks"] = number(pool.Marks)
 	}
 	_, err := s.update(ctx, c)
+	return err
+}
+
+// AbandonPool gives up the lock of a pool whose state could not be read, and leaves that as it is.
+func (s *Store) AbandonPool(ctx context.Context, id run.PoolID, holder string) error {
+	_, err := s.update(ctx, change{
+		key:       poolKey(id),
+		update:    "REMOVE leaseUntil",
+		condition: "holder = :holder",
+		values:    item{":holder": text(holder)},
+	})
 	return err
 }

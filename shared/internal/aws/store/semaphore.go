@@ -8,6 +8,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/core/sched"
 )
 
 // SemaphoreFullError means that a run could not acquire a semaphore.
@@ -24,7 +25,12 @@ type SemaphoreState struct {
 	LastHolder string
 	// Waiters are the pools to wake when it is released.
 	Waiters []run.PoolID
+	// CapHolds are what pools hold of a share's caps for runs that wait.
+	CapHolds map[run.PoolID]sched.CapHold
 }
+
+// capHoldPrefix and a pool's id name the attribute with its CapHold.
+const capHoldPrefix = "heldBy#"
 
 func semaphoreKey(s run.Semaphore) item { return keyOf("gate#"+s.ID(), "gate") }
 
@@ -32,13 +38,36 @@ func decodeSemaphore(i item) SemaphoreState {
 	state := SemaphoreState{
 		Held:       run.Held{Runs: i.int("held"), Size: run.Size{CPU: i.int("cpu"), Memory: i.int("mib"), GPU: i.int("gpu")}},
 		LastHolder: i.text("holder"),
+		CapHolds:   map[run.PoolID]sched.CapHold{},
 	}
 	if waiters, ok := i["waiters"].(*types.AttributeValueMemberSS); ok {
 		for _, pool := range waiters.Value {
 			state.Waiters = append(state.Waiters, run.PoolID(pool))
 		}
 	}
+	for name := range i {
+		if pool, isHold := strings.CutPrefix(name, capHoldPrefix); isHold {
+			var hold sched.CapHold
+			i.hint(name, &hold)
+			state.CapHolds[run.PoolID(pool)] = hold
+		}
+	}
 	return state
+}
+
+// SetCapHold tells other pools what one holds of a share's caps. A share with no
+// running run has no item, and nothing to wait for.
+func (s *Store) SetCapHold(ctx context.Context, semaphore run.Semaphore, pool run.PoolID, hold sched.CapHold) error {
+	return s.retryConflicts(ctx, func() error {
+		_, err := s.update(ctx, change{
+			key:       semaphoreKey(semaphore),
+			update:    "SET #pool = :hold",
+			condition: "attribute_exists(held)",
+			names:     map[string]string{"#pool": capHoldPrefix + string(pool)},
+			values:    item{":hold": jsonText(hold)},
+		})
+		return ignoreChanged(err)
+	})
 }
 
 // Semaphore returns the present state of a semaphore.

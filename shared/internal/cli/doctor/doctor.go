@@ -67,6 +67,8 @@ type Doctor struct {
 	ecs      *ecsapi.Client
 	// instances is a cache by cluster, since many requests name the same one.
 	instances map[string][]sched.Instance
+	providers ecsapi.Cache[sched.Providers]
+	withTasks *[]*store.Unfinished
 	// controls is nil until a request or a run needs them.
 	controls *store.Controls
 }

@@ -11,7 +11,7 @@ import (
 
 func (d *Doctor) checkInstances(ctx context.Context, option *run.Option, hasStrategy bool) []Check {
 	var checks []Check
-	providers, err := d.ecs.Providers(ctx, option.Cluster)
+	providers, err := d.providersOf(ctx, option.Cluster)
 	scales := len(providers.Scaling) > 0
 	switch {
 	case err != nil:

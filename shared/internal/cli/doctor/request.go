@@ -17,6 +17,7 @@ import (
 	"ecsq/shared/internal/core/plan"
 	"ecsq/shared/internal/core/request"
 	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/core/sched"
 )
 
 // CheckRequest plans a request as the submitter would, and then checks that each
@@ -51,7 +52,11 @@ func (d *Doctor) checkOptions(ctx context.Context, planned *run.Plan) (checks []
 			}
 		}
 	}
-	return checks
+	lacksCapacity := func(check Check) bool { return check.Name == "capacity" && check.Result == Failed }
+	if len(planned.Roles) == 0 || slices.ContainsFunc(checks, lacksCapacity) {
+		return checks
+	}
+	return append(checks, d.checkFit(ctx, planned)...)
 }
 
 func (d *Doctor) checkOption(ctx context.Context, option *run.Option) []Check {
@@ -93,7 +98,7 @@ func (d *Doctor) checkCluster(ctx context.Context, cluster string) (*types.Clust
 		return nil, callFailed(name, "ecs:DescribeClusters", err)
 	case described == nil && cluster == plan.DefaultCluster:
 		d.instances[cluster] = nil // ECS would refuse to list them
-		return &types.Cluster{CapacityProviders: ecsapi.FargateProviders},
+		return &types.Cluster{CapacityProviders: sched.FargateProviders},
 			found(Passed, name, "there is no cluster default yet; the first run that needs it creates it, with Fargate only")
 	case described == nil:
 		return nil, found(Failed, name, "there is no cluster %s in %s", cluster, d.settings.Region).fix("create it, or name another")

@@ -144,6 +144,8 @@ func (d *draft) finish(binding request.Binding) run.Option {
 		}
 	}
 	option.Shape = shapeOf(d, option.Size)
+	option.Constraints = memberOfExpressions(d)
+	option.Exclusive = exclusiveOf(d)
 	for _, step := range binding.MemorySteps {
 		step.Shape = shapeOf(d, step.Size)
 		option.MemorySteps = append(option.MemorySteps, step)

@@ -67,6 +67,37 @@ func isDistinctInstance(constraint types.PlacementConstraint) bool {
 	return constraint.Type == types.PlacementConstraintTypeDistinctInstance
 }
 
+// memberOfExpressions returns those of the request and of its definition.
+func memberOfExpressions(d *draft) []string {
+	var expressions []string
+	for _, constraint := range d.input.PlacementConstraints {
+		if constraint.Type == types.PlacementConstraintTypeMemberOf {
+			expressions = append(expressions, aws.ToString(constraint.Expression))
+		}
+	}
+	for _, constraint := range d.definition.PlacementConstraints {
+		expressions = append(expressions, aws.ToString(constraint.Expression))
+	}
+	return expressions
+}
+
+// exclusiveOf returns a value that two tasks have in common if no instance takes
+// both, or "": their group under distinctInstance, or else their host ports.
+func exclusiveOf(d *draft) string {
+	const hashBytes = 3
+	if slices.ContainsFunc(d.input.PlacementConstraints, isDistinctInstance) {
+		return digest([]byte(groupOf(d)), hashBytes)
+	}
+	var ports []string
+	for _, container := range d.definition.ContainerDefinitions {
+		ports = append(ports, hostPorts(container, cmp.Or(d.definition.NetworkMode, types.NetworkModeBridge))...)
+	}
+	if len(ports) == 0 {
+		return ""
+	}
+	return digest(request.Wire(ports), hashBytes)
+}
+
 func groupOf(d *draft) string {
 	if group := cmp.Or(d.input.Group, d.input.TaskDefinition); group != nil {
 		return *group

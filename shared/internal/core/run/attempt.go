@@ -13,6 +13,8 @@ type Attempt struct {
 
 	// Slots has one entry per task, role by role; the first is the leader.
 	Slots Slots `json:"slots,omitempty"`
+	// StartsWhole is set if there was room for the min of every role when the leader was launched.
+	StartsWhole bool `json:"whole,omitempty"`
 	// BelowMinSince is when a role of a multi-role run fell below its min.
 	BelowMinSince Instant `json:"shortSince,omitempty"`
 	StartedAt     Instant `json:"startedAt,omitempty"`

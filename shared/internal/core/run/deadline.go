@@ -18,7 +18,7 @@ func (r *Run) deadlines(p *Plan) deadlines {
 	}
 	d := deadlines{belowMin: r.belowMinDeadline(p)}
 	for i := range r.Slots {
-		d.start = earliest(d.start, r.Slots[i].startBy(p))
+		d.start = Earliest(d.start, r.Slots[i].startBy(p))
 	}
 	if r.StartedAt != 0 {
 		if p.Timeout > 0 {

@@ -20,11 +20,11 @@ const (
 // NextDeadline returns the next moment at which a deadline or a pause of the run ends.
 func (r *Run) NextDeadline(p *Plan) Instant {
 	d := r.deadlines(p)
-	deadline := earliest(d.wait, d.fallback, d.start, d.belowMin, d.run)
+	deadline := Earliest(d.wait, d.fallback, d.start, d.belowMin, d.run)
 	goesOn := r.Ending == nil && !r.Status.Final()
 	for _, slot := range r.Slots {
 		if slot.Phase == SlotLaunching || goesOn {
-			deadline = earliest(deadline, slot.Backoff.NotBefore)
+			deadline = Earliest(deadline, slot.Backoff.NotBefore)
 		}
 	}
 	return deadline
@@ -33,11 +33,11 @@ func (r *Run) NextDeadline(p *Plan) Instant {
 // schedule sets when the sweep next looks at the run. Moving that time costs
 // two index writes, so only a check moves it later.
 func (m *machine) schedule() {
-	due := earliest(m.run.NextDeadline(m.plan), m.recheckAt())
+	due := Earliest(m.run.NextDeadline(m.plan), m.recheckAt())
 	if due == 0 || m.checked {
 		m.run.DueAt = due
 	} else {
-		m.run.DueAt = earliest(m.run.DueAt, due)
+		m.run.DueAt = Earliest(m.run.DueAt, due)
 	}
 }
 
@@ -51,9 +51,9 @@ func (m *machine) recheckAt() Instant {
 	case m.run.Status.Final() && !m.checked && !m.run.NeedsClusterDeleted():
 		return m.now.Add(firstRecheck) // it is about to be published
 	case m.run.Blocked() && m.run.lease(m.plan).Key != "":
-		return earliest(m.run.RecheckAt, m.now.Add(queueRecheck))
+		return Earliest(m.run.RecheckAt, m.now.Add(queueRecheck))
 	case m.run.Blocked():
-		return earliest(m.run.RecheckAt, m.now.Add(dependencyRecheck))
+		return Earliest(m.run.RecheckAt, m.now.Add(dependencyRecheck))
 	case m.run.Status.Final(), m.run.Ending != nil, m.run.IsParent(), m.tasksNeedWatching():
 		return nextSweep
 	}

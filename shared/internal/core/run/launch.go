@@ -52,10 +52,20 @@ type Claim struct {
 	Revisions map[string]int
 	// Share is the settings of the run's share.
 	Share Share
-	// Steering, if set, has a constraint for each of the Slots.
-	Steering []string
-	Binpack  bool
-	Demand   bool
+	// Steering, if set, has an entry for each of the Slots.
+	Steering []Steering
+	// These are as in an Intent.
+	Binpack, Demand, WasHeld bool
+	// Whole is set if the leader is launched with room kept for the min of every role.
+	Whole bool
+}
+
+// Steering is where the scheduler sends a task.
+type Steering struct {
+	// Constraint is a memberOf expression, and empty if ECS is left free.
+	Constraint string
+	// Instance is set if that names one container instance.
+	Instance string
 }
 
 func (c Claim) apply(m *machine) {
@@ -87,7 +97,14 @@ func (c Claim) apply(m *machine) {
 // beginLaunch gives the nth of the claim's slots a new launch, and the run the semaphores for it.
 func (c Claim) beginLaunch(m *machine, nth, revision int) {
 	m.run.Launches++
-	m.run.Holds = append(m.run.Holds, m.run.semaphoresNeeded(m.plan)...)
+	needed := m.run.semaphoresNeeded(m.plan)
+	if c.Slots[nth] == 0 {
+		m.run.StartsWhole = c.Whole
+	}
+	if c.Whole {
+		needed = slices.DeleteFunc(needed, func(kind SemaphoreKind) bool { return kind == AssemblySemaphore })
+	}
+	m.run.Holds = append(m.run.Holds, needed...)
 	if c.Share.Capped() && !m.run.Slots.anyLive() {
 		m.countIn(c.Share)
 	}
@@ -98,9 +115,11 @@ func (c Claim) beginLaunch(m *machine, nth, revision int) {
 		At:       m.now,
 		Binpack:  c.Binpack,
 		Demand:   c.Demand,
+		WasHeld:  c.WasHeld,
 	}
 	if c.Steering != nil {
-		intent.Steering = c.Steering[nth]
+		intent.Steering = c.Steering[nth].Constraint
+		intent.Target = c.Steering[nth].Instance
 	}
 	slot := &m.run.Slots[c.Slots[nth]]
 	*slot = Slot{Phase: SlotLaunching, Intent: intent, Call: &Call{}, Backoff: slot.Backoff}

@@ -59,8 +59,14 @@ func (m *machine) adopt(slot *Slot, task Task) {
 	*slot = Slot{
 		Phase: SlotUnplaced,
 		// The rest of the intent was only needed to repeat the call.
-		Intent:  Intent{Number: slot.Intent.Number, Option: slot.Intent.Option, At: slot.Intent.At},
-		Task:    &SlotTask{ARN: task.ARN},
+		Intent: Intent{
+			Number:  slot.Intent.Number,
+			Option:  slot.Intent.Option,
+			At:      slot.Intent.At,
+			Demand:  slot.Intent.Demand,
+			WasHeld: slot.Intent.WasHeld,
+		},
+		Task:    &SlotTask{ARN: task.ARN, Instance: slot.Intent.Target},
 		Backoff: SlotBackoff{Failures: slot.Backoff.Failures, LateMisses: slot.Backoff.LateMisses},
 	}
 	m.note(Note{Event: Launched, Task: task.ARN})
@@ -77,7 +83,9 @@ func (m *machine) progress(slot *Slot, task Task) {
 		slot.Phase = SlotStarting
 		slot.Task.PlacedAt = m.now
 	}
-	if m.plan.Timeout > 0 && !m.plan.MultiRole {
+	// Naming an instance changes the run's Summary. So it waits for a check, unless
+	// that changes anyway.
+	if m.checked || m.plan.Timeout > 0 || m.plan.MultiRole || slot.Intent.Demand {
 		slot.Task.Instance = cmp.Or(task.Instance, slot.Task.Instance)
 	}
 	if task.Status == "RUNNING" || task.StartedAt != 0 {

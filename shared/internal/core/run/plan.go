@@ -86,6 +86,10 @@ type Option struct {
 	Fargate bool `json:"fargate,omitempty"`
 	// LaunchType is set when the request bypasses capacity providers.
 	LaunchType string `json:"launchType,omitempty"`
+	// Constraints are the memberOf expressions of the request and of its definition.
+	Constraints []string `json:"constraints,omitempty"`
+	// Exclusive is set if an instance takes only one task with this value, as with a host port.
+	Exclusive string `json:"exclusive,omitempty"`
 	// Main names the containers that must exit 0.
 	Main []string `json:"main"`
 	// MainNotEssential is set if ECS keeps the task running when its main container stops.

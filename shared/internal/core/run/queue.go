@@ -37,11 +37,17 @@ type Queue struct {
 	Cluster string  `json:"cluster"`
 	Share   string  `json:"share"`
 	// Size is that of the task that its runs wait for.
-	Size       Size     `json:"size"`
-	GPUKind    GPUKind  `json:"gpuKind,omitempty"`
-	Fargate    bool     `json:"fargate,omitempty"`
-	LaunchType string   `json:"launchType,omitempty"`
-	Providers  []string `json:"providers,omitempty"`
+	Size        Size     `json:"size"`
+	GPUKind     GPUKind  `json:"gpuKind,omitempty"`
+	Fargate     bool     `json:"fargate,omitempty"`
+	LaunchType  string   `json:"launchType,omitempty"`
+	Providers   []string `json:"providers,omitempty"`
+	Constraints []string `json:"constraints,omitempty"`
+	// Gang is the tasks on instances that each of its multi-role runs must get
+	// together. The fields above are then those of the first.
+	Gang []Need `json:"gang,omitempty"`
+	// Assembling is set if the gang is the workers of one run, whose leader has started.
+	Assembling bool `json:"assembling,omitempty"`
 	// Semaphores are those that its runs have yet to acquire. RunSize is what each
 	// would count against its share's caps, and nil for runs that have tasks already.
 	Semaphores  []Semaphore `json:"semaphores,omitempty"`
@@ -51,9 +57,6 @@ type Queue struct {
 
 // Pool returns the queue's pool.
 func (q *Queue) Pool() PoolID { return PoolOf(q.Cluster, q.Fargate) }
-
-// SizeOn returns what one of its tasks would take of an instance that has so much in all.
-func (q *Queue) SizeOn(registered Size) Size { return q.GPUKind.SizeOn(q.Size, registered) }
 
 // WaitQueue returns the queue in which the run waits for its next task, or nil
 // if it wants none now.
@@ -77,22 +80,22 @@ func (r *Run) queueFor(p *Plan, wanted []int) *Queue {
 		return nil
 	}
 	option := p.Option(wanted[0], r.Fallbacks)
-	queue := r.queueWithoutProviders(p, option)
-	for _, item := range option.Placement().Providers {
-		queue.Providers = append(queue.Providers, item.CapacityProvider)
+	gang := r.gang(p, wanted)
+	need := option.Need()
+	if gang != nil {
+		need = gang[0]
 	}
-	return queue
-}
-
-// queueWithoutProviders saves parsing the option's request where only the id is needed.
-func (r *Run) queueWithoutProviders(p *Plan, option *Option) *Queue {
 	q := &Queue{
 		Cluster:     r.ClusterOf(option),
 		Share:       p.ShareName(),
-		Size:        option.Size,
-		GPUKind:     option.GPUKind,
-		Fargate:     option.Fargate,
-		LaunchType:  option.LaunchType,
+		Size:        need.Size,
+		GPUKind:     need.GPUKind,
+		Fargate:     option.Fargate && gang == nil,
+		LaunchType:  need.LaunchType,
+		Providers:   need.Providers,
+		Constraints: need.Constraints,
+		Gang:        gang,
+		Assembling:  gang != nil && wanted[0] != 0,
 		HasTimeouts: p.Timeout > 0 && !p.MultiRole,
 	}
 	if !r.Slots.anyLive() {
@@ -101,19 +104,29 @@ func (r *Run) queueWithoutProviders(p *Plan, option *Option) *Queue {
 	for _, kind := range r.semaphoresNeeded(p) {
 		q.Semaphores = append(q.Semaphores, p.Semaphore(kind))
 	}
-	// The shape stands for the rest. A queue with nothing more has the id that it
-	// had in the first release, so that an update moves few runs.
+	q.ID = r.queueID(p, q, option)
+	return q
+}
+
+// queueID goes by the shape of the option, which stands for much of the queue. One with
+// nothing more has the id that it had in the first release, so that an update moves few runs.
+func (r *Run) queueID(p *Plan, q *Queue, option *Option) QueueID {
 	id := q.Cluster + "/" + option.Shape
 	onlyShape := p.Share == "" && !p.MultiRole && q.Semaphores == nil && !q.HasTimeouts
 	if !onlyShape {
 		rest := fmt.Sprintf("%q %v %v %v", p.Share, q.Semaphores, q.RunSize, q.HasTimeouts)
+		for _, need := range q.Gang {
+			rest += fmt.Sprint(" ", need.Role, need.Count, p.Roles[need.Role].Options[r.Fallbacks].Shape)
+		}
+		if q.Assembling {
+			rest += string(r.Key())
+		}
 		id += "/" + digest(rest, 10)
 	}
 	if r.QueueShard != 0 {
 		id += "#" + strconv.Itoa(r.QueueShard)
 	}
-	q.ID = QueueID(id)
-	return q
+	return QueueID(id)
 }
 
 func (m *machine) assignQueue() {
@@ -124,9 +137,8 @@ func (m *machine) assignQueue() {
 		}
 	}
 	m.run.Queue = ""
-	if wanted := m.run.Wanted(m.plan, m.now); len(wanted) > 0 {
-		option := m.plan.Option(wanted[0], m.run.Fallbacks)
-		m.run.Queue = m.run.queueWithoutProviders(m.plan, option).ID
+	if queue := m.run.WaitQueue(m.plan, m.now); queue != nil {
+		m.run.Queue = queue.ID
 	}
 }
 

@@ -32,8 +32,12 @@ type Report struct {
 	TaskDefinition string `json:"taskDefinition,omitempty"`
 	Size
 	// Position is about how many runs of the pool go first. No event has it.
-	Position *int    `json:"position,omitempty"`
-	Counts   *Counts `json:"counts,omitempty"`
+	Position *int `json:"position,omitempty"`
+	// HeldInstances are being drained for it, and by StartsBy timeouts will have
+	// made its room. No event has them.
+	HeldInstances []string  `json:"heldInstances,omitempty"`
+	StartsBy      time.Time `json:"startsBy,omitzero"`
+	Counts        *Counts   `json:"counts,omitempty"`
 	// Roles has the count of each role, once an update has set any.
 	Roles map[string]int `json:"roles,omitempty"`
 	// RoleTasks is set for a multi-role run, by the role's name.

@@ -79,7 +79,7 @@ func (m *machine) shrink() {
 	}
 	if m.run.Counted != nil {
 		m.run.Counted = copyOf(m.run.Counted)
-		m.run.Counted.Size = m.run.Counted.Size.atMost(m.sizeTaken())
+		m.run.Counted.Size = m.run.Counted.Size.AtMost(m.sizeTaken())
 	}
 }
 

@@ -49,6 +49,11 @@ func (r roleSlots) size() int {
 
 func (r roleSlots) count(phases ...Phase) int { return r.slots.count(phases...) }
 
+// covered counts the slots that need no launch for the role to have its min.
+func (r roleSlots) covered() int {
+	return r.count(SlotLaunching, SlotUnplaced, SlotStarting, SlotRunning, SlotDone)
+}
+
 // belowMin reports whether the role is below min. A worker that exited 0 has
 // done its part and still counts.
 func (r roleSlots) belowMin() bool { return r.count(SlotRunning, SlotDone) < r.Min }

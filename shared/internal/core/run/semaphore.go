@@ -14,8 +14,8 @@ const (
 	NameSemaphore SemaphoreKind = "name"
 	// LimitSemaphore is held from the first task to the final status.
 	LimitSemaphore SemaphoreKind = "limit"
-	// AssemblySemaphore is held while a multi-role run assembles on shared instances,
-	// where two half-placed runs would starve each other.
+	// AssemblySemaphore is held while a multi-role run assembles on shared instances
+	// with no room kept for it, since two half-placed runs would starve each other.
 	AssemblySemaphore SemaphoreKind = "assembly"
 	// ShareSemaphore is held while a run of a share with caps has a task.
 	ShareSemaphore SemaphoreKind = "share"

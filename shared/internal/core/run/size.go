@@ -47,10 +47,12 @@ func (s Size) Fits(size Size) int {
 	return fits
 }
 
-func (s Size) atLeast(t Size) Size {
+// AtLeast returns the larger of two sizes in each amount.
+func (s Size) AtLeast(t Size) Size {
 	return Size{CPU: max(s.CPU, t.CPU), Memory: max(s.Memory, t.Memory), GPU: max(s.GPU, t.GPU)}
 }
 
-func (s Size) atMost(t Size) Size {
+// AtMost returns the smaller of two sizes in each amount.
+func (s Size) AtMost(t Size) Size {
 	return Size{CPU: min(s.CPU, t.CPU), Memory: min(s.Memory, t.Memory), GPU: min(s.GPU, t.GPU)}
 }

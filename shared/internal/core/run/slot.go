@@ -45,6 +45,10 @@ type Intent struct {
 	Binpack  bool   `json:"binpack,omitempty"`
 	// Demand is set if the task is expected to wait in ECS for an instance.
 	Demand bool `json:"demand,omitempty"`
+	// Target is the container instance that Steering names, if that is just one.
+	Target string `json:"target,omitempty"`
+	// WasHeld is set if room was held for the run.
+	WasHeld bool `json:"wasHeld,omitempty"`
 }
 
 // Call is a RunTask call whose outcome is not known yet.
@@ -71,7 +75,7 @@ type SlotTask struct {
 	Version  int64   `json:"taskVersion,omitempty"`
 	Status   string  `json:"taskStatus,omitempty"`
 	PlacedAt Instant `json:"placedAt,omitempty"`
-	// Instance is the id of its container instance, kept only for a run with a timeout.
+	// Instance is the id of its container instance. It may be missing until the task's first check.
 	Instance string `json:"instance,omitempty"`
 	// Withdrawn, Surplus and Stuck store the StopReason of the same name.
 	Withdrawn bool `json:"withdrawn,omitempty"`
@@ -165,6 +169,24 @@ func (s *Slot) abandoned(now Instant) bool {
 // placed reports whether the slot's task has room.
 func (s *Slot) placed() bool { return s.Phase == SlotStarting || s.Phase == SlotRunning }
 
+func (s *Slot) waitsInECS() bool {
+	if s.Phase == SlotLaunching {
+		return s.Intent.Demand
+	}
+	return s.Phase == SlotUnplaced && !s.Task.Withdrawn
+}
+
+// instance returns where the slot's task is or is steered to, or "".
+func (s *Slot) instance() string {
+	switch {
+	case s.Task == nil:
+		return s.Intent.Target
+	case s.Phase == SlotUnplaced:
+		return ""
+	}
+	return s.Task.Instance
+}
+
 // Slots are a run's slots, or those of one role.
 type Slots []Slot
 
@@ -201,10 +223,5 @@ func (slots Slots) lastIntent() Instant {
 
 // unplaced returns a slot whose task waits in ECS for an instance, or -1.
 func (slots Slots) unplaced() int {
-	return slices.IndexFunc(slots, func(s Slot) bool {
-		if s.Phase == SlotLaunching {
-			return s.Intent.Demand
-		}
-		return s.Phase == SlotUnplaced && !s.Task.Withdrawn
-	})
+	return slices.IndexFunc(slots, func(s Slot) bool { return s.waitsInECS() })
 }

@@ -1,6 +1,10 @@
 package run
 
-import "encoding/json"
+import (
+	"cmp"
+	"encoding/json"
+	"reflect"
+)
 
 // Summary is what the sweep and the scheduler know of a run without loading it. They
 // read it from an index, where each change costs a write, so it changes as seldom as it can.
@@ -41,19 +45,75 @@ type storedSummary struct {
 	Share   string  `json:"s,omitempty"`
 	Queued  bool    `json:"q,omitempty"`
 	Lease   Lease   `json:"l,omitzero"`
+	// The use in the leader's pool is inline, and OtherPool that in the cluster's other one.
 	storedUse
+	OtherPool *storedUse `json:"x,omitempty"`
 }
 
-// storedUse is the Use in the pool of the run's leader, less what the rest of storedSummary says.
+// storedUse is a Use, less what the rest of storedSummary says.
 type storedUse struct {
 	Size     Size    `json:"z,omitzero"`
 	Fargate  bool    `json:"f,omitempty"`
 	Counted  bool    `json:"k,omitempty"`
 	Placed   Size    `json:"p,omitzero"`
 	Unplaced SortKey `json:"u,omitzero"`
-	Instance string  `json:"i,omitempty"`
-	EndsBy   Instant `json:"e,omitempty"`
+	// Instance stands for an On that has all of Size on one instance.
+	Instance string        `json:"i,omitempty"`
+	EndsBy   Instant       `json:"e,omitempty"`
+	On       []InstanceUse `json:"o,omitempty"`
+	Since    Instant       `json:"r,omitempty"`
+	WasHeld  bool          `json:"h,omitempty"`
+	// Need is that of the Unplaced tasks. Without it, that is one task of Size.
+	Need *Need `json:"n,omitempty"`
 }
+
+func encodeUse(use Use) storedUse {
+	stored := storedUse{
+		Size:    use.Size,
+		Fargate: use.Pool.Fargate(),
+		Counted: use.Counted,
+		Placed:  use.Placed,
+		EndsBy:  use.EndsBy,
+		Since:   use.Since,
+		WasHeld: use.WasHeld,
+	}
+	if len(use.On) == 1 && use.On[0].Size == use.Size && use.On[0].GPUKind == "" {
+		stored.Instance = use.On[0].Instance
+	} else {
+		stored.On = use.On
+	}
+	if use.Unplaced != nil {
+		stored.Unplaced = use.Unplaced.SortKey
+		if need := use.Unplaced.Need; !reflect.DeepEqual(need, oneTaskOf(use.Size)) {
+			stored.Need = &need
+		}
+	}
+	return stored
+}
+
+func (stored storedUse) decode(gauge Gauge) Use {
+	use := Use{
+		Pool:    PoolOf(gauge.Cluster, stored.Fargate),
+		Share:   gauge.ShareName(),
+		Size:    stored.Size,
+		Placed:  stored.Placed,
+		Counted: stored.Counted,
+		On:      stored.On,
+		Since:   stored.Since,
+		EndsBy:  stored.EndsBy,
+		WasHeld: stored.WasHeld,
+	}
+	if stored.Instance != "" {
+		use.On = []InstanceUse{{Instance: stored.Instance, Size: stored.Size}}
+	}
+	if !stored.Unplaced.IsZero() {
+		need := cmp.Or(stored.Need, new(oneTaskOf(stored.Size)))
+		use.Unplaced = &Unplaced{SortKey: stored.Unplaced, Need: *need}
+	}
+	return use
+}
+
+func oneTaskOf(size Size) Need { return Need{Count: 1, Size: size} }
 
 // MarshalJSON implements json.Marshaler.
 func (s Summary) MarshalJSON() ([]byte, error) {
@@ -67,17 +127,11 @@ func (s Summary) MarshalJSON() ([]byte, error) {
 		Queued:  s.Gauge.Queued,
 		Lease:   s.Lease,
 	}
-	if s.HasTasks() {
-		use := s.Uses[0]
-		stored.storedUse = storedUse{
-			Size:     use.Size,
-			Fargate:  use.Pool.Fargate(),
-			Counted:  use.Counted,
-			Placed:   use.Placed,
-			Unplaced: use.Unplaced,
-			Instance: use.Instance,
-			EndsBy:   use.EndsBy,
-		}
+	if len(s.Uses) > 0 {
+		stored.storedUse = encodeUse(s.Uses[0])
+	}
+	if len(s.Uses) > 1 {
+		stored.OtherPool = new(encodeUse(s.Uses[1]))
 	}
 	return json.Marshal(stored)
 }
@@ -97,18 +151,14 @@ func (s *Summary) UnmarshalJSON(data []byte) error {
 	}
 	*s = Summary{Gauge: gauge, Lease: stored.Lease}
 	// The first release said of a run with tasks only that it was active.
-	if stored.Active > 0 || stored.storedUse != (storedUse{}) {
-		s.Uses = []Use{{
-			Pool:     PoolOf(stored.Cluster, stored.Fargate),
-			Share:    gauge.ShareName(),
-			Size:     stored.Size,
-			Placed:   stored.Placed,
-			Active:   stored.Active > 0,
-			Counted:  stored.Counted,
-			Unplaced: stored.Unplaced,
-			Instance: stored.Instance,
-			EndsBy:   stored.EndsBy,
-		}}
+	hasTasks := stored.Active > 0 || stored.Size != Size{} || !stored.Unplaced.IsZero()
+	if hasTasks {
+		first := stored.decode(gauge)
+		first.Active = stored.Active > 0
+		s.Uses = []Use{first}
+	}
+	if stored.OtherPool != nil {
+		s.Uses = append(s.Uses, stored.OtherPool.decode(gauge))
 	}
 	return err
 }

@@ -33,8 +33,8 @@ func (i Instant) Since(earlier Instant) time.Duration {
 	return time.Duration(i-earlier) * time.Millisecond
 }
 
-// earliest returns the first of the instants that are set, or zero.
-func earliest(instants ...Instant) Instant {
+// Earliest returns the first of the instants that are set, or zero.
+func Earliest(instants ...Instant) Instant {
 	var first Instant
 	for _, i := range instants {
 		if i != 0 && (first == 0 || i < first) {

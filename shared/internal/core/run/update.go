@@ -66,7 +66,7 @@ func (u Update) apply(m *machine) {
 	before := m.plan
 	m.updateCounts(u.Roles)
 	if m.run.Counted != nil && m.plan.runSize(m.run.Fallbacks) != before.runSize(m.run.Fallbacks) {
-		size := m.run.Counted.Size.atLeast(m.sizeTaken())
+		size := m.run.Counted.Size.AtLeast(m.sizeTaken())
 		if size != m.run.Counted.Size {
 			m.run.Counted = new(u.Share.Semaphore(m.run.Counted.Key, size))
 		}

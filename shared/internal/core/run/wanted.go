@@ -32,7 +32,7 @@ func (r *Run) wanted(p *Plan, mayLaunch func(SlotBackoff) bool) []int {
 	}
 	var needed, spare []int
 	for _, role := range r.roles(p)[1:] {
-		covered := role.count(SlotLaunching, SlotUnplaced, SlotStarting, SlotRunning, SlotDone)
+		covered := role.covered()
 		for _, slot := range role.numbers[:role.size()] {
 			if !ready(slot) {
 				continue

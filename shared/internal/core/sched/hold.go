@@ -1,7 +1,6 @@
 package sched
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -9,159 +8,260 @@ import (
 )
 
 const (
-	// drainPatience is how long a hold stays on one instance at first. It may have
-	// a service's task, which never ends. The time doubles with each move, so that
-	// long runs are waited out in the end.
-	drainPatience = 2 * time.Hour
 	// backfillDepth is how far into a queue a run short enough is looked for.
 	backfillDepth = 64
+	// A run that is cancelled does not tell its hold. So its record is read at first,
+	// then now and then, and more often while the hold keeps others waiting.
+	verifyEvery     = 10 * time.Minute
+	verifyWhenInWay = 45 * time.Second
 )
 
-// Hold is an instance that is kept free of new runs until one large run fits.
-type Hold struct {
-	Run   run.QueueEntry `json:"run"`
-	Share string         `json:"share"`
-	// Instance has been held Since then, and has so much Idle.
-	Instance string      `json:"instance"`
-	Since    run.Instant `json:"since"`
-	Idle     run.Size    `json:"idle,omitzero"`
-	// Tried are the instances that did not drain in time.
-	Tried []string `json:"tried,omitempty"`
-}
-
-func (h *Hold) share() string {
-	if h == nil {
-		return ""
-	}
-	return h.Share
-}
-
-// holding is the hold of a cycle. The first run that lacks only room gets one,
-// but it is in force, and outlives the cycle, only once it has turned a run away or
-// is sure to. Until then it has cost nothing, and whoever is first next time gets it.
-type holding struct {
+// hold is a Hold in a plan.
+type hold struct {
 	Hold
-	queue    *cursor
-	instance *Instance
-	known    bool
-	inForce  bool
+	// waiter is its run. It is nil while the run is in no queue of the snapshot.
+	waiter *waiter
+	share  *share
+	// hosts have its places, as far as they are still in the cluster.
+	hosts []*host
+	// ended is set if its run no longer gets room held, and settled if that is
+	// because it starts. The hold is then remembered until ECS has made the task.
+	ended, settled bool
+	// inWay is set if it has kept another run waiting.
+	inWay bool
 }
 
-// resume lets the run of the last decision's hold go before other shares, or
-// their use of the drained instance would undo the wait. It reports whether the
-// queue keeps its turn: not if its run has overtaken that run, which ends the hold.
-func (c *cycle) resume(q *cursor) bool {
-	if c.resuming == nil {
+// resumeHolds puts the last decision's holds on the copy, each with its run.
+func (p *plan) resumeHolds(waiters []*waiter) {
+	ofQueue := map[run.QueueID]*waiter{}
+	inECS := map[run.Key]*waiter{}
+	for _, h := range p.Memory.Holds {
+		ofQueue[h.Queue] = nil
+	}
+	for _, w := range waiters {
+		_, isWanted := ofQueue[w.queue.ID]
+		switch {
+		case w.inECS:
+			inECS[w.entry.Key] = w
+		case w.queue.Assembling && p.order.peekFirst(w):
+			p.workers = append(p.workers, w)
+		case isWanted:
+			ofQueue[w.queue.ID] = w
+		}
+	}
+
+	for _, stored := range p.Memory.Kept {
+		p.resumeKept(stored)
+	}
+	for _, stored := range p.Memory.Holds {
+		w := inECS[stored.Run.Key]
+		if w == nil {
+			w = p.waiterApart(stored, ofQueue[stored.Queue])
+		}
+		if p.ReserveAfter > 0 && p.lasts(stored, w) {
+			p.addHold(stored, w)
+		}
+	}
+}
+
+func (p *plan) resumeKept(stored Hold) {
+	kept := &hold{Hold: stored}
+	p.kept = append(p.kept, kept)
+	p.cluster.keep(stored.Places, 1)
+	for _, w := range p.workers {
+		if w.entry.Key == stored.Run.Key {
+			w.hold = kept
+		}
+	}
+}
+
+// waiterApart returns a waiter for the run of a hold, if that may be in its queue.
+func (p *plan) waiterApart(stored Hold, ofQueue *waiter) *waiter {
+	if ofQueue == nil || stored.InECS {
+		return nil
+	}
+	q := ofQueue.queue
+	entry := stored.Run
+	at := slices.IndexFunc(q.Runs, func(listed run.QueueEntry) bool { return listed.Key == entry.Key })
+	if at >= 0 {
+		entry = q.Runs[at] // its priority may have been updated
+	}
+	apart := *ofQueue
+	apart.apart = true
+	apart.entry = entry
+	return &apart
+}
+
+// lasts reports whether the run of a hold may still be waiting.
+func (p *plan) lasts(stored Hold, w *waiter) bool {
+	if w != nil {
+		return w.window == nil || !w.window.growing
+	}
+	isPlaced := func(r Running) bool { return r.Key == stored.Run.Key && r.Unplaced == nil }
+	return stored.InECS && (p.Running == nil || !slices.ContainsFunc(*p.Running, isPlaced))
+}
+
+func (p *plan) addHold(stored Hold, w *waiter) {
+	h := &hold{Hold: stored, waiter: w, share: p.order.share(stored.Share)}
+	if w != nil {
+		w.hold = h
+		h.Run = w.entry
+		h.InECS = w.inECS
+		h.Cap = p.capOf(w)
+	}
+	p.holds = append(p.holds, h)
+	h.share.holds = append(h.share.holds, h)
+	p.setPlaces(h, stored.Places)
+}
+
+// setPlaces moves a hold on the copy.
+func (p *plan) setPlaces(h *hold, places []Place) {
+	if h.inWay && len(h.hosts) > 0 {
+		p.out.Again = true
+	}
+	for _, at := range h.hosts {
+		h.share.held = h.share.held.Plus(at.held, -1)
+		at.kind.held--
+		at.hold = nil
+		at.held = run.Size{}
+		p.cluster.held--
+	}
+	h.hosts = nil
+	h.Places = places
+	for _, id := range h.Instances() {
+		at := p.cluster.byEC2ID[id]
+		if at == nil || at.hold != nil {
+			continue
+		}
+		at.hold = h
+		at.held = h.sizeOn(id)
+		at.kind.held++
+		p.cluster.held++
+		h.hosts = append(h.hosts, at)
+		h.share.held = h.share.held.Plus(at.held, 1)
+	}
+	p.order.rescore(h.share)
+}
+
+// release ends a hold, which may be nil or the room kept for workers.
+func (p *plan) release(h *hold) {
+	if h == nil || h.ended || h.share == nil {
+		return
+	}
+	if h.inWay {
+		p.out.Again = true
+	}
+	places := h.Places
+	p.setPlaces(h, nil)
+	h.Places = places
+	h.ended = true
+	h.share.holds = slices.DeleteFunc(h.share.holds, func(other *hold) bool { return other == h })
+	if h.waiter != nil {
+		h.waiter.hold = nil
+	}
+}
+
+// settle ends the hold of a run that starts.
+func (p *plan) settle(h *hold) {
+	if h != nil {
+		p.release(h)
+		h.settled = true
+	}
+}
+
+// startHeldRuns gives the runs with holds the first turn, wherever there is room.
+// One that a higher priority of its share may take over waits for its turn instead.
+func (p *plan) startHeldRuns() {
+	for _, h := range slices.Clone(p.holds) {
+		switch {
+		case h.waiter == nil:
+		case h.ended || h.isOutranked():
+			p.order.add(&h.share.starting, h.waiter)
+		default:
+			p.consider(h.waiter)
+		}
+	}
+}
+
+// isOutranked reports whether a run of higher priority waits in the hold's share.
+func (h *hold) isOutranked() bool { return h.share.highest > h.Run.Priority }
+
+// keepsOut reports whether a hold is in force against a run.
+func (p *plan) keepsOut(h *hold, w *waiter) bool {
+	switch {
+	case h == w.hold, w.outranks(h):
+		return false
+	case p.overdue(h.Run):
 		return true
 	}
-	c.resuming = nil
-	entry, known := q.entry()
-	if !known {
-		c.read(q)
-	}
-	return entry == c.Memory.Hold.Run
+	return h.Share == w.queue.Share && w.entry.Priority < h.Run.Priority
 }
 
-// holdFor picks the instance that is closest to having room for the queue's next run.
-func (c *cycle) holdFor(q *cursor, large []*Instance) {
-	entry, known := q.entry()
-	if !known && len(q.Runs) > 0 { // the entry is of a run that has just been launched
-		c.read(q)
+// backfills reports whether a run's timeout ends before a hold's room is ready anyway.
+func (p *plan) backfills(w *waiter, h *hold) bool {
+	timeout := w.entry.Timeout
+	return timeout > 0 && p.Now.Add(timeout) <= h.StartsBy
+}
+
+// noteIntrusion is told of each task that starts. One that takes held room either
+// backfills, which goes by the running runs as they are now, or may delay the hold's run.
+func (p *plan) noteIntrusion(w *waiter, at *host, size run.Size) {
+	if at.hold == nil || at.free.Plus(at.kept, -1).Plus(at.held, -1).Fits(size) > 0 {
+		return
 	}
-	hold := &holding{Hold: Hold{Run: entry, Share: q.Share, Since: c.Now}, queue: q, known: known}
-	if last := c.Memory.Hold; last != nil && last.Run == entry {
-		hold.inForce, hold.Tried = true, last.Tried
-		at := slices.IndexFunc(large, func(i *Instance) bool { return i.ID == last.Instance })
-		if at >= 0 && c.Now.Since(last.Since) < drainPatience<<len(last.Tried) {
-			large, hold.Since = large[at:at+1], last.Since
-		} else if at >= 0 {
-			hold.Tried = append(slices.Clip(last.Tried), last.Instance)
+	if p.backfills(w, at.hold) {
+		p.table.running()
+	} else {
+		at.hold.StartsBy = 0
+	}
+}
+
+// laterRunMayBackfill reports whether a run behind this one in its queue may have
+// a timeout short enough for held room.
+func (p *plan) laterRunMayBackfill(w *waiter) bool {
+	if w.apart || !w.queue.HasTimeouts || w.position >= backfillDepth {
+		return false
+	}
+	return slices.ContainsFunc(p.cluster.roomyFor(w.need.roles[0]), func(h *host) bool {
+		return h.hold != nil && h.hold.StartsBy > p.Now
+	})
+}
+
+func (p *plan) rememberHolds() {
+	p.out.Memory.Holds = p.remembered(p.holds)
+	p.out.Memory.Kept = p.remembered(p.kept)
+}
+
+func (p *plan) remembered(holds []*hold) []Hold {
+	var stored []Hold
+	for _, h := range holds {
+		if h.ended && !h.settled {
+			continue
 		}
-	}
-	// The one tried longest ago comes after those never tried.
-	lastTry := func(i *Instance) int {
-		for at, id := range slices.Backward(hold.Tried) {
-			if id == i.ID {
-				return at
+		if !h.settled && p.isInDoubt(h) {
+			p.out.Verify = append(p.out.Verify, h.Run.Key)
+		}
+		isOneTask := len(h.Places) == 1 && h.Places[0].Tasks == 1
+		h.Firm = isOneTask && p.overdue(h.Run) && h.StartsBy == 0 && h.share != nil && !h.isOutranked()
+		h.Idle = run.Size{}
+		for _, id := range h.Instances() {
+			if at := p.cluster.byEC2ID[id]; at != nil {
+				h.Idle = h.Idle.Plus(at.free.AtMost(h.sizeOn(id)), 1)
 			}
 		}
-		return -1
+		stored = append(stored, h.Hold)
 	}
-	hold.instance = slices.MinFunc(large, func(a, b *Instance) int {
-		return cmp.Or(cmp.Compare(lastTry(a), lastTry(b)), cmp.Compare(a.shortfall(q.SizeOn(a.Registered)), b.shortfall(q.SizeOn(b.Registered))))
-	})
-	hold.Instance, hold.Idle = hold.instance.ID, hold.instance.Free
-	c.hold = hold
-
-	// Chosen anew each time, the hold would fall on whichever instance had just
-	// freed the most, and so keep the most room idle.
-	if c.overdue() && slices.ContainsFunc(c.Queues, func(other *Queue) bool { return !other.Size.Covers(q.Size) }) {
-		c.enforceHold()
-	}
+	return stored
 }
 
-func (c *cycle) enforceHold() {
-	if c.hold.inForce = true; !c.hold.known {
-		c.read(c.hold.queue)
+// isInDoubt reports whether it is time to read the record of a hold's run.
+func (p *plan) isInDoubt(h *hold) bool {
+	unverified := p.Now.Since(h.VerifiedAt)
+	switch {
+	case h.InECS && h.waiter == nil && p.Running != nil: // its task is gone, or the index lags
+		return unverified >= time.Second
+	case h.inWay:
+		return unverified >= verifyWhenInWay
 	}
-}
-
-// keepsOff reports whether the hold keeps a queue's next run off an instance.
-func (c *cycle) keepsOff(q *cursor, instance *Instance) bool {
-	if c.hold == nil || c.hold.instance != instance {
-		return false
-	}
-	entry, known := q.entry()
-	if known && entry.Timeout > 0 && c.Active != nil && c.Now.Add(entry.Timeout) <= c.readyAt() {
-		return false
-	}
-	// What has not been read may have a lower priority than it could at best.
-	if !known && !c.overdue() {
-		c.read(q)
-	}
-	return c.overdue() || c.hold.Run.Priority > entry.Priority
-}
-
-func (c *cycle) overdue() bool { return c.Now.Since(c.hold.Run.WaitingSince) >= c.ReserveAfter }
-
-// readyAt returns when the timeouts of its runs will have made enough room on
-// the held instance, or zero if they never will.
-func (c *cycle) readyAt() run.Instant {
-	ending := slices.DeleteFunc(slices.Clone(*c.Active), func(a Active) bool { return a.Instance != c.hold.instance.ID || a.EndsBy == 0 })
-	slices.SortFunc(ending, func(a, b Active) int { return cmp.Compare(a.EndsBy, b.EndsBy) })
-	free := c.hold.Idle // before this cycle's backfill, which is gone again by then
-	for _, active := range ending {
-		if free = free.Plus(active.Size, 1); free.Covers(c.hold.queue.SizeOn(c.hold.instance.Registered)) {
-			return active.EndsBy
-		}
-	}
-	return 0
-}
-
-// seeksBackfill goes past a run that only the hold keeps waiting, if a later one
-// of its queue may end soon enough to use the held instance.
-func (c *cycle) seeksBackfill(q *cursor) bool {
-	if !q.HasTimeouts || q.position >= backfillDepth || !c.knowsActive() || c.readyAt() <= c.Now {
-		return false
-	}
-	_, known := q.entry()
-	if c.turnAway(q); known {
-		q.skip()
-	} else {
-		c.read(q)
-	}
-	return true
-}
-
-// turnAway has a queue wait because of the hold, which puts that in force.
-func (c *cycle) turnAway(q *cursor) {
-	c.enforceHold()
-	c.out.WakeFor = append(c.out.WakeFor, q.Size)
-	c.wait(q, run.Wait{Reason: run.NoCapacity, Cause: run.CauseReserved, Message: "The room that is free is held for a larger run ahead of it"})
-}
-
-func (c *cycle) rememberHold() {
-	if c.out.Memory.Hold = nil; c.hold != nil && c.hold.inForce {
-		c.out.Memory.Hold = &c.hold.Hold
-	}
+	return unverified >= verifyEvery
 }

@@ -43,7 +43,8 @@ func LateMiss(why run.Wait, now run.Instant) *Miss {
 func (m *Miss) Again(why run.Wait, missingQueues int, now run.Instant) *Miss {
 	next := &Miss{Wait: why, Count: 1, Probes: 1}
 	if m != nil {
-		next.Count, next.MaxTasks = m.Count+1, m.MaxTasks
+		next.Count = m.Count + 1
+		next.MaxTasks = m.MaxTasks
 	}
 	if why.Reason != run.NoCapacity {
 		next.MaxTasks = nil
@@ -53,16 +54,16 @@ func (m *Miss) Again(why run.Wait, missingQueues int, now run.Instant) *Miss {
 }
 
 // Confine limits a miss to those of the instances tried that, described again,
-// still have room for a task of the queue. The others were simply full. With no instances
+// still have room for the task. The others were simply full. With no instances
 // named, ECS was free to try all.
-func (m *Miss) Confine(queue *run.Queue, tried []string, fresh []Instance) {
+func (m *Miss) Confine(task run.Need, tried []string, fresh []Instance) {
 	limits := map[string]int{}
 	maps.Copy(limits, m.MaxTasks)
 	maps.DeleteFunc(limits, func(id string, _ int) bool {
 		return !slices.ContainsFunc(fresh, func(i Instance) bool { return i.ID == id })
 	})
 	for _, instance := range fresh {
-		if instance.Free.Covers(queue.SizeOn(instance.Registered)) && (tried == nil || slices.Contains(tried, instance.ID)) {
+		if instance.Free.Covers(task.SizeOn(instance.Registered)) && (tried == nil || slices.Contains(tried, instance.ID)) {
 			limits[instance.ID] = instance.Tasks
 		}
 	}
@@ -75,7 +76,8 @@ func (m *Miss) Probed(now run.Instant) *Miss {
 		return nil
 	}
 	next := *m
-	if next.Probes *= 4; m.Late {
+	next.Probes *= 4
+	if m.Late {
 		next.RetryAt = now.Add(lateBackoff)
 	}
 	return &next
@@ -84,20 +86,56 @@ func (m *Miss) Probed(now run.Instant) *Miss {
 // Matters reports whether a miss, which may be nil, still holds its queue back.
 func (m *Miss) Matters() bool { return m != nil && (m.MaxTasks == nil || len(m.MaxTasks) > 0) }
 
-func (m *Miss) maxTasks(instance string) (limit int, hasRefused bool) {
-	if m == nil {
+// refusalBy returns with how many tasks a host has refused a run's queue, if it has.
+func (w *waiter) refusalBy(h *host) (tasks int, hasRefused bool) {
+	if w.queue.Miss == nil {
 		return 0, false
 	}
-	limit, hasRefused = m.MaxTasks[instance]
-	return limit, hasRefused
+	tasks, hasRefused = w.queue.Miss.MaxTasks[h.ID]
+	// Under managed scaling the window's task stands in for probes, and ECS may have placed it there.
+	isDisproved := w.window != nil && h.Tasks > tasks
+	return tasks, hasRefused && !isDisproved
 }
 
-// probing reports whether the queue's next launch may try its luck against its miss.
-func (q *cursor) probing(now run.Instant) bool {
-	return q.Miss != nil && q.Miss.RetryAt <= now && q.probes < q.Miss.Probes
+// mayProbe reports whether a queue's next launch may try its luck against its miss.
+func (p *plan) mayProbe(w *waiter) bool {
+	miss := w.queue.Miss
+	if miss == nil || w.window != nil && miss.MaxTasks != nil { // such a probe would not fail, but wait
+		return false
+	}
+	return miss.RetryAt <= p.Now && *w.probes < miss.Probes
 }
 
-// backsOff reports whether a miss keeps the whole queue from launching.
-func (q *cursor) backsOff(now run.Instant) bool {
-	return q.Miss != nil && (q.Miss.MaxTasks == nil || q.Capacity == Unseen) && !q.probing(now)
+// missHolds reports whether a miss is about the whole queue, and not just some instances.
+func (p *plan) missHolds(w *waiter) bool {
+	miss := w.queue.Miss
+	return miss != nil && (miss.MaxTasks == nil || w.need == nil) && !p.mayProbe(w)
+}
+
+// backsOff reports whether a miss keeps a run from launching. Each task that has
+// stopped lets one try against a shortage.
+func (p *plan) backsOff(w *waiter) bool {
+	return p.missHolds(w) && (p.freed == 0 || w.queue.Miss.Reason != run.NoCapacity)
+}
+
+// spendProbe counts a launch against its queue's miss, and reports whether it is a probe.
+func (p *plan) spendProbe(w *waiter) bool {
+	if p.missHolds(w) {
+		p.freed--
+		return false
+	}
+	isProbe := p.mayProbe(w)
+	if isProbe {
+		*w.probes++
+	}
+	return isProbe
+}
+
+func (p *plan) waitOutMiss(w *waiter) {
+	miss := w.queue.Miss
+	if miss.Reason == run.NoCapacity {
+		p.out.WakeOnStop = true
+	}
+	p.lookAt(miss.RetryAt)
+	p.wait(w, miss.Wait)
 }

@@ -2,173 +2,255 @@ package sched
 
 import (
 	"cmp"
+	"container/heap"
 	"math"
 	"slices"
-	"time"
 
 	"ecsq/shared/internal/core/run"
 )
 
-// usageHalfLife is how soon a share's past use counts half.
-const usageHalfLife = time.Hour
-
-// Usage is a share's use of the pool, as a fraction of its scarcest resource.
-type Usage struct {
-	// Average is over the recent past, and Last as of the last decision.
-	Average float64 `json:"average,omitempty"`
-	Last    float64 `json:"last,omitempty"`
+// order hands out a pool's runs: of the share that has used least for its weight,
+// then by priority, and then by age.
+type order struct {
+	table *table
+	// total is what the pool's instances have in all.
+	total  run.Size
+	shares []*share
+	byName map[string]*share
+	lines  lines
+	// apart are the runs that their queues leave out, since they have a waiter of their own.
+	apart map[run.Key]bool
 }
 
-// share is the part of a cycle that belongs to one share.
+// share is the part of the order that belongs to one share.
 type share struct {
-	name    string
-	use     run.Size
-	average float64
-	// queues are those still in the cycle, in the order of their next runs.
-	queues []*cursor
+	name   string
+	weight int
+	// use is what its runs take now, and average what they took lately. held is
+	// what is held for them.
+	use, held run.Size
+	average   float64
+	holds     []*hold
+	// highest is the priority of its first waiting run.
+	highest int
+
+	// A run that does not fit moves from starting to holding, to ask for a hold. The
+	// two are ordered apart, since holds count as use only in granting new ones.
+	starting, holding line
+	// young are the runs that did not fit, and are entitled only against lower priorities.
+	young []*waiter
+	// capSpokenFor is set if what comes free of its caps goes to a run that needs no hold.
+	capSpokenFor bool
 }
 
-// cursor is how far a cycle has got in one queue.
-type cursor struct {
-	*Queue
-	share *share
-	// position is that of the next run, of which so many tasks have been launched.
-	position, tasks int
-	probes          int
+// line is some of a share's runs, in order.
+type line struct {
+	waiters []*waiter
+	score   float64
+	holding bool
+	// at is its place in the heap while it has waiters.
+	at int
 }
 
-// entry returns the queue's next run. If that has not been read, it returns the
-// earliest that it could be.
-func (q *cursor) entry() (entry run.QueueEntry, known bool) {
-	switch {
-	case q.position < len(q.Runs):
-		return q.Runs[q.position], true
-	case len(q.Runs) > 0:
-		return q.Runs[len(q.Runs)-1], false
+func newOrder(t *table, total run.Size) *order {
+	return &order{table: t, total: total, byName: map[string]*share{}, apart: map[run.Key]bool{}}
+}
+
+func (o *order) share(name string) *share {
+	s := o.byName[name]
+	if s == nil {
+		s = &share{name: name, weight: o.table.Shares.Of(name).Weight, highest: math.MinInt, holding: line{holding: true}}
+		o.byName[name] = s
+		o.shares = append(o.shares, s)
 	}
-	return q.Head, false
+	return s
 }
 
-func byNextRun(a, b *cursor) int {
-	first, _ := a.entry()
-	second, _ := b.entry()
-	return cmp.Or(first.Compare(second), cmp.Compare(a.ID, b.ID))
-}
-
-// advance counts one task of the next run as launched.
-func (q *cursor) advance() {
-	if q.tasks++; q.tasks >= q.Runs[q.position].Tasks {
-		q.skip()
+// begin puts in order the waiters that no hold has taken over.
+func (o *order) begin(waiters []*waiter, holds []*hold) {
+	for _, h := range holds {
+		o.apart[h.Run.Key] = true
 	}
-}
-
-// skip moves on to the queue's next run.
-func (q *cursor) skip() {
-	q.share.drop(q)
-	q.position, q.tasks = q.position+1, 0
-	q.share.add(q)
-}
-
-func (s *share) add(q *cursor) {
-	if q.position < len(q.Runs) || !q.Complete {
-		at, _ := slices.BinarySearchFunc(s.queues, q, byNextRun)
-		s.queues = slices.Insert(s.queues, at, q)
-	}
-}
-
-// drop takes a queue out of the cycle. Only a share's first is ever in question.
-func (s *share) drop(q *cursor) {
-	if len(s.queues) > 0 && s.queues[0] == q {
-		s.queues = s.queues[1:]
-	}
-}
-
-func (c *cycle) shareNamed(name string) *share {
-	if at := slices.IndexFunc(c.shares, func(s *share) bool { return s.name == name }); at >= 0 {
-		return c.shares[at]
-	}
-	return nil
-}
-
-func (c *cycle) sortIntoShares() {
-	for _, queue := range c.Queues {
-		s := c.shareNamed(queue.Share)
-		if s == nil {
-			s = &share{name: queue.Share}
-			c.shares = append(c.shares, s)
-		}
-		s.add(&cursor{Queue: queue, share: s})
-	}
-}
-
-// next returns the queue whose run goes next: of the share that has used least
-// for its weight, by priority, and then by age.
-func (c *cycle) next() *cursor {
-	if c.resuming != nil && len(c.resuming.queues) > 0 {
-		return c.resuming.queues[0]
-	}
-	c.resuming = nil
-	var first *cursor
-	for _, s := range c.shares {
-		if len(s.queues) > 0 && (first == nil || cmp.Or(cmp.Compare(c.score(s), c.score(first.share)), byNextRun(s.queues[0], first)) < 0) {
-			first = s.queues[0]
+	for _, w := range waiters {
+		if w.hold == nil && !w.queue.Assembling && o.peek(w) {
+			w.share.starting.waiters = append(w.share.starting.waiters, w)
 		}
 	}
-	return first
+	for _, s := range o.shares {
+		slices.SortFunc(s.starting.waiters, byRun)
+		if len(s.starting.waiters) > 0 {
+			s.highest = s.starting.waiters[0].entry.Priority
+			heap.Push(&o.lines, &s.starting)
+		}
+	}
 }
 
-// score adds present use to past use. The first divides the room at once, and
+// peek gives a waiter the next run of its queue, and reports whether there may be one.
+func (o *order) peek(w *waiter) bool {
+	if w.apart {
+		return true
+	}
+	for {
+		entry, exists := o.table.peek(w.queue, w.position)
+		w.entry = entry
+		if !exists || entry.Key == "" || !o.apart[entry.Key] {
+			return exists
+		}
+		w.position++
+	}
+}
+
+// peekFirst is peek for a queue whose run must be known at once.
+func (o *order) peekFirst(w *waiter) bool {
+	exists := o.peek(w)
+	if exists {
+		o.use(w)
+	}
+	return exists
+}
+
+// use must be called before the plan acts on a run, rather than just passing it over.
+func (o *order) use(w *waiter) {
+	if !w.apart {
+		o.table.use(w.queue, w.position)
+	}
+}
+
+func (o *order) hasRuns() bool { return len(o.lines) > 0 }
+
+// next takes the run whose turn it is out of the order, and with it those behind it in its queue.
+func (o *order) next() (w *waiter, wantsHold bool) {
+	first := o.lines[0]
+	w = first.waiters[0]
+	first.waiters = first.waiters[1:]
+	if len(first.waiters) == 0 {
+		heap.Pop(&o.lines)
+	} else {
+		heap.Fix(&o.lines, 0)
+	}
+	return w, first.holding
+}
+
+// advance puts a waiter back after a launch: for the run's next task, or for the next run.
+func (o *order) advance(w *waiter) {
+	w.launched++
+	wantsMore := w.queue.Gang == nil && w.launched < w.entry.Tasks
+	if wantsMore {
+		w.hold = nil
+		o.add(&w.share.starting, w)
+		return
+	}
+	o.skip(w)
+}
+
+// skip puts the run behind a waiter's into the order.
+func (o *order) skip(w *waiter) {
+	if w.apart || w.queue.Assembling {
+		return
+	}
+	o.use(w)
+	behind := *w
+	w.apart = true
+	behind.position++
+	behind.launched = 0
+	behind.hold = nil
+	behind.atCap = false
+	if o.peek(&behind) {
+		o.add(&w.share.starting, &behind)
+	}
+}
+
+func (o *order) add(l *line, w *waiter) {
+	at, _ := slices.BinarySearchFunc(l.waiters, w, byRun)
+	l.waiters = slices.Insert(l.waiters, at, w)
+	if len(l.waiters) == 1 {
+		heap.Push(&o.lines, l)
+	} else {
+		heap.Fix(&o.lines, l.at)
+	}
+}
+
+// entitleHigherPriorities lets the runs that a share's turn has passed over ask for
+// holds, before one of lower priority goes. It reports whether there were any.
+func (o *order) entitleHigherPriorities(w *waiter) bool {
+	s := w.share
+	higher := 0
+	for higher < len(s.young) && s.young[higher].entry.Priority > w.entry.Priority {
+		o.add(&s.holding, s.young[higher])
+		higher++
+	}
+	if higher == 0 {
+		return false
+	}
+	s.young = s.young[higher:]
+	o.add(&s.starting, w)
+	return true
+}
+
+func (o *order) addUse(s *share, size run.Size) {
+	s.use = s.use.Plus(size, 1)
+	o.rescore(s)
+}
+
+// rescore adds present use to past use. The first divides the room at once, and
 // the second makes up for runs that are few and long.
-func (c *cycle) score(s *share) float64 {
-	return (c.fraction(s.use) + s.average) / float64(c.Shares.Of(s.name).Weight)
+func (o *order) rescore(s *share) {
+	if len(o.shares) < 2 {
+		return
+	}
+	o.setScore(&s.starting, (o.fraction(s.use)+s.average)/float64(s.weight))
+	o.setScore(&s.holding, (o.fraction(s.use.Plus(s.held, 1))+s.average)/float64(s.weight))
+}
+
+func (o *order) setScore(l *line, score float64) {
+	l.score = score
+	if len(l.waiters) > 0 {
+		heap.Fix(&o.lines, l.at)
+	}
 }
 
 // fraction returns how much of the pool's scarcest resource a size is. A pool
 // with no instances to go by is taken to have 4 GiB to a vCPU.
-func (c *cycle) fraction(size run.Size) float64 {
-	part := func(amount, total, otherwise int) float64 { return float64(amount) / float64(cmp.Or(total, otherwise)) }
-	return max(part(size.CPU, c.total.CPU, 1024), part(size.Memory, c.total.Memory, 4096), part(size.GPU, c.total.GPU, 1))
+func (o *order) fraction(size run.Size) float64 {
+	cpu := float64(size.CPU) / float64(cmp.Or(o.total.CPU, 1024))
+	memory := float64(size.Memory) / float64(cmp.Or(o.total.Memory, 4096))
+	gpu := float64(size.GPU) / float64(cmp.Or(o.total.GPU, 1))
+	return max(cpu, memory, gpu)
 }
 
-// countUsage brings each share's past use up to now, and counts its present use.
-func (c *cycle) countUsage() {
-	for _, instance := range c.Instances {
-		c.total = c.total.Plus(instance.Registered, 1)
+func byRun(a, b *waiter) int {
+	if order := a.entry.Compare(b.entry); order != 0 {
+		return order
 	}
-	kept := math.Exp2(-float64(c.Now.Since(c.Memory.UsageAt)) / float64(usageHalfLife))
-	c.out.Memory.Usage, c.out.Memory.UsageAt = nil, 0
-	for name, past := range c.Memory.Usage {
-		average := past.Average*kept + past.Last*(1-kept)
-		if s := c.shareNamed(name); s != nil {
-			s.average = average
-		}
-		c.setUsage(name, Usage{Average: average})
-	}
-	if len(c.shares) < 2 {
-		return
-	}
-	for _, active := range *c.Active {
-		if s := c.shareNamed(active.Share); s != nil {
-			s.use = s.use.Plus(active.Size, 1)
-		}
-	}
+	return cmp.Compare(a.queue.ID, b.queue.ID)
 }
 
-func (c *cycle) rememberUsage() {
-	if len(c.shares) > 1 { // use that nobody else wanted is not held against a share
-		for _, s := range c.shares {
-			c.setUsage(s.name, Usage{Average: s.average, Last: c.fraction(s.use)})
-		}
+// lines is a heap of the lines that have waiters.
+type lines []*line
+
+func (h lines) Len() int { return len(h) }
+
+func (h lines) Less(i, j int) bool {
+	if h[i].score != h[j].score {
+		return h[i].score < h[j].score
 	}
+	return byRun(h[i].waiters[0], h[j].waiters[0]) < 0
 }
 
-func (c *cycle) setUsage(name string, usage Usage) {
-	const negligible = 1e-4
-	if usage.Last == 0 && usage.Average < negligible {
-		return // so that shares that have gone are forgotten
-	}
-	if c.out.Memory.Usage == nil {
-		c.out.Memory.Usage, c.out.Memory.UsageAt = map[string]Usage{}, c.Now
-	}
-	c.out.Memory.Usage[name] = usage
+func (h lines) Swap(i, j int) {
+	h[i], h[j] = h[j], h[i]
+	h[i].at = i
+	h[j].at = j
+}
+
+func (h *lines) Push(x any) {
+	l := x.(*line)
+	l.at = len(*h)
+	*h = append(*h, l)
+}
+
+func (h *lines) Pop() any {
+	last := (*h)[len(*h)-1]
+	*h = (*h)[:len(*h)-1]
+	return last
 }

@@ -29,11 +29,36 @@ type PoolState struct {
 	QuietUntil run.Instant `json:"quietUntil,omitempty"`
 	// StopsSeen is how many of the stops reported to the pool a pass has used.
 	StopsSeen int `json:"stopsSeen,omitempty"`
+	// BlindSince is when the instances first could not be read.
+	BlindSince run.Instant `json:"blindSince,omitempty"`
+	// RateWaits counts the passes in a row that found the launch rate taken by other pools.
+	RateWaits int `json:"rateWaits,omitempty"`
+	// HasGPUs is set if an instance had some when they were last read.
+	HasGPUs bool `json:"hasGpus,omitempty"`
+	// CapHolds are what other pools were last told.
+	CapHolds map[string]CapHold `json:"capHolds,omitempty"`
+	// ListedAt is the time of the table's latest listing of the instances. Only
+	// a large cluster has one. It is stored apart, since the sweep sets it too.
+	ListedAt run.Instant `json:"-"`
+}
+
+// HasListing reports whether the table has the pool's instances, and so must hear of each change.
+func (s PoolState) HasListing(now run.Instant) bool {
+	const life = 5 * time.Minute
+	return now.Since(s.ListedAt) < life
 }
 
 // Wants reports whether an instance with so much free is worth a pass.
-func (s PoolState) Wants(free run.Size, now run.Instant) bool {
-	return now >= s.QuietUntil && slices.ContainsFunc(s.WakeFor, free.Covers)
+func (s PoolState) Wants(ec2ID string, free run.Size, now run.Instant) bool {
+	if now < s.QuietUntil {
+		return false
+	}
+	for _, hold := range s.Holds {
+		if hold.Firm && hold.Places[0].Instance == ec2ID && !free.Covers(hold.Size()) {
+			free = free.Plus(hold.Size(), -1).AtLeast(run.Size{})
+		}
+	}
+	return slices.ContainsFunc(s.WakeFor, free.Covers)
 }
 
 // Pass is what came of a pass.
@@ -48,35 +73,43 @@ type Pass struct {
 // After returns the state after a pass, and when to send the pool a wake, if at all.
 func (s PoolState) After(pass Pass, now run.Instant) (next PoolState, wakeAt run.Instant) {
 	next = s
-	next.Memory, next.WakeFor, next.WakeOnStop, next.PassedAt = pass.Last.Memory, pass.Last.WakeFor, pass.Last.WakeOnStop, now
+	next.Memory = pass.Last.Memory
+	next.WakeFor = pass.Last.WakeFor
+	next.WakeOnStop = pass.Last.WakeOnStop
+	next.PassedAt = now
 	look := pass.Last.NextLook
-	soon := func(d time.Duration) {
-		if look == 0 || now.Add(d) < look {
-			look = now.Add(d)
-		}
-	}
-	// An event during the pass was held against the old sizes, and may have been dropped.
-	if slices.ContainsFunc(next.WakeFor, func(size run.Size) bool { return !slices.ContainsFunc(s.WakeFor, size.Covers) }) {
-		soon(time.Second)
+
+	// An event during the pass was held against the old state, and may have been dropped.
+	if next.wantsMoreThan(s) {
+		look = run.Earliest(look, now.Add(time.Second))
 	}
 	if pass.Launched || now.Since(s.PassedAt) > 2*quietTime {
 		next.Fruitless = 0
 	}
 	if pass.ForRoom && !pass.Launched {
-		if next.Fruitless++; next.Fruitless >= fruitlessPasses {
+		next.Fruitless++
+		if next.Fruitless >= fruitlessPasses {
 			next.QuietUntil = now.Add(quietTime)
 		}
 		// ECS's answers may be behind its events, unless a hold is why the room is idle.
-		if next.Hold == nil || next.QuietUntil > now {
-			soon(quietTime)
+		if !next.hasReasonToIdle() || next.QuietUntil > now {
+			look = run.Earliest(look, now.Add(quietTime))
 		}
 	}
 	if next.QuietUntil > now && look < next.QuietUntil {
 		next.QuietUntil = look // nothing may be ignored that no look will make up for
 	}
-	if look == 0 || look.Since(now) > sweepHorizon || now < s.NextLook && s.NextLook <= look && s.NextLook >= next.QuietUntil {
+
+	isCovered := now < s.NextLook && s.NextLook <= look && s.NextLook >= next.QuietUntil
+	if look == 0 || look.Since(now) > sweepHorizon || isCovered {
 		return next, 0
 	}
 	next.NextLook = look
 	return next, look
 }
+
+func (s PoolState) wantsMoreThan(before PoolState) bool {
+	return slices.ContainsFunc(s.WakeFor, func(size run.Size) bool { return !slices.ContainsFunc(before.WakeFor, size.Covers) })
+}
+
+func (s PoolState) hasReasonToIdle() bool { return len(s.Holds) > 0 || len(s.Kept) > 0 }

@@ -14,15 +14,11 @@ import (
 	"ecsq/shared/internal/handlers/engine"
 )
 
-// start is one run that a decision says may start: its launches, each with a permit.
+// start is one run that a decision says may start: its tasks, each with a permit.
 type start struct {
-	launches []sched.Launch
-	permits  []time.Time
+	sched.Launch
+	permits []time.Time
 }
-
-func (st start) entry() run.QueueEntry { return st.launches[0].Run }
-func (st start) queue() *sched.Queue   { return st.launches[0].Queue }
-func (st start) isProbe() bool         { return st.launches[0].Probe }
 
 // outcome is what happened to a run that was to start.
 type outcome int
@@ -44,22 +40,28 @@ type startResult struct {
 	launch  launchResult
 	// tried are the instances that ECS was steered to, or nil if it was not.
 	tried []string
-	// active is what the run uses, if it got a task.
-	active []sched.Active
+	// made are the tasks that ECS made, and running is what the run then uses of the pool.
+	made    []sched.Task
+	running []sched.Running
 }
 
 // startsOf groups launches by run, as far as the permits go.
 func startsOf(launches []sched.Launch, permits []time.Time) []start {
 	var starts []start
-	for i, permit := range permits {
-		launch := launches[i]
-		at := slices.IndexFunc(starts, func(st start) bool { return st.entry() == launch.Run })
+	for _, launch := range launches {
+		tasks := launch.Tasks[:min(len(launch.Tasks), len(permits))]
+		if len(tasks) == 0 {
+			break
+		}
+		at := slices.IndexFunc(starts, func(st start) bool { return st.Run == launch.Run })
 		if at < 0 {
 			at = len(starts)
-			starts = append(starts, start{})
+			launch.Tasks = nil
+			starts = append(starts, start{Launch: launch})
 		}
-		starts[at].launches = append(starts[at].launches, launch)
-		starts[at].permits = append(starts[at].permits, permit)
+		starts[at].Tasks = append(starts[at].Tasks, tasks...)
+		starts[at].permits = append(starts[at].permits, permits[:len(tasks)]...)
+		permits = permits[len(tasks):]
 	}
 	return starts
 }
@@ -67,24 +69,52 @@ func startsOf(launches []sched.Launch, permits []time.Time) []start {
 // launchAll carries out a decision's launches, as fast as the rate limit allows.
 // It reports whether another round is due: some were left, or went otherwise than planned.
 func (p *pass) launchAll(ctx context.Context, s *snapshot, decision sched.Decision) (again bool, err error) {
-	if len(decision.Launches) == 0 {
-		return false, nil
+	tasks := 0
+	for _, launch := range decision.Launches {
+		tasks += len(launch.Tasks)
 	}
-	cost := costOf(decision.Launches[0].Queue.Fargate)
-	permits, err := p.limiter.reserve(ctx, len(decision.Launches), cost, permitHorizon)
+	if tasks == 0 {
+		return decision.Again, nil
+	}
+	permits, err := p.limiter.reserve(ctx, tasks, costOf(p.poolID.Fargate()), permitHorizon)
 	if err != nil || len(permits) == 0 {
-		// Other pools have taken the seconds ahead, so an earlier look would only cost calls.
-		p.lookAgainIn((permitHorizon - 1) * time.Second)
+		p.waitForRate()
 		return false, err
 	}
+	p.state.RateWaits = 0
 
 	starts := startsOf(decision.Launches, permits)
 	results, startErr := p.startAll(ctx, s, starts)
 	p.remember(starts, results)
+	p.engine.Log.Fault("", p.pictures.refresh(ctx, p.pool, instancesOf(starts, results)))
 
-	someLeft := decision.More || len(permits) < len(decision.Launches)
+	someLeft := decision.Again || len(permits) < tasks
 	again = someLeft || p.outdatesSnapshot(s, starts, results)
 	return again, errors.Join(startErr, p.learn(ctx, s, starts, results))
+}
+
+// waitForRate looks again later each time that other pools have taken the seconds
+// ahead, so that hundreds of pools do not spend their calls on asking.
+func (p *pass) waitForRate() {
+	const longest = 45 * time.Second
+	p.state.RateWaits++
+	pause := run.Backoff(p.state.RateWaits, longest)
+	jitter := time.Duration(p.engine.Random.Int64N(int64(pause / 2)))
+	p.lookAgainIn(pause - jitter)
+}
+
+// instancesOf returns the ids of the instances that some starts were planned for, or went to.
+func instancesOf(starts []start, results []startResult) []string {
+	var ids []string
+	for i, st := range starts {
+		for _, task := range st.Tasks {
+			if len(task.Instances) > 0 {
+				ids = append(ids, task.Instances[0].ID)
+			}
+		}
+		ids = append(ids, results[i].launch.instances...)
+	}
+	return ids
 }
 
 // startAll starts runs side by side, each when its first permit is due. It returns
@@ -97,13 +127,13 @@ func (p *pass) startAll(ctx context.Context, s *snapshot, starts []start) ([]sta
 		if err := p.limiter.await(ctx, st.permits[0]); err != nil {
 			return err
 		}
-		if _, ok := missedQueues.Load(st.queue()); ok {
+		if _, ok := missedQueues.Load(st.Queue); ok {
 			return nil // it would only miss too
 		}
 		result, err := p.startOrSetAside(ctx, s, st)
 		results[i] = result
 		if result.launch.miss != nil {
-			missedQueues.Store(st.queue(), true)
+			missedQueues.Store(st.Queue, true)
 		}
 		return err
 	})
@@ -130,91 +160,116 @@ func (p *pass) startOrSetAside(ctx context.Context, s *snapshot, st start) (star
 
 // startRun launches a run, if its record agrees that it waits in the queue.
 func (p *pass) startRun(ctx context.Context, s *snapshot, st start) (startResult, error) {
-	record, err := p.engine.Store.Load(ctx, st.entry().Key)
+	record, err := p.engine.Store.Load(ctx, st.Run.Key)
 	if err != nil {
 		return startResult{}, err
 	}
-	if record.Run.Queue != st.queue().ID {
+	if record.Run.Queue != st.Queue.ID {
 		return startResult{outcome: leftQueue}, nil
 	}
 	belongsIn := record.Run.WaitQueue(record.Plan, p.engine.Now())
-	if belongsIn == nil || belongsIn.ID != st.queue().ID {
+	if belongsIn == nil || belongsIn.ID != st.Queue.ID {
 		// The first release chose queues otherwise, so move the run.
 		return startResult{outcome: leftQueue}, p.engine.Apply(ctx, record, run.Enqueue{})
 	}
 
-	claim, tried := p.claimFor(record, st, s.Shares[belongsIn.Share])
+	claim, tried := p.claimFor(record, st, s)
 	launch, err := p.launcher.launch(ctx, record, claim, st.permits)
 	result := startResult{launch: launch, tried: tried}
 	if err != nil {
 		return result, telemetry.WithRunID(record.Run.ID, err)
 	}
 	result.outcome = outcomeOf(record, st, launch)
-	if launch.tasks > 0 {
-		result.active = activeOf(record)
+	for i, slot := range claim.Slots {
+		// A launch with an unknown outcome is repeated as it is, so it counts as made.
+		if slices.Contains(launch.made, slot) || record.Run.Slots[slot].Phase == run.SlotLaunching {
+			result.made = append(result.made, st.Tasks[i])
+		}
+	}
+	if len(result.made) > 0 {
+		result.running = sched.RunningIn(p.poolID, record.Key, record.Run.Uses(record.Plan))
 	}
 	return result, nil
 }
 
 // claimFor returns the claim on the slots that a start is for, and the ids of the
 // instances that it steers them to.
-func (p *pass) claimFor(record *store.Record, st start, share run.Share) (claim run.Claim, tried []string) {
-	wanted := record.Run.WantedAlike(record.Plan, p.engine.Now())
+func (p *pass) claimFor(record *store.Record, st start, s *snapshot) (claim run.Claim, tried []string) {
 	claim = run.Claim{
-		Slots:  wanted[:min(len(wanted), len(st.launches))],
-		Share:  share,
-		Demand: st.launches[0].Demand,
+		Slots:   slotsFor(record, st, p.engine.Now()),
+		Share:   s.Shares[st.Queue.Share],
+		Demand:  st.Demand,
+		Whole:   st.Whole,
+		WasHeld: st.WasHeld,
 	}
 	for i, slot := range claim.Slots {
 		// If ECS refused this slot's last request, the steering may have been why.
 		refusedBefore := record.Run.Slots[slot].Backoff.RetryableErrors > 0
-		var instances []sched.Instance
-		if p.engine.Stack.ReserveAfter > 0 && !refusedBefore {
+		var instances []*sched.Instance
+		if !refusedBefore {
 			option := record.Plan.Option(slot, record.Run.Fallbacks)
-			instances = steerTo(st.launches[i], option.Placement())
+			instances = steerTo(st.Tasks[i], option, s.Cluster, st.Queue.Miss)
 		}
-		claim.Steering = append(claim.Steering, memberOf(instances))
+		claim.Steering = append(claim.Steering, steeringOf(instances))
 		tried = append(tried, idsOf(instances)...)
 	}
 	return claim, tried
 }
 
+// slotsFor returns a slot for each of a start's tasks, as far as the run wants them.
+func slotsFor(record *store.Record, st start, now run.Instant) []int {
+	if !st.Queue.Assembling {
+		wanted := record.Run.WantedAlike(record.Plan, now)
+		return wanted[:min(len(wanted), len(st.Tasks))]
+	}
+	// The queue's id stands for how many of each role are wanted, so there is a slot for each.
+	wanted := record.Run.Wanted(record.Plan, now)
+	var slots []int
+	for _, task := range st.Tasks {
+		at := slices.IndexFunc(wanted, func(slot int) bool {
+			role, _ := record.Plan.Locate(slot)
+			return role == task.Role
+		})
+		slots = append(slots, wanted[at])
+		wanted = slices.Delete(wanted, at, at+1)
+	}
+	return slots
+}
+
 // outcomeOf says what a launch has done to its run, whose record holds the answers.
 func outcomeOf(record *store.Record, st start, launch launchResult) outcome {
-	inQueue := record.Run.Queue == st.queue().ID
+	inQueue := record.Run.Queue == st.Queue.ID
 	switch {
 	case launch.miss != nil:
 		return missed
-	case launch.tasks == 0 && !inQueue:
+	case len(launch.made) == 0 && !inQueue:
 		return leftQueue
-	case launch.tasks < len(st.launches):
+	case len(launch.made) < len(st.Tasks):
 		return stillWaiting
-	case inQueue && record.Run.QueueEntry(record.Plan) == st.entry():
+	case inQueue && record.Run.QueueEntry(record.Plan) == st.Run:
 		return stillWaiting // the same entry now stands for its next role, which is alike
 	default:
 		return launched
 	}
 }
 
-func activeOf(record *store.Record) []sched.Active {
-	var active []sched.Active
-	for _, use := range record.Run.Uses(record.Plan) {
-		active = append(active, sched.Active{Key: record.Key, Use: use})
-	}
-	return active
-}
-
 // remember keeps what a round has done for the next, since the index lags.
 func (p *pass) remember(starts []start, results []startResult) {
+	now := p.engine.Now()
 	p.justLaunched = nil
 	for i, result := range results {
+		st := starts[i]
 		if result.outcome == launched || result.outcome == leftQueue {
-			p.left[starts[i].entry()] = departure{at: p.engine.Now(), launched: result.outcome == launched}
+			p.left[st.Run] = departure{at: now, launched: result.outcome == launched}
 		}
-		if result.launch.tasks > 0 {
+		switch {
+		case len(result.made) > 0:
 			p.outcome.Launched = true
+			p.setMemory(p.memory().Launched(st.Launch, result.made, now))
+		case result.outcome == leftQueue:
+			p.setMemory(p.memory().Left(st.Run.Key))
 		}
-		p.justLaunched = append(p.justLaunched, result.active...)
+		p.justLaunched = append(p.justLaunched, result.running...)
 	}
 }
 
@@ -224,12 +279,17 @@ func (p *pass) outdatesSnapshot(s *snapshot, starts []start, results []startResu
 		if results[i].outcome != launched {
 			return true
 		}
-		othersMayFollow := st.isProbe() || st.entry().Tasks > 1
-		if othersMayFollow || p.mayHaveUnlistedRuns(s, st.queue()) {
+		othersMayFollow := st.Probe || st.Run.Tasks > 1 && st.Queue.Gang == nil || st.isMisjudged(results[i])
+		if othersMayFollow || p.mayHaveUnlistedRuns(s, st.Queue) {
 			return true
 		}
 	}
 	return false
+}
+
+// isMisjudged reports whether a task waits in ECS although there seemed to be room for it.
+func (st start) isMisjudged(result startResult) bool {
+	return result.launch.unplaced && len(st.Tasks[0].Instances) > 0
 }
 
 // mayHaveUnlistedRuns reports whether a queue was read to its end before the index

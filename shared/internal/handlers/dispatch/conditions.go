@@ -28,9 +28,21 @@ func (c conditions) mustQueue(queue *run.Queue, entry run.QueueEntry) (why run.W
 		return run.WaitForResume, true
 	case stored.Miss.Matters(), c.controls.Shares[queue.Share].Capped():
 		return stored.Wait, true
+	case c.needsPlan(queue):
+		return stored.Wait, true
 	default:
 		return run.Wait{}, false
 	}
+}
+
+// needsPlan reports whether ECS alone would put a run in the wrong place: it knows
+// nothing of gangs or of the room kept for them, and does not pack GPUs.
+func (c conditions) needsPlan(queue *run.Queue) bool {
+	if queue.Fargate {
+		return false
+	}
+	state := c.pool.State
+	return queue.Gang != nil || len(state.Kept) > 0 || queue.Size.GPU > 0 || state.HasGPUs
 }
 
 // conditionCache reads the controls and each pool once for a batch of messages.

@@ -27,6 +27,7 @@ type Dispatcher struct {
 	engine         *engine.Engine
 	described      *ecsapi.DescribeCache
 	limiter        *rateLimiter
+	pictures       *pictures
 	registrar      *registrar
 	defaultCluster *defaultCluster
 }
@@ -38,6 +39,7 @@ func New(e *engine.Engine) *Dispatcher {
 		engine:         e,
 		described:      described,
 		limiter:        &rateLimiter{engine: e},
+		pictures:       &pictures{engine: e, followed: map[run.PoolID]*followedCluster{}},
 		registrar:      &registrar{engine: e},
 		defaultCluster: &defaultCluster{engine: e, described: described},
 	}
@@ -51,6 +53,7 @@ type Invocation struct {
 	engine         *engine.Engine
 	limiter        *rateLimiter
 	defaultCluster *defaultCluster
+	pictures       *pictures
 	launcher       *launcher
 	conditions     *conditionCache
 	// lockUntil is when this invocation's locks and claims run out. It lies past
@@ -70,6 +73,7 @@ func (d *Dispatcher) Begin(ctx context.Context) *Invocation {
 		engine:         d.engine,
 		limiter:        d.limiter,
 		defaultCluster: d.defaultCluster,
+		pictures:       d.pictures,
 		launcher: &launcher{
 			engine:         d.engine,
 			described:      d.described,

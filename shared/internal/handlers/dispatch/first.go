@@ -2,9 +2,7 @@ package dispatch
 
 import (
 	"context"
-	"slices"
 
-	"ecsq/shared/internal/aws/ecsapi"
 	"ecsq/shared/internal/aws/store"
 	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/core/sched"
@@ -38,22 +36,27 @@ func (d *Invocation) firstTry(ctx context.Context, record *store.Record, queue *
 	if len(permits) == 0 {
 		return d.enqueue(ctx, record, run.WaitBehindOthers)
 	}
-	target := d.capacityOf(ctx, queue)
-	if target.Capacity == sched.Scaling {
+	need := record.Plan.Option(0, 0).Need()
+	providers, seesInstances := d.providersOf(ctx, queue, need)
+	if seesInstances && providers.Scales(need) {
 		// ECS would take hundreds of tasks for a provider that scales, and then set their order.
 		return d.enqueue(ctx, record, run.Wait{})
 	}
 
-	claim := run.Claim{Slots: []int{0}, Binpack: d.shouldBinpack(target, record.Plan)}
+	claim := run.Claim{Slots: []int{0}, Binpack: seesInstances && d.shouldBinpack(record.Plan)}
 	if err := d.limiter.await(ctx, permits[0]); err != nil {
 		return launchResult{}, err
 	}
 	result, err := d.launcher.launch(ctx, record, claim, permits)
-	if err == nil && result.miss != nil {
-		misses := []queueMiss{{queue: target, why: *result.miss}}
-		d.engine.Log.Fault(record.Run.ID, noteMisses(ctx, d.engine, queue.Cluster, len(misses), misses))
+	if err != nil || result.miss == nil {
+		return result, err
 	}
-	return result, err
+	miss := queueMiss{queue: &sched.Queue{Queue: *queue}, why: *result.miss}
+	if seesInstances && miss.why.Reason == run.NoCapacity {
+		miss.task = &need
+	}
+	d.engine.Log.Fault(record.Run.ID, noteMisses(ctx, d.pictures, current.pool, 1, []queueMiss{miss}))
+	return result, nil
 }
 
 // enqueue leaves a run to the scheduler.
@@ -63,47 +66,16 @@ func (d *Invocation) enqueue(ctx context.Context, record *store.Record, why run.
 
 // shouldBinpack reports whether ECS is told to pack a run. Left alone it would
 // spread runs that have no strategy, and leave no instance free for a large one.
-func (d *Invocation) shouldBinpack(target *sched.Queue, p *run.Plan) bool {
-	if target.Capacity != sched.Fixed || d.engine.Stack.ReserveAfter <= 0 {
-		return false
-	}
-	return len(p.Option(0, 0).Placement().Strategy) == 0
+func (d *Invocation) shouldBinpack(p *run.Plan) bool {
+	return d.engine.Stack.ReserveAfter > 0 && len(p.Option(0, 0).Placement().Strategy) == 0
 }
 
-// capacityOf returns a queue as the scheduler sees it, with no runs yet.
-func (d *Invocation) capacityOf(ctx context.Context, queue *run.Queue) *sched.Queue {
-	target := &sched.Queue{Queue: *queue}
-	if !seesInstances(queue) {
-		return target
+// providersOf returns a queue's cluster's providers, and whether its instances show the room for a need.
+func (d *Invocation) providersOf(ctx context.Context, queue *run.Queue, need run.Need) (providers sched.Providers, seesInstances bool) {
+	if queue.Fargate {
+		return sched.Providers{}, false
 	}
 	providers, err := d.Described.Providers(ctx, queue.Cluster)
-	if err != nil {
-		d.engine.Log.Fault("", err)
-		return target
-	}
-	return withProviders(target, providers)
-}
-
-// seesInstances is false for Fargate and for ECS Anywhere, where it is not known
-// that a constraint can name an instance.
-func seesInstances(q *run.Queue) bool { return !q.Fargate && q.LaunchType != "EXTERNAL" }
-
-// withProviders fills in what kind of capacity a queue has, and returns the queue.
-func withProviders(q *sched.Queue, cluster ecsapi.Providers) *sched.Queue {
-	if q.LaunchType == "" && len(q.Providers) == 0 {
-		q.Providers = cluster.Default
-	}
-	among := func(names []string) bool {
-		return slices.ContainsFunc(q.Providers, func(provider string) bool { return slices.Contains(names, provider) })
-	}
-	switch {
-	case among(ecsapi.FargateProviders):
-		q.Capacity = sched.Unseen
-	case among(cluster.Scaling):
-		q.Capacity = sched.Scaling
-	default:
-		q.Capacity = sched.Fixed
-		q.BypassesScaling = q.LaunchType != "" && len(cluster.Scaling) > 0
-	}
-	return q
+	d.engine.Log.Fault("", err)
+	return providers, err == nil && providers.ShowsRoom(need)
 }

@@ -17,8 +17,11 @@ import (
 type launchResult struct {
 	// asked is set if the launch got as far as asking ECS.
 	asked bool
-	// tasks is how many ECS made.
-	tasks int
+	// made are the slots for which ECS made a task, and unplaced is set if one of those has no instance yet.
+	made     []int
+	unplaced bool
+	// instances are where the others are.
+	instances []string
 	// miss is set if what stopped the run would stop those behind it too.
 	miss *run.Wait
 }
@@ -118,7 +121,12 @@ func summarise(answers []run.Answer) launchResult {
 	for _, answer := range answers {
 		switch answer.Outcome {
 		case run.GotTask:
-			result.tasks++
+			result.made = append(result.made, answer.Launch.Slot)
+			if answer.Task.Instance != "" {
+				result.instances = append(result.instances, answer.Task.Instance)
+			} else if answer.Task.Status == "PROVISIONING" && !answer.Task.Placed {
+				result.unplaced = true
+			}
 		case run.Shortage:
 			result.miss = &run.Wait{Reason: run.NoCapacity, Cause: answer.Cause, Message: answer.Message}
 		case run.RateLimited, run.Unknown:

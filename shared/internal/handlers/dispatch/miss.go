@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"ecsq/shared/internal/aws/store"
 	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/core/sched"
 	"ecsq/shared/internal/handlers/engine"
@@ -14,6 +15,8 @@ import (
 type queueMiss struct {
 	queue *sched.Queue
 	why   run.Wait
+	// task is set if the instances seemed to have room for it, so that they may be why.
+	task *run.Need
 	// tried are the instances that ECS was steered to, or nil if it was not.
 	tried []string
 }
@@ -26,8 +29,8 @@ func (p *pass) learn(ctx context.Context, s *snapshot, starts []start, results [
 			missingQueues++
 		}
 	}
-	misses := missesOf(starts, results)
-	missErr := noteMisses(ctx, p.engine, p.pool.ID.Cluster(), missingQueues, misses)
+	misses := missesOf(s.Cluster, starts, results)
+	missErr := noteMisses(ctx, p.pictures, p.pool, missingQueues, misses)
 
 	probed := probedQueues(starts, results, misses)
 	probeErr := engine.Each(p.engine, probed, func(q *sched.Queue) error {
@@ -37,32 +40,66 @@ func (p *pass) learn(ctx context.Context, s *snapshot, starts []start, results [
 }
 
 // missesOf returns one miss for each queue that had any.
-func missesOf(starts []start, results []startResult) []queueMiss {
+func missesOf(cluster *sched.Cluster, starts []start, results []startResult) []queueMiss {
 	var misses []queueMiss
 	for i, result := range results {
-		if result.launch.miss == nil {
+		miss, isMiss := missOf(cluster, starts[i], result)
+		if !isMiss {
 			continue
 		}
-		queue := starts[i].queue()
-		at := indexOfMiss(misses, queue)
+		at := indexOfMiss(misses, miss.queue)
 		if at < 0 {
-			misses = append(misses, queueMiss{queue: queue, why: *result.launch.miss, tried: result.tried})
+			misses = append(misses, miss)
 		} else if misses[at].tried != nil {
-			misses[at].tried = append(misses[at].tried, result.tried...)
+			misses[at].tried = append(misses[at].tried, miss.tried...)
 		}
 	}
 	return misses
+}
+
+var waitForUnseenRoom = run.Wait{
+	Reason:  run.NoCapacity,
+	Cause:   run.CauseFull,
+	Message: "The instances that have the CPU and memory lack something else, such as a network interface or a port",
+}
+
+func missOf(cluster *sched.Cluster, st start, result startResult) (queueMiss, bool) {
+	miss := queueMiss{queue: st.Queue, tried: result.tried}
+	task, onInstances := st.needOnInstances(cluster)
+	switch {
+	case st.isMisjudged(result): // under managed scaling, that is how ECS says no
+		miss.why = waitForUnseenRoom
+		miss.task = &task
+	case result.launch.miss != nil:
+		miss.why = *result.launch.miss
+		if onInstances && miss.why.Reason == run.NoCapacity && !cluster.Providers.Scales(task) {
+			miss.task = &task
+		}
+	default:
+		return queueMiss{}, false
+	}
+	return miss, true
+}
+
+// needOnInstances returns what a start's first task needs, if the instances show the room for that.
+func (st start) needOnInstances(cluster *sched.Cluster) (run.Need, bool) {
+	for _, need := range st.Queue.Needs() {
+		if cluster != nil && need.Role == st.Tasks[0].Role {
+			return need, cluster.Providers.ShowsRoom(need)
+		}
+	}
+	return run.Need{}, false
 }
 
 // probedQueues returns the queues in which a probe got a task and nothing missed.
 func probedQueues(starts []start, results []startResult, misses []queueMiss) []*sched.Queue {
 	var probed []*sched.Queue
 	for i, st := range starts {
-		if !st.isProbe() || results[i].launch.tasks == 0 {
+		if !st.Probe || len(results[i].launch.made) == 0 {
 			continue
 		}
-		if indexOfMiss(misses, st.queue()) < 0 && !slices.Contains(probed, st.queue()) {
-			probed = append(probed, st.queue())
+		if indexOfMiss(misses, st.Queue) < 0 && !slices.Contains(probed, st.Queue) {
+			probed = append(probed, st.Queue)
 		}
 	}
 	return probed
@@ -72,23 +109,19 @@ func indexOfMiss(misses []queueMiss, q *sched.Queue) int {
 	return slices.IndexFunc(misses, func(m queueMiss) bool { return m.queue == q })
 }
 
-// lacksInstance reports whether the miss was for want of room on a fixed set of instances.
-func (m queueMiss) lacksInstance() bool {
-	return m.queue.Capacity == sched.Fixed && m.why.Reason == run.NoCapacity
-}
-
 // noteMisses keeps queues from asking again until something has changed. On
 // instances, a fresh look at them tells a refusal from a snapshot that was old.
-func noteMisses(ctx context.Context, e *engine.Engine, cluster string, missingQueues int, misses []queueMiss) error {
+func noteMisses(ctx context.Context, pictures *pictures, pool *store.Pool, missingQueues int, misses []queueMiss) error {
+	e := pictures.engine
 	var fresh []sched.Instance
 	var readErr error
-	if slices.ContainsFunc(misses, queueMiss.lacksInstance) {
-		fresh, readErr = e.ECS.Instances(ctx, cluster)
+	if slices.ContainsFunc(misses, func(m queueMiss) bool { return m.task != nil }) {
+		fresh, readErr = pictures.read(ctx, pool)
 	}
 	return engine.Each(e, misses, func(m queueMiss) error {
 		miss := m.queue.Miss.Again(m.why, missingQueues, e.Now())
-		if m.lacksInstance() && readErr == nil {
-			miss.Confine(&m.queue.Queue, m.tried, fresh)
+		if m.task != nil && readErr == nil {
+			miss.Confine(*m.task, m.tried, fresh)
 		}
 		if !miss.Matters() && m.queue.Miss == nil {
 			return nil

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// maxLaunches is more than the rate limit allows in the two seconds of a round.
-	maxLaunches = 64
+	// maxTasks is more than the rate limit allows in the two seconds of a round.
+	maxTasks = 64
 	// maxIdleRounds ends a pass that others keep marking although nothing can start.
 	maxIdleRounds = 3
 )
@@ -28,20 +28,21 @@ type pass struct {
 	described *ecsapi.DescribeCache
 	limiter   *rateLimiter
 	launcher  *launcher
+	pictures  *pictures
 
 	poolID run.PoolID
 	// holder names this pass in the pool's lock.
 	holder string
 	// pool is as the latest round read it, and nil until one has.
-	pool    *store.Pool
+	pool *store.Pool
+	// state is the pool's as the rounds have left it, but for what is in outcome.
+	state   sched.PoolState
 	outcome sched.Pass
-	// stopsSeen is how many of the pool's Stops the rounds have used.
-	stopsSeen int
 	// left has when each entry was found to have left its queue, which the index
 	// does not show at once.
 	left map[run.QueueEntry]departure
 	// justLaunched are the runs that the last round launched.
-	justLaunched []sched.Active
+	justLaunched []sched.Running
 	// pageSize is how many runs of each queue were last read.
 	pageSize map[run.QueueID]int
 }
@@ -64,6 +65,7 @@ func (d *Invocation) schedule(ctx context.Context, w wake.Wake) error {
 		described: d.Described,
 		limiter:   d.limiter,
 		launcher:  d.launcher,
+		pictures:  d.pictures,
 		poolID:    w.Pool,
 		holder:    holder,
 		outcome:   sched.Pass{ForRoom: w.Freed},
@@ -133,8 +135,7 @@ const (
 
 // unlock stores what the next pass and the events until then go by, and sends its wake.
 func (p *pass) unlock(ctx context.Context, force bool) error {
-	state, wakeAt := p.pool.State.After(p.outcome, p.engine.Now())
-	state.StopsSeen = p.stopsSeen
+	state, wakeAt := p.state.After(p.outcome, p.engine.Now())
 	released := *p.pool
 	released.State = state
 	if err := p.engine.Store.UnlockPool(ctx, &released, p.holder, force); err != nil {
@@ -146,41 +147,65 @@ func (p *pass) unlock(ctx context.Context, force bool) error {
 	return p.engine.Wake(ctx, wake.Wake{Pool: p.poolID}, wakeAt.Since(p.engine.Now()))
 }
 
-// unlockAfterFailure stores nothing of this pass. The wake's own redelivery is the next look.
+// unlockAfterFailure stores only what the plan must remember. The wake's own redelivery is the next look.
 func (p *pass) unlockAfterFailure(ctx context.Context) error {
-	pool := p.pool
-	if pool == nil {
-		pool = &store.Pool{ID: p.poolID}
+	if p.pool == nil {
+		return p.engine.Store.AbandonPool(ctx, p.poolID, p.holder)
 	}
-	return p.engine.Store.UnlockPool(ctx, pool, p.holder, evenIfMarked)
+	released := *p.pool
+	released.State.Memory = p.memory()
+	return p.engine.Store.UnlockPool(ctx, &released, p.holder, evenIfMarked)
 }
+
+func (p *pass) memory() sched.Memory { return p.outcome.Last.Memory }
+
+func (p *pass) setMemory(memory sched.Memory) { p.outcome.Last.Memory = memory }
 
 // round makes one decision and carries it out. It reports whether that has
 // shown the decision to be out of date.
 func (p *pass) round(ctx context.Context) (again bool, err error) {
-	pool, err := p.engine.Store.Pool(ctx, p.poolID)
-	if err != nil {
+	if err := p.readPool(ctx); err != nil {
 		return false, err
 	}
-	if p.pool == nil {
-		p.outcome.Last.Memory = pool.State.Memory
-		p.stopsSeen = pool.State.StopsSeen
-	}
-	p.pool = pool
 	snapshot, decision, err := p.decide(ctx)
+	if errors.Is(err, errNoPicture) {
+		p.outcome.Last.Launches = nil
+		return false, nil
+	}
 	if err != nil {
 		return false, err
 	}
 	p.outcome.Last = decision
-	p.stopsSeen = pool.Stops
+	p.state.StopsSeen = p.pool.Stops
 
-	again, err = p.launchAll(ctx, snapshot, decision)
-	err = errors.Join(err, p.withdraw(ctx, decision.Withdraw))
-	if err != nil || again {
-		return again, err
+	// Withdrawals go first, since such a task takes whatever room comes free, held or not.
+	withdrawErr := p.withdraw(ctx, decision.Withdraw)
+	outdated, launchErr := p.launchAll(ctx, snapshot, decision)
+	if err := errors.Join(withdrawErr, launchErr); err != nil {
+		return false, err
+	}
+	holdsChanged, err := p.verifyHolds(ctx, decision.Verify)
+	p.engine.Log.Fault("", errors.Join(err, p.shareCapHolds(ctx)))
+	named := p.nameOthers(ctx)
+	if outdated || holdsChanged || named {
+		return true, nil
 	}
 	p.engine.Log.Fault("", p.updateQueues(ctx, snapshot, decision))
 	return p.awaitSemaphores(ctx, snapshot, decision.WakeOnRelease)
+}
+
+// readPool reads the pool's queues, and in the first round what the last pass left.
+func (p *pass) readPool(ctx context.Context) error {
+	pool, err := p.engine.Store.Pool(ctx, p.poolID)
+	if err != nil {
+		return err
+	}
+	if p.pool == nil {
+		p.state = pool.State
+		p.outcome.Last = sched.Decision{Memory: pool.State.Memory, WakeFor: pool.State.WakeFor, WakeOnStop: pool.State.WakeOnStop}
+	}
+	p.pool = pool
+	return nil
 }
 
 // withdraw takes back unplaced tasks. Each is described first, since stopping
@@ -211,14 +236,14 @@ func (p *pass) withdraw(ctx context.Context, keys []run.Key) error {
 // one was released meanwhile, when nobody knew to wake the pool.
 func (p *pass) awaitSemaphores(ctx context.Context, snapshot *snapshot, semaphores []run.Semaphore) (released bool, err error) {
 	for _, semaphore := range semaphores {
-		if snapshot.awaited[semaphore.ID()] {
+		if snapshot.awaited[sched.IDOf(semaphore)] {
 			continue
 		}
 		state, err := p.engine.Store.AwaitSemaphore(ctx, semaphore, p.pool.ID)
 		if err != nil {
 			return false, err
 		}
-		changed := state.Held != snapshot.Held[semaphore.ID()]
+		changed := state.Held != snapshot.Semaphores[sched.IDOf(semaphore)].Held
 		if changed && semaphore.Admits(state.Held) {
 			released = true
 		}

@@ -89,7 +89,7 @@ func isNews(before, now run.Wait) bool {
 // stillHeld reports whether a queue that a hold kept waiting is best left to say
 // so, although the held instance has filled up.
 func stillHeld(before, now run.Wait, decision sched.Decision) bool {
-	return before.Cause == run.CauseReserved && now.Cause == run.CauseFull && decision.Memory.Hold != nil
+	return before.Cause == run.CauseReserved && now.Cause == run.CauseFull && len(decision.Memory.Holds) > 0
 }
 
 // explain stores why a queue waits, and tells its first run. The others get it

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"ecsq/shared/internal/aws/ecsapi"
 	"ecsq/shared/internal/aws/store"
 	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/core/sched"
@@ -25,7 +24,7 @@ type snapshot struct {
 	// read has the queues whose runs were read.
 	read map[run.QueueID]bool
 	// awaited has the semaphores whose release wakes the pool already.
-	awaited map[string]bool
+	awaited map[sched.SemaphoreID]bool
 }
 
 // decide reads as little as the scheduler needs for a decision, and returns that.
@@ -33,13 +32,13 @@ func (p *pass) decide(ctx context.Context) (*snapshot, sched.Decision, error) {
 	s := &snapshot{
 		Snapshot: sched.Snapshot{
 			ReserveAfter: p.engine.Stack.ReserveAfter,
-			MaxLaunches:  maxLaunches,
-			Memory:       p.outcome.Last.Memory,
-			Freed:        p.pool.Stops - p.stopsSeen,
-			Held:         map[string]run.Held{},
+			MaxTasks:     maxTasks,
+			Memory:       p.memory().Recounted(p.pool.Count),
+			Freed:        p.pool.Stops - p.state.StopsSeen,
+			Semaphores:   map[sched.SemaphoreID]sched.SemaphoreUse{},
 		},
 		read:    map[run.QueueID]bool{},
-		awaited: map[string]bool{},
+		awaited: map[sched.SemaphoreID]bool{},
 	}
 	if p.pool.Occupied() {
 		controls, err := p.engine.Store.Controls(ctx)
@@ -48,27 +47,26 @@ func (p *pass) decide(ctx context.Context) (*snapshot, sched.Decision, error) {
 		}
 		s.Pauses = controls.Pauses
 		s.Shares = controls.Shares
-		p.addQueues(ctx, s)
+		s.Cluster, err = p.readCluster(ctx)
+		if err != nil {
+			return nil, sched.Decision{}, err
+		}
+		p.addQueues(s)
 	}
 	for {
 		s.Now = p.engine.Now()
 		decision := sched.Decide(s.Snapshot)
-		if decision.Needs.Empty() {
+		if decision.Missing.Empty() {
 			return s, decision, nil
 		}
-		if err := p.supply(ctx, s, decision.Needs); err != nil {
+		if err := p.supply(ctx, s, decision.Missing); err != nil {
 			return nil, decision, err
 		}
 	}
 }
 
-// addQueues adds the pool's occupied queues, and the instances that they may use.
-func (p *pass) addQueues(ctx context.Context, s *snapshot) {
-	providers, readErr := p.addInstances(ctx, s)
-	// Without the instances, RunTask's answers decide, as they do on Fargate.
-	if readErr != nil && ecsapi.Classify(readErr).Cause != run.CauseClusterNotFound {
-		p.engine.Log.Fault("", readErr)
-	}
+// addQueues adds the pool's occupied queues.
+func (p *pass) addQueues(s *snapshot) {
 	for _, stored := range p.pool.Queues {
 		if !stored.Occupied() {
 			continue
@@ -79,9 +77,6 @@ func (p *pass) addQueues(ctx context.Context, s *snapshot) {
 			Miss:       stored.Miss,
 			WasAtLimit: stored.Wait.Reason == run.AtLimit,
 		}
-		if seesInstances(&q.Queue) && readErr == nil {
-			withProviders(q, providers)
-		}
 		if stored.Joins == 1 { // its head is all of it, whatever the index shows
 			q.Runs = p.withoutDeparted([]run.QueueEntry{q.Head})
 			q.Complete = true
@@ -89,21 +84,6 @@ func (p *pass) addQueues(ctx context.Context, s *snapshot) {
 		}
 		s.Queues = append(s.Queues, q)
 	}
-}
-
-// addInstances adds the cluster's instances if a queue needs them, and returns its providers.
-func (p *pass) addInstances(ctx context.Context, s *snapshot) (ecsapi.Providers, error) {
-	needsInstances := func(q *store.Queue) bool { return q.Occupied() && seesInstances(&q.Queue) }
-	if !slices.ContainsFunc(p.pool.Queues, needsInstances) {
-		return ecsapi.Providers{}, nil
-	}
-	cluster := p.pool.ID.Cluster()
-	providers, err := p.described.Providers(ctx, cluster)
-	if err != nil {
-		return providers, err
-	}
-	s.Instances, err = p.engine.ECS.Instances(ctx, cluster)
-	return providers, err
 }
 
 // withoutDeparted deletes the entries that the index still lists although they have left.
@@ -114,42 +94,34 @@ func (p *pass) withoutDeparted(entries []run.QueueEntry) []run.QueueEntry {
 }
 
 // supply adds to a snapshot what a decision found missing.
-func (p *pass) supply(ctx context.Context, s *snapshot, needs sched.Needs) error {
-	if needs.Active {
-		active, err := p.readActive(ctx)
+func (p *pass) supply(ctx context.Context, s *snapshot, missing sched.Missing) error {
+	if missing.Running {
+		running, err := p.readRunning(ctx)
 		if err != nil {
 			return err
 		}
-		s.Active = &active
+		s.Running = &running
 	}
-	if err := p.addSemaphores(ctx, s, needs.Semaphores); err != nil {
+	if err := p.addSemaphores(ctx, s, missing.Semaphores); err != nil {
 		return err
 	}
-	return p.readMore(ctx, s, needs.MoreRuns)
+	return p.readMore(ctx, s, missing.Runs)
 }
 
-// readActive returns what runs use of the pool.
-func (p *pass) readActive(ctx context.Context) ([]sched.Active, error) {
-	entries, err := p.engine.WithTasks(ctx)
+// readRunning returns what runs use of the pool.
+func (p *pass) readRunning(ctx context.Context) ([]sched.Running, error) {
+	entries, err := p.engine.Store.WithTasks(ctx)
 	if err != nil {
 		return nil, err
 	}
-	var active []sched.Active
-	for _, entry := range entries {
-		for _, use := range entry.Summary.Uses {
-			if use.Pool == p.pool.ID {
-				active = append(active, sched.Active{Key: entry.Key, Use: use})
-			}
-		}
-	}
 	// The index may not show the last round's launches yet.
+	isRecent := map[run.Key]bool{}
 	for _, recent := range p.justLaunched {
-		listed := slices.ContainsFunc(active, func(known sched.Active) bool { return known.Key == recent.Key })
-		if !listed {
-			active = append(active, recent)
-		}
+		isRecent[recent.Key] = true
 	}
-	return active, nil
+	running := store.RunningIn(p.poolID, entries)
+	running = slices.DeleteFunc(running, func(r sched.Running) bool { return isRecent[r.Key] })
+	return append(running, p.justLaunched...), nil
 }
 
 func (p *pass) addSemaphores(ctx context.Context, s *snapshot, semaphores []run.Semaphore) error {
@@ -162,8 +134,14 @@ func (p *pass) addSemaphores(ctx context.Context, s *snapshot, semaphores []run.
 		return err
 	}
 	for i, semaphore := range semaphores {
-		s.Held[semaphore.ID()] = states[i].Held
-		s.awaited[semaphore.ID()] = slices.Contains(states[i].Waiters, p.pool.ID)
+		use := sched.SemaphoreUse{Held: states[i].Held}
+		for pool, hold := range states[i].CapHolds {
+			if pool != p.poolID {
+				use.Elsewhere = append(use.Elsewhere, hold)
+			}
+		}
+		s.Semaphores[sched.IDOf(semaphore)] = use
+		s.awaited[sched.IDOf(semaphore)] = slices.Contains(states[i].Waiters, p.pool.ID)
 	}
 	return nil
 }

@@ -1,44 +1,54 @@
 package dispatch
 
 import (
+	"slices"
 	"strings"
 
 	"ecsq/shared/internal/core/run"
 	"ecsq/shared/internal/core/sched"
 )
 
-// steerTo returns the instances that ECS may choose from, or none to leave it free.
-func steerTo(launch sched.Launch, own run.Placement) []sched.Instance {
-	// An expression has 2,000 characters, and a task ten constraints with its definition's.
-	const (
-		mostInstances      = 60
-		mostOwnConstraints = 8
-	)
-	hasOwnPlacement := len(own.Constraints)+len(own.Strategy) > 0
+// steerTo returns the instances that ECS may choose from for a task, or none to leave it free.
+func steerTo(task sched.Task, option *run.Option, cluster *sched.Cluster, miss *sched.Miss) []*sched.Instance {
+	const mostOwnConstraints = 8 // a task may have ten, with its definition's
 	switch {
-	case launch.Queue.Capacity != sched.Fixed, len(launch.Instances) == 0, len(own.Constraints) > mostOwnConstraints:
+	case !task.Steer || len(option.Placement().Constraints) > mostOwnConstraints:
 		return nil
-	case !hasOwnPlacement && !launch.Queue.Miss.Matters():
-		return launch.Instances[:1]
-	case launch.Restricted: // ECS knows which of them suit the task, and we don't
-		return launch.Instances[:min(len(launch.Instances), mostInstances)]
+	case !leavesChoiceToECS(option, cluster) && !miss.Matters():
+		return task.Instances[:1]
+	case task.Restricted:
+		return task.Instances
 	}
 	return nil
 }
 
-// memberOf returns the expression of a constraint to these instances, or "" for none.
-func memberOf(instances []sched.Instance) string {
+// leavesChoiceToECS reports whether a request has wishes about its instance that only ECS can judge.
+func leavesChoiceToECS(option *run.Option, cluster *sched.Cluster) bool {
+	own := option.Placement()
+	drawsProvider := len(cluster.Providers.Of(option.Need())) > 1
+	hasOtherConstraints := len(own.Constraints) > len(option.Constraints) // distinctInstance, or an earlier release's plan
+	isHard := func(expression string) bool { return !sched.Understands(expression) }
+	return len(own.Strategy) > 0 || drawsProvider || hasOtherConstraints || slices.ContainsFunc(option.Constraints, isHard)
+}
+
+// steeringOf returns the constraint to some instances.
+func steeringOf(instances []*sched.Instance) run.Steering {
 	if len(instances) == 0 {
-		return ""
+		return run.Steering{}
 	}
 	ids := make([]string, len(instances))
 	for i, instance := range instances {
 		ids[i] = "'" + instance.EC2ID + "'"
 	}
-	return "ec2InstanceId in [" + strings.Join(ids, ", ") + "]"
+	steering := run.Steering{Constraint: "ec2InstanceId in [" + strings.Join(ids, ", ") + "]"}
+	if len(instances) == 1 {
+		steering.Instance = instances[0].ID
+	}
+	return steering
 }
 
-func idsOf(instances []sched.Instance) (ids []string) {
+func idsOf(instances []*sched.Instance) []string {
+	var ids []string
 	for _, instance := range instances {
 		ids = append(ids, instance.ID)
 	}

@@ -45,7 +45,7 @@ func (d *Invocation) controlsChanged(ctx context.Context) error {
 		return err
 	}
 	if len(controls.Shares) > 0 {
-		entries, err := d.engine.WithTasks(ctx)
+		entries, err := d.engine.Store.WithTasks(ctx)
 		err = errors.Join(err, d.engine.CountInShares(ctx, entries, controls.Shares))
 		if err != nil {
 			return err

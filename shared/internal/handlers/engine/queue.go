@@ -125,10 +125,3 @@ func (e *Engine) CountInShares(ctx context.Context, entries []*store.Unfinished,
 		return e.Apply(ctx, record, run.CountInShare{})
 	})
 }
-
-// WithTasks returns the entries of the runs that have tasks, and of some others.
-func (e *Engine) WithTasks(ctx context.Context) ([]*store.Unfinished, error) {
-	const most = 20_000
-	entries, _, err := e.Store.DueBy(ctx, e.Now().Add(run.LastRecheck+time.Minute), most)
-	return entries, err
-}

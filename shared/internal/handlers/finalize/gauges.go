@@ -77,8 +77,11 @@ func sumGauges(defaultCluster string, entries []*store.Unfinished, counted []run
 		gauges.Add(run.Summary{Gauge: queue}, now)
 	}
 	for _, pool := range pools {
-		if hold := pool.State.Hold; hold != nil && pool.Occupied() {
-			gauges.Held++
+		if !pool.Occupied() {
+			continue
+		}
+		for _, hold := range pool.State.Holds {
+			gauges.Held += len(hold.Instances())
 			gauges.Idle = gauges.Idle.Plus(hold.Idle, 1)
 		}
 	}

@@ -16,7 +16,6 @@ import (
 	"ecsq/shared/internal/aws/telemetry"
 	"ecsq/shared/internal/aws/wake"
 	"ecsq/shared/internal/core/run"
-	"ecsq/shared/internal/core/sched"
 	"ecsq/shared/internal/handlers/engine"
 )
 
@@ -61,8 +60,7 @@ func (f *finalizer) taskChanged(ctx context.Context, detail []byte) error {
 	task, ours := state.Observation(f.engine.Stack.Name)
 	if freesQuotaOrAddress(&state, task) { // this goes first: the room is idle until it is done
 		pool := run.PoolOf(state.Cluster(), state.Fargate())
-		wanted := func(s sched.PoolState) bool { return s.WakeOnStop }
-		f.engine.Log.Fault("", f.wakeIf(ctx, wake.Wake{Pool: pool, Stops: 1}, wanted))
+		f.engine.Log.Fault("", f.wakeForStop(ctx, pool))
 	}
 	if !ours {
 		return nil
@@ -102,25 +100,13 @@ func freesQuotaOrAddress(state *ecsapi.TaskState, task run.Task) bool {
 	return state.Fargate() || task.Address != ""
 }
 
-// instanceChanged hears of every instance that joins, and of every start and
-// stop on one, whoever's task it is. Most are worth no more than one read.
-func (f *finalizer) instanceChanged(ctx context.Context, detail []byte) error {
-	instance, err := ecsapi.ParseInstanceEvent(detail)
-	if err != nil || instance.Cluster() == "" {
+// wakeForStop wakes a pool in which runs wait for a task to stop.
+func (f *finalizer) wakeForStop(ctx context.Context, pool run.PoolID) error {
+	state, err := f.engine.Store.PoolState(ctx, pool)
+	if err != nil || !state.WakeOnStop {
 		return err
 	}
-	const onFargate = false
-	pool := run.PoolOf(instance.Cluster(), onFargate)
-	wanted := func(s sched.PoolState) bool { return s.Wants(instance.Room(), f.engine.Now()) }
-	return f.wakeIf(ctx, wake.Wake{Pool: pool, Freed: true}, wanted)
-}
-
-func (f *finalizer) wakeIf(ctx context.Context, w wake.Wake, wanted func(sched.PoolState) bool) error {
-	state, err := f.engine.Store.PoolState(ctx, w.Pool)
-	if err != nil || !wanted(state) {
-		return err
-	}
-	return f.engine.Wake(ctx, w, 0)
+	return f.engine.Wake(ctx, wake.Wake{Pool: pool, Stops: 1}, 0)
 }
 
 // deleteCluster deletes the cluster of an ended run. The run is final and its

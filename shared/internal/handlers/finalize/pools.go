@@ -97,11 +97,10 @@ func (f *finalizer) checkQueues(ctx context.Context, pool *store.Pool) error {
 	return engine.Each(f.engine, others, check)
 }
 
-// toCheck picks the queues whose items are likeliest, or costliest, to be wrong. A
+// toCheck picks the queues whose items are likeliest to be wrong. A
 // run's write can land after its queue was found empty, and a cancel does not tell
 // its queue. others are the rest of those that claim to have runs.
 func toCheck(pool *store.Pool, shuffled []int, now run.Instant) (picked, others []*store.Queue) {
-	hold := pool.State.Hold
 	spotsLeft := spotChecks
 	for _, at := range shuffled {
 		queue := pool.Queues[at]
@@ -113,8 +112,6 @@ func toCheck(pool *store.Pool, shuffled []int, now run.Instant) (picked, others 
 			picked = append(picked, queue)
 		case !queue.Occupied():
 			continue
-		case hold != nil && hold.Run == queue.Head:
-			picked = append(picked, queue)
 		case spotsLeft > 0:
 			picked = append(picked, queue)
 			spotsLeft--

@@ -8,7 +8,6 @@ import (
 
 	"ecsq/shared/internal/aws/store"
 	"ecsq/shared/internal/core/run"
-	"ecsq/shared/internal/core/sched"
 )
 
 func TestWhichQueuesASweepChecks(t *testing.T) {
@@ -24,9 +23,7 @@ func TestWhichQueuesASweepChecks(t *testing.T) {
 		queue("about to be dropped", 0, 10*time.Minute, 9*time.Minute),
 		queue("drawn first", 5, time.Minute, time.Hour),
 		queue("drawn second", 5, time.Minute, time.Hour),
-		queue("has an instance held", 1, time.Minute, time.Hour),
 	}}
-	pool.State.Hold = &sched.Hold{Run: pool.Queues[7].Head}
 	ids := func(queues []*store.Queue) (ids []run.QueueID) {
 		for _, q := range queues {
 			ids = append(ids, q.ID)
@@ -34,8 +31,8 @@ func TestWhichQueuesASweepChecks(t *testing.T) {
 		return ids
 	}
 
-	picked, others := toCheck(pool, []int{0, 1, 2, 3, 4, 5, 6, 7}, now)
-	if diff := cmp.Diff([]run.QueueID{"emptied a minute ago", "about to be dropped", "drawn first", "has an instance held"}, ids(picked)); diff != "" {
+	picked, others := toCheck(pool, []int{0, 1, 2, 3, 4, 5, 6}, now)
+	if diff := cmp.Diff([]run.QueueID{"emptied a minute ago", "about to be dropped", "drawn first"}, ids(picked)); diff != "" {
 		t.Error(diff)
 	}
 	if diff := cmp.Diff([]run.QueueID{"drawn second"}, ids(others)); diff != "" {

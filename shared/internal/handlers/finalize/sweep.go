@@ -42,9 +42,11 @@ func (f *finalizer) sweep(ctx context.Context) {
 	pools, poolErr := f.sweepPools(ctx)
 	f.engine.Log.Fault("", poolErr)
 
+	readAt := f.engine.Now()
 	entries, cut, readErr := f.engine.Store.DueBy(ctx, began.Add(run.SweepHorizon), readLimit)
 	if readErr == nil {
 		f.engine.Log.Fault("", f.reportGauges(ctx, entries, cut, pools))
+		f.engine.Log.Fault("", f.countRunning(ctx, pools, entries, readAt))
 	}
 	if rareChores {
 		f.engine.Log.Fault("", f.countInShares(ctx, entries))
@@ -68,8 +70,9 @@ func (f *finalizer) sweep(ctx context.Context) {
 		stuckOfProxies, err = f.deleteProxyClusters(ctx)
 		return err
 	}
+	relistInstances := func() error { return f.relistInstances(ctx, pools) }
 	// Side by side, since each may have more to do than the sweep has time for.
-	chores := []func() error{checkDue, expireLeases, deleteProxyClusters}
+	chores := []func() error{checkDue, expireLeases, deleteProxyClusters, relistInstances}
 	f.engine.Log.Fault("", engine.Each(f.engine, chores, func(chore func() error) error { return chore() }))
 	f.engine.Log.Fault("", readErr)
 	if readErr == nil {

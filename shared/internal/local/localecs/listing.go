@@ -56,7 +56,7 @@ func (t *task) setDesiredStatus(status string) {
 
 type listTasksInput struct {
 	paging
-	Cluster, DesiredStatus, Family, StartedBy, LaunchType string
+	Cluster, DesiredStatus, Family, StartedBy, LaunchType, ContainerInstance string
 }
 
 type listTasksOutput struct {
@@ -66,7 +66,7 @@ type listTasksOutput struct {
 
 func (s *Service) listTasks(in listTasksInput) (listTasksOutput, error) {
 	out := listTasksOutput{ARNs: []string{}}
-	otherFilters := in.DesiredStatus != "" || in.Family != "" || in.LaunchType != ""
+	otherFilters := in.DesiredStatus != "" || in.Family != "" || in.LaunchType != "" || in.ContainerInstance != ""
 	if in.StartedBy != "" && otherFilters {
 		return out, invalidParameter("cannot specify startedBy with other arguments")
 	}
@@ -85,7 +85,8 @@ func (s *Service) listTasks(in listTasksInput) (listTasksOutput, error) {
 		}
 		t := entry.task
 		otherLaunchType := in.LaunchType != "" && in.LaunchType != t.launch.launchType
-		if otherLaunchType || s.clock.Now().Before(t.visibleAt) {
+		elsewhere := in.ContainerInstance != "" && (t.host == nil || lastPart(t.host.arn) != lastPart(in.ContainerInstance))
+		if otherLaunchType || elsewhere || s.clock.Now().Before(t.visibleAt) {
 			return true
 		}
 		if len(out.ARNs) == size {

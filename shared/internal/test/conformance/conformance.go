@@ -13,6 +13,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"ecsq/shared/internal/core/run"
+
 	"ecsq/shared/internal/aws/platform"
 )
 
@@ -83,7 +85,7 @@ func (c checks) fails(err, want error) {
 
 func (c checks) equal(what string, got, want any) {
 	c.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.EquateComparable(run.SortKey{})); diff != "" {
 		c.Fatalf("%s (-want +got):\n%s", what, diff)
 	}
 }

@@ -53,7 +53,7 @@ func TestARecordKeepsTenAttemptsAndStaysSmall(t *testing.T) {
 	}
 	record, err := s.Store.LoadID(t.Context(), "a")
 	s.must(err)
-	if stored, _ := json.Marshal(record.Run.Earlier); len(stored) > 2500 {
+	if stored, _ := json.Marshal(record.Run.Earlier); len(stored) > 2750 {
 		t.Errorf("the earlier attempts take %d bytes", len(stored))
 	}
 }

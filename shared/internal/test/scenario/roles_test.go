@@ -152,9 +152,10 @@ func TestTwoRunsThatEachNeedMostOfAClusterBothFinish(t *testing.T) {
 	s.isClean()
 }
 
+// The instance has room for all, but interfaces for only four, which no picture shows.
 func TestARunThatCannotAssembleGivesItsTasksBackUntilMaxWait(t *testing.T) {
 	s := newStack(t)
-	s.AddSlots("batch", 4)
+	s.ECS.Join("batch", localecs.Instance{Size: slots(8), Interfaces: 4})
 	s.ECS.Script = func(task *localecs.Task) localecs.Behaviour {
 		if task.Env["ECSQ_ROLE"] == "" {
 			return runsFor(time.Second, 0)
@@ -164,7 +165,7 @@ func TestARunThatCannotAssembleGivesItsTasksBackUntilMaxWait(t *testing.T) {
 	s.send(dask("large", 7, onBatch, `"maxWait":"30m"`))
 	s.Pass(time.Minute)
 	s.send(job("small"))
-	s.reaches("large", "WAITING NoCapacity", 3*time.Minute, "Gave its tasks back", "no instance has 1024 CPU units")
+	s.reaches("large", "WAITING NoCapacity", 3*time.Minute, "Gave its tasks back", "RESOURCE:ENI")
 	s.allSucceedOnce([]string{"small"}, 20*time.Second)
 	s.reaches("large", "FAILED WaitTimeout", 30*time.Minute)
 	s.isClean()

@@ -1,0 +1,121 @@
+package store
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/core/sched"
+)
+
+// A large cluster's instances are in the table, so that a pass need not describe them
+// all: a listing of them every few minutes, and an item for each change in between.
+const (
+	instancesPrefix = "instances#"
+	listingPrefix   = "listing#"
+	changePrefix    = "change#"
+	// listingPage keeps an item far below DynamoDB's 400 KB.
+	listingPage = 1000
+)
+
+func instancesKey(pool run.PoolID, prefix string, at run.Instant, rest string) item {
+	return keyOf(instancesPrefix+string(pool), fmt.Sprintf("%s%013d#%s", prefix, at, rest))
+}
+
+// SaveListing stores all of a pool's instances as they were from a time on, and then makes that its ListedAt.
+func (s *Store) SaveListing(ctx context.Context, pool run.PoolID, at run.Instant, states []sched.InstanceState) error {
+	for page := range slices.Chunk(states, listingPage) {
+		var packed bytes.Buffer
+		zip := gzip.NewWriter(&packed)
+		_ = json.NewEncoder(zip).Encode(page) // plain data, into memory
+		_ = zip.Close()
+		key := instancesKey(pool, listingPrefix, at, page[0].ID)
+		if err := s.putInstances(ctx, key, &types.AttributeValueMemberB{Value: packed.Bytes()}); err != nil {
+			return err
+		}
+	}
+	_, err := s.update(ctx, change{
+		key:       poolKey(pool),
+		update:    "SET listedAt = :at",
+		condition: "attribute_exists(pk) AND (attribute_not_exists(listedAt) OR listedAt < :at)",
+		values:    item{":at": number(at)},
+	})
+	return ignoreChanged(err)
+}
+
+// SaveInstanceChanges stores what has just been heard of some of a pool's instances.
+func (s *Store) SaveInstanceChanges(ctx context.Context, pool run.PoolID, states []sched.InstanceState) error {
+	key := instancesKey(pool, changePrefix, s.now(), run.NewNonce(s.random))
+	return s.putInstances(ctx, key, jsonText(states))
+}
+
+func (s *Store) putInstances(ctx context.Context, i item, instances types.AttributeValue) error {
+	i["instances"] = instances
+	i["expires"] = expiry(s.now().Add(time.Hour))
+	_, err := s.db.PutItem(ctx, &dynamodb.PutItemInput{TableName: s.table, Item: i})
+	return writeError(i, err)
+}
+
+// Listing returns a pool's instances as they were listed at a time.
+func (s *Store) Listing(ctx context.Context, pool run.PoolID, at run.Instant) ([]sched.InstanceState, error) {
+	var states []sched.InstanceState
+	var unreadable error
+	err := s.query(ctx, instancesBetween(pool, listingPrefix, at, at+1), func(i item) bool {
+		var page []sched.InstanceState
+		page, unreadable = unpackListing(i)
+		states = append(states, page...)
+		return unreadable == nil
+	})
+	if unreadable != nil {
+		return nil, fmt.Errorf("reading the listing of pool %s: %w", pool, unreadable)
+	}
+	return states, err
+}
+
+func unpackListing(i item) ([]sched.InstanceState, error) {
+	packed, isBinary := i["instances"].(*types.AttributeValueMemberB)
+	if !isBinary {
+		return nil, ErrUnreadable
+	}
+	zip, err := gzip.NewReader(bytes.NewReader(packed.Value))
+	if err != nil {
+		return nil, err
+	}
+	var page []sched.InstanceState
+	err = json.NewDecoder(zip).Decode(&page)
+	return page, err
+}
+
+// InstanceChanges returns what has been stored of a pool's instances since a time.
+func (s *Store) InstanceChanges(ctx context.Context, pool run.PoolID, since run.Instant) ([]sched.InstanceState, error) {
+	var states []sched.InstanceState
+	err := s.query(ctx, instancesBetween(pool, changePrefix, since, s.now().Add(time.Hour)), func(i item) bool {
+		var changed []sched.InstanceState
+		i.hint("instances", &changed)
+		states = append(states, changed...)
+		return true
+	})
+	return states, err
+}
+
+func instancesBetween(pool run.PoolID, prefix string, from, to run.Instant) *dynamodb.QueryInput {
+	first := instancesKey(pool, prefix, from, "")
+	return &dynamodb.QueryInput{
+		KeyConditionExpression: aws.String("pk = :pk AND sk BETWEEN :from AND :to"),
+		ConsistentRead:         aws.Bool(true),
+		ExpressionAttributeValues: item{
+			":pk":   first["pk"],
+			":from": first["sk"],
+			":to":   instancesKey(pool, prefix, to, "")["sk"],
+		},
+	}
+}

@@ -1,0 +1,271 @@
+package sched
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"ecsq/shared/internal/core/run"
+)
+
+const (
+	// drainPatience is how long a hold stays where the ends are unknown. The time
+	// doubles with each move, so that long runs are waited out in the end.
+	drainPatience = 2 * time.Hour
+	// unknownEnd is how far away an end without a timeout is taken to be, beside one that has.
+	unknownEnd = 30 * time.Minute
+	// unfitPatience rides out an agent that reconnects, and a picture that is out of date.
+	unfitPatience = time.Minute
+	// Holds are compared with the running runs this often, and more often if those have timeouts.
+	reviewEvery        = 15 * time.Minute
+	reviewWithTimeouts = 50 * time.Second
+	// mostTried bounds what a hold remembers of its moves.
+	mostTried = 16
+)
+
+// ourTask is what one of the stack's runs takes of a host.
+type ourTask struct {
+	size run.Size
+	*Running
+}
+
+// knowsTasks tells each host which of its tasks are ours, and reports whether it could.
+func (p *plan) knowsTasks() bool {
+	running, available := p.table.running()
+	if available && !p.cluster.knowsTasks {
+		p.cluster.addTasks(running)
+	}
+	return available
+}
+
+func (c *cluster) addTasks(running []Running) {
+	c.knowsTasks = true
+	byID := make(map[string]*host, len(c.hosts))
+	for _, h := range c.hosts {
+		byID[h.ID] = h
+		h.others = h.Registered.Plus(h.Free, -1)
+	}
+	// A task that ECS chose the instance for is located only at its first check.
+	var unlocated run.Size
+	for i := range running {
+		r := &running[i]
+		unlocated = unlocated.Plus(r.Unlocated(), 1)
+		for _, placed := range r.On {
+			if h := byID[placed.Instance]; h != nil {
+				size := placed.GPUKind.SizeOn(placed.Size, h.Registered)
+				h.ours = append(h.ours, ourTask{size: size, Running: r})
+				h.others = h.others.Plus(size, -1)
+			}
+		}
+	}
+	for _, h := range c.hosts {
+		h.others = h.others.Plus(unlocated, -1).AtLeast(run.Size{})
+		slices.SortFunc(h.ours, func(a, b ourTask) int { return cmp.Compare(a.end(), b.end()) })
+	}
+}
+
+func (t ourTask) end() run.Instant { return cmp.Or(t.EndsBy, math.MaxInt64) }
+
+// withoutOthers returns the room that will come free: our tasks end, and others' may not.
+func (h *host) withoutOthers() run.Size { return h.Registered.Plus(h.others, -1) }
+
+// readyAt returns when timeouts will have made an amount of room, or zero if they never will.
+func (h *host) readyAt(amount run.Size, now run.Instant) run.Instant {
+	free := h.free.Plus(h.kept, -1)
+	at := now
+	for _, task := range h.ours {
+		if free.Fits(amount) > 0 || task.EndsBy == 0 {
+			break
+		}
+		free = free.Plus(task.size, 1)
+		at = max(task.EndsBy, now)
+	}
+	if free.Fits(amount) == 0 {
+		return 0
+	}
+	return at
+}
+
+// readyAt returns when timeouts will have made room for all placements, or zero.
+func (p *plan) readyAt(placed []placement) run.Instant {
+	last := p.Now
+	for h, amount := range amounts(placed) {
+		at := h.readyAt(amount, p.Now)
+		if at == 0 {
+			return 0
+		}
+		last = max(last, at)
+	}
+	return last
+}
+
+// isPoorBet reports whether an amount of room comes free only with a task that is
+// likely to last: one that was itself waited for, or that has run for long.
+func (h *host) isPoorBet(amount run.Size, now run.Instant) bool {
+	room := h.withoutOthers()
+	for _, task := range h.ours {
+		if task.WasHeld || task.Since != 0 && now.Since(task.Since) > drainPatience {
+			room = room.Plus(task.size, -1)
+		}
+	}
+	return room.Fits(amount) == 0
+}
+
+// chooseDrain returns where room for a run will come free soonest.
+func (p *plan) chooseDrain(n *need, candidates func(*role) []*host, tried []string) ([]placement, bool) {
+	rankToDrain := func(h *host, taken, amount run.Size) rank {
+		total := taken.Plus(amount, 1)
+		ready := h.readyAt(total, p.Now)
+		switch {
+		case ready != 0:
+		case h.isPoorBet(total, p.Now):
+			ready = p.Now.Add(drainPatience)
+		default:
+			ready = p.Now.Add(unknownEnd)
+		}
+		largest := 0.0
+		for _, task := range h.ours {
+			largest = max(largest, h.part(task.size))
+		}
+		shortfall := h.part(total.Plus(h.free, -1).Plus(h.kept, 1))
+		// The one tried longest ago comes after those never tried.
+		lastTry := slices.Index(tried, h.EC2ID)
+		return rank{oneIf(taken == run.Size{}), float64(lastTry), float64(ready), -h.part(amount), shortfall, largest}
+	}
+	return packer{hosts: candidates, room: (*host).withoutOthers, rank: rankToDrain}.pack(n)
+}
+
+// reviewHolds moves the holds that are in the wrong place. That takes the running
+// runs, so it is done when something calls for it, or they have been read anyway.
+func (p *plan) reviewHolds() {
+	var placed []*hold
+	for _, h := range p.holds {
+		if h.waiter != nil && h.waiter.need != nil && len(h.Places) > 0 {
+			placed = append(placed, h)
+		}
+	}
+	if p.Running == nil && !slices.ContainsFunc(placed, p.isDueForReview) {
+		return
+	}
+	if len(placed) == 0 || !p.knowsTasks() {
+		return
+	}
+	for _, h := range placed {
+		h.ReviewedAt = p.Now
+		p.review(h)
+	}
+}
+
+func (p *plan) isDueForReview(h *hold) bool {
+	interval := reviewEvery
+	if p.Memory.Count.HasTimeouts || h.waiter.queue.HasTimeouts || h.UnfitSince != 0 {
+		interval = reviewWithTimeouts
+	}
+	_, suits := p.placementsOfHold(h)
+	return p.Now.Since(max(h.ReviewedAt, h.Since)) >= interval || !suits && h.UnfitSince == 0 || p.isOutOfPatience(h)
+}
+
+func (p *plan) isOutOfPatience(h *hold) bool {
+	const mostDoublings = 10
+	return h.StartsBy == 0 && p.Now.Since(h.Since) >= drainPatience<<min(h.Moves, mostDoublings)
+}
+
+// placementsOfHold returns a hold's places, and whether they still suit its run.
+func (p *plan) placementsOfHold(h *hold) ([]placement, bool) {
+	placed, matches := p.cluster.placementsOf(h.Places, h.waiter.need)
+	for at, amount := range amounts(placed) {
+		_, hasRefused := h.waiter.refusalBy(at)
+		if hasRefused || at.withoutOthers().Fits(amount) == 0 {
+			return placed, false
+		}
+	}
+	return placed, matches
+}
+
+func (p *plan) review(h *hold) {
+	placed, suits := p.placementsOfHold(h)
+	if !suits {
+		p.leaveUnfitPlaces(h)
+		return
+	}
+	h.UnfitSince = 0
+	h.StartsBy = p.readyAt(placed)
+	switch {
+	case p.isOutOfPatience(h):
+		h.Moves++
+		h.Tried = triedAfter(h.Tried, placed)
+		p.move(h)
+	case slices.ContainsFunc(h.hosts, h.lostToAnotherHold):
+		p.move(h)
+	case p.out.Memory.Count.HasTimeouts:
+		p.moveIfSooner(h)
+	}
+}
+
+func (p *plan) leaveUnfitPlaces(h *hold) {
+	h.StartsBy = 0
+	h.UnfitSince = cmp.Or(h.UnfitSince, p.Now)
+	if p.Now.Since(h.UnfitSince) >= unfitPatience && !p.move(h) {
+		p.release(h)
+	}
+}
+
+// lostToAnotherHold reports whether a host has gone to another run that was waited for.
+func (h *hold) lostToAnotherHold(at *host) bool {
+	return slices.ContainsFunc(at.ours, func(task ourTask) bool {
+		return task.WasHeld && task.Since > h.Since && at.withoutOthers().Plus(task.size, -1).Fits(at.held) == 0
+	})
+}
+
+// triedAfter adds the hosts that have not drained to those that were tried.
+func triedAfter(tried []string, placed []placement) []string {
+	taken := amounts(placed)
+	tried = slices.Clone(tried)
+	for _, at := range placed {
+		if at.host.free.Fits(taken[at.host]) == 0 {
+			tried = slices.DeleteFunc(tried, func(id string) bool { return id == at.host.EC2ID })
+			tried = append(tried, at.host.EC2ID)
+		}
+	}
+	return tried[max(len(tried)-mostTried, 0):]
+}
+
+// move chooses a hold's places anew, and reports whether it found any.
+func (p *plan) move(h *hold) bool {
+	placed, found := p.chooseDrain(h.waiter.need, p.candidatesToMove(h), h.Tried)
+	if found {
+		p.moveTo(h, placed)
+	}
+	return found
+}
+
+// moveIfSooner moves a hold to where timeouts show that its run would start sooner.
+func (p *plan) moveIfSooner(h *hold) {
+	const worthIt = time.Minute
+	placed, found := p.chooseDrain(h.waiter.need, p.candidatesToMove(h), nil)
+	if !found {
+		return
+	}
+	there := p.readyAt(placed)
+	here := cmp.Or(h.StartsBy, p.Now.Add(unknownEnd))
+	if there != 0 && here.Since(there) >= worthIt {
+		p.moveTo(h, placed)
+	}
+}
+
+func (p *plan) moveTo(h *hold, placed []placement) {
+	p.setPlaces(h, placesOf(placed))
+	h.Since = p.Now
+	h.UnfitSince = 0
+	h.StartsBy = p.readyAt(placed)
+}
+
+// candidatesToMove takes no other run's hold, and adds none to a kind beyond the quarter.
+func (p *plan) candidatesToMove(h *hold) func(*role) []*host {
+	hasRoom := p.cluster.held-len(h.hosts) < p.cluster.quarter()
+	return p.candidates(h.waiter, func(at *host) bool {
+		sameKind := slices.ContainsFunc(h.hosts, func(own *host) bool { return own.kind == at.kind })
+		return (at.hold == nil || at.hold == h) && (hasRoom || sameKind || at.kind.held == 0)
+	})
+}

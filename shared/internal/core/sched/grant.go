@@ -1,0 +1,300 @@
+package sched
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"ecsq/shared/internal/core/run"
+)
+
+// mostHeld bounds the held instances however large the cluster, since each of its
+// events reads the item that has the holds.
+const mostHeld = 64
+
+// Denial is that no room could be held for a queue's runs. Finding that out takes a
+// read of the running runs, so it is not tried again at once. It is stored.
+type Denial struct {
+	Count   int         `json:"count"`
+	RetryAt run.Instant `json:"retryAt"`
+	// Instance is set if tasks that are not ours leave too little room on every
+	// instance. It is one of those, and Others is what they take of it.
+	Instance string   `json:"instance,omitempty"`
+	Others   run.Size `json:"others,omitzero"`
+	// Groups name those tasks, once they have been looked up.
+	Groups []string `json:"groups,omitzero"`
+}
+
+// Named returns the memory with the groups of the tasks that are in a queue's way.
+func (m Memory) Named(id run.QueueID, groups []string) Memory {
+	const most = 3
+	denial := m.Denied[id]
+	denial.Groups = append([]string{}, groups[:min(len(groups), most)]...)
+	m.Denied = withEntry(m.Denied, id, denial)
+	return m
+}
+
+// seekHold has a run that must wait ask for a hold, once it is entitled to one.
+func (p *plan) seekHold(w *waiter) {
+	hasWhatItNeeds := w.hold != nil && (w.atCap || len(w.hold.Places) > 0)
+	if p.ReserveAfter == 0 || hasWhatItNeeds || w.queue.Assembling {
+		return
+	}
+	mayGetOne := w.atCap || p.mayGetHold(w)
+	if mayGetOne && (p.overdue(w.entry) || w.hold != nil) {
+		p.order.add(&w.share.holding, w)
+		return
+	}
+	if mayGetOne {
+		w.share.young = append(w.share.young, w)
+	}
+	if !w.atCap && p.laterRunMayBackfill(w) {
+		p.order.skip(w)
+	}
+}
+
+// mayGetHold makes the quick tests. Most runs of a long backlog fail them.
+func (p *plan) mayGetHold(w *waiter) bool {
+	switch {
+	case w.window != nil && w.window.growing:
+		return false
+	case p.Memory.Denied[w.queue.ID].RetryAt > p.Now:
+		return false
+	case w.need.noHold && !slices.ContainsFunc(w.share.holds, w.outranks):
+		return false
+	}
+	return p.cluster.obstacleTo(w.need) == nil
+}
+
+// considerHold holds room for an entitled run, if it needs that and there is any left to hold.
+func (p *plan) considerHold(w *waiter) {
+	switch {
+	case w.atCap:
+		p.holdCap(w)
+		return
+	case p.needsHold(w):
+		p.holdRoom(w)
+	default:
+		p.speakFor(w)
+	}
+	if w.hold != nil || p.laterRunMayBackfill(w) {
+		p.order.skip(w)
+	}
+}
+
+func (p *plan) holdRoom(w *waiter) {
+	if !p.mayGetHold(w) {
+		return
+	}
+	candidates := p.candidates(w, p.withinQuarter(w))
+	if _, fits := emptyRoom(candidates).pack(w.need); !fits {
+		w.need.noHold = w.queue.Miss == nil
+		return
+	}
+	if full, isFull := p.fullSemaphore(w); isFull {
+		delete(p.out.Waits, w.queue.ID)
+		p.waitForSemaphore(w, full)
+		return
+	}
+	p.order.use(w)
+	if !p.knowsTasks() {
+		return
+	}
+	placed, found := p.chooseDrain(w.need, candidates, nil)
+	if !found {
+		p.deny(w)
+		return
+	}
+	p.takeOver(w, placed)
+	p.grant(w, placesOf(placed))
+	w.hold.StartsBy = p.readyAt(placed)
+}
+
+func (p *plan) grant(w *waiter, places []Place) {
+	if w.hold == nil {
+		p.addHold(Hold{Queue: w.queue.ID, Share: w.queue.Share}, w)
+	}
+	w.hold.Since = p.Now
+	p.forgetDenial(w.queue.ID)
+	p.setPlaces(w.hold, places)
+}
+
+// needsHold reports whether a run could be overtaken. One that is about as small
+// as any other gets the room of whichever task ends next.
+func (p *plan) needsHold(w *waiter) bool {
+	piece := p.cluster.piece
+	aboutAsSmall := run.Size{CPU: piece.CPU * 3 / 2, Memory: piece.Memory * 3 / 2, GPU: piece.GPU}
+	if !aboutAsSmall.Covers(w.need.total) || w.isGang() || w.need.roles[0].GPUKind == run.AllGPUs {
+		return true
+	}
+	// A task that ended has left too little for it, and enough for another.
+	filter := w.need.roles[0].filter
+	return slices.ContainsFunc(p.cluster.open, func(h *host) bool {
+		return h.hold == nil && !filter.excluded[h] && !h.free.Covers(w.need.total) && h.free.Covers(piece)
+	})
+}
+
+// speakFor keeps the runs behind one that needs no hold from getting one in its way.
+func (p *plan) speakFor(w *waiter) {
+	if w.need.speaksFor || w.queue.Miss.Matters() || !p.overdue(w.entry) {
+		return
+	}
+	if _, isFull := p.fullSemaphore(w); isFull {
+		return
+	}
+	w.need.speaksFor = true
+	for _, h := range w.need.roles[0].filter.hosts {
+		if h.Registered.Covers(w.need.roles[0].sizeOn(h)) {
+			h.spokenFor = true
+		}
+	}
+}
+
+// quarter returns how many instances may be held.
+func (c *cluster) quarter() int { return min((len(c.hosts)+3)/4, mostHeld) }
+
+// withinQuarter returns which hosts a new hold may be on. While less than a quarter
+// is held that is any, and so one run may exceed it. After that, it is those of a
+// kind that has no hold. What the run may take over does not count.
+func (p *plan) withinQuarter(w *waiter) func(*host) bool {
+	held := p.cluster.held
+	yielding := map[*kind]int{}
+	for _, h := range w.share.holds {
+		if !w.outranks(h) {
+			continue
+		}
+		held -= len(h.hosts)
+		for _, at := range h.hosts {
+			yielding[at.kind]++
+		}
+	}
+	if held < p.cluster.quarter() {
+		return func(*host) bool { return true }
+	}
+	return func(h *host) bool { return h.kind.held == 0 || len(yielding) > 0 && h.kind.held == yielding[h.kind] }
+}
+
+// candidates returns, for each of a run's roles, the hosts on which room may be held for it.
+func (p *plan) candidates(w *waiter, allowed func(*host) bool) func(*role) []*host {
+	byRole := map[*role][]*host{}
+	for _, r := range w.need.roles {
+		sparesGPUs := p.cluster.doesWithoutGPUs(w.need, r)
+		for _, h := range r.filter.hosts {
+			isHeld := h.hold != nil && h.hold != w.hold && !w.outranks(h.hold)
+			if isHeld || h.spokenFor || sparesGPUs && h.Registered.GPU > 0 || !allowed(h) {
+				continue
+			}
+			if _, hasRefused := w.refusalBy(h); !hasRefused {
+				byRole[r] = append(byRole[r], h)
+			}
+		}
+	}
+	return func(r *role) []*host { return byRole[r] }
+}
+
+// doesWithoutGPUs reports whether a run that needs no GPU has enough instances that have none.
+func (c *cluster) doesWithoutGPUs(n *need, r *role) bool {
+	if n.total.GPU > 0 || c.total.GPU == 0 {
+		return false
+	}
+	places := 0
+	for _, h := range r.filter.hosts {
+		if h.Registered.GPU == 0 && h.Registered.Covers(r.sizeOn(h)) {
+			places++
+		}
+	}
+	return places >= n.tasks()
+}
+
+func (n *need) tasks() int {
+	tasks := 0
+	for _, r := range n.roles {
+		tasks += r.Count
+	}
+	return tasks
+}
+
+// takeOver ends the holds of lower priorities that are in the way of a new one:
+// those on its hosts, and the lowest of the others while a quarter is held.
+func (p *plan) takeOver(w *waiter, placed []placement) {
+	for _, at := range placed {
+		if at.host.hold != w.hold {
+			p.release(at.host.hold)
+		}
+	}
+	onHeldKind := func(at placement) bool { return at.host.kind.held > 0 }
+	lowestFirst := slices.Clone(w.share.holds)
+	slices.SortFunc(lowestFirst, func(a, b *hold) int { return b.Run.Compare(a.Run) })
+	for _, h := range lowestFirst {
+		if p.cluster.held >= p.cluster.quarter() && slices.ContainsFunc(placed, onHeldKind) && w.outranks(h) {
+			p.release(h)
+		}
+	}
+}
+
+// deny notes that the room which a run needs will not come free where it could be held.
+func (p *plan) deny(w *waiter) {
+	const (
+		mostDenials   = 20
+		othersRecheck = 5 * time.Minute
+		holdsRecheck  = time.Minute
+	)
+	denied := p.out.Memory.Denied
+	earlier, known := denied[w.queue.ID]
+	if w.inECS || !known && len(denied) >= mostDenials {
+		return
+	}
+	denial := Denial{Count: earlier.Count + 1}
+	longest := holdsRecheck
+	if crowded := p.cluster.crowdedByOthers(w.need); crowded != nil {
+		denial.Instance = crowded.ID
+		denial.Others = crowded.others
+		if len(earlier.Groups) > 0 {
+			denial.Groups = earlier.Groups
+		}
+		longest = othersRecheck
+		p.out.Waits[w.queue.ID] = denial.wait(w.need)
+	}
+	// A task that has only just started may be ours after all, so the first pause is short.
+	denial.RetryAt = p.Now.Add(run.Backoff(denial.Count, longest))
+	p.out.Memory.Denied = withEntry(denied, w.queue.ID, denial)
+	if denial.Count == 1 {
+		p.lookAt(denial.RetryAt)
+	}
+}
+
+func (p *plan) forgetDenial(id run.QueueID) {
+	if _, isDenied := p.out.Memory.Denied[id]; isDenied {
+		p.out.Memory.Denied = maps.Clone(p.out.Memory.Denied)
+		delete(p.out.Memory.Denied, id)
+	}
+}
+
+// crowdedByOthers returns nil if a run would fit once all of our tasks have ended.
+// Otherwise it returns the instance, of those large enough, that others take least of.
+func (c *cluster) crowdedByOthers(n *need) *host {
+	k := packer{hosts: allowedHosts, room: (*host).withoutOthers}
+	if _, fits := k.pack(n); fits {
+		return nil
+	}
+	var crowded []*host
+	for _, r := range n.roles {
+		for _, h := range r.filter.hosts {
+			if h.withoutOthers().Fits(r.sizeOn(h)) < h.Registered.Fits(r.sizeOn(h)) {
+				crowded = append(crowded, h)
+			}
+		}
+	}
+	if len(crowded) == 0 {
+		return nil
+	}
+	return slices.MinFunc(crowded, func(a, b *host) int { return cmp.Compare(a.part(a.others), b.part(b.others)) })
+}
+
+func allowedHosts(r *role) []*host { return r.filter.hosts }
+
+// emptyRoom packs as if some hosts had no tasks at all.
+func emptyRoom(hosts func(*role) []*host) packer {
+	return packer{hosts: hosts, room: func(h *host) run.Size { return h.Registered }}
+}

@@ -1,0 +1,247 @@
+package sched
+
+import (
+	"maps"
+	"slices"
+
+	"ecsq/shared/internal/core/run"
+)
+
+// Memory is what one decision leaves for the next. It is stored.
+type Memory struct {
+	// Holds are oldest first.
+	Holds []Hold `json:"holds,omitempty"`
+	// Kept is the room of workers whose leaders are starting.
+	Kept []Hold `json:"kept,omitempty"`
+	// Denied are the queues for whose runs no room could be held.
+	Denied map[run.QueueID]Denial `json:"denied,omitempty"`
+
+	Count Count `json:"count,omitzero"`
+	// Usage is kept, as of UsageAt, while several shares compete.
+	Usage   map[string]Usage `json:"usage,omitempty"`
+	UsageAt run.Instant      `json:"usageAt,omitempty"`
+
+	// Growth is kept for each scaling capacity provider that runs wait for.
+	Growth map[string]Growth `json:"growth,omitempty"`
+
+	// Doubted is the queue last tried although the instances showed no room for
+	// it, and DoubtedAt is when.
+	Doubted   run.QueueID `json:"doubted,omitempty"`
+	DoubtedAt run.Instant `json:"doubtedAt,omitempty"`
+}
+
+// Hold is room that is kept for one run.
+type Hold struct {
+	Run   run.QueueEntry `json:"run"`
+	Queue run.QueueID    `json:"queue,omitempty"`
+	Share string         `json:"share"`
+	// Places are empty while the run waits for its share's cap.
+	Places []Place `json:"places,omitempty"`
+	// Cap is what is held of the caps of its share, if that has any.
+	Cap *run.Size `json:"cap,omitempty"`
+
+	// Since is when the hold was made or last moved.
+	Since run.Instant `json:"since"`
+	// StartsBy is when timeouts will have made the room, if they will.
+	StartsBy run.Instant `json:"startsBy,omitempty"`
+	// Idle is how much of the room is free.
+	Idle run.Size `json:"idle,omitzero"`
+	// Firm is set if the run is one task, and no other waiting run may use its room.
+	Firm bool `json:"firm,omitempty"`
+
+	// Moves counts the times that it ran out of patience, and Tried are the
+	// latest instances that it left then.
+	Moves int      `json:"moves,omitempty"`
+	Tried []string `json:"tried,omitempty"`
+	// UnfitSince is when a place was first found not to suit the run.
+	UnfitSince run.Instant `json:"unfitSince,omitempty"`
+	// ReviewedAt is when its places were last compared with the running runs.
+	ReviewedAt run.Instant `json:"reviewedAt,omitempty"`
+	// VerifiedAt is when the run was last known to wait.
+	VerifiedAt run.Instant `json:"verifiedAt,omitempty"`
+	// InECS is set once the run's task was left to wait in ECS.
+	InECS bool `json:"inEcs,omitempty"`
+}
+
+// Place is room on one instance for some tasks of one role.
+type Place struct {
+	// Instance is an EC2 id.
+	Instance string   `json:"instance"`
+	Role     int      `json:"role,omitempty"`
+	Size     run.Size `json:"size"`
+	Tasks    int      `json:"tasks"`
+}
+
+// Instances returns the EC2 ids of the instances that the hold is on.
+func (h Hold) Instances() []string {
+	var ids []string
+	for _, place := range h.Places {
+		if !slices.Contains(ids, place.Instance) {
+			ids = append(ids, place.Instance)
+		}
+	}
+	return ids
+}
+
+// Size returns all the room of the hold.
+func (h Hold) Size() run.Size {
+	var total run.Size
+	for _, place := range h.Places {
+		total = total.Plus(place.Size, place.Tasks)
+	}
+	return total
+}
+
+// sizeOn returns the room of the hold on one instance.
+func (h Hold) sizeOn(instance string) run.Size {
+	var total run.Size
+	for _, place := range h.Places {
+		if place.Instance == instance {
+			total = total.Plus(place.Size, place.Tasks)
+		}
+	}
+	return total
+}
+
+// HoldOf returns the hold of a run, or the room that is kept for its workers.
+func (m Memory) HoldOf(key run.Key) (Hold, bool) {
+	for _, hold := range slices.Concat(m.Holds, m.Kept) {
+		if hold.Run.Key == key {
+			return hold, true
+		}
+	}
+	return Hold{}, false
+}
+
+// Launched returns the memory once ECS has made some tasks of a launch.
+func (m Memory) Launched(launch Launch, made []Task, now run.Instant) Memory {
+	key := launch.Run.Key
+	if launch.Queue.Assembling {
+		m.Kept = edited(m.Kept, key, func(kept *Hold) { kept.Places = placesLeft(kept.Places, made) })
+		m.Kept = slices.DeleteFunc(m.Kept, func(kept Hold) bool { return len(kept.Places) == 0 })
+		return m
+	}
+
+	m.Count = m.Count.plus(launch.Queue.Share, launch.size())
+	if launch.Demand {
+		m.Holds = edited(m.Holds, key, func(hold *Hold) { hold.InECS = true })
+		return m
+	}
+	m.Holds = without(m.Holds, key)
+	if len(launch.Kept) > 0 {
+		kept := Hold{Run: launch.Run, Share: launch.Queue.Share, Places: launch.Kept, Since: now, VerifiedAt: now}
+		m.Kept = append(without(m.Kept, key), kept)
+	}
+	return m
+}
+
+// Left returns the memory once a run is found to have left its queue.
+func (m Memory) Left(key run.Key) Memory {
+	m.Holds = without(m.Holds, key)
+	return m
+}
+
+func without(holds []Hold, key run.Key) []Hold {
+	return slices.DeleteFunc(slices.Clone(holds), func(hold Hold) bool { return hold.Run.Key == key })
+}
+
+// Verified returns the memory once the record of a run with a hold has been
+// read, and whether that changes the plan.
+func (m Memory) Verified(key run.Key, r *run.Run, p *run.Plan, now run.Instant) (next Memory, changed bool) {
+	if r.Assembling() {
+		m.Kept = edited(m.Kept, key, func(kept *Hold) { kept.VerifiedAt = now })
+		return m.Left(key), false
+	}
+	m.Kept = without(m.Kept, key)
+	at := slices.IndexFunc(m.Holds, func(hold Hold) bool { return hold.Run.Key == key })
+	if at < 0 {
+		return m, true
+	}
+	before := m.Holds[at]
+	after := before
+	switch {
+	case before.InECS && r.WaitsInECS():
+	case r.Queue != "" && (before.InECS || before.Queue == r.Queue):
+		after.Run = r.QueueEntry(p)
+		after.Queue = r.Queue
+		after.InECS = false
+	default:
+		return m.Left(key), true
+	}
+	after.VerifiedAt = now
+	m.Holds = slices.Clone(m.Holds)
+	m.Holds[at] = after
+	return m, after.Run != before.Run || after.InECS != before.InECS
+}
+
+// edited returns a copy of the holds in which that of one run is changed.
+func edited(holds []Hold, key run.Key, change func(*Hold)) []Hold {
+	holds = slices.Clone(holds)
+	for i := range holds {
+		if holds[i].Run.Key == key {
+			change(&holds[i])
+		}
+	}
+	return holds
+}
+
+// placesLeft returns the places that some tasks have not taken.
+func placesLeft(places []Place, tasks []Task) []Place {
+	places = slices.Clone(places)
+	for _, task := range tasks {
+		at := slices.IndexFunc(places, func(place Place) bool {
+			isPlanned := len(task.Instances) > 0 && place.Instance == task.Instances[0].EC2ID
+			return isPlanned && place.Tasks > 0 && place.Role == task.Role
+		})
+		if at >= 0 {
+			places[at].Tasks--
+		}
+	}
+	return slices.DeleteFunc(places, func(place Place) bool { return place.Tasks == 0 })
+}
+
+// size returns the room that a launch takes or keeps.
+func (l Launch) size() run.Size {
+	total := Hold{Places: l.Kept}.Size()
+	for _, task := range l.Tasks {
+		total = total.Plus(task.Size, 1)
+	}
+	return total
+}
+
+// CapHold is what one pool holds of a share's caps, which all pools share. It is
+// stored with the share's semaphore.
+type CapHold struct {
+	// First is the earliest of the runs that it is for.
+	First run.QueueEntry `json:"first"`
+	Runs  int            `json:"runs"`
+	Size  run.Size       `json:"size"`
+	// Until is when it lapses, unless a pass renews it.
+	Until run.Instant `json:"until"`
+}
+
+// CapHolds returns what the pool holds of each share's caps.
+func (m Memory) CapHolds() map[string]CapHold {
+	byShare := map[string]CapHold{}
+	for _, hold := range m.Holds {
+		if hold.Cap == nil || hold.InECS {
+			continue
+		}
+		held, known := byShare[hold.Share]
+		if !known || hold.Run.Compare(held.First) < 0 {
+			held.First = hold.Run
+		}
+		held.Runs++
+		held.Size = held.Size.Plus(*hold.Cap, 1)
+		byShare[hold.Share] = held
+	}
+	return byShare
+}
+
+// withEntry returns a copy of a map with one entry set.
+func withEntry[K comparable, V any](m map[K]V, key K, value V) map[K]V {
+	copied := make(map[K]V, len(m)+1)
+	maps.Copy(copied, m)
+	copied[key] = value
+	return copied
+}

@@ -1,0 +1,97 @@
+package dispatch
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"ecsq/shared/internal/aws/store"
+	"ecsq/shared/internal/core/run"
+	"ecsq/shared/internal/core/sched"
+	"ecsq/shared/internal/handlers/engine"
+)
+
+// capHoldLife is how long other pools respect a hold on a share's caps. The sweep
+// brings a pass each minute or two, and that renews it.
+const capHoldLife = 5 * time.Minute
+
+// verifyHolds reads the records of some runs with holds, and reports whether that changes the plan.
+func (p *pass) verifyHolds(ctx context.Context, keys []run.Key) (changed bool, err error) {
+	records := make([]*store.Record, len(keys))
+	err = p.engine.Parallel(len(keys), engine.Width, func(i int) (err error) {
+		records[i], err = p.engine.Store.Load(ctx, keys[i])
+		if errors.Is(err, store.ErrUnreadable) { // it can't start either
+			records[i] = store.Blank("")
+			return nil
+		}
+		return err
+	})
+	for i, record := range records {
+		hold, isHeld := p.memory().HoldOf(keys[i])
+		if record == nil || !isHeld {
+			continue
+		}
+		memory, differs := p.memory().Verified(keys[i], record.Run, record.Plan, p.engine.Now())
+		p.setMemory(memory)
+		if !differs {
+			continue
+		}
+		changed = true
+		if hold.Queue != "" && hold.Queue != record.Run.Queue {
+			p.left[hold.Run] = departure{at: p.engine.Now()}
+		}
+	}
+	return changed, err
+}
+
+// nameOthers looks up the tasks that keep a queue's runs from ever fitting, once,
+// for their status to name. It reports whether there were any to look up.
+func (p *pass) nameOthers(ctx context.Context) (found bool) {
+	denied := p.memory().Denied
+	for _, id := range slices.Sorted(maps.Keys(denied)) {
+		if denied[id].Instance == "" || denied[id].Groups != nil {
+			continue
+		}
+		groups, err := p.engine.ECS.OthersOn(ctx, p.poolID.Cluster(), denied[id].Instance)
+		p.engine.Log.Fault("", err)
+		p.setMemory(p.memory().Named(id, groups))
+		found = true
+	}
+	return found
+}
+
+// shareCapHolds tells other pools what this one holds of shares' caps, when that
+// has changed or is about to lapse.
+func (p *pass) shareCapHolds(ctx context.Context) error {
+	now := p.engine.Now()
+	wanted := p.memory().CapHolds()
+	shares := slices.AppendSeq(slices.Collect(maps.Keys(wanted)), maps.Keys(p.state.CapHolds))
+	slices.Sort(shares)
+	for _, share := range slices.Compact(shares) {
+		told := p.state.CapHolds[share]
+		hold, isHeld := wanted[share]
+		hold.Until = told.Until
+		if hold != told || told.Until.Since(now) < capHoldLife/2 {
+			hold = renewed(hold, now)
+			semaphore := run.Semaphore{Kind: run.ShareSemaphore, Key: share}
+			if err := p.engine.Store.SetCapHold(ctx, semaphore, p.poolID, hold); err != nil {
+				return err
+			}
+		}
+		if isHeld {
+			wanted[share] = hold
+		}
+	}
+	p.state.CapHolds = wanted
+	return nil
+}
+
+func renewed(hold sched.CapHold, now run.Instant) sched.CapHold {
+	if hold.Runs == 0 {
+		return sched.CapHold{}
+	}
+	hold.Until = now.Add(capHoldLife)
+	return hold
+}
