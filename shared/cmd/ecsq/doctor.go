@@ -17,10 +17,7 @@ func (a *app) doctorCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "doctor [FILE...]",
 		Short: "Check the stack, and requests against the account, launching nothing",
-		Long: `Checks the stack: its parameters, sweep, heartbeat, pauses, dead letters, network and cluster.
-For each request in the files it also checks that the stack allows it and that its tasks have
-somewhere to run. For a --run it says why that waits or has failed, and what to do about it.
-It exits 1 if a check failed. A check that the credentials do not permit is skipped.`,
+		Long:  doctorHelp,
 		Example: `  ecsq doctor job.yaml
   ecsq doctor --run nightly-42`,
 		Args: func(command *cobra.Command, _ []string) error { return runIDs(command, runs) },
@@ -104,3 +101,15 @@ func (a *app) printChecks(of checked, checks []doctor.Check) int {
 	a.out.Table(rows)
 	return failures
 }
+
+const doctorHelp = `Checks the stack, and says how to fix what fails. It only reads, and exits 1 if a check failed.
+A check that does not apply, or that the credentials do not permit, is skipped.
+
+  The stack     its deployment and parameters; pauses; dead letters; subnets, network interfaces
+                and DefaultCluster; that the sweep and its heartbeat are not five minutes late
+  Each FILE     that the stack allows each request, with its roles and fallbacks; that its task
+                definition, cluster, capacity provider and subnets exist; that it fits an instance
+                and its share's cap; that launchType does not bypass managed scaling
+  Each --run    why it waits or has failed, and what to do. Waiting its turn, or for a limit, passes.
+
+It does not check images, secrets, security groups, routes, placement constraints or quotas.`

@@ -107,10 +107,7 @@ func (a *app) runCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "run IMAGE | --task-definition NAME | --service NAME | --file FILE [-- COMMAND...]",
 		Short: "Run a command, follow its output and exit with its code",
-		Long: `Sends one run, prints its output and exits with the task's exit code, or with 1 if it
-failed without one. Ctrl-C or SIGTERM cancels the run.
-
-With --image, a copy of the task definition is run, and its own family gets no new revision.`,
+		Long:  runHelp,
 		Example: `  ecsq run alpine -- echo hello
   ecsq run python:3.13 --cpu "2 vCPU" --memory "8 GB" -e EPOCHS=3 -- python -m train
   ecsq run --cluster prod --service web --image example.com/web:42 -- ./manage.py migrate`,
@@ -253,3 +250,20 @@ func (a *app) runAttached(ctx context.Context, req *request.Request) error {
 func isFailingExit(code *int) bool {
 	return code != nil && *code > 0 && *code < 256
 }
+
+const runHelp = `Sends one run, prints its output and exits with the task's exit code, or with 1 if it failed
+without one. Ctrl-C or SIGTERM cancels the run and waits for its end; a second one leaves at once.
+A closed pipe or terminal ends only the command, and the run goes on.
+
+The flags replace what a file or service says, but variables, secrets and tags are merged. A new
+image, command or size is refused if a role or fallback has its own.
+
+--service runs the service's revision with its network, capacity, platform version, memberOf
+constraints and EBS volumes; under CodeDeploy, its primary task set's. The task joins no load
+balancer or Service Connect namespace, and gets none of the service's tags. The service is looked
+for in --cluster, else in its ARN's, else in the stack's default.
+
+--image goes to the main container, and to any other that had the same image. Of several essential
+containers, the main one is that of the new image's repository, or else needs --container. A copy of
+the definition is run, so its own family gets no new revision, and one that reaches the host needs
+AllowHostAccess. A service's revision that has been deregistered is copied too.`

@@ -19,10 +19,7 @@ func (a *app) submitCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "submit FILE...",
 		Short: "Send requests, and print their ids",
-		Long: `Sends the requests in the files and prints one id a line. If any request is invalid,
-or its id belongs to a different request, none is sent.
-
-A file holds JSON, a JSON array, JSON Lines or YAML; "-" is standard input.`,
+		Long:  submitHelp,
 		Example: `  ecsq submit job.yaml --wait
   ecsq submit convert.yaml --items files.txt
   echo '{"image": "alpine", "command": ["date"]}' | ecsq submit -`,
@@ -141,11 +138,8 @@ func (a *app) validateCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "validate FILE...",
 		Short: "Check requests offline and print them normalised",
-		Long: `Checks requests without an account and prints them normalised, less any task token.
-
-A file holds JSON, a JSON array, JSON Lines or YAML; "-" is standard input.
-"ecsq doctor FILE" also checks them against the stack and the account.`,
-		Args: atLeastOne("a file of requests, or - for standard input"),
+		Long:  validateHelp,
+		Args:  atLeastOne("a file of requests, or - for standard input"),
 		RunE: func(_ *cobra.Command, files []string) error {
 			show := a.out.IndentedJSON
 			if a.json {
@@ -169,3 +163,46 @@ A file holds JSON, a JSON array, JSON Lines or YAML; "-" is standard input.
 		},
 	}
 }
+
+const submitHelp = `Sends the requests in the files and prints one id a line; a request without an id gets one. If any
+request is invalid, its id belongs to a different request, or their dependsOn form a cycle, none is
+sent. A repeat starts nothing, so a file whose requests all have ids is safe to submit again.
+What depends on the stack is refused only after sending, which --wait, "status" and "doctor" show.
+
+A file holds JSON, a JSON array, JSON Lines or YAML; "-" is standard input. "ecsq validate --help"
+has the spellings and limits. All requests are held in memory until they have been checked.
+
+--items takes up to 100,000 lines of UTF-8 or UTF-16. Blank lines are skipped; every other is an item
+as it stands, with its spaces and quotes, and so is a header. Of several requests, the items go to
+each that names ECSQ_ITEM and has none.`
+
+const validateHelp = `Checks requests without an account and prints them normalised, less any task token. Problems are
+named by file, line and path. "ecsq doctor FILE" also checks against the stack and the account.
+
+A file holds JSON, a JSON array, JSON Lines or YAML, in UTF-8 or UTF-16, whatever its name; "-" is
+standard input. YAML may have several documents, anchors and <<, and scalars such as on, 007 and 1.10
+keep their spelling. Reading stops after 50 problems or 1 MiB of refused requests, or at a syntax
+error other than a broken line of JSON Lines.
+
+These spellings give the same run, here and on the queue:
+  - TaskDefinition, task_definition or task-definition, and enum values in any letter case. The keys
+    of your own maps, such as env, are never changed.
+  - EventBridge's EcsParameters, with TaskDefinitionArn, TaskCount, PlacementStrategies and TagList.
+    Give the target's Arn as cluster.
+  - null, "", [] and {} for unused fields. An empty variable or argument stays.
+  - Numbers for text and the reverse; tags, environment, env and secrets as a map or a list.
+  - A byte-order mark, and CRLF.
+  - An SNS notification or EventBridge event around the request. Its id is the default id.
+  - A half-filled --generate-cli-skeleton, less what is plainly unfilled. Its presets look like
+    choices and are KEPT: launchType EC2, enableExecuteCommand, enableECSManagedTags and
+    propagateTags. For distinctInstance or random placement, leave the blank key out.
+
+Limits:
+  A message, or a request as normalised   256 KiB and 32 levels, or 240 KiB with what roles inherit
+  Overrides, with command and env         8,192 characters, about 400 of them ecsq's
+  An inline definition                    64 KiB, 10 containers
+  Tags                                    47, with keys of 128 and values of 256 characters
+  An array                                100,000 members; items of 4,096 bytes, 64 MiB in all
+  Roles, fallbacks                        20 with 100 tasks in all, 4
+  A file                                  256 MiB, and about 32 MiB more through YAML aliases
+  One request in a file                   about 1 MiB`

@@ -21,52 +21,6 @@ const (
 
 var update = flag.Bool("update", false, "rewrite "+schemaFile)
 
-// descriptions are what an editor shows for ecsq's own keys, and for the RunTask
-// fields that it treats differently.
-var descriptions = map[string]string{
-	"after":            "How long the run waits before these fields replace the request's.",
-	"clientToken":      "The run's id, if id is absent.",
-	"cluster":          "A name or ARN. Default: the stack's DefaultCluster; else a cluster of its own for a run with roles, and \"default\" for any other.",
-	"command":          "The main container's command.",
-	"count":            "Above 1: an array of so many independent runs. In a role: its number of tasks.",
-	"cpu":              "The task's CPU: units, or text such as \"2 vCPU\".",
-	"dependsOn":        "The runs that must end first: ids, or objects with id, on and each.",
-	"each":             "Member N of this array waits only for member N of that one.",
-	"on":               "How the dependency must end. Default: success.",
-	"env":              "Variables for the main container.",
-	"executionRoleArn": "The role that pulls the image and reads secrets. Default: the stack's.",
-	"fallback":         "Fields that replace the request's once it has waited so long.",
-	"gpu":              "GPUs for the main container: a whole number, a fraction such as 0.25, or \"ALL\".",
-	"id":               "The idempotency key: the same id and request again changes nothing.",
-	"image":            "The short form, instead of taskDefinition: ecsq writes the definition.",
-	"indexes":          "Instead of count: the members that the array has, such as \"3,10-20\".",
-	"items":            "Instead of count: one member for each text, which it gets as ECSQ_ITEM.",
-	"itemPages":        "Written by ecsq in place of a long list of items.",
-	"launchTimeout":    "The longest time from placement to RUNNING. Default: 15m.",
-	"lease":            "Cancels the run once this key has gone without renewal for so long.",
-	"limit":            "Start only while fewer than max runs with this key hold a slot.",
-	"mainContainer":    "The container whose exit code decides.",
-	"maxMemory":        "After OutOfMemory, the next attempt has twice the memory, up to this. Such attempts use no retries.",
-	"maxWait":          "The longest time WAITING, per attempt. Default: 24h.",
-	"memory":           "The task's memory: MiB, or text such as \"4 GB\".",
-	"min":              "The fewest tasks with which the role can work. Default: its count.",
-	"name":             "Held by one live run at a time. In a role: the role's name.",
-	"priority":         "Higher goes first among the runs of a share that compete for the same capacity.",
-	"share":            "Who the run is counted to, for fair shares and caps.",
-	"networkMode":      "The network mode of the short form.",
-	"retries":          "Further attempts after the code ran and failed. Default: 0.",
-	"retryOf":          "The id of the run that this one repeats.",
-	"retryOn":          "The reasons and exit codes that retries are limited to.",
-	"roles":            "Makes a multi-role run. The first role is the leader.",
-	"secrets":          "With image: variables whose values ECS reads from Secrets Manager or Parameter Store.",
-	"startRetries":     "Relaunches of a task that was placed but whose code never ran. Default: 3.",
-	"startedBy":        "Kept in the status and in the tag ecsq:startedBy.",
-	"taskDefinition":   "A name, an ARN or a whole task definition.",
-	"taskRoleArn":      "The role that the task's code acts as.",
-	"taskToken":        "A Step Functions task token, answered with the final status.",
-	"timeout":          "The longest running time, per attempt.",
-}
-
 // textRules restate, as far as JSON Schema can, the checks of some text fields.
 var textRules = map[string]object{
 	"Request.id":          idRule,
@@ -177,10 +131,10 @@ func generateSchema(t *testing.T) []byte {
 			key:       object{"type": "string", "minLength": 1, "description": description},
 		}}
 	}
-	w := schemaWriter{object{"Cancel": sole("cancel", "The id of the run to cancel."), "Renew": sole("renew", "The key of the lease to renew.")}}
-	change := sole("update", "The id of the run to change.")
+	w := schemaWriter{object{"Cancel": sole("cancel", cancelDescription), "Renew": sole("renew", "The key of the lease to renew.")}}
+	change := sole("update", updateDescription)
 	maps.Copy(get[object](change, "properties"), object{"priority": w.of(priority), "roles": object{
-		"type": "object", "description": "The new count of each role.", "minProperties": 1, "maxProperties": MaxRoles,
+		"type": "object", "description": resizeDescription, "minProperties": 1, "maxProperties": MaxRoles,
 		"propertyNames": textRules["Role.name"], "additionalProperties": w.of(roleCount),
 	}})
 	change["anyOf"] = []any{object{"required": []string{"priority"}}, object{"required": []string{"roles"}}}
@@ -193,7 +147,7 @@ func generateSchema(t *testing.T) []byte {
 		"$schema":     "http://json-schema.org/draft-07/schema#",
 		"$comment":    "Generated: go test ./shared/internal/core/request -run TestSchemaIsCurrent -update",
 		"title":       "ecsq request",
-		"description": "The clean form of a message for ecsq's queue. ecsq accepts more spellings, and checks more: see requests.md.",
+		"description": "The clean form of a message for ecsq's queue. ecsq accepts more spellings, and checks more: see ecsq validate --help.",
 		"if":          object{"required": []string{"cancel"}},
 		"then":        object{"$ref": "#/definitions/Cancel"},
 		"else":        when("renew", "Renew", when("update", "Update", w.of(model().request))),
