@@ -1,8 +1,25 @@
 // Package client sends runs to an ecsq stack and follows them.
 //
-// It needs no permission beyond the policy in the stack's SubmitPolicyArn
-// output. A request is the JSON of an ECS RunTask call, with ecsq's own keys
-// where wanted; docs/requests.md describes it.
+//	queue, err := client.Open(ctx, cfg, "ecsq")
+//	if err != nil {
+//		return err
+//	}
+//	receipt, err := queue.Submit(ctx, []byte(`{"id": "report-42", "image": "alpine", "command": ["date"]}`))
+//	if err != nil {
+//		return err
+//	}
+//	status, err := queue.Wait(ctx, receipt)
+//
+// A request is the JSON of an ECS RunTask call, with ecsq's own keys where wanted;
+// docs/requests.md describes it. [Client.Submit] checks it before sending. A run
+// that fails is no error of [Client.Wait], so look at its [Status]. The examples in
+// example_test.go run on an embedded AWS, with "go test".
+//
+// The client needs no permission beyond the policy in the stack's SubmitPolicyArn
+// output. The module has no public address, so point yours at a checkout:
+//
+//	go mod edit -require ecsq@v0.0.0 -replace ecsq=PATH
+//	go mod tidy
 package client
 
 import (
