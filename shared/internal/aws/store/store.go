@@ -10,9 +10,11 @@
 //   - items#…: a page of an array's items.
 //   - dependents#…: the runs that wait or have waited for an id. It outlives their records, for
 //     "retry --dependents" to find.
-//   - gate#…: a semaphore, changed in the same transaction as its holder. One more lets a single
-//     run assemble in a cluster at a time.
-//   - pool#…: a pool's lock, hold and past use by share, and an item for each of its wait queues.
+//   - gate#…: a semaphore, changed in the same transaction as its holder. A share's also has
+//     what pools hold of its caps. One more lets a single run at a time assemble in a cluster
+//     without room kept for it.
+//   - instances#…: a large cluster's instances, as listings and the changes between them.
+//   - pool#…: a pool's lock, holds and use by share, and an item for each of its wait queues.
 //     These are hints: a wrong one costs time or calls, never a run.
 //   - counter#…, definition#…: the rate limits, and the revisions that ecsq registered.
 //   - standin#…: what a proxy told its caller of one task, which a run's record can't say while

@@ -80,7 +80,8 @@ var descriptions = map[string]string{
 	"retryOf": "The id of the run that this one repeats, which lists it in retriedBy.",
 	"retryOn": "The reasons and exit codes that retries are limited to. Default: all but Stopped and Lost.",
 	"roles": "Makes a multi-role run, in one cluster, with up to 100 tasks; it can't be an array. The first role is the " +
-		"leader. A run that is short of room while it assembles gives everything back after 3 minutes, or after " +
+		"leader. On instances a run starts only when the min of all its roles fits at once. " +
+		"One that is short of room while it assembles gives everything back after 3 minutes, or after " +
 		"launchTimeout if that is shorter or a capacity provider is still placing its tasks; any other shortfall fails " +
 		"it. A role inherits the outer fields. Its env, tags and secrets are merged, and any other field replaces the " +
 		"outer one whole: \"gpu\": 0 clears gpu, and null or an empty value changes nothing. launchType and " +

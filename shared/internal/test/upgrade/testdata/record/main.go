@@ -108,7 +108,9 @@ func newRecorder(parameters map[string]string) *recorder {
 		Sandbox: must(sandbox.New(localaws.Options{Seed: 1}, parameters)),
 		mishaps: map[string]mishap{}, befell: map[string]mishap{},
 	}
-	r.Observe, r.ECS.Script, r.ECS.StopDelay = r.observe, r.script, 30*time.Second
+	r.Observe = r.observe
+	r.ECS.Script = r.script
+	r.ECS.StopDelay = 30 * time.Second
 	r.instances = []string{r.AddSlots("batch", 10), r.AddSlots("narrow", 2), r.AddSlots("paused", 1)}
 	r.ECS.AddCluster(localecs.Cluster{Name: "full"})
 	r.ECS.AddCluster(localecs.Cluster{Name: "scaling", ManagedScaling: true})
@@ -118,11 +120,14 @@ func newRecorder(parameters map[string]string) *recorder {
 }
 
 func (r *recorder) script(task *localecs.Task) localecs.Behaviour {
-	id, b := task.Env["ECSQ_RUN_ID"], localecs.DefaultScript(task)
+	id := task.Env["ECSQ_RUN_ID"]
+	b := localecs.DefaultScript(task)
 	m := r.mishaps[id]
 	delete(r.mishaps, id)
 	r.befell[task.ARN] = m
-	b.StartError, b.StuckPending, b.OutOfMemory = m.StartError, m.StuckPending, m.OutOfMemory
+	b.StartError = m.StartError
+	b.StuckPending = m.StuckPending
+	b.OutOfMemory = m.OutOfMemory
 	return b
 }
 
@@ -136,7 +141,8 @@ func (r *recorder) observe(call *localaws.Call, reply []byte, err error) {
 		r.calls = append(r.calls, made)
 	case "RunTask":
 		var out struct{ Tasks []struct{ TaskArn string } }
-		if must(0, json.Unmarshal(reply, &out)); len(out.Tasks) == 0 {
+		must(0, json.Unmarshal(reply, &out))
+		if len(out.Tasks) == 0 {
 			return
 		}
 		made.Task = out.Tasks[0].TaskArn
@@ -216,7 +222,8 @@ func (r *recorder) await(what string, reached func() bool) {
 
 // until waits for a run's stored state to match a pattern.
 func (r *recorder) until(id, pattern string) {
-	wanted, key := regexp.MustCompile(pattern), string(run.KeyOf(id))
+	wanted := regexp.MustCompile(pattern)
+	key := string(run.KeyOf(id))
 	r.await(id+" with "+pattern, func() bool {
 		var stored struct{ State struct{ S string } }
 		if item := r.item(key, "run"); item != nil {
