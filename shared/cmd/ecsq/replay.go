@@ -52,7 +52,7 @@ func (a *app) replayCommand() *cobra.Command {
 	for _, f := range shareFlags {
 		flags.StringArray(f.name, nil, "as `SHARE=N`, repeatable: "+f.help)
 	}
-	flags.StringVar(&plot, "plot", "", "draw the room in use and the runs waiting in `FILE.svg`")
+	flags.StringVar(&plot, "plot", "", "draw the room in use, the room held and the runs waiting in `FILE.svg`")
 	return command
 }
 
@@ -101,7 +101,7 @@ func (a *app) replay(ctx context.Context, workloadFile string, options replay.Op
 	if plotFile == "" {
 		return nil
 	}
-	svg := replay.Plot(title, result.Outcomes, capacity)
+	svg := replay.Plot(title, result, capacity)
 	return os.WriteFile(plotFile, []byte(svg), 0o666)
 }
 

@@ -55,6 +55,7 @@ var rows = []row{
 	{"crowded", "Large runs on clusters that are full of small ones", crowdedRow(replaytest.Crowded)},
 	{"fleet", "Full clusters of 1,000, 2,000 and 5,000 instances, with 5 stops a second", fleetRow(300, 5*time.Minute, 1000, 2000, 5000)},
 	{"reads", "600 runs on 20 slots in one share and in two, beside 200 and 2,000 that keep running", readsRow(600, 200, 2000)},
+	{"decision", "One decision with 5,000 instances, 100,000 waiting, 500 sizes and 200 shares, and a tenth of each", decisionRow(largestPool)},
 	{"sizes", "600 runs of 50 sizes, and of 500, on 20 slots", sizesRow(600, 50, 500)},
 	// Each number of runs is the worst of ten seeds.
 	{"idle", "Runs at once on an idle stack with room for all", idleRow(10, 10, 20, 50, 100, 150, 200)},

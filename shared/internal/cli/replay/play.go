@@ -52,6 +52,8 @@ type Result struct {
 	GivenBack int
 	// Instances is how many the cluster had at the end.
 	Instances int
+	// Holds are sampled by Replay, and not by a Player.
+	Holds []Hold
 }
 
 // Tasks returns how many tasks the runs have.

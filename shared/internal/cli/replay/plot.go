@@ -31,32 +31,66 @@ const (
 // colours are Okabe and Ito's, which the colour-blind can tell apart.
 var colours = []string{"#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#8c959f"}
 
+// The fills of held room.
+const (
+	idleColour = "#24292f"
+	hatched    = "url(#hatch)"
+)
+
+type legend struct{ name, fill string }
+
 // A panel is a quantity over time, stacked by share.
 type panel struct {
 	title, top string
 	// layers has, for each share, the mean in each pixel column of that share and those before it.
 	layers [][]float64
 	most   float64
+	// held is the room that is held for waiting runs, and idle the part of it that is
+	// free. Both are nil if no room ever was.
+	held, idle []float64
 }
 
-// Plot returns an SVG picture of the room in use and the runs that wait, by share.
-func Plot(title string, outcomes []Outcome, capacity localecs.Resources) string {
-	shares := oneForEachColour(ByShare(outcomes))
-	summary := Summarise(outcomes)
+// Plot returns an SVG picture of the room in use and the runs that wait, by share, and
+// of the room that is held for them.
+func Plot(title string, result Result, capacity localecs.Resources) string {
+	shares := oneForEachColour(ByShare(result.Outcomes))
+	summary := Summarise(result.Outcomes)
 	span := max(summary.End, time.Second)
 	var panels []panel
 	for i, use := range summary.Utilisation(capacity, span) {
 		amountOf := resources[i].of
 		running := func(o Outcome) (time.Duration, time.Duration, int) { return o.Started, o.Finished, amountOf(o.Room()) }
-		panels = append(panels, panel{
+		p := panel{
 			title:  fmt.Sprintf("%s in use: %.0f%% on average", use.Resource, use.Percent),
 			top:    "100%",
 			most:   float64(amountOf(capacity)),
 			layers: stack(shares, span, running),
-		})
+		}
+		if len(result.Holds) > 0 {
+			p.held = heldOver(result.Holds, span, func(h Hold) int { return amountOf(h.Size) })
+			p.idle = heldOver(result.Holds, span, func(h Hold) int { return amountOf(h.Idle) })
+			p.title += fmt.Sprintf(". Held: %.0f%%, and idle for that: %.0f%%", 100*mean(p.held)/p.most, 100*mean(p.idle)/p.most)
+		}
+		panels = append(panels, p)
 	}
 	panels = append(panels, waitingPanel(shares, span))
 	return draw(title, shares, panels, span)
+}
+
+func heldOver(holds []Hold, span time.Duration, amountOf func(Hold) int) []float64 {
+	total := newSeries(span)
+	for _, hold := range holds {
+		total.add(hold.From, hold.Until, amountOf(hold))
+	}
+	return total.columns()
+}
+
+func mean(values []float64) float64 {
+	total := 0.0
+	for _, value := range values {
+		total += value
+	}
+	return total / float64(len(values))
 }
 
 // oneForEachColour makes one share of those that are too many to tell apart.
@@ -83,36 +117,61 @@ func waitingPanel(shares []Share, span time.Duration) panel {
 	return panel{title: "Runs waiting", top: fmt.Sprintf("%.0f", most), most: most, layers: layers}
 }
 
-// stack adds up an amount that each placed run has for an interval. Its time
-// grows with the runs, however many columns each covers.
+// stack adds up an amount that each placed run has for an interval.
 func stack(shares []Share, span time.Duration, interval func(Outcome) (from, until time.Duration, amount int)) [][]float64 {
-	changes := make([]float64, panelWidth+2)
-	change := func(at time.Duration, amount int) {
-		column, part := math.Modf(panelWidth * float64(at) / float64(span))
-		changes[int(column)] += float64(amount) * (1 - part)
-		changes[int(column)+1] += float64(amount) * part
-	}
+	total := newSeries(span)
 	var layers [][]float64
 	for _, share := range shares {
 		for _, o := range share.Outcomes {
-			if !o.Placed() {
-				continue
+			if o.Placed() {
+				total.add(interval(o))
 			}
-			from, until, amount := interval(o)
-			change(from, amount)
-			change(until, -amount)
 		}
-		layer := slices.Clone(changes[:panelWidth])
-		for x := 1; x < panelWidth; x++ {
-			layer[x] += layer[x-1]
-		}
-		layers = append(layers, layer)
+		layers = append(layers, total.columns())
 	}
 	return layers
 }
 
+// A series is a sum over time. It keeps only the changes from one pixel column to the
+// next, so that a long interval takes no longer to add than a short one.
+type series struct {
+	span    time.Duration
+	changes []float64
+}
+
+func newSeries(span time.Duration) *series {
+	return &series{span: span, changes: make([]float64, panelWidth+2)}
+}
+
+func (s *series) add(from, until time.Duration, amount int) {
+	s.change(from, amount)
+	s.change(until, -amount)
+}
+
+func (s *series) change(at time.Duration, amount int) {
+	column, part := math.Modf(panelWidth * float64(min(at, s.span)) / float64(s.span))
+	s.changes[int(column)] += float64(amount) * (1 - part)
+	s.changes[int(column)+1] += float64(amount) * part
+}
+
+// columns returns the mean in each pixel column.
+func (s *series) columns() []float64 {
+	values := slices.Clone(s.changes[:panelWidth])
+	for x := 1; x < panelWidth; x++ {
+		values[x] += values[x-1]
+	}
+	return values
+}
+
 func draw(title string, shares []Share, panels []panel, span time.Duration) string {
-	legendRows := (len(shares) + legendsPerRow - 1) / legendsPerRow
+	var legends []legend
+	for i, share := range shares {
+		legends = append(legends, legend{name: share.Name, fill: colours[i]})
+	}
+	if panels[0].held != nil {
+		legends = append(legends, legend{name: "held, still in use", fill: hatched}, legend{name: "held, and idle", fill: idleColour})
+	}
+	legendRows := (len(legends) + legendsPerRow - 1) / legendsPerRow
 	floor := plotTop + legendRows*legendHeight
 	width := plotLeft + panelWidth + plotRight
 	height := floor + len(panels)*(panelHeading+panelHeight) + plotBottom
@@ -121,8 +180,9 @@ func draw(title string, shares []Share, panels []panel, span time.Duration) stri
 	svg.add(`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" font-family="sans-serif" font-size="13" fill="#24292f">`, width, height)
 	svg.add(`<title>%s</title><rect width="100%%" height="100%%" fill="white"/>`, html.EscapeString(title))
 	svg.add(`<text x="%d" y="26" font-size="16" font-weight="bold">%s</text>`, plotLeft, html.EscapeString(title))
-	for i, share := range shares {
-		svg.addLegend(i, share.Name, colours[i])
+	svg.add(`<pattern id="hatch" width="5" height="5" patternUnits="userSpaceOnUse" patternTransform="rotate(45)"><rect width="2" height="5" fill="%s"/></pattern>`, idleColour)
+	for i, l := range legends {
+		svg.addLegend(i, l.name, l.fill)
 	}
 	for _, p := range panels {
 		floor += panelHeading + panelHeight
@@ -153,17 +213,22 @@ func (svg *picture) addPanel(p panel, floor int) {
 	svg.add(`<rect x="%d" y="%d" width="%d" height="%d" fill="#f0f2f4"/>`, plotLeft, ceiling, panelWidth, panelHeight)
 	svg.add(`<g text-anchor="end"><text x="%d" y="%d">%s</text><text x="%[1]d" y="%[4]d">0</text></g>`, plotLeft-6, ceiling+10, p.top, floor)
 	for i, layer := range slices.Backward(p.layers) {
-		svg.addArea(layer, p.most, floor, colours[i])
+		svg.addArea(layer, floor, -panelHeight/p.most, colours[i])
+	}
+	// Held room hangs from the top, where the free room is.
+	if p.held != nil {
+		svg.addArea(p.held, ceiling, panelHeight/p.most, hatched)
+		svg.addArea(p.idle, ceiling, panelHeight/p.most, idleColour)
 	}
 }
 
-// addArea fills a panel from its floor up to a value in each column.
-func (svg *picture) addArea(values []float64, most float64, floor int, colour string) {
+// addArea fills each column from a base to its value. The scale is in pixels downwards.
+func (svg *picture) addArea(values []float64, base int, scale float64, fill string) {
 	var outline strings.Builder
 	for _, value := range values {
-		fmt.Fprintf(&outline, "V%.1fh1", float64(floor)-panelHeight*value/most)
+		fmt.Fprintf(&outline, "V%.1fh1", float64(base)+scale*value)
 	}
-	svg.add(`<path d="M%d %d%sV%[2]dZ" fill="%[4]s"/>`, plotLeft, floor, &outline, colour)
+	svg.add(`<path d="M%d %d%sV%[2]dZ" fill="%[4]s"/>`, plotLeft, base, &outline, fill)
 }
 
 func (svg *picture) addTimeAxis(span time.Duration, floor int) {

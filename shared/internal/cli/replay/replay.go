@@ -66,7 +66,11 @@ func Replay(ctx context.Context, runs []Run, options Options, onEnd func()) (Res
 		Shares:       options.Shares,
 		OnEnd:        onEnd,
 	}
+	sampling, stopSampling := context.WithCancel(ctx)
+	defer stopSampling()
+	sampler := sampleHolds(sampling, box, cluster)
 	result, err := player.Play(ctx, runs)
+	result.Holds = sampler.holds
 	for _, o := range result.Outcomes {
 		if o.Reason == run.InvalidRequest {
 			return Result{}, service.Usagef("the stack refused run %q: %s", o.ID, o.Message)

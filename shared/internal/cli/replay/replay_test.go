@@ -5,7 +5,9 @@ import (
 	"encoding/xml"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -125,10 +127,32 @@ func TestThePlotKeepsTextAsTextAndGroupsSmallShares(t *testing.T) {
 	var svg struct {
 		Texts []string `xml:"text"`
 	}
-	err := xml.Unmarshal([]byte(Plot("a & b", outcomes, slot)), &svg)
+	err := xml.Unmarshal([]byte(Plot("a & b", Result{Outcomes: outcomes}, slot)), &svg)
 	for _, want := range []string{"a & b", "<6", "3 others", "Runs waiting"} {
 		if err != nil || !slices.Contains(svg.Texts, want) {
 			t.Errorf("no %q among %q: %v", want, svg.Texts, err)
 		}
+	}
+}
+
+func TestThePlotShowsTheRoomThatWasHeld(t *testing.T) {
+	// From minute 10 to minute 50 of 100, all the room is held for the large run, and half of it is idle.
+	options := Options{Instances: 1, Instance: times(slot, 2)}
+	result, err := Replay(t.Context(), []Run{
+		{Holds: 50 * time.Minute, Size: slot},
+		{Arrives: 5 * time.Second, Holds: 50 * time.Minute, Size: times(slot, 2)},
+	}, options, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	svg := Plot("Title", result, options.Instance)
+	for _, want := range []string{"GPU in use: 75% on average. Held: (39|40)%, and idle for that: (19|20)%", "held, and idle"} {
+		if !regexp.MustCompile(want).MatchString(svg) {
+			t.Errorf("no %q in a plot of %d samples of holds", want, len(result.Holds))
+		}
+	}
+	result.Holds = nil
+	if svg := Plot("Title", result, options.Instance); strings.Contains(strings.ToLower(svg), "held") {
+		t.Error("a plot without holds speaks of them")
 	}
 }
