@@ -97,7 +97,7 @@ func currentWait(report run.Report, ofQueue run.Wait, first bool) run.Wait {
 	own := run.Wait{Reason: report.Reason, Cause: report.Cause, Message: report.Message}
 	queueTellsNothing := ofQueue.Reason == "" || ofQueue.Reason == run.Paused
 	ownTellsNothing := own.Reason == run.Paused || own.Message == ""
-	agree := own.Reason == ofQueue.Reason && own.Cause == ofQueue.Cause
+	agree := own.Reason == ofQueue.Reason && own.Cause == ofQueue.Cause && !ofQueue.Diagnosed
 	switch {
 	case queueTellsNothing && ownTellsNothing:
 		return run.WaitBehindOthers

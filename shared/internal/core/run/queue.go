@@ -147,6 +147,8 @@ type Wait struct {
 	Reason  Reason `json:"reason"`
 	Cause   Cause  `json:"cause,omitempty"`
 	Message string `json:"message,omitempty"`
+	// Diagnosed is set if the message tells more than a refusal by ECS would.
+	Diagnosed bool `json:"diagnosed,omitempty"`
 }
 
 // Waits that need no more words.

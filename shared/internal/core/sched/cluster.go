@@ -22,6 +22,8 @@ type cluster struct {
 	held int
 	// knowsTasks is set once the hosts have been told which tasks are ours.
 	knowsTasks bool
+	// hasUnlocated is set if some of them are on hosts unknown.
+	hasUnlocated bool
 	// open are the hosts that have room for some waiting task. On a busy cluster they are few.
 	open []*host
 	// piece is the least room that is likely to come free or be taken at once.

@@ -35,6 +35,8 @@ type plan struct {
 	// holds and kept are oldest first.
 	holds, kept []*hold
 	windows     []*window
+	// onlyAsked is what each share's tasks in ECS want where no instance is on its way. That is no use.
+	onlyAsked map[string]run.Size
 	// acquired is what the launches take of each semaphore.
 	acquired map[SemaphoreID]run.Held
 	// tasks counts those of the launches, and freed the stops that they have not used.
@@ -48,12 +50,13 @@ type plan struct {
 
 func newPlan(s *Snapshot) *plan {
 	p := &plan{
-		Snapshot: s,
-		table:    &table{Snapshot: s},
-		cluster:  newCluster(s),
-		acquired: map[SemaphoreID]run.Held{},
-		freed:    s.Freed,
-		out:      Decision{Waits: make(map[run.QueueID]run.Wait, len(s.Queues)), Memory: s.Memory},
+		Snapshot:  s,
+		table:     &table{Snapshot: s},
+		cluster:   newCluster(s),
+		onlyAsked: map[string]run.Size{},
+		acquired:  map[SemaphoreID]run.Held{},
+		freed:     s.Freed,
+		out:       Decision{Waits: make(map[run.QueueID]run.Wait, len(s.Queues)), Memory: s.Memory},
 	}
 	p.order = newOrder(p.table, p.cluster.total)
 	waiters := p.waitersOfQueues()

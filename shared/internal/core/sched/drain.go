@@ -59,9 +59,29 @@ func (c *cluster) addTasks(running []Running) {
 			}
 		}
 	}
+	c.hasUnlocated = unlocated != run.Size{}
 	for _, h := range c.hosts {
-		h.others = h.others.Plus(unlocated, -1).AtLeast(run.Size{})
 		slices.SortFunc(h.ours, func(a, b ourTask) int { return cmp.Compare(a.end(), b.end()) })
+		h.forgetEnded()
+		h.others = h.others.Plus(unlocated, -1).AtLeast(run.Size{})
+	}
+}
+
+// forgetEnded drops tasks until the rest fit in what the host has in use. An instance
+// shows a task's end before its run does, and that room must not come free twice.
+// Which task it was is unknown, so the smallest that explains it goes.
+func (h *host) forgetEnded() {
+	for len(h.ours) > 0 && !h.others.Covers(run.Size{}) {
+		ended := -1
+		for i, task := range h.ours {
+			explains := h.others.Plus(task.size, 1).Covers(run.Size{})
+			if explains && (ended < 0 || h.part(task.size) < h.part(h.ours[ended].size)) {
+				ended = i
+			}
+		}
+		ended = max(ended, 0)
+		h.others = h.others.Plus(h.ours[ended].size, 1)
+		h.ours = slices.Delete(h.ours, ended, ended+1)
 	}
 }
 
@@ -153,13 +173,15 @@ func (p *plan) reviewHolds() {
 	}
 	for _, h := range placed {
 		h.ReviewedAt = p.Now
+		h.Unsure = p.cluster.hasUnlocated
 		p.review(h)
 	}
 }
 
 func (p *plan) isDueForReview(h *hold) bool {
 	interval := reviewEvery
-	if p.Memory.Count.HasTimeouts || h.waiter.queue.HasTimeouts || h.UnfitSince != 0 {
+	hasTimeouts := p.Memory.Count.HasTimeouts || h.waiter.queue.HasTimeouts
+	if hasTimeouts || h.Unsure || h.UnfitSince != 0 {
 		interval = reviewWithTimeouts
 	}
 	_, suits := p.placementsOfHold(h)

@@ -81,8 +81,10 @@ func (d Denial) wait(n *need) run.Wait {
 	if len(d.Groups) > 0 {
 		names = strings.Join(d.Groups, ", ")
 	}
-	return lacks(run.CauseFull, "Other tasks (%s) leave no room for %s even when this stack's runs have ended, so nothing is held for it; they take %s of an instance",
+	why := lacks(run.CauseFull, "Other tasks (%s) leave no room for %s even when this stack's runs have ended, so nothing is held for it; they take %s of an instance",
 		names, n.total.Spell(), d.Others.Spell())
+	why.Diagnosed = true
+	return why
 }
 
 // obstacleTo returns why a need would not fit even on empty instances, or nil.

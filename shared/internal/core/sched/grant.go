@@ -116,6 +116,7 @@ func (p *plan) grant(w *waiter, places []Place) {
 		p.addHold(Hold{Queue: w.queue.ID, Share: w.queue.Share}, w)
 	}
 	w.hold.Since = p.Now
+	w.hold.Unsure = p.cluster.hasUnlocated
 	p.forgetDenial(w.queue.ID)
 	p.setPlaces(w.hold, places)
 }

@@ -247,3 +247,41 @@ func TestWholeRuns(t *testing.T) {
 		holds: "dask@aaaabbbbc",
 	}})
 }
+
+func TestATaskThatHasJustEndedMakesNoRoomTwice(t *testing.T) {
+	ended := running("a", "", slots(1), time.Minute)
+	withDaemon := instance("a", 1, 4)
+	withDaemon.Registered.CPU += 128
+	whole := job{id: "whole", size: withDaemon.Registered, waited: time.Hour}
+	short := job{id: "short", size: slots(1), timeout: 5 * time.Minute}
+	check(t, []rule{{
+		name: "it hides no task without a timeout",
+		pool: on([]Instance{instance("a", 1, 4)}, overdue, short).
+			with(runningOnly(ended, running("a", "", slots(2), time.Hour), running("a", "", slots(1), 0))),
+		holds: "large@a",
+	}, {
+		name: "and no daemon",
+		pool: on([]Instance{withDaemon}, whole).with(runningOnly(ended, running("a", "", slots(3), 0))),
+		says: map[string]string{"whole": "daemon"},
+	}})
+}
+
+func TestAHoldIsReviewedSoonIfOthersTasksCouldPassForOurs(t *testing.T) {
+	unlocated := running("", "", slots(1), 0)
+	unlocated.On = nil
+	for name, c := range map[string]struct {
+		last Running
+		want bool
+	}{
+		"with a task that is not located": {last: unlocated, want: true},
+		"with all located":                {last: running("a", "", slots(1), 0)},
+	} {
+		p := on(full(1), overdue).with(runningOnly(running("a", "", slots(3), 0), c.last))
+		granted, _ := p.decide()
+		p.Memory = granted.Memory
+		p.Now = now.Add(time.Minute)
+		if _, read := p.decide(); len(p.Memory.Holds) != 1 || read.running != c.want {
+			t.Errorf("%s, the holds are %+v, and reviewed after a minute: %v", name, p.Memory.Holds, read.running)
+		}
+	}
+}

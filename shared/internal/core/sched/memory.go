@@ -57,6 +57,8 @@ type Hold struct {
 	UnfitSince run.Instant `json:"unfitSince,omitempty"`
 	// ReviewedAt is when its places were last compared with the running runs.
 	ReviewedAt run.Instant `json:"reviewedAt,omitempty"`
+	// Unsure is set if some of our tasks were then not located, so that others' could pass for them.
+	Unsure bool `json:"unsure,omitempty"`
 	// VerifiedAt is when the run was last known to wait.
 	VerifiedAt run.Instant `json:"verifiedAt,omitempty"`
 	// InECS is set once the run's task was left to wait in ECS.

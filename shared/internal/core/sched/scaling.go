@@ -141,7 +141,11 @@ func (p *plan) waiterInECS(r *Running) *waiter {
 	}
 	win.handed += r.Unplaced.Need.Count
 	win.AskedAt = p.Now
-	if p.cluster.obstacleTo(n) != nil {
+	isUnplaceable := p.cluster.obstacleTo(n) != nil
+	if isUnplaceable || !win.growing {
+		p.onlyAsked[r.Share] = p.onlyAsked[r.Share].Plus(oneTask.Size, r.Unplaced.Need.Count)
+	}
+	if isUnplaceable {
 		win.unplaceable = append(win.unplaceable, n.total)
 		return nil
 	}
@@ -240,7 +244,7 @@ func (p *plan) ask(win *window, w *waiter) {
 // hold it must be the held run's own.
 func (p *plan) askForInstances() {
 	for _, win := range p.windows {
-		if win.growing || !win.known {
+		if win.growing || !win.known || p.keepsRoomIn(win) {
 			continue
 		}
 		if h := p.largestHold(win); h != nil {
@@ -249,6 +253,13 @@ func (p *plan) askForInstances() {
 			p.askWithFirstRun(win)
 		}
 	}
+}
+
+// keepsRoomIn reports whether room is kept for workers, which ECS would give to a task that asks.
+func (p *plan) keepsRoomIn(win *window) bool {
+	return slices.ContainsFunc(p.cluster.hosts, func(h *host) bool {
+		return h.kept != run.Size{} && slices.Contains(win.providers, h.Provider)
+	})
 }
 
 func (p *plan) largestHold(win *window) *hold {

@@ -63,6 +63,16 @@ func TestAProviderThatHasStoppedGrowingIsPlannedAsFixed(t *testing.T) {
 		name: "a multi-role run starts whole", pool: on([]Instance{instance("a", 4, 4), instance("b", 0, 4)}, dask).with(scaling(growthPause)),
 		waits: map[string]string{"dask": "Full"},
 	}, {
+		name:     "no task asks for more while its workers' room is kept",
+		pool:     on([]Instance{instance("a", 4, 4), instance("b", 1, 4)}, dask, job{id: "r", size: slots(1)}).with(scaling(growthPause)),
+		launches: "dask@a [aaab]",
+	}, {
+		name: "a task that only asks for more is not its share's use",
+		pool: on([]Instance{instance("a", 1, 4)}, job{id: "ml", share: "ml", size: slots(1)}, job{id: "etl", share: "etl", size: slots(1)}).with(
+			runningOnly(running("a", "ml", slots(1), 0), running("a", "etl", slots(2), 0)),
+			scaling(time.Hour, job{id: "huge", share: "ml", size: slots(9)})),
+		launches: "ml@a etl+",
+	}, {
 		name: "until then it assembles, since its workers may bring instances", pool: on([]Instance{instance("a", 4, 4)}, dask).with(scaling(time.Minute)),
 		launches: "dask@a",
 	}})

@@ -102,7 +102,7 @@ func (p *plan) countUse() {
 	}
 	memory.Usage = usage
 	for _, s := range p.order.shares {
-		s.use = memory.Count.Use[s.name]
+		s.use = memory.Count.Use[s.name].Plus(p.onlyAsked[s.name], -1).AtLeast(run.Size{})
 		s.average = usage[s.name].Average
 		p.order.rescore(s)
 	}
