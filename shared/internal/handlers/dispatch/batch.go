@@ -90,7 +90,20 @@ func (p *pass) launchAll(ctx context.Context, s *snapshot, decision sched.Decisi
 
 	someLeft := decision.Again || len(permits) < tasks
 	again = someLeft || p.outdatesSnapshot(s, starts, results)
-	return again, errors.Join(startErr, p.learn(ctx, s, starts, results))
+	learnErr := p.learn(ctx, s, starts, results)
+	return again, errors.Join(startErr, learnErr, p.withdraw(ctx, pinnedRuns(starts, results)))
+}
+
+// pinnedRuns returns the runs whose tasks were steered to room that was not there, and
+// wait in ECS. Such a task would take no other room, and brings no instance.
+func pinnedRuns(starts []start, results []startResult) []run.Key {
+	var keys []run.Key
+	for i, st := range starts {
+		if st.isMisjudged(results[i]) && len(results[i].tried) > 0 {
+			keys = append(keys, st.Run.Key)
+		}
+	}
+	return keys
 }
 
 // waitForRate looks again later each time that other pools have taken the seconds
