@@ -46,6 +46,7 @@ func Run(t *testing.T, fresh func(*testing.T) Stack) {
 		{"the wait queue index", waitQueueIndex},
 		{"pools list their queues", poolsListTheirQueues},
 		{"a pool is locked or marked", poolIsLockedOrMarked},
+		{"a large cluster is listed and then followed", aLargeClusterIsListedAndThenFollowed},
 		{"a wait queue is empty only if nobody joined", waitQueueIsEmptyOnlyIfNobodyJoined},
 		{"one caller registers a definition", oneCallerRegisters},
 		{"counters", counters},

@@ -102,3 +102,29 @@ func waitQueueIsEmptyOnlyIfNobodyJoined(t *table) {
 	t.ok(t.store.DropQueue(t.ctx, current))
 	t.poolsAre()
 }
+
+func aLargeClusterIsListedAndThenFollowed(t *table) {
+	id := run.PoolID("batch/instances")
+	instance := func(name string, version int64) sched.InstanceState {
+		return sched.InstanceState{Instance: sched.Instance{ID: name, Free: run.Size{CPU: 1024}}, Version: version}
+	}
+	_, err := t.store.LockPool(t.ctx, id, "holder", t.now().Add(time.Minute), 0)
+	t.ok(err)
+	t.ok(t.store.SaveInstanceChanges(t.ctx, id, []sched.InstanceState{instance("a", 1)}))
+	t.pass(time.Second)
+	listedAt := t.now()
+	listed := []sched.InstanceState{instance("a", 1), instance("b", 1)}
+	t.ok(t.store.SaveListing(t.ctx, id, listedAt, listed))
+	t.ok(t.store.SaveListing(t.ctx, id, listedAt-1, listed[:1]))
+	t.pass(time.Second)
+	changed := []sched.InstanceState{instance("b", 2)}
+	t.ok(t.store.SaveInstanceChanges(t.ctx, id, changed))
+
+	t.equal("the latest listing's time", t.pool(id).State.ListedAt, listedAt)
+	got, err := t.store.Listing(t.ctx, id, listedAt)
+	t.ok(err)
+	t.equal("the listing", got, listed)
+	got, err = t.store.InstanceChanges(t.ctx, id, listedAt)
+	t.ok(err)
+	t.equal("the changes since", got, changed)
+}

@@ -179,6 +179,18 @@ func lookIntoClusters(t *testing.T, seen recording) {
 	box.Pass(time.Minute)
 }
 
+// followLargeCluster has a run wait on more instances than a pass describes.
+func followLargeCluster(t *testing.T, seen recording) {
+	box := newSandbox(t, sim.Parameters)
+	seen.watch(t, box, "")
+	for range 101 {
+		box.AddSlots("batch", 1)
+	}
+	_, err := box.Send(`{"image": "busybox", "cluster": "batch", "launchType": "EC2", "cpu": 2048, "memory": 4096}`)
+	must(t, err)
+	box.Pass(5 * time.Minute)
+}
+
 // searchWhenWoken has the submitter settle a launch, which the sweep mostly does first.
 func searchWhenWoken(t *testing.T, seen recording) {
 	box, died := newSandbox(t, sim.Parameters), false
@@ -203,6 +215,7 @@ func TestRolesFitWhatTheFunctionsDo(t *testing.T) {
 		sim.Play(sim.Options{Seed: seed, Prepare: func(box *sandbox.Sandbox) { seen.watch(t, box, "") }})
 	}
 	lookIntoClusters(t, seen)
+	followLargeCluster(t, seen)
 	searchWhenWoken(t, seen)
 	for _, id := range functions {
 		seen.add(lambdaRequests(t, stack, id)...)
