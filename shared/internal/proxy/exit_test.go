@@ -50,7 +50,7 @@ func (r *rig) create(name string) {
 	r.Must(err)
 }
 
-func (r *rig) exists(cluster string) bool { return slices.Contains(r.ECS.ActiveClusters(), cluster) }
+func (r *rig) hasScratch() bool { return slices.Contains(r.ECS.ActiveClusters(), scratch) }
 
 func (r *rig) direct() *ecs.Client { return ecs.NewFromConfig(r.Config()) }
 
@@ -104,7 +104,7 @@ func TestDasksFailedStartLeavesNoCluster(t *testing.T) {
 			r.Must(r.register(r.ecs, "scheduler", "4096"))
 			equal(t, "a size that Fargate lacks", codeOf(r.register(r.ecs, "worker", "99999")), "ClientException")
 			r.keepLease(10 * time.Minute)
-			equal(t, "while it lives", r.exists(scratch), true)
+			equal(t, "while it lives", r.hasScratch(), true)
 
 			end(r)
 			equal(t, "clusters", r.ECS.ActiveClusters(), []string{"default", "other-before"})
@@ -132,7 +132,7 @@ func TestAClusterGoesOnceItsRunsAreCancelled(t *testing.T) {
 			justSent := r.start(onFargate("worker", "sleep infinity"))
 
 			end(r)
-			equal(t, "the cluster exists", r.exists(scratch), false)
+			equal(t, "the cluster exists", r.hasScratch(), false)
 			for _, arn := range []string{running, waiting, justSent} {
 				equal(t, "a run", r.Status(path.Base(arn)).Status, run.Cancelled)
 			}
@@ -198,9 +198,9 @@ func TestOnlyAClusterThatTheProxyCreatedIsDeleted(t *testing.T) {
 				r := newCleaningRig(t)
 				c.play(r)
 				end(r)
-				equal(t, "the cluster exists", r.exists(scratch), c.stays)
+				equal(t, "the cluster exists", r.hasScratch(), c.stays)
 				r.Pass(lapseTime)
-				equal(t, "it exists later", r.exists(scratch), c.stays)
+				equal(t, "it exists later", r.hasScratch(), c.stays)
 				equal(t, "a notice that it stays", strings.Contains(fmt.Sprint(r.notices), "stays"), false)
 			})
 		}
@@ -250,11 +250,11 @@ func TestAClusterIsKeptWhileSomeoneElseUsesIt(t *testing.T) {
 				use(r)
 				end(r)
 				r.Pass(lapseTime)
-				equal(t, "the cluster exists", r.exists(scratch), true)
+				equal(t, "the cluster exists", r.hasScratch(), true)
 				equal(t, "a notice", strings.Contains(fmt.Sprint(r.notices), `cluster "other-dask" stays`), name == "it exits")
 
 				r.Pass(busyFor)
-				equal(t, "it exists once it is empty", r.exists(scratch), false)
+				equal(t, "it exists once it is empty", r.hasScratch(), false)
 				tasks := r.ECS.Tasks()
 				equal(t, "their task's cluster", tasks[len(tasks)-1].Cluster, scratch)
 				equal(t, "its end", tasks[len(tasks)-1].StopCode, "EssentialContainerExited")
@@ -274,7 +274,7 @@ func TestAClusterWithAServiceStaysAndCountsAsStuck(t *testing.T) {
 	r.Must(err)
 	r.Must(r.proxy.Exit(r.ctx))
 	r.Pass(lapseTime)
-	equal(t, "the cluster exists", r.exists(scratch), true)
+	equal(t, "the cluster exists", r.hasScratch(), true)
 	equal(t, "the notice says why", strings.Contains(fmt.Sprint(r.notices), "ClusterContainsServicesException"), true)
 	equal(t, "the log says why", strings.Contains(log.String(), "ClusterContainsServicesException"), true)
 	equal(t, "the metric", strings.Contains(log.String(), `"StuckClusters":1`), true)
@@ -285,7 +285,7 @@ func TestAClusterThatAppearsAfterTheLeaseHasLapsedIsDeleted(t *testing.T) {
 	r.failOnce("", "CreateCluster", localaws.Fault{StallBefore: 10 * time.Minute})
 	r.create(scratch)
 	r.Pass(10 * time.Minute)
-	equal(t, "the cluster exists", r.exists(scratch), false)
+	equal(t, "the cluster exists", r.hasScratch(), false)
 	equal(t, "leftovers", r.Leftovers(), nil)
 }
 
@@ -300,7 +300,7 @@ func TestNoClusterIsCreatedWithoutItsRecord(t *testing.T) {
 	equal(t, "the check asks for an update", strings.Contains(fmt.Sprint(r.proxy.Check(r.ctx)), "update it"), true)
 	_, err := r.ecs.CreateCluster(r.ctx, &ecs.CreateClusterInput{ClusterName: new(scratch)})
 	equal(t, "the call", codeOf(err), "AccessDeniedException")
-	equal(t, "the cluster exists", r.exists(scratch), false)
+	equal(t, "the cluster exists", r.hasScratch(), false)
 }
 
 func TestTheFinalizerMayDieAroundADelete(t *testing.T) {
@@ -311,7 +311,7 @@ func TestTheFinalizerMayDieAroundADelete(t *testing.T) {
 				r.create(scratch)
 				r.failOnce("Finalizer", operation, fault)
 				r.Pass(20 * time.Minute)
-				equal(t, "the cluster exists", r.exists(scratch), false)
+				equal(t, "the cluster exists", r.hasScratch(), false)
 				equal(t, "leftovers", r.Leftovers(), nil)
 			})
 		}
@@ -341,7 +341,7 @@ func TestAnExitNamesTheRevisionsThatItLeaves(t *testing.T) {
 	r.failOnce("", "DeregisterTaskDefinition", localaws.Fault{Error: wire.Errorf("AccessDeniedException", "not authorized")})
 	message := fmt.Sprint(r.proxy.Exit(context.Background()))
 	equal(t, message, strings.Contains(message, "scheduler:1") && strings.Contains(message, "worker:1"), true)
-	equal(t, "the cluster exists", r.exists(scratch), false)
+	equal(t, "the cluster exists", r.hasScratch(), false)
 }
 
 func TestAClustersTagsLeaveRoomForTheProxys(t *testing.T) {

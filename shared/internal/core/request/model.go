@@ -100,9 +100,9 @@ func duration(least, most time.Duration) *shape {
 	return &shape{kind: durationKind, min: int(least.Seconds()), max: int(most.Seconds())}
 }
 
-// exactDuration refuses a zero, which duration takes for an unused field.
-func exactDuration(least, most time.Duration) *shape {
-	s := duration(least, most)
+// exactDuration is at most 14 days. It refuses a zero, which duration takes for an unused field.
+func exactDuration(least time.Duration) *shape {
+	s := duration(least, 14*day)
 	s.keepZero = true
 	return s
 }
@@ -326,14 +326,14 @@ func requestShape(task *shape) *shape {
 		"count": exactInteger(1, MaxRoleTasks),
 		"min":   exactInteger(0, MaxRoleTasks),
 	}, "name")
-	fallback := task.with("Fallback", map[string]*shape{"after": exactDuration(time.Second, 14*day)}, "after")
+	fallback := task.with("Fallback", map[string]*shape{"after": exactDuration(time.Second)}, "after")
 	limit := new(shape).with("Limit", map[string]*shape{
 		"key": text(checkLabel),
 		"max": exactInteger(1, 1_000_000),
 	}, "key", "max")
 	lease := new(shape).with("Lease", map[string]*shape{
 		"key": text(checkLabel),
-		"for": exactDuration(time.Minute, 14*day),
+		"for": exactDuration(time.Minute),
 	}, "key", "for")
 	dependency := &shape{kind: dependencyKind, item: new(shape).with("Dependency", map[string]*shape{
 		"id":   runReference,
@@ -360,8 +360,8 @@ func requestShape(task *shape) *shape {
 		"lease":         lease,
 		"renew":         nil, // as "cancel"
 		"update":        nil, // as "cancel"
-		"maxWait":       exactDuration(time.Second, 14*day),
-		"launchTimeout": exactDuration(time.Second, 14*day),
+		"maxWait":       exactDuration(time.Second),
+		"launchTimeout": exactDuration(time.Second),
 		"timeout":       duration(time.Second, 365*day),
 		"startRetries":  exactInteger(0, 100),
 		"retries":       integer(0, 100),

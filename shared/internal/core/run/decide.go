@@ -29,7 +29,7 @@ func Decide(r *Run, plan *Plan, input Input, now Instant) Decision {
 		m.run.Version++
 		decision.Run = m.run
 		decision.Notes = m.notes
-		decision.Effects = append(m.effects, m.effectsOfChange(r)...)
+		decision.Effects = slices.Concat(m.effects, m.effectsOfChange(r))
 		if r.isNew() {
 			decision.Notes = slices.Insert(m.notes, 0, Note{Event: Accepted, Message: m.run.Message})
 		}
