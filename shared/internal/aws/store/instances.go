@@ -22,7 +22,8 @@ import (
 const (
 	instancesPrefix = "instances#"
 	listingPrefix   = "listing#"
-	changePrefix    = "change#"
+	// changePrefix sorts last, so that all keys from one change's on are of changes.
+	changePrefix = "update#"
 	// listingPage keeps an item far below DynamoDB's 400 KB.
 	listingPage = 1000
 )
@@ -69,7 +70,8 @@ func (s *Store) putInstances(ctx context.Context, i item, instances types.Attrib
 func (s *Store) Listing(ctx context.Context, pool run.PoolID, at run.Instant) ([]sched.InstanceState, error) {
 	var states []sched.InstanceState
 	var unreadable error
-	err := s.query(ctx, instancesBetween(pool, listingPrefix, at, at+1), func(i item) bool {
+	pages := queryFrom(instancesKey(pool, listingPrefix, at, ""), "begins_with(sk, :sk)")
+	err := s.query(ctx, pages, func(i item) bool {
 		var page []sched.InstanceState
 		page, unreadable = unpackListing(i)
 		states = append(states, page...)
@@ -98,7 +100,8 @@ func unpackListing(i item) ([]sched.InstanceState, error) {
 // InstanceChanges returns what has been stored of a pool's instances since a time.
 func (s *Store) InstanceChanges(ctx context.Context, pool run.PoolID, since run.Instant) ([]sched.InstanceState, error) {
 	var states []sched.InstanceState
-	err := s.query(ctx, instancesBetween(pool, changePrefix, since, s.now().Add(time.Hour)), func(i item) bool {
+	changes := queryFrom(instancesKey(pool, changePrefix, since, ""), "sk >= :sk")
+	err := s.query(ctx, changes, func(i item) bool {
 		var changed []sched.InstanceState
 		i.hint("instances", &changed)
 		states = append(states, changed...)
@@ -107,15 +110,11 @@ func (s *Store) InstanceChanges(ctx context.Context, pool run.PoolID, since run.
 	return states, err
 }
 
-func instancesBetween(pool run.PoolID, prefix string, from, to run.Instant) *dynamodb.QueryInput {
-	first := instancesKey(pool, prefix, from, "")
+// queryFrom is the query for the items of a key's partition that meet a condition on its sort key.
+func queryFrom(key item, condition string) *dynamodb.QueryInput {
 	return &dynamodb.QueryInput{
-		KeyConditionExpression: aws.String("pk = :pk AND sk BETWEEN :from AND :to"),
-		ConsistentRead:         aws.Bool(true),
-		ExpressionAttributeValues: item{
-			":pk":   first["pk"],
-			":from": first["sk"],
-			":to":   instancesKey(pool, prefix, to, "")["sk"],
-		},
+		KeyConditionExpression:    aws.String("pk = :pk AND " + condition),
+		ExpressionAttributeValues: item{":pk": key["pk"], ":sk": key["sk"]},
+		ConsistentRead:            aws.Bool(true),
 	}
 }

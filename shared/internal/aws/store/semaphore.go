@@ -29,6 +29,16 @@ type SemaphoreState struct {
 	CapHolds map[run.PoolID]sched.CapHold
 }
 
+// Unused reports whether nobody has any of the semaphore, or any held for them.
+func (s SemaphoreState) Unused(now run.Instant) bool {
+	for _, hold := range s.CapHolds {
+		if hold.Until > now {
+			return false
+		}
+	}
+	return s.Runs == 0
+}
+
 // capHoldPrefix and a pool's id name the attribute with its CapHold.
 const capHoldPrefix = "heldBy#"
 

@@ -145,6 +145,11 @@ func (p *plan) start(w *waiter, launch Launch) {
 		p.wait(w, run.WaitForRateLimit)
 		return
 	}
+	if len(launch.Kept) > 0 && p.keptPlaces() >= mostKept {
+		p.lookAt(p.Now.Add(keptPause))
+		p.wait(w, run.WaitBehindOthers)
+		return
+	}
 	p.order.use(w)
 	launch.Queue = w.queue
 	launch.Run = w.entry

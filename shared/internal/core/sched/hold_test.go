@@ -227,6 +227,10 @@ func TestWholeRuns(t *testing.T) {
 	}, {
 		name: "several start in one pass", pool: on([]Instance{instance("a", 10, 10)}, many(2, dask)...), launches: "dask1@a [aaaa] dask2@a [aaaa]",
 	}, {
+		name:  "but only so many at once",
+		pool:  on([]Instance{instance("a", 10, 10)}, dask).with(func(p *pool) { p.Memory.Kept = []Hold{{Places: make([]Place, mostKept)}} }),
+		waits: map[string]string{"dask": "InLine"},
+	}, {
 		name: "nobody takes kept room, whatever the priority", pool: on([]Instance{instance("a", 4, 4)}, job{id: "urgent", size: slots(1), priority: 9}).with(keeping),
 		waits: map[string]string{"urgent": "Reserved"},
 	}, {

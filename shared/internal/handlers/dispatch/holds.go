@@ -75,8 +75,7 @@ func (p *pass) shareCapHolds(ctx context.Context) error {
 		hold.Until = told.Until
 		if hold != told || told.Until.Since(now) < capHoldLife/2 {
 			hold = renewed(hold, now)
-			semaphore := run.Semaphore{Kind: run.ShareSemaphore, Key: share}
-			if err := p.engine.Store.SetCapHold(ctx, semaphore, p.poolID, hold); err != nil {
+			if err := p.setCapHold(ctx, share, hold); err != nil {
 				return err
 			}
 		}
@@ -86,6 +85,14 @@ func (p *pass) shareCapHolds(ctx context.Context) error {
 	}
 	p.state.CapHolds = wanted
 	return nil
+}
+
+func (p *pass) setCapHold(ctx context.Context, share string, hold sched.CapHold) error {
+	semaphore := run.Semaphore{Kind: run.ShareSemaphore, Key: share}
+	if err := p.engine.Store.SetCapHold(ctx, semaphore, p.poolID, hold); err != nil || hold.Runs > 0 {
+		return err
+	}
+	return p.engine.SemaphoreReleased(ctx, semaphore)
 }
 
 func renewed(hold sched.CapHold, now run.Instant) sched.CapHold {

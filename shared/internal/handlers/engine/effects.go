@@ -57,7 +57,7 @@ func (e *Engine) perform(ctx context.Context, record *store.Record, effect run.E
 	case run.WakeAt:
 		e.Log.Fault(record.Run.ID, e.Wake(ctx, wake.Wake{Run: record.Key}, effect.At.Since(e.Now())))
 	case run.SemaphoreReleased:
-		e.Log.Fault(record.Run.ID, e.semaphoreReleased(ctx, effect.Semaphore))
+		e.Log.Fault(record.Run.ID, e.SemaphoreReleased(ctx, effect.Semaphore))
 	case run.WakePool:
 		e.Log.Fault(record.Run.ID, e.Wake(ctx, wake.Wake{Pool: effect.Pool}, effect.After))
 	case run.HoldBackQueue:

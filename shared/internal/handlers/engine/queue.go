@@ -101,12 +101,13 @@ func (e *Engine) holdBackQueue(ctx context.Context, record *store.Record, why ru
 	return e.Store.SetLateMiss(ctx, queue, sched.LateMiss(why, e.Now()))
 }
 
-func (e *Engine) semaphoreReleased(ctx context.Context, semaphore run.Semaphore) error {
+// SemaphoreReleased wakes the pools that wait for a semaphore, and deletes it if it is unused.
+func (e *Engine) SemaphoreReleased(ctx context.Context, semaphore run.Semaphore) error {
 	state, err := e.Store.Semaphore(ctx, semaphore)
 	if err != nil {
 		return err
 	}
-	if state.Runs == 0 {
+	if state.Unused(e.Now()) {
 		err = e.Store.DropSemaphore(ctx, semaphore)
 	}
 	return errors.Join(err, e.WakePools(ctx, state.Waiters))

@@ -35,12 +35,14 @@ func (s *stack) listingsBy(function string) *int {
 func TestAPassDoesNotListALargeCluster(t *testing.T) {
 	s, _ := largeCluster(t, 30)
 	listings := s.listingsBy("Submitter")
+	before := s.Calls()["ecs:RunTask"]
 	for range 3 {
 		s.AddSlots("batch", 1)
 	}
 	// Ten rounds of a minute outlast any one listing.
 	s.Pass(9*time.Minute + 30*time.Second)
-	if launched, calls := s.launched("run"), s.Calls()["ecs:RunTask"]; launched != 30 || *listings != 0 || calls > 30+10 {
+	calls := s.Calls()["ecs:RunTask"] - before
+	if launched := s.launched("run"); launched != 30 || calls != 30 || *listings != 0 {
 		t.Errorf("%d runs were launched, with %d RunTask calls and %d listings", launched, calls, *listings)
 	}
 }
