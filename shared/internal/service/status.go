@@ -85,6 +85,7 @@ func (s *Service) find(ctx context.Context, id string) (*store.Record, error) {
 		return nil, err
 	}
 	if member := unwrittenMember(parent, index); member != nil {
+		showEarlyCancel(member.Run, record.Run)
 		return member, nil
 	}
 	// The array may have written it between the two reads.
@@ -93,6 +94,17 @@ func (s *Service) find(ctx context.Context, id string) (*store.Record, error) {
 		return nil, NoRun(id)
 	}
 	return record, err
+}
+
+// showEarlyCancel ends a placeholder if a cancel is stored under its id. The
+// member would be written as cancelled, but that may be days away.
+func showEarlyCancel(placeholder, stored *run.Run) {
+	if placeholder.Status.Final() || placeholder.SubmittedAt > stored.CancelUntil {
+		return
+	}
+	placeholder.Status = run.Cancelled
+	placeholder.Reason = ""
+	placeholder.Message = "Cancelled on request, and will not start. Its array lists and counts it as waiting until its turn comes."
 }
 
 // checkMember returns a UsageError if a run has no member with an index.
