@@ -33,6 +33,10 @@ type Pool struct {
 	// Count is the sweep's latest, if several shares compete.
 	Count  sched.Count
 	Queues []*Queue
+
+	// lastHolder is who took the lock last, and locked is set until they give it up.
+	lastHolder string
+	locked     bool
 }
 
 // Queue returns one of the pool's queues; one without an item is not Occupied.
@@ -55,6 +59,8 @@ func (s *Store) Pool(ctx context.Context, id run.PoolID) (*Pool, error) {
 		if i.text("sk") == poolSK {
 			pool.Marks = i.int("marks")
 			pool.Stops = i.int("stops")
+			pool.lastHolder = i.text("holder")
+			pool.locked = i.instant("leaseUntil") != 0
 			pool.State = decodePoolState(i)
 			i.hint("runCount", &pool.Count)
 		} else {
@@ -134,6 +140,27 @@ func (s *Store) LockPool(ctx context.Context, id run.PoolID, holder string, unti
 		}
 	}
 	return false, err
+}
+
+// LockPoolAsRead locks a pool if nobody has had it since it was read, so that it
+// need not be read again. Otherwise it changes nothing.
+func (s *Store) LockPoolAsRead(ctx context.Context, pool *Pool, holder string, until run.Instant) (locked bool, err error) {
+	if pool.locked {
+		return false, nil
+	}
+	_, err = s.update(ctx, change{
+		key:       poolKey(pool.ID),
+		update:    "SET holder = :holder, leaseUntil = :until, expires = :expires ADD marks :none",
+		condition: "attribute_not_exists(holder) OR holder = :last OR holder = :holder",
+		values: item{
+			":holder":  text(holder),
+			":last":    text(pool.lastHolder),
+			":until":   number(until),
+			":expires": expiry(s.now().Add(poolLife)),
+			":none":    number(0),
+		},
+	})
+	return err == nil, ignoreChanged(err)
 }
 
 // UnlockPool stores a locked pool's state and gives up the lock. Unless it is

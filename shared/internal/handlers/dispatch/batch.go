@@ -173,6 +173,9 @@ func (p *pass) startOrSetAside(ctx context.Context, s *snapshot, st start) (star
 
 // startRun launches a run, if its record agrees that it waits in the queue.
 func (p *pass) startRun(ctx context.Context, s *snapshot, st start) (startResult, error) {
+	if p.newRun != nil && st.Queue.ID == p.newRun.queue.ID {
+		return p.startNew(ctx, s, st), nil
+	}
 	record, err := p.engine.Store.Load(ctx, st.Run.Key)
 	if err != nil {
 		return startResult{}, err
@@ -185,7 +188,11 @@ func (p *pass) startRun(ctx context.Context, s *snapshot, st start) (startResult
 		// The first release chose queues otherwise, so move the run.
 		return startResult{outcome: leftQueue}, p.engine.Apply(ctx, record, run.Enqueue{})
 	}
+	return p.launchRecord(ctx, s, st, record)
+}
 
+// launchRecord launches the run of a start, whose record is in hand.
+func (p *pass) launchRecord(ctx context.Context, s *snapshot, st start, record *store.Record) (startResult, error) {
 	claim, tried := p.claimFor(record, st, s)
 	launch, err := p.launcher.launch(ctx, record, claim, st.permits)
 	result := startResult{launch: launch, tried: tried}

@@ -3,6 +3,7 @@
 // A run may start in two ways. A new one that finds its pool empty starts at once
 // (first.go). Any other waits in its queue until a pass over its pool (pass.go)
 // reads a snapshot, has the scheduler decide, and carries that out (batch.go).
+// A new run that comes alone gets such a pass before it is stored (newrun.go).
 //
 // Both then take the same steps (launch.go): with a permit from the rate limit,
 // store a claim on the run's slots, call RunTask, and store the answers.
@@ -56,6 +57,8 @@ type Invocation struct {
 	pictures       *pictures
 	launcher       *launcher
 	conditions     *conditionCache
+	// arrivals counts the batch's requests for each pool.
+	arrivals map[run.PoolID]int
 	// lockUntil is when this invocation's locks and claims run out. It lies past
 	// the deadline: by then the invocation is dead, and what it sent has arrived.
 	lockUntil run.Instant
@@ -83,6 +86,7 @@ func (d *Dispatcher) Begin(ctx context.Context) *Invocation {
 			lockUntil:      lockUntil,
 		},
 		conditions: &conditionCache{store: d.engine.Store, pools: map[run.PoolID]*store.Pool{}},
+		arrivals:   map[run.PoolID]int{},
 		lockUntil:  lockUntil,
 	}
 }

@@ -16,11 +16,12 @@ func (d *Invocation) Preload(ctx context.Context, p *run.Plan) {
 		return // an array launches nothing itself, and a run's own cluster has no pool yet
 	}
 	pool := run.PoolOf(option.Cluster, option.Fargate)
+	d.arrivals[pool]++
 	_, _ = d.conditions.of(ctx, pool) // the first try reports an error
 }
 
 // firstTry stores a new run. It launches the run if nothing waits in its pool,
-// and otherwise puts it in its queue.
+// and otherwise leaves it to the scheduler.
 func (d *Invocation) firstTry(ctx context.Context, record *store.Record, queue *run.Queue) (launchResult, error) {
 	current, err := d.conditions.of(ctx, queue.Pool())
 	if err != nil {
@@ -28,7 +29,7 @@ func (d *Invocation) firstTry(ctx context.Context, record *store.Record, queue *
 	}
 	entry := record.Run.QueueEntry(record.Plan)
 	if why, must := current.mustQueue(queue, entry); must {
-		return d.enqueue(ctx, record, why)
+		return d.leaveToScheduler(ctx, &newRun{record: record, queue: queue, conditions: current}, why)
 	}
 
 	permits, err := d.limiter.reserve(ctx, 1, costOf(queue.Fargate), thisSecond)
@@ -59,7 +60,18 @@ func (d *Invocation) firstTry(ctx context.Context, record *store.Record, queue *
 	return result, nil
 }
 
-// enqueue leaves a run to the scheduler.
+// leaveToScheduler makes the pass at once that a lone run at the head of its queue would
+// send a wake for. Runs that arrive together are all stored first, for one pass to order.
+func (d *Invocation) leaveToScheduler(ctx context.Context, n *newRun, why run.Wait) (launchResult, error) {
+	pool := n.conditions.pool
+	isAlone := d.arrivals[pool.ID] == 1 && !pool.Queue(n.queue.ID).Occupied()
+	if isAlone && !n.record.Plan.MultiRole && why != run.WaitForResume {
+		return d.scheduleNew(ctx, n, why)
+	}
+	return d.enqueue(ctx, n.record, why)
+}
+
+// enqueue stores a run in its queue.
 func (d *Invocation) enqueue(ctx context.Context, record *store.Record, why run.Wait) (launchResult, error) {
 	return launchResult{}, d.engine.Apply(ctx, record, run.Enqueue{Wait: why})
 }

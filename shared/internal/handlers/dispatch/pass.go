@@ -45,6 +45,8 @@ type pass struct {
 	justLaunched []sched.Running
 	// pageSize is how many runs of each queue were last read.
 	pageSize map[run.QueueID]int
+	// newRun is the run whose arrival began the pass, until a round has decided on it.
+	newRun *newRun
 }
 
 // departure is when a run left its queue, and whether by this pass's launch.
@@ -55,24 +57,27 @@ type departure struct {
 
 // schedule launches what can start in a pool, or leaves that to whoever is at it.
 func (d *Invocation) schedule(ctx context.Context, w wake.Wake) error {
-	holder := run.NewNonce(d.engine.Random)
-	locked, err := d.engine.Store.LockPool(ctx, w.Pool, holder, d.lockUntil, w.Stops)
+	p := d.newPass(w.Pool)
+	p.outcome.ForRoom = w.Freed
+	locked, err := d.engine.Store.LockPool(ctx, w.Pool, p.holder, d.lockUntil, w.Stops)
 	if !locked {
 		return err
 	}
-	p := &pass{
+	return p.run(ctx)
+}
+
+func (d *Invocation) newPass(pool run.PoolID) *pass {
+	return &pass{
 		engine:    d.engine,
 		described: d.Described,
 		limiter:   d.limiter,
 		launcher:  d.launcher,
 		pictures:  d.pictures,
-		poolID:    w.Pool,
-		holder:    holder,
-		outcome:   sched.Pass{ForRoom: w.Freed},
+		poolID:    pool,
+		holder:    run.NewNonce(d.engine.Random),
 		left:      map[run.QueueEntry]departure{},
 		pageSize:  map[run.QueueID]int{},
 	}
-	return p.run(ctx)
 }
 
 // run makes rounds until nothing more can start, and gives the lock back whatever happens.
@@ -170,6 +175,7 @@ func (p *pass) round(ctx context.Context) (again bool, err error) {
 	snapshot, decision, err := p.decide(ctx)
 	if errors.Is(err, errNoPicture) {
 		p.outcome.Last.Launches = nil
+		p.newRun = nil // it is stored after the pass
 		return false, nil
 	}
 	if err != nil {
@@ -181,13 +187,14 @@ func (p *pass) round(ctx context.Context) (again bool, err error) {
 	// Withdrawals go first, since such a task takes whatever room comes free, held or not.
 	withdrawErr := p.withdraw(ctx, decision.Withdraw)
 	outdated, launchErr := p.launchAll(ctx, snapshot, decision)
+	newRunLeft := p.settleNew(ctx, snapshot, decision)
 	if err := errors.Join(withdrawErr, launchErr); err != nil {
 		return false, err
 	}
 	holdsChanged, err := p.verifyHolds(ctx, decision.Verify)
 	p.engine.Log.Fault("", errors.Join(err, p.shareCapHolds(ctx)))
 	named := p.nameOthers(ctx)
-	if outdated || holdsChanged || named {
+	if outdated || newRunLeft || holdsChanged || named {
 		return true, nil
 	}
 	p.engine.Log.Fault("", p.updateQueues(ctx, snapshot, decision))
@@ -196,7 +203,7 @@ func (p *pass) round(ctx context.Context) (again bool, err error) {
 
 // readPool reads the pool's queues, and in the first round what the last pass left.
 func (p *pass) readPool(ctx context.Context) error {
-	pool, err := p.engine.Store.Pool(ctx, p.poolID)
+	pool, err := p.currentPool(ctx)
 	if err != nil {
 		return err
 	}
@@ -206,6 +213,13 @@ func (p *pass) readPool(ctx context.Context) error {
 	}
 	p.pool = pool
 	return nil
+}
+
+func (p *pass) currentPool(ctx context.Context) (*store.Pool, error) {
+	if p.newRun != nil {
+		return p.newRun.poolWithIt(), nil
+	}
+	return p.engine.Store.Pool(ctx, p.poolID)
 }
 
 // withdraw takes back unplaced tasks. Each is described first, since stopping

@@ -41,7 +41,7 @@ func (p *pass) decide(ctx context.Context) (*snapshot, sched.Decision, error) {
 		awaited: map[sched.SemaphoreID]bool{},
 	}
 	if p.pool.Occupied() {
-		controls, err := p.engine.Store.Controls(ctx)
+		controls, err := p.currentControls(ctx)
 		if err != nil {
 			return nil, sched.Decision{}, err
 		}
@@ -63,6 +63,13 @@ func (p *pass) decide(ctx context.Context) (*snapshot, sched.Decision, error) {
 			return nil, decision, err
 		}
 	}
+}
+
+func (p *pass) currentControls(ctx context.Context) (store.Controls, error) {
+	if p.newRun != nil && p.newRun.conditions.controls != nil {
+		return *p.newRun.conditions.controls, nil
+	}
+	return p.engine.Store.Controls(ctx)
 }
 
 // addQueues adds the pool's occupied queues.

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"ecsq/shared/internal/aws/store"
@@ -20,6 +21,20 @@ func (e *Engine) Apply(ctx context.Context, record *store.Record, input run.Inpu
 	if err != nil {
 		return err
 	}
+	return e.carryOut(ctx, job{record: record, effects: effects})
+}
+
+// EnqueueInPass stores a run in its queue for a pass that has decided on it
+// already, so that its pool needs no wake.
+func (e *Engine) EnqueueInPass(ctx context.Context, record *store.Record, why run.Wait) error {
+	effects, err := e.save(ctx, record, run.Enqueue{Wait: why})
+	if err != nil {
+		return err
+	}
+	effects = slices.DeleteFunc(effects, func(effect run.Effect) bool {
+		_, wakesPool := effect.(run.WakePool)
+		return wakesPool
+	})
 	return e.carryOut(ctx, job{record: record, effects: effects})
 }
 
