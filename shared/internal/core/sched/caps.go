@@ -129,8 +129,7 @@ func (p *plan) holdCap(w *waiter) {
 	taken := p.taken(share.Semaphore(w.queue.Share, size))
 	boundsSize := share.MaxCPU > 0 || share.MaxMemory > 0 || share.MaxGPU > 0
 	noLargerThanAverage := taken.Size.Covers(run.Size{}.Plus(size, taken.Runs))
-	canNeverStart := w.need != nil && w.window == nil && p.cluster.obstacleTo(w.need) != nil
-	if !boundsSize || canNeverStart || w.share.capSpokenFor {
+	if !boundsSize || p.canNeverFit(w) || w.share.capSpokenFor {
 		return
 	}
 	if noLargerThanAverage {
@@ -141,11 +140,27 @@ func (p *plan) holdCap(w *waiter) {
 	if at >= 0 && !w.outranks(w.share.holds[at]) {
 		return
 	}
+	if w.need != nil && !p.knowsTasks() {
+		return
+	}
+	if w.need != nil && p.cluster.crowdedByOthers(w.need) != nil {
+		p.deny(w)
+		return
+	}
 	if at >= 0 {
 		p.release(w.share.holds[at])
 	}
 	p.order.use(w)
 	p.grant(w, nil)
+}
+
+// canNeverFit reports whether a run would find no room even once all of our tasks have ended.
+func (p *plan) canNeverFit(w *waiter) bool {
+	if w.need == nil {
+		return false
+	}
+	denial := p.out.Memory.Denied[w.queue.ID]
+	return p.cluster.obstacleTo(w.need) != nil || denial.Instance != "" && denial.RetryAt > p.Now
 }
 
 func addSemaphore(list []run.Semaphore, s run.Semaphore) []run.Semaphore {

@@ -45,7 +45,7 @@ type host struct {
 	// A host has one hold at most, and held is its amount.
 	hold *hold
 	held run.Size
-	// spokenFor is set if its next room goes to an entitled run that needs no hold.
+	// spokenFor is set if an entitled run without a hold is ahead of any that might ask for one here.
 	spokenFor bool
 
 	// These are set once the running runs have been read. ours are in the order of their ends.
@@ -55,8 +55,8 @@ type host struct {
 
 // kind stands for the instances of one type and capacity provider.
 type kind struct {
-	// held counts those that have a hold.
-	held int
+	// held counts those that have a hold, and open those that are not spoken for.
+	held, open int
 }
 
 // filter is the hosts that some tasks may use.
@@ -66,9 +66,8 @@ type filter struct {
 	offered   int
 	// newest is when the latest of those joined.
 	newest run.Instant
-	// hosts are those of them that meet the constraints, and sizes their distinct sizes.
-	hosts []*host
-	sizes []run.Size
+	// hosts are those of them that meet the constraints, and samples one of each kind and size.
+	hosts, samples []*host
 	// excluded is nil if all hosts are allowed.
 	excluded map[*host]bool
 }
@@ -79,6 +78,7 @@ type need struct {
 	total run.Size
 	// What the plan has found out about it, which holds for all runs alike.
 	wakes, noHold, speaksFor bool
+	withoutGPUs              *bool
 	obstacle                 *run.Wait
 	full                     run.Wait
 }
@@ -101,6 +101,8 @@ type needKey struct {
 // sizeOn returns what one of the role's tasks would take of a host.
 func (r *role) sizeOn(h *host) run.Size { return r.SizeOn(h.Registered) }
 
+func (r *role) fitsEmpty(h *host) bool { return h.Registered.Covers(r.sizeOn(h)) }
+
 func (r *role) hasRoomOn(h *host) bool { return h.free.Covers(r.sizeOn(h)) }
 
 func newCluster(s *Snapshot) *cluster {
@@ -120,6 +122,7 @@ func newCluster(s *Snapshot) *cluster {
 			kinds[key] = &kind{}
 		}
 		hosts[i] = host{Instance: instance, kind: kinds[key], free: instance.Free, tasks: instance.Tasks}
+		kinds[key].open++
 		c.hosts = append(c.hosts, &hosts[i])
 		c.byEC2ID[instance.EC2ID] = &hosts[i]
 		c.total = c.total.Plus(instance.Registered, 1)
@@ -202,7 +205,11 @@ func (c *cluster) filterOf(n run.Need) *filter {
 
 func (c *cluster) newFilter(providers []string, constraints constraints) *filter {
 	f := &filter{providers: providers}
-	sizes := map[run.Size]bool{}
+	type sampleKey struct {
+		kind *kind
+		size run.Size
+	}
+	sampled := map[sampleKey]bool{}
 	for _, h := range c.hosts {
 		offered := len(providers) == 0 || slices.Contains(providers, h.Provider)
 		if offered {
@@ -214,9 +221,9 @@ func (c *cluster) newFilter(providers []string, constraints constraints) *filter
 			continue
 		}
 		f.hosts = append(f.hosts, h)
-		if !sizes[h.Registered] {
-			sizes[h.Registered] = true
-			f.sizes = append(f.sizes, h.Registered)
+		if key := (sampleKey{kind: h.kind, size: h.Registered}); !sampled[key] {
+			sampled[key] = true
+			f.samples = append(f.samples, h)
 		}
 	}
 	return f

@@ -70,7 +70,11 @@ func newPlan(s *Snapshot) *plan {
 
 // consider starts a run if it fits, and otherwise has it wait.
 func (p *plan) consider(w *waiter) {
-	if p.order.entitleHigherPriorities(w) {
+	if higher := p.order.takeHigherPriorities(w); len(higher) > 0 {
+		for _, entitled := range higher {
+			p.considerHold(entitled)
+		}
+		p.order.add(&w.share.starting, w)
 		return
 	}
 	if p.Pauses.Stops(run.Scope{Cluster: w.queue.Cluster, Share: w.queue.Share}) {
@@ -174,6 +178,9 @@ func (p *plan) passOver(w *waiter) {
 	if p.handOver(w) {
 		return
 	}
+	if w.hold != nil && len(w.hold.Places) == 0 && p.canNeverFit(w) {
+		p.release(w.hold)
+	}
 	p.waitForRoom(w)
 	p.seekHold(w)
 }
@@ -216,6 +223,7 @@ func (p *plan) decision() Decision {
 	p.rememberUsage()
 	p.rememberGrowth()
 	p.forgetDenials()
+	p.lookAt(p.table.putOffUntil)
 	p.out.WakeFor = fewSmallest(p.out.WakeFor)
 	p.out.Missing = p.table.toRead()
 	return p.out

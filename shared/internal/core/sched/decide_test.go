@@ -216,6 +216,13 @@ func TestCaps(t *testing.T) {
 		name: "nor for a run that is over the cap by itself", pool: capped(run.Share{MaxCPU: slots(3).CPU}, 2, large, small),
 		launches: "s@a", waits: map[string]string{"large": "TooLarge"},
 	}, {
+		name: "nor for one that others' tasks leave no room for",
+		pool: capped(fourSlots, 2, large, small).with(func(p *pool) {
+			p.Cluster.Instances = []Instance{instance("a", 1, 4)}
+			p.running = []Running{running("a", "ml", slots(2), 0)}
+		}),
+		launches: "s@a",
+	}, {
 		name: "a hold on an instance keeps the run's place within the cap",
 		pool: capped(run.Share{MaxCPU: slots(6).CPU}, 1, append(many(3, small), large)...).with(func(p *pool) {
 			p.Cluster.Instances = []Instance{instance("a", 3, 4), instance("b", 3, 3)}
@@ -254,6 +261,10 @@ func TestAMissHoldsItsQueueBack(t *testing.T) {
 			pool:     on([]Instance{instance("a", 0, 4)}, many(2, job{id: "r", size: slots(1)})...).with(func(p *pool) { p.Memory.DoubtedAt = now.Add(-doubtEvery) }),
 			launches: "r1",
 		},
+		{
+			name: "and less often while it agrees",
+			pool: on(full(1), job{id: "r", size: slots(1)}).with(func(p *pool) { p.Memory = Memory{DoubtedAt: now.Add(-doubtEvery), Doubts: 1} }),
+		},
 	})
 }
 
@@ -277,6 +288,14 @@ func TestTheRunningRunsAreCountedAgainOnlyWhenEnoughHasChanged(t *testing.T) {
 		if _, read := p.decide(); read.running != want {
 			t.Errorf("after %d launches among 80 runs, they are read: %v", launchedSince, read.running)
 		}
+	}
+}
+
+func TestAHoldThatHasToWaitForTheRunningRunsGetsALook(t *testing.T) {
+	p := on(full(1), overdue)
+	p.Memory = Memory{Count: Count{At: now, Runs: 5000}, RunningReadAt: now.Add(-time.Second)}
+	if d, read := p.decide(); read.running || d.NextLook != now.Add(4*time.Second) {
+		t.Errorf("it read %+v, and looks again in %v", read, d.NextLook.Since(now))
 	}
 }
 

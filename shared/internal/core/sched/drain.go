@@ -133,7 +133,7 @@ func (h *host) isPoorBet(amount run.Size, now run.Instant) bool {
 }
 
 // chooseDrain returns where room for a run will come free soonest.
-func (p *plan) chooseDrain(n *need, candidates func(*role) []*host, tried []string) ([]placement, bool) {
+func (p *plan) chooseDrain(w *waiter, candidates func(*role) []*host, tried []string) ([]placement, bool) {
 	rankToDrain := func(h *host, taken, amount run.Size) rank {
 		total := taken.Plus(amount, 1)
 		ready := h.readyAt(total, p.Now)
@@ -151,9 +151,18 @@ func (p *plan) chooseDrain(n *need, candidates func(*role) []*host, tried []stri
 		shortfall := h.part(total.Plus(h.free, -1).Plus(h.kept, 1))
 		// The one tried longest ago comes after those never tried.
 		lastTry := slices.Index(tried, h.EC2ID)
-		return rank{oneIf(taken == run.Size{}), float64(lastTry), float64(ready), -h.part(amount), shortfall, largest}
+		return rank{oneIf(w.isRefusedBy(h)), oneIf(taken == run.Size{}), float64(lastTry), float64(ready), -h.part(amount), shortfall, largest}
 	}
-	return packer{hosts: candidates, room: (*host).withoutOthers, rank: rankToDrain}.pack(n)
+	return packer{hosts: candidates, room: w.roomOnceDrained, rank: rankToDrain}.pack(w.need)
+}
+
+// roomOnceDrained returns the room that a host will have for a run once our tasks
+// there have ended. That is none if it has refused the run with no more than others' tasks.
+func (w *waiter) roomOnceDrained(h *host) run.Size {
+	if tasks, hasRefused := w.refusalBy(h); hasRefused && tasks <= max(h.Tasks-len(h.ours), 0) {
+		return run.Size{}
+	}
+	return h.withoutOthers()
 }
 
 // reviewHolds moves the holds that are in the wrong place. That takes the running
@@ -181,7 +190,7 @@ func (p *plan) reviewHolds() {
 func (p *plan) isDueForReview(h *hold) bool {
 	interval := reviewEvery
 	hasTimeouts := p.Memory.Count.HasTimeouts || h.waiter.queue.HasTimeouts
-	if hasTimeouts || h.Unsure || h.UnfitSince != 0 {
+	if hasTimeouts || h.Unsure || h.UnfitSince != 0 || h.isRefused() {
 		interval = reviewWithTimeouts
 	}
 	_, suits := p.placementsOfHold(h)
@@ -197,8 +206,7 @@ func (p *plan) isOutOfPatience(h *hold) bool {
 func (p *plan) placementsOfHold(h *hold) ([]placement, bool) {
 	placed, matches := p.cluster.placementsOf(h.Places, h.waiter.need)
 	for at, amount := range amounts(placed) {
-		_, hasRefused := h.waiter.refusalBy(at)
-		if hasRefused || at.withoutOthers().Fits(amount) == 0 {
+		if p.cluster.knowsTasks && h.waiter.roomOnceDrained(at).Fits(amount) == 0 {
 			return placed, false
 		}
 	}
@@ -220,6 +228,8 @@ func (p *plan) review(h *hold) {
 		p.move(h)
 	case slices.ContainsFunc(h.hosts, h.lostToAnotherHold):
 		p.move(h)
+	case h.isRefused():
+		p.moveIfAccepted(h)
 	case p.out.Memory.Count.HasTimeouts:
 		p.moveIfSooner(h)
 	}
@@ -255,17 +265,28 @@ func triedAfter(tried []string, placed []placement) []string {
 
 // move chooses a hold's places anew, and reports whether it found any.
 func (p *plan) move(h *hold) bool {
-	placed, found := p.chooseDrain(h.waiter.need, p.candidatesToMove(h), h.Tried)
+	placed, found := p.chooseDrain(h.waiter, p.candidatesToMove(h), h.Tried)
 	if found {
 		p.moveTo(h, placed)
 	}
 	return found
 }
 
+// isRefused reports whether one of a hold's hosts has refused its run. With fewer tasks it may not.
+func (h *hold) isRefused() bool { return slices.ContainsFunc(h.hosts, h.waiter.isRefusedBy) }
+
+// moveIfAccepted moves a hold to hosts that have not refused its run, if there are such.
+func (p *plan) moveIfAccepted(h *hold) {
+	placed, found := p.chooseDrain(h.waiter, p.candidatesToMove(h), h.Tried)
+	if found && !slices.ContainsFunc(placed, func(at placement) bool { return h.waiter.isRefusedBy(at.host) }) {
+		p.moveTo(h, placed)
+	}
+}
+
 // moveIfSooner moves a hold to where timeouts show that its run would start sooner.
 func (p *plan) moveIfSooner(h *hold) {
 	const worthIt = time.Minute
-	placed, found := p.chooseDrain(h.waiter.need, p.candidatesToMove(h), nil)
+	placed, found := p.chooseDrain(h.waiter, p.candidatesToMove(h), nil)
 	if !found {
 		return
 	}

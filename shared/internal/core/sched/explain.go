@@ -100,13 +100,12 @@ func (c *cluster) obstacleTo(n *need) *run.Wait {
 
 func obstacleTo(n *need) run.Wait {
 	for _, r := range n.roles {
-		isLargeEnough := func(size run.Size) bool { return size.Covers(r.SizeOn(size)) }
 		switch {
 		case r.filter.offered == 0:
 			return lacks(run.CauseNoInstances, "The cluster has no instances that can take it")
 		case len(r.filter.hosts) == 0:
 			return lacks(run.CauseConstraint, "No instance meets its placement constraints; change them, or add one that does")
-		case slices.ContainsFunc(r.filter.sizes, isLargeEnough):
+		case slices.ContainsFunc(r.filter.samples, r.fitsEmpty):
 		case len(r.filter.hosts) < r.filter.offered:
 			return lacks(run.CauseTooLarge, "No instance that meets its placement constraints is large enough for %s, even when empty; ask for less, or add a larger one", r.GPUKind.Spell(r.Size))
 		default:

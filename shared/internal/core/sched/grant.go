@@ -87,9 +87,16 @@ func (p *plan) holdRoom(w *waiter) {
 	if !p.mayGetHold(w) {
 		return
 	}
-	candidates := p.candidates(w, p.withinQuarter(w))
+	allowed := p.withinQuarter(w)
+	if !w.need.hasOpenKinds(allowed) {
+		w.need.noHold = true
+		return
+	}
+	candidates := p.candidates(w, allowed)
 	if _, fits := emptyRoom(candidates).pack(w.need); !fits {
+		// Other holds are in its way. Were each followed by a later run's, it would never get one.
 		w.need.noHold = w.queue.Miss == nil
+		p.speakFor(w)
 		return
 	}
 	if full, isFull := p.fullSemaphore(w); isFull {
@@ -101,7 +108,7 @@ func (p *plan) holdRoom(w *waiter) {
 	if !p.knowsTasks() {
 		return
 	}
-	placed, found := p.chooseDrain(w.need, candidates, nil)
+	placed, found := p.chooseDrain(w, candidates, nil)
 	if !found {
 		p.deny(w)
 		return
@@ -136,20 +143,62 @@ func (p *plan) needsHold(w *waiter) bool {
 	})
 }
 
-// speakFor keeps the runs behind one that needs no hold from getting one in its way.
+// speakFor keeps the runs behind an entitled one that has no hold from getting one in its way.
 func (p *plan) speakFor(w *waiter) {
-	if w.need.speaksFor || w.queue.Miss.Matters() || !p.overdue(w.entry) {
+	anyKind := func(*host) bool { return true }
+	if w.need.speaksFor || w.queue.Miss.Matters() || !p.overdue(w.entry) || !w.need.hasOpenKinds(anyKind) {
 		return
 	}
 	if _, isFull := p.fullSemaphore(w); isFull {
 		return
 	}
 	w.need.speaksFor = true
-	for _, h := range w.need.roles[0].filter.hosts {
-		if h.Registered.Covers(w.need.roles[0].sizeOn(h)) {
-			h.spokenFor = true
+	for _, r := range w.need.roles {
+		for _, h := range r.filter.hosts {
+			if !h.spokenFor && w.need.suits(r, h) {
+				h.spokenFor = true
+				h.kind.open--
+			}
 		}
 	}
+}
+
+// hasOpenKinds reports whether each role has an allowed kind of instance, of which not all are spoken for.
+func (n *need) hasOpenKinds(allowed func(*host) bool) bool {
+	for _, r := range n.roles {
+		isOpen := func(sample *host) bool { return sample.kind.open > 0 && allowed(sample) && n.suits(r, sample) }
+		if !slices.ContainsFunc(r.filter.samples, isOpen) {
+			return false
+		}
+	}
+	return true
+}
+
+// suits reports whether a host is one to hold for a role. One with GPUs is not, if the run can do without.
+func (n *need) suits(r *role, h *host) bool {
+	if h.Registered.GPU > 0 && n.doesWithoutGPUs() {
+		return false
+	}
+	return r.fitsEmpty(h)
+}
+
+// doesWithoutGPUs reports whether a run fits on the instances that have none.
+func (n *need) doesWithoutGPUs() bool {
+	if n.withoutGPUs != nil {
+		return *n.withoutGPUs
+	}
+	k := packer{hosts: allowedHosts, room: func(h *host) run.Size {
+		if h.Registered.GPU > 0 {
+			return run.Size{}
+		}
+		return h.Registered
+	}}
+	fits := false
+	if n.total.GPU == 0 {
+		_, fits = k.pack(n)
+	}
+	n.withoutGPUs = &fits
+	return fits
 }
 
 // quarter returns how many instances may be held.
@@ -180,32 +229,14 @@ func (p *plan) withinQuarter(w *waiter) func(*host) bool {
 func (p *plan) candidates(w *waiter, allowed func(*host) bool) func(*role) []*host {
 	byRole := map[*role][]*host{}
 	for _, r := range w.need.roles {
-		sparesGPUs := p.cluster.doesWithoutGPUs(w.need, r)
 		for _, h := range r.filter.hosts {
 			isHeld := h.hold != nil && h.hold != w.hold && !w.outranks(h.hold)
-			if isHeld || h.spokenFor || sparesGPUs && h.Registered.GPU > 0 || !allowed(h) {
-				continue
-			}
-			if _, hasRefused := w.refusalBy(h); !hasRefused {
+			if !isHeld && !h.spokenFor && allowed(h) && w.need.suits(r, h) {
 				byRole[r] = append(byRole[r], h)
 			}
 		}
 	}
 	return func(r *role) []*host { return byRole[r] }
-}
-
-// doesWithoutGPUs reports whether a run that needs no GPU has enough instances that have none.
-func (c *cluster) doesWithoutGPUs(n *need, r *role) bool {
-	if n.total.GPU > 0 || c.total.GPU == 0 {
-		return false
-	}
-	places := 0
-	for _, h := range r.filter.hosts {
-		if h.Registered.GPU == 0 && h.Registered.Covers(r.sizeOn(h)) {
-			places++
-		}
-	}
-	return places >= n.tasks()
 }
 
 func (n *need) tasks() int {

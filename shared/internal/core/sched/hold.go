@@ -35,7 +35,8 @@ type hold struct {
 func (p *plan) resumeHolds(waiters []*waiter) {
 	ofQueue := map[run.QueueID]*waiter{}
 	inECS := map[run.Key]*waiter{}
-	for _, h := range p.Memory.Holds {
+	holds := append(p.takeOverOnlyHold(), p.Memory.Holds...)
+	for _, h := range holds {
 		ofQueue[h.Queue] = nil
 	}
 	for _, w := range waiters {
@@ -53,7 +54,7 @@ func (p *plan) resumeHolds(waiters []*waiter) {
 	for _, stored := range p.Memory.Kept {
 		p.resumeKept(stored)
 	}
-	for _, stored := range p.Memory.Holds {
+	for _, stored := range holds {
 		w := inECS[stored.Run.Key]
 		if w == nil {
 			w = p.waiterApart(stored, ofQueue[stored.Queue])
@@ -62,6 +63,23 @@ func (p *plan) resumeHolds(waiters []*waiter) {
 			p.addHold(stored, w)
 		}
 	}
+}
+
+// takeOverOnlyHold returns an earlier release's hold as one of ours, if its run and instance are still there.
+func (p *plan) takeOverOnlyHold() []Hold {
+	only := p.Memory.OnlyHold
+	if only == nil || !p.cluster.seen {
+		return nil
+	}
+	p.out.Memory.OnlyHold = nil
+	queue := slices.IndexFunc(p.Queues, func(q *Queue) bool { return q.Head.Key == only.Run.Key })
+	at := slices.IndexFunc(p.cluster.hosts, func(h *host) bool { return h.ID == only.Instance })
+	if queue < 0 || at < 0 {
+		return nil
+	}
+	q := p.Queues[queue]
+	place := Place{Instance: p.cluster.hosts[at].EC2ID, Size: q.Size, Tasks: 1}
+	return []Hold{{Run: only.Run, Queue: q.ID, Share: q.Share, Places: []Place{place}, Since: only.Since}}
 }
 
 func (p *plan) resumeKept(stored Hold) {
@@ -77,7 +95,7 @@ func (p *plan) resumeKept(stored Hold) {
 
 // waiterApart returns a waiter for the run of a hold, if that may be in its queue.
 func (p *plan) waiterApart(stored Hold, ofQueue *waiter) *waiter {
-	if ofQueue == nil || stored.InECS {
+	if ofQueue == nil || stored.OutOfQueue {
 		return nil
 	}
 	q := ofQueue.queue
@@ -98,7 +116,7 @@ func (p *plan) lasts(stored Hold, w *waiter) bool {
 		return w.window == nil || !w.window.growing
 	}
 	isPlaced := func(r Running) bool { return r.Key == stored.Run.Key && r.Unplaced == nil }
-	return stored.InECS && (p.Running == nil || !slices.ContainsFunc(*p.Running, isPlaced))
+	return stored.OutOfQueue && (p.Running == nil || !slices.ContainsFunc(*p.Running, isPlaced))
 }
 
 func (p *plan) addHold(stored Hold, w *waiter) {
@@ -106,7 +124,7 @@ func (p *plan) addHold(stored Hold, w *waiter) {
 	if w != nil {
 		w.hold = h
 		h.Run = w.entry
-		h.InECS = w.inECS
+		h.OutOfQueue = w.inECS
 		h.Cap = p.capOf(w)
 	}
 	p.holds = append(p.holds, h)
@@ -258,7 +276,7 @@ func (p *plan) remembered(holds []*hold) []Hold {
 func (p *plan) isInDoubt(h *hold) bool {
 	unverified := p.Now.Since(h.VerifiedAt)
 	switch {
-	case h.InECS && h.waiter == nil && p.Running != nil: // its task is gone, or the index lags
+	case h.OutOfQueue && h.waiter == nil: // it may be back in its queue, or gone for good
 		return unverified >= time.Second
 	case h.inWay:
 		return unverified >= verifyWhenInWay

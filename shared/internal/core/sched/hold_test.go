@@ -73,6 +73,16 @@ func TestHowMuchIsHeld(t *testing.T) {
 		name: "one run may exceed the quarter, with its whole need", pool: on(full(8), gang("first", 2*time.Hour), gang("second", time.Hour)),
 		holds: "first@abc",
 	}, {
+		name: "later runs get no hold in the way of one that needs the instances that are held now",
+		pool: on(full(8), job{id: "wide", size: slots(4), workers: 7, workerSize: slots(4), waited: 2 * time.Hour}, overdue, job{id: "later", size: slots(3), waited: time.Hour}).
+			with(holding(holdFor(overdue, "a", time.Minute))),
+		holds: "large@a",
+	}, {
+		name: "a higher priority asks before a lower one starts, however much its share has held",
+		pool: on(append(full(7), instance("h", 3, 4)), append(smallRuns, overdue, job{id: "urgent", size: slots(4), priority: 1}, job{id: "huge", share: "etl", size: slots(5)})...).
+			with(holding(holdFor(overdue, "a", time.Minute))),
+		holds: "large@a urgent@h",
+	}, {
 		name:     "what the run does not need stays usable",
 		pool:     on([]Instance{{ID: "g", EC2ID: "g", Registered: withGPUs(slots(16), 4), Free: slots(3), Tasks: 1}}, append(smallRuns, train)...),
 		launches: "s1@g s2@g", holds: "train@g",
@@ -111,6 +121,12 @@ func TestWhatIsHeld(t *testing.T) {
 		}),
 		holds: "large@b",
 	}, {
+		name: "unless all have, while they had tasks that will end",
+		pool: on(ofTwo, overdue).with(func(p *pool) {
+			p.misses = map[string]*Miss{"large": {Wait: run.Wait{Reason: run.NoCapacity}, RetryAt: now + 1, MaxTasks: map[string]int{"a": 2, "b": 2}}}
+		}),
+		holds: "large@a",
+	}, {
 		name: "no GPU instance for a run that can do without", pool: on(append(full(4), gpuInstance("g", 3, 4)), overdue), holds: "large@a",
 	}, {
 		name: "where timeouts make room soonest",
@@ -147,7 +163,17 @@ func TestHowLongAHoldLasts(t *testing.T) {
 		name: "a higher priority of its share takes it over", pool: on([]Instance{instance("a", 2, 4), instance("b", 0, 4)}, overdue, urgent).with(onA(time.Hour)),
 		holds: "urgent@a",
 	}, {
-		name: "a pause ends it", pool: on(full(1), overdue).with(onA(time.Hour), pausing(run.DefaultShare)),
+		name: "it outlasts an update of the stack",
+		pool: behind(overdue).with(func(p *pool) {
+			p.Memory.OnlyHold = &OnlyHold{Run: overdue.entry(), Instance: "a", Since: now.Add(-time.Hour)}
+		}),
+		launches: "s1@b s2@b", holds: "large@a",
+	}, {
+		name:     "and the pause after a try that may heal",
+		pool:     behind().with(onA(time.Hour), func(p *pool) { p.Memory = p.Memory.Left("large") }),
+		launches: "s1@b s2@b", holds: "large@a",
+	}, {
+		name: "a pause of its share ends it", pool: on(full(1), overdue).with(onA(time.Hour), pausing(run.DefaultShare)),
 	}, {
 		name: "it moves when the instance has not drained in two hours", pool: behind(overdue).with(onA(2 * time.Hour)), launches: "s1@a", holds: "large@b",
 	}, {
@@ -287,5 +313,16 @@ func TestAHoldIsReviewedSoonIfOthersTasksCouldPassForOurs(t *testing.T) {
 		if _, read := p.decide(); len(p.Memory.Holds) != 1 || read.running != c.want {
 			t.Errorf("%s, the holds are %+v, and reviewed after a minute: %v", name, p.Memory.Holds, read.running)
 		}
+	}
+}
+
+func TestThePlaceOfAWorkerInAPauseStaysKept(t *testing.T) {
+	three := job{id: "dask", size: slots(1), workers: 3, workerSize: slots(1), assembling: true}
+	p := on([]Instance{instance("a", 4, 4)}, three, smallRuns[0])
+	p.Memory.Kept = []Hold{{Run: three.entry(), VerifiedAt: now, Places: []Place{{Instance: "a", Role: 1, Size: slots(1), Tasks: 4}}}}
+	d, _ := p.decide()
+	kept, _ := afterLaunches(d, now).HoldOf("dask")
+	if launched(d) != "dask@a dask@a dask@a" || spellPlaces(kept.Places) != "a" {
+		t.Errorf("it launches %q, and keeps %+v", launched(d), kept.Places)
 	}
 }

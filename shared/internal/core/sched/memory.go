@@ -11,12 +11,16 @@ import (
 type Memory struct {
 	// Holds are oldest first.
 	Holds []Hold `json:"holds,omitempty"`
+	// OnlyHold is the one hold that releases up to 87aed0d stored. The next decision takes it over.
+	OnlyHold *OnlyHold `json:"hold,omitempty"`
 	// Kept is the room of workers whose leaders are starting.
 	Kept []Hold `json:"kept,omitempty"`
 	// Denied are the queues for whose runs no room could be held.
 	Denied map[run.QueueID]Denial `json:"denied,omitempty"`
 
-	Count Count `json:"count,omitzero"`
+	// RunningReadAt is when a pass last read the running runs.
+	RunningReadAt run.Instant `json:"runningReadAt,omitempty"`
+	Count         Count       `json:"count,omitzero"`
 	// Usage is kept, as of UsageAt, while several shares compete.
 	Usage   map[string]Usage `json:"usage,omitempty"`
 	UsageAt run.Instant      `json:"usageAt,omitempty"`
@@ -28,6 +32,8 @@ type Memory struct {
 	// it, and DoubtedAt is when.
 	Doubted   run.QueueID `json:"doubted,omitempty"`
 	DoubtedAt run.Instant `json:"doubtedAt,omitempty"`
+	// Doubts counts such tries since one got a task.
+	Doubts int `json:"doubts,omitempty"`
 }
 
 // Hold is room that is kept for one run.
@@ -61,8 +67,16 @@ type Hold struct {
 	Unsure bool `json:"unsure,omitempty"`
 	// VerifiedAt is when the run was last known to wait.
 	VerifiedAt run.Instant `json:"verifiedAt,omitempty"`
-	// InECS is set once the run's task was left to wait in ECS.
-	InECS bool `json:"inEcs,omitempty"`
+	// OutOfQueue is set while the run may be waiting elsewhere than in its queue:
+	// with its task in ECS, or in the pause after a try that may heal.
+	OutOfQueue bool `json:"outOfQueue,omitempty"`
+}
+
+// OnlyHold is a hold of one container instance, for the first run of some queue.
+type OnlyHold struct {
+	Run      run.QueueEntry `json:"run"`
+	Instance string         `json:"instance"`
+	Since    run.Instant    `json:"since"`
 }
 
 // Place is room on one instance for some tasks of one role.
@@ -124,9 +138,12 @@ func (m Memory) Launched(launch Launch, made []Task, now run.Instant) Memory {
 		return m
 	}
 
+	if launch.Doubt {
+		m.Doubts = 0
+	}
 	m.Count = m.Count.plus(launch.Queue.Share, launch.size())
 	if launch.Demand {
-		m.Holds = edited(m.Holds, key, func(hold *Hold) { hold.InECS = true })
+		m.Holds = edited(m.Holds, key, func(hold *Hold) { hold.OutOfQueue = true })
 		return m
 	}
 	m.Holds = without(m.Holds, key)
@@ -137,9 +154,13 @@ func (m Memory) Launched(launch Launch, made []Task, now run.Instant) Memory {
 	return m
 }
 
-// Left returns the memory once a run is found to have left its queue.
+// Left returns the memory once a run is found to have left its queue. Its record
+// will tell whether it has stopped waiting too.
 func (m Memory) Left(key run.Key) Memory {
-	m.Holds = without(m.Holds, key)
+	m.Holds = edited(m.Holds, key, func(hold *Hold) {
+		hold.OutOfQueue = true
+		hold.VerifiedAt = 0
+	})
 	return m
 }
 
@@ -152,7 +173,8 @@ func without(holds []Hold, key run.Key) []Hold {
 func (m Memory) Verified(key run.Key, r *run.Run, p *run.Plan, now run.Instant) (next Memory, changed bool) {
 	if r.Assembling() {
 		m.Kept = edited(m.Kept, key, func(kept *Hold) { kept.VerifiedAt = now })
-		return m.Left(key), false
+		m.Holds = without(m.Holds, key)
+		return m, false
 	}
 	m.Kept = without(m.Kept, key)
 	at := slices.IndexFunc(m.Holds, func(hold Hold) bool { return hold.Run.Key == key })
@@ -160,20 +182,33 @@ func (m Memory) Verified(key run.Key, r *run.Run, p *run.Plan, now run.Instant) 
 		return m, true
 	}
 	before := m.Holds[at]
-	after := before
-	switch {
-	case before.InECS && r.WaitsInECS():
-	case r.Queue != "" && (before.InECS || before.Queue == r.Queue):
-		after.Run = r.QueueEntry(p)
-		after.Queue = r.Queue
-		after.InECS = false
-	default:
-		return m.Left(key), true
+	after, lasts := before.verified(r, p)
+	if !lasts {
+		m.Holds = without(m.Holds, key)
+		return m, true
 	}
 	after.VerifiedAt = now
 	m.Holds = slices.Clone(m.Holds)
 	m.Holds[at] = after
-	return m, after.Run != before.Run || after.InECS != before.InECS
+	return m, after.Run != before.Run || after.OutOfQueue != before.OutOfQueue
+}
+
+// verified returns a hold as its run's record has it, and whether the run still waits for that room.
+func (h Hold) verified(r *run.Run, p *run.Plan) (Hold, bool) {
+	if r.WaitsInECS() {
+		h.OutOfQueue = true
+		return h, true
+	}
+	queue := r.QueueAfterPause(p)
+	if queue == nil || h.Queue != "" && h.Queue != queue.ID {
+		return h, false
+	}
+	h.Queue = queue.ID
+	h.OutOfQueue = r.Queue == ""
+	if !h.OutOfQueue {
+		h.Run = r.QueueEntry(p)
+	}
+	return h, true
 }
 
 // edited returns a copy of the holds in which that of one run is changed.
@@ -226,7 +261,7 @@ type CapHold struct {
 func (m Memory) CapHolds() map[string]CapHold {
 	byShare := map[string]CapHold{}
 	for _, hold := range m.Holds {
-		if hold.Cap == nil || hold.InECS {
+		if hold.Cap == nil || hold.OutOfQueue {
 			continue
 		}
 		held, known := byShare[hold.Share]

@@ -15,6 +15,8 @@ const (
 	lateBackoff = 30 * time.Second
 	// provenAfter is the round of probes after which a miss is forgotten.
 	provenAfter = 16
+	// mostRefusals bounds the instances that a miss names, since each pass reads it.
+	mostRefusals = 200
 )
 
 // Miss is what ECS last refused a queue, which no snapshot would have shown:
@@ -68,6 +70,9 @@ func (m *Miss) Confine(task run.Need, tried []string, fresh []Instance) {
 		}
 	}
 	m.MaxTasks = limits
+	if len(limits) > mostRefusals { // it is then about the whole queue
+		m.MaxTasks = nil
+	}
 }
 
 // Probed returns what is left of a miss after its probes have all made tasks, or nil.
@@ -95,6 +100,11 @@ func (w *waiter) refusalBy(h *host) (tasks int, hasRefused bool) {
 	// Under managed scaling the window's task stands in for probes, and ECS may have placed it there.
 	isDisproved := w.window != nil && h.Tasks > tasks
 	return tasks, hasRefused && !isDisproved
+}
+
+func (w *waiter) isRefusedBy(h *host) bool {
+	_, hasRefused := w.refusalBy(h)
+	return hasRefused
 }
 
 // mayProbe reports whether a queue's next launch may try its luck against its miss.

@@ -122,13 +122,18 @@ func (o *order) hasRuns() bool { return len(o.lines) > 0 }
 func (o *order) next() (w *waiter, wantsHold bool) {
 	first := o.lines[0]
 	w = first.waiters[0]
-	first.waiters = first.waiters[1:]
-	if len(first.waiters) == 0 {
-		heap.Pop(&o.lines)
-	} else {
-		heap.Fix(&o.lines, 0)
-	}
+	o.dropFirst(first, 1)
 	return w, first.holding
+}
+
+func (o *order) dropFirst(l *line, n int) {
+	if n == len(l.waiters) {
+		heap.Remove(&o.lines, l.at)
+		l.waiters = nil
+		return
+	}
+	l.waiters = l.waiters[n:]
+	heap.Fix(&o.lines, l.at)
 }
 
 // advance puts a waiter back after a launch: for the run's next task, or for the next run.
@@ -170,21 +175,31 @@ func (o *order) add(l *line, w *waiter) {
 	}
 }
 
-// entitleHigherPriorities lets the runs that a share's turn has passed over ask for
-// holds, before one of lower priority goes. It reports whether there were any.
-func (o *order) entitleHigherPriorities(w *waiter) bool {
+// takeHigherPriorities takes out of the order the runs of a share that have yet to ask
+// for a hold, and are entitled to one against a run of lower priority.
+func (o *order) takeHigherPriorities(w *waiter) []*waiter {
 	s := w.share
-	higher := 0
-	for higher < len(s.young) && s.young[higher].entry.Priority > w.entry.Priority {
-		o.add(&s.holding, s.young[higher])
-		higher++
+	young := countHigher(s.young, w)
+	overdue := countHigher(s.holding.waiters, w)
+	if young+overdue == 0 {
+		return nil
 	}
-	if higher == 0 {
-		return false
+	higher := slices.Concat(s.young[:young], s.holding.waiters[:overdue])
+	slices.SortFunc(higher, byRun)
+	s.young = s.young[young:]
+	if overdue > 0 {
+		o.dropFirst(&s.holding, overdue)
 	}
-	s.young = s.young[higher:]
-	o.add(&s.starting, w)
-	return true
+	return higher
+}
+
+// countHigher counts those of some runs, which are in order, that have a higher priority than one.
+func countHigher(waiters []*waiter, w *waiter) int {
+	count := 0
+	for count < len(waiters) && waiters[count].entry.Priority > w.entry.Priority {
+		count++
+	}
+	return count
 }
 
 func (o *order) addUse(s *share, size run.Size) {

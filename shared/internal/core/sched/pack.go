@@ -18,7 +18,7 @@ type placement struct {
 func (p placement) taskSize() run.Size { return p.role.sizeOn(p.host) }
 
 // rank says how good a host is. The lower is the better, and the first number counts most.
-type rank [6]float64
+type rank [7]float64
 
 // packer places all of a run's tasks, or none.
 type packer struct {

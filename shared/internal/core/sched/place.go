@@ -167,8 +167,30 @@ func (p *plan) startWorkers() {
 			p.cluster.keep(kept.Places, 1)
 			continue
 		}
-		kept.Places = placesOfTasks(p.out.Launches[before].Tasks)
+		// The places of workers in a pause stay kept. The rest are remembered until ECS has made their tasks.
+		tasks := p.out.Launches[before].Tasks
+		forLater := placesBeyond(kept.Places, tasks)
+		p.cluster.keep(forLater, 1)
+		kept.Places = append(placesOfTasks(tasks), forLater...)
 	}
+}
+
+// placesBeyond returns the places that some tasks leave over, wherever those go.
+func placesBeyond(places []Place, tasks []Task) []Place {
+	var elsewhere []Task
+	for _, task := range tasks {
+		left := placesLeft(places, []Task{task})
+		if slices.Equal(left, places) {
+			elsewhere = append(elsewhere, task)
+		}
+		places = left
+	}
+	for _, task := range elsewhere {
+		if at := slices.IndexFunc(places, func(place Place) bool { return place.Role == task.Role && place.Tasks > 0 }); at >= 0 {
+			places[at].Tasks--
+		}
+	}
+	return slices.DeleteFunc(places, func(place Place) bool { return place.Tasks == 0 })
 }
 
 func placesOfTasks(tasks []Task) []Place {

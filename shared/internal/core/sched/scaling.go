@@ -182,7 +182,8 @@ func (p *plan) mayAssemble(w *waiter) bool {
 	}
 	return slices.ContainsFunc(w.need.roles, func(r *role) bool {
 		win := p.windowOfRole(r)
-		return win != nil && !win.atMaximum
+		// During a hold its workers could not ask for instances.
+		return win != nil && !win.atMaximum && p.largestHold(win) == nil
 	})
 }
 

@@ -131,6 +131,8 @@ type Launch struct {
 	Demand bool
 	// Probe is set if it tries whether the queue's Miss still holds.
 	Probe bool
+	// Doubt is set if it tries whether the instances were misread.
+	Doubt bool
 }
 
 // Task is one task of a launch.

@@ -24,6 +24,8 @@ func (m Missing) Empty() bool { return !m.Running && len(m.Semaphores) == 0 && l
 type table struct {
 	*Snapshot
 	missing Missing
+	// putOffUntil is when the running runs can be had, if the policy had to do without.
+	putOffUntil run.Instant
 }
 
 // toRead returns what to read before deciding again. A made-up answer leads to
@@ -40,7 +42,7 @@ func (t *table) toRead() Missing {
 
 // running returns the pool's running runs. They are many on a large cluster, so
 // there they are to be had only now and then.
-func (t *table) running() (runs []Running, available bool) {
+func (t *table) running() (_ []Running, available bool) {
 	if t.Running != nil {
 		return *t.Running, true
 	}
@@ -48,9 +50,12 @@ func (t *table) running() (runs []Running, available bool) {
 		onePage     = 250
 		pausePerRun = time.Millisecond
 	)
-	last := t.Memory.Count
-	if last.Runs <= onePage || t.Now.Since(last.At) >= time.Duration(last.Runs)*pausePerRun {
+	runs := t.Memory.Count.Runs
+	readableAt := t.Memory.RunningReadAt.Add(time.Duration(runs) * pausePerRun)
+	if runs <= onePage || t.Now >= readableAt {
 		t.missing.Running = true
+	} else {
+		t.putOffUntil = readableAt
 	}
 	return nil, false
 }

@@ -89,6 +89,7 @@ func (p *plan) countUse() {
 	}
 	if p.Running != nil {
 		memory.Count = CountOf(*p.Running, p.Now)
+		memory.RunningReadAt = p.Now
 	}
 	if !compete {
 		memory.Count.Use = nil
