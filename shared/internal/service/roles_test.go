@@ -22,6 +22,13 @@ func headAndWorkers(worker, keys string) string {
 
 const onInstances = `"cluster": "batch", "launchType": "EC2",`
 
+// addInterfaces adds an instance with room for 8 tasks that takes only n. ECS
+// does not show that limit, so a wider run is planned and then starts in part.
+func addInterfaces(r *servicetest.Rig, n int) {
+	size := localecs.Resources{CPU: 8 * 1024, Memory: 8 * 2048}
+	r.ECS.Join("batch", localecs.Instance{Size: size, Interfaces: n})
+}
+
 func scriptRoles(r *servicetest.Rig, head, worker localecs.Behaviour) {
 	r.ECS.Script = func(task *localecs.Task) localecs.Behaviour {
 		if task.Env["ECSQ_ROLE"] == "worker" {
@@ -135,11 +142,11 @@ func TestTheRecordStopsGrowingHoweverManyWorkersFail(t *testing.T) {
 func TestALeaderThatExitsBeforeTheRunIsWholeSaysSo(t *testing.T) {
 	const words = `before the run was ever whole: role "worker" had 2 of the 5 tasks it needs.`
 	for _, c := range []struct {
-		slots, exitCode int
-		says            bool
+		interfaces, exitCode int
+		says                 bool
 	}{{3, 0, true}, {3, 1, true}, {6, 0, false}} {
 		r := servicetest.New(t, nil)
-		r.AddSlots("batch", c.slots)
+		addInterfaces(r, c.interfaces)
 		scriptRoles(r, localecs.Behaviour{RunFor: time.Minute, ExitCode: c.exitCode}, endless)
 		report := r.Wait(r.Submit(headAndWorkers(`"count": 5`, onInstances)))[0]
 		if strings.HasSuffix(report.Message, words) != c.says || *report.ExitCode != c.exitCode {
@@ -151,7 +158,7 @@ func TestALeaderThatExitsBeforeTheRunIsWholeSaysSo(t *testing.T) {
 func TestOverviewGivesARunThatLacksWorkersTheRoomThatItHas(t *testing.T) {
 	for name, worker := range map[string]string{"assembling": `"count": 5`, "running with its min": `"count": 5, "min": 1`} {
 		r := servicetest.New(t, nil)
-		r.AddSlots("batch", 3)
+		addInterfaces(r, 3)
 		scriptRoles(r, endless, endless)
 		r.Submit(headAndWorkers(worker, onInstances))
 		r.Pass(time.Minute)
@@ -179,7 +186,7 @@ func TestUsageHasTheTimeOfEveryTaskOfAMultiRoleRun(t *testing.T) {
 		"it is retried":           {endless, endless, headAndWorkers(`"count": 2`, onInstances+`"timeout": "20m", "retries": 1,`), 0},
 	} {
 		r := servicetest.New(t, nil)
-		r.AddSlots("batch", 3)
+		addInterfaces(r, 3)
 		scriptRoles(r, c.head, c.worker)
 		r.Wait(r.Submit(c.request))
 		var inECS time.Duration

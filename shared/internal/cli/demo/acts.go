@@ -148,7 +148,7 @@ func emptyCluster(s *stage) error {
 		return err
 	}
 	progress := func() string {
-		return fmt.Sprintf("%s is %s after %d RunTask calls", id, s.latest[id].Status, s.ECS.Counts().RunTask)
+		return fmt.Sprintf("%s is %s", id, s.latest[id].Status)
 	}
 	booted := func() bool { return s.elapsed() >= bootTime }
 	if err := s.until(booted, progress); err != nil {

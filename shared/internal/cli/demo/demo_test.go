@@ -17,7 +17,7 @@ func TestTheDemoPlaysEveryCase(t *testing.T) {
 		t.Errorf("%v", err)
 	}
 	for _, want := range []string{
-		"ok  200 of 200 succeeded", "ok  200 of 200 had exactly one task", "No Container Instances", "ok  1 of 1 succeeded",
+		"ok  200 of 200 succeeded", "ok  200 of 200 had exactly one task", "The cluster has no instances", "ok  1 of 1 succeeded",
 		"[########]", "report is RUNNING", "ok  report started ahead of", "ok  101 of 101 succeeded",
 		"dask-1 is FAILED InvalidRequest", "16384", "dask-2 is RUNNING", "dask-2 is CANCELLED",
 	} {
