@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -15,35 +16,31 @@ import (
 )
 
 var (
-	seeds     = flag.Int("seeds", 150, "how many seeds to play")
-	firstSeed = flag.Uint64("from", 1, "the first of them")
-	oneSeed   = flag.Uint64("seed", 0, "replay this seed, and print its trace")
+	seeds        = flag.Int("seeds", 150, "how many seeds TestPromises plays")
+	crowdedSeeds = flag.Int("crowded", 3, "how many seeds TestCrowded plays")
+	firstSeed    = flag.Uint64("from", 1, "the first of them")
+	oneSeed      = flag.Uint64("seed", 0, "replay this seed, and print its trace")
 )
 
-func play(t *testing.T, seed uint64) Result {
-	t.Helper()
-	result := Play(Options{Seed: seed})
-	if len(result.Violations) > 0 {
-		t.Errorf("seed %d: %s\n\treplay it: go test ./shared/internal/test/sim -run Promises -seed %d", seed, strings.Join(result.Violations, "\n\t"), seed)
-	}
-	return result
-}
-
-func TestPromises(t *testing.T) {
+// playSeeds plays so many seeds, or the one that the flag names, and sums up what they saw.
+func playSeeds(t *testing.T, play func(Options) Result, count int) map[string]int {
 	if *oneSeed != 0 {
-		if result := Play(Options{Seed: *oneSeed, Trace: os.Stdout}); len(result.Violations) > 0 {
+		if result := play(Options{Seed: *oneSeed, Trace: os.Stdout}); len(result.Violations) > 0 {
 			t.Error(strings.Join(result.Violations, "\n"))
 		}
-		return
+		return nil
 	}
-	count := *seeds
-	if testing.Short() {
-		count = 10
-	}
+	// A seed keeps little and allocates much, so collecting less often saves time.
+	defer debug.SetGCPercent(debug.SetGCPercent(400))
 	var mu sync.Mutex
 	seen := map[string]int{}
 	platform.WallClock{}.Parallel(count, runtime.GOMAXPROCS(0), func(i int) {
-		result := play(t, *firstSeed+uint64(i))
+		seed := *firstSeed + uint64(i)
+		result := play(Options{Seed: seed})
+		if len(result.Violations) > 0 {
+			t.Errorf("seed %d: %s\n\treplay it: go test ./shared/internal/test/sim -run %s -seed %d",
+				seed, strings.Join(result.Violations, "\n\t"), t.Name(), seed)
+		}
 		mu.Lock()
 		defer mu.Unlock()
 		for what, n := range result.Seen {
@@ -55,6 +52,18 @@ func TestPromises(t *testing.T) {
 		fmt.Fprintf(&summary, "\n%10d  %s", seen[what], what)
 	}
 	t.Logf("%d seeds:%s", count, &summary)
+	return seen
+}
+
+func TestPromises(t *testing.T) {
+	count := *seeds
+	if testing.Short() {
+		count = 10
+	}
+	seen := playSeeds(t, Play, count)
+	if *oneSeed != 0 {
+		return
+	}
 
 	// A simulation in which nothing goes wrong, or nothing runs, proves nothing.
 	expected := slices.Concat(callFaults, otherFaults, []string{
@@ -68,6 +77,24 @@ func TestPromises(t *testing.T) {
 	})
 	for _, what := range expected {
 		if count >= 150 && seen[what] == 0 {
+			t.Errorf("no seed had %s", what)
+		}
+	}
+}
+
+func TestCrowded(t *testing.T) {
+	seen := playSeeds(t, PlayCrowded, *crowdedSeeds)
+	if *oneSeed != 0 || *crowdedSeeds < 40 {
+		return
+	}
+	// A check that nothing ever met proves nothing.
+	for _, what := range []string{
+		"daemon", "service's task", "fixed providers", "scaling providers", "grown provider", "throttled read", "host loss",
+		"reached cap on runs", "reached cap on CPU", "reached cap on memory", "reached cap on GPUs", "compared shares",
+		"whole start", "start with a constraint", "run that can never fit", "FAILED Timeout",
+		"hold", "hold of several instances", "hold of a cap", "several holds", "moved hold", "backfill", "start of a held run",
+	} {
+		if seen[what] == 0 {
 			t.Errorf("no seed had %s", what)
 		}
 	}

@@ -55,8 +55,8 @@ func (s *simulation) startWatching() {
 }
 
 func (s *simulation) taskChanged(task *localecs.Task) {
-	s.tracef("ECS: task %s of %s %s (attempt %s) is %s %s",
-		short(task.ARN), runIDOf(task), slotOf(task), task.Env["ECSQ_ATTEMPT"], task.LastStatus, task.StopCode)
+	s.tracef("ECS: task %s of %s %s (attempt %s) is %s %s %s",
+		short(task.ARN), runIDOf(task), slotOf(task), task.Env["ECSQ_ATTEMPT"], task.LastStatus, task.EC2InstanceID, task.StopCode)
 	if j := s.jobOf(task); j != nil && !s.watch.known[task] {
 		s.watch.known[task] = true
 		s.checkNewTask(j, task)
