@@ -135,7 +135,7 @@ func instancesOf(starts []start, results []startResult) []string {
 func (p *pass) startAll(ctx context.Context, s *snapshot, starts []start) ([]startResult, error) {
 	results := make([]startResult, len(starts))
 	var missedQueues sync.Map
-	err := p.engine.Parallel(len(starts), len(starts), func(i int) error {
+	startOne := func(i int) error {
 		st := starts[i]
 		if err := p.limiter.await(ctx, st.permits[0]); err != nil {
 			return err
@@ -149,8 +149,23 @@ func (p *pass) startAll(ctx context.Context, s *snapshot, starts []start) ([]sta
 			missedQueues.Store(st.Queue, true)
 		}
 		return err
-	})
-	return results, err
+	}
+	// A task that is meant to wait in ECS goes last, or it could take the room planned for another.
+	var withRoom, asking []int
+	for i, st := range starts {
+		if st.Demand {
+			asking = append(asking, i)
+		} else {
+			withRoom = append(withRoom, i)
+		}
+	}
+	sideBySide := func(indexes []int) error {
+		return p.engine.Parallel(len(indexes), len(indexes), func(i int) error { return startOne(indexes[i]) })
+	}
+	if err := sideBySide(withRoom); err != nil {
+		return results, err
+	}
+	return results, sideBySide(asking)
 }
 
 // startOrSetAside is startRun, but a broken run counts as having left its queue,

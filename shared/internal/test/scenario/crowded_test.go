@@ -247,6 +247,21 @@ func TestATaskThatWasSteeredToRoomThatIsNotThereKeepsNoProviderFromGrowing(t *te
 	}
 }
 
+func TestTheTaskThatAsksForMoreLeavesPlannedRoomAlone(t *testing.T) {
+	c := newCrowded(t)
+	oneSlot := localecs.Instance{Size: slots(1)}
+	c.useScaling(map[string]localecs.Scaling{"full": {Instance: oneSlot, Max: 1}})
+	c.addInstances(1, oneSlot)
+	c.Intercept = func(call *localaws.Call) localaws.Fault {
+		if call.Operation == "RunTask" && strings.Contains(string(call.Body), "ec2InstanceId") {
+			return localaws.Fault{StallBefore: time.Second}
+		}
+		return localaws.Fault{}
+	}
+	c.send(job("urgent", onProvider("full"), urgently), job("other", onProvider("full")))
+	c.startsWithin("urgent", 1, 10*time.Second)
+}
+
 func TestWorkersOnInstancesCountThereThoughTheirLeaderIsOnFargate(t *testing.T) {
 	c := newCrowded(t)
 	c.addInstances(4, fourSlots)
