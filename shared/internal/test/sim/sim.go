@@ -41,6 +41,24 @@
 // These checks have caught deliberate breaks: a new token after an unknown outcome, a throttle
 // taken to settle one, the SDK retrying RunTask, acknowledging without storing, writing without
 // the version check, and a final status before the tasks have stopped.
+//
+// # Crowded seeds
+//
+// These keep a backlog on two or three kinds of instance, with daemons, services,
+// constraints, caps, capacity providers, priorities, timeouts and multi-role runs. Reads
+// of the instances are throttled now and then, and half of the seeds have a spell of the
+// faults above, without outages. Beyond the promises, and while the backlog lasts:
+//
+//   - No cap is exceeded, and shares that want the same instances use them by their weights.
+//   - A multi-role run takes nothing until its min fits, and its workers then have room.
+//   - No run waits beside room that is not held against it, and none that can fit starves.
+//   - A hold is for an entitled run, is of its need, and lasts. Holds keep to their quarter.
+//   - A run with a hold starts within a pass of when the tasks that it had to wait for end.
+//
+// All but the caps and weights are excused from the start of the faults until they wear off.
+//
+//	go test ./shared/internal/test/sim -run Crowded -from 101 -crowded 100 -v
+//	go test ./shared/internal/test/sim -run Crowded -seed 7
 package sim
 
 import (
