@@ -252,11 +252,19 @@ func waitsOf(load Load, queues []*store.Queue, paused bool) (waits []run.Wait) {
 	if paused {
 		return []run.Wait{run.WaitForResume}
 	}
+	// A queue stays occupied for some seconds after its last run has started, so one
+	// without a reason counts only if the other reasons may leave a run over.
+	explained := load.unplaced + load.unqueued + load.blocked
 	for _, queue := range queues {
-		if why := queue.Wait; why.Reason == "" || why.Reason == run.Paused {
+		if hasReason(queue) {
+			explained++
+		}
+	}
+	for _, queue := range queues {
+		if hasReason(queue) {
+			add(queue.Wait)
+		} else if load.Waiting > explained {
 			add(run.WaitBehindOthers)
-		} else {
-			add(why)
 		}
 	}
 	if load.unplaced > 0 {
@@ -269,6 +277,11 @@ func waitsOf(load Load, queues []*store.Queue, paused bool) (waits []run.Wait) {
 		add(waitForOthers)
 	}
 	return waits
+}
+
+// hasReason reports whether a queue of a share that is not paused says why its runs wait.
+func hasReason(queue *store.Queue) bool {
+	return queue.Wait.Reason != "" && queue.Wait.Reason != run.Paused
 }
 
 func (s *Service) describeInstances(ctx context.Context, c *ClusterLoad) error {

@@ -66,6 +66,33 @@ func TestOverviewSaysWhoHasTheRoomAndWhyRunsWait(t *testing.T) {
 	}
 }
 
+func TestOverviewGivesNoReasonForRunsThatHaveJustStarted(t *testing.T) {
+	r := servicetest.New(t, nil)
+	r.ECS.AddInstance("c", localecs.Resources{CPU: 4096, Memory: 16384})
+	r.ECS.Script = func(*localecs.Task) localecs.Behaviour { return localecs.Behaviour{Forever: true} }
+	const where = `"cluster": "c", "launchType": "EC2", `
+	r.Submit(jobs(1, "giant", where+`"cpu": 16384`)...)
+	r.Pass(10 * time.Second)
+	r.Submit(jobs(1, "array", where+`"count": 3`)...)
+	looks := 0
+	for range 20 {
+		r.Pass(time.Second / 2)
+		overview, err := r.Service.Overview(t.Context(), "")
+		r.Must(err)
+		share := overview.Clusters[0].Shares[0]
+		if share.Waiting != 1 {
+			continue
+		}
+		looks++
+		if len(share.Waits) != 1 || share.Waits[0].Cause != run.CauseTooLarge {
+			t.Fatalf("only the giant waits, but the reasons are %+v", share.Waits)
+		}
+	}
+	if looks == 0 {
+		t.Error("the array's members never started")
+	}
+}
+
 func TestOverviewReadsLittleOfManyClusters(t *testing.T) {
 	r := servicetest.New(t, nil)
 	for i := range 60 {
