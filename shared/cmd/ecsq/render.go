@@ -177,9 +177,9 @@ func nextTry(r run.Report, now time.Time) string {
 	case r.NextTryAt.After(now) && r.Reason == run.Retry:
 		return formatTime(r.NextTryAt, now)
 	case r.NextTryAt.After(now):
-		return "its wait queue is tried at " + formatTime(r.NextTryAt, now) + ", or as soon as room comes free"
+		return "at " + formatTime(r.NextTryAt, now) + ", or as soon as room comes free"
 	}
-	return "its wait queue is tried within a minute, or as soon as room comes free"
+	return "within a minute, or as soon as room comes free"
 }
 
 func formatStatus(r run.Report) string {

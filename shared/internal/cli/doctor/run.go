@@ -92,11 +92,14 @@ func judgeRun(report run.Report, planned *run.Plan) Check {
 	if report.Reason != "" {
 		check.Detail += fmt.Sprintf(" (%s)", report.Reason)
 	}
-	if report.Position != nil {
-		check.Detail += fmt.Sprintf(", with about %d ahead of it", *report.Position)
+	if ahead := report.Position; ahead != nil && *ahead > 0 {
+		check.Detail += fmt.Sprintf(", with about %d ahead of it", *ahead)
 	}
 	if report.Message != "" {
 		check.Detail += ": " + report.Message
+	}
+	if len(report.HeldInstances) > 0 {
+		check.Detail += fmt.Sprintf(" Room is held for it on %s.", strings.Join(report.HeldInstances, ", "))
 	}
 	check.Fix = fixFor(report, planned)
 	if check.Fix != "" {

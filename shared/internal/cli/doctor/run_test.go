@@ -57,3 +57,18 @@ func TestRuns(t *testing.T) {
 		t.Errorf("the stack's check is %+v", check)
 	}
 }
+
+func TestAWaitingRunsCheckTellsOfItsPositionAndItsHold(t *testing.T) {
+	for want, report := range map[string]run.Report{
+		"a is WAITING: No room.":                                  {Position: new(0)},
+		"a is WAITING, with about 3 ahead of it: No room.":        {Position: new(3)},
+		"a is WAITING: No room. Room is held for it on i-1, i-2.": {HeldInstances: []string{"i-1", "i-2"}},
+	} {
+		report.ID = "a"
+		report.Status = run.Waiting
+		report.Message = "No room."
+		if got := judgeRun(report, nil).Detail; got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
