@@ -5,4 +5,7 @@
 //
 // Decide is the way in. Each Input changes the record in its apply method, and
 // advance then draws the conclusions that hold whatever the input was.
+//
+// Run.Wanted says which tasks are to be launched, and Run.StopReason why one is
+// to be stopped. A slot is the place of one task in a run, through its relaunches.
 package run

@@ -8,7 +8,8 @@ type StopReason int
 const (
 	// NoStop: the task may go on.
 	NoStop StopReason = iota
-	// StopAttemptEnded: its attempt has a verdict. The slot takes no other task.
+	// StopAttemptEnded: its attempt has a verdict, Run.Ending, from a cancel, a deadline
+	// or another task's end. The slot takes no other task.
 	StopAttemptEnded
 	// StopSurplus: an update shrank its role. The slot stays empty until the role grows.
 	StopSurplus
