@@ -104,7 +104,7 @@ func (c *crowd) checkHoldOf(r *crowdRun, before *hold, hosts []localecs.Host) {
 		return
 	case r.hold == nil:
 		c.tracef("%s has lost its hold", r.job.id)
-		if !c.mayLoseRoom(r) {
+		if !c.mayLoseRoom(r) && !isHopeless(before, hosts) {
 			c.violateOnce(droppedHold, r.String(), "still waits, and has lost its hold on %v", before.instances())
 		}
 		return
@@ -113,7 +113,8 @@ func (c *crowd) checkHoldOf(r *crowdRun, before *hold, hosts []localecs.Host) {
 	default:
 		c.tracef("%s has had a hold on %v since %v", r.job.id, r.hold.places, r.hold.since.Sub(c.start))
 		c.checkGranted(r.hold, hosts)
-		if before != nil && len(before.places) > 0 && !c.lostToAnotherHold(before) {
+		hadRoom := before != nil && len(before.places) > 0
+		if hadRoom && !isHopeless(before, hosts) && !c.lostToAnotherHold(before) {
 			c.checkMoved(r.hold, hosts)
 		}
 	}
@@ -167,6 +168,14 @@ func hostsOf(h *hold, hosts []localecs.Host) []localecs.Host {
 	return slices.DeleteFunc(slices.Clone(hosts), func(host localecs.Host) bool {
 		_, isHeld := h.places[host.EC2ID]
 		return !isHeld
+	})
+}
+
+// isHopeless reports whether others' tasks take a hold's room. One of ours that has just ended
+// can hide such a task. The hold must then go, before checkBound finds its run late.
+func isHopeless(h *hold, hosts []localecs.Host) bool {
+	return slices.ContainsFunc(hostsOf(h, hosts), func(host localecs.Host) bool {
+		return roomForUs(host).takes(h.places[host.EC2ID]) == 0
 	})
 }
 

@@ -12,7 +12,7 @@ const (
 	starved  = "starved"
 	// drainTime is how long the tasks on an instance, or within a cap, take to end.
 	drainTime = longestRun + onePass
-	// longestWait is the most that any run may wait, however many large ones go first.
+	// longestWait is the most that a run may be first in its share, however many large ones of others go first.
 	longestWait = 60 * time.Minute
 )
 
@@ -95,7 +95,7 @@ func (c *crowd) capsAdmit(r *crowdRun, plan plan) bool {
 }
 
 // checkNotStarved goes by the tasks alone. An entitled run that can fit must start
-// within a drain of each run that may go first, and in any case within longestWait.
+// within a drain of each run that may go first, and within longestWait of those of its share.
 func (c *crowd) checkNotStarved(r *crowdRun, hosts []localecs.Host) {
 	if c.reserveAfter == 0 {
 		return
@@ -106,8 +106,11 @@ func (c *crowd) checkNotStarved(r *crowdRun, hosts []localecs.Host) {
 	}
 	now := c.Clock.Now()
 	entitledAt := later(r.sentAt.Add(c.reserveAfter), c.settledSince())
-	if now.Sub(entitledAt) > longestWait {
-		c.violateOnce(starved, r.String(), "has been entitled for %v", longestWait)
+	movedUp := func(other *crowdRun) bool {
+		return other.share == r.share && now.Sub(other.placedAt) <= longestWait && other.mayGoBefore(r)
+	}
+	if now.Sub(entitledAt) > longestWait && !slices.ContainsFunc(c.runs, movedUp) {
+		c.violateOnce(starved, r.String(), "has been entitled for %v, and nothing ahead of it in its share has started", longestWait)
 	}
 	patience := drainTime + onePass
 	if c.isCapped(r.share) { // the cap drains first
