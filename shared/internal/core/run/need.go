@@ -103,8 +103,11 @@ func (r *Run) Assembling() bool {
 	return r.StartsWhole && r.underWay() && r.StartedAt == 0 && r.Slots[0].live()
 }
 
-// WaitsInECS reports whether a task of the run waits for a capacity provider to place it.
-func (r *Run) WaitsInECS() bool { return r.Slots.unplaced() >= 0 }
+// WaitsInECS reports whether a task of the run waits for a capacity provider to place it,
+// or is being taken back from there.
+func (r *Run) WaitsInECS() bool {
+	return r.Slots.some(func(slot *Slot) bool { return slot.waitsInECS() || slot.Phase == SlotUnplaced })
+}
 
 // Needs returns the tasks that each of a queue's runs must have room for on
 // instances. That is none on Fargate.

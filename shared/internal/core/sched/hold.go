@@ -115,7 +115,8 @@ func (p *plan) lasts(stored Hold, w *waiter) bool {
 	if w != nil {
 		return w.window == nil || !w.window.growing
 	}
-	isPlaced := func(r Running) bool { return r.Key == stored.Run.Key && r.Unplaced == nil }
+	// A task that is being withdrawn no longer waits in ECS, and is on no instance either.
+	isPlaced := func(r Running) bool { return r.Key == stored.Run.Key && len(r.On) > 0 }
 	return stored.OutOfQueue && (p.Running == nil || !slices.ContainsFunc(*p.Running, isPlaced))
 }
 

@@ -105,3 +105,17 @@ func TestATaskIsSteeredOnlyWhereThatIsHarmless(t *testing.T) {
 		}
 	}
 }
+
+func TestAHoldOutlastsTheWithdrawalOfItsRunsTask(t *testing.T) {
+	hold := holdFor(overdue, "a", time.Minute)
+	hold.OutOfQueue = true
+	withdrawn := inECS(overdue)[0]
+	withdrawn.Unplaced = nil
+	placed := running("a", "", overdue.size, 0)
+	placed.Key = withdrawn.Key
+	waiting := on(full(1), job{id: "r", size: slots(1)}).with(holding(hold))
+	check(t, []rule{
+		{name: "while it stops", pool: waiting.with(runningOnly(withdrawn), scaling(time.Hour)), holds: "large@a"},
+		{name: "but not its placement", pool: waiting.with(runningOnly(placed), scaling(time.Hour)), launches: "r+"},
+	})
+}
