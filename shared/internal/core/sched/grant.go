@@ -146,7 +146,8 @@ func (p *plan) needsHold(w *waiter) bool {
 // speakFor keeps the runs behind an entitled one that has no hold from getting one in its way.
 func (p *plan) speakFor(w *waiter) {
 	anyKind := func(*host) bool { return true }
-	if w.need.speaksFor || w.queue.Miss.Matters() || !p.overdue(w.entry) || !w.need.hasOpenKinds(anyKind) {
+	missedEverywhere := w.queue.Miss != nil && w.queue.Miss.MaxTasks == nil
+	if w.need.speaksFor || missedEverywhere || !p.overdue(w.entry) || !w.need.hasOpenKinds(anyKind) {
 		return
 	}
 	if _, isFull := p.fullSemaphore(w); isFull {
@@ -155,7 +156,8 @@ func (p *plan) speakFor(w *waiter) {
 	w.need.speaksFor = true
 	for _, r := range w.need.roles {
 		for _, h := range r.filter.hosts {
-			if !h.spokenFor && w.need.suits(r, h) {
+			_, hasRefused := w.refusalBy(h)
+			if !h.spokenFor && !hasRefused && w.need.suits(r, h) {
 				h.spokenFor = true
 				h.kind.open--
 			}

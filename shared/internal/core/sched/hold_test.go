@@ -326,3 +326,14 @@ func TestThePlaceOfAWorkerInAPauseStaysKept(t *testing.T) {
 		t.Errorf("it launches %q, and keeps %+v", launched(d), kept.Places)
 	}
 }
+
+func TestARunThatOneInstanceRefusedKeepsItsTurnOnTheOthers(t *testing.T) {
+	first := job{id: "first", size: slots(1), waited: 2 * time.Hour}
+	check(t, []rule{{
+		name: "a later run gets a hold only on that one",
+		pool: on(full(2), first, overdue).with(func(p *pool) {
+			p.misses = map[string]*Miss{"first": {Wait: run.Wait{Reason: run.NoCapacity}, RetryAt: now + 1, MaxTasks: map[string]int{"b": 4}}}
+		}),
+		holds: "large@b",
+	}})
+}
