@@ -1,16 +1,33 @@
 package run
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
+
+// TaskStop is a task to stop, and the words that ECS will show as the reason.
+type TaskStop struct {
+	ARN string
+	Why string
+}
 
 // ToStop returns the tasks that must be stopped and are not yet stopping.
-func (r *Run) ToStop() []string {
-	var tasks []string
+func (r *Run) ToStop() []TaskStop {
+	var stops []TaskStop
 	for i, slot := range r.Slots {
-		if r.StopReason(i) != NoStop && !slot.Task.StopRequested {
-			tasks = append(tasks, slot.Task.ARN)
+		reason := r.StopReason(i)
+		if reason != NoStop && !slot.Task.StopRequested {
+			stops = append(stops, TaskStop{ARN: slot.Task.ARN, Why: r.whyStopped(reason)})
 		}
 	}
-	return tasks
+	return stops
+}
+
+func (r *Run) whyStopped(reason StopReason) string {
+	if reason == StopAttemptEnded {
+		return fmt.Sprintf("the run is %s %s", r.Ending.Status, r.Ending.Reason)
+	}
+	return stopWords[reason]
 }
 
 // Withdraw takes back the tasks that a capacity provider has not placed yet.

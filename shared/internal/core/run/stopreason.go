@@ -1,7 +1,7 @@
 package run
 
-// StopReason is why ecsq stops a task. A new reason needs a constant, a case in
-// Run.StopReason that says when it holds, and one in afterStop for what follows.
+// StopReason is why ecsq stops a task. A new reason needs a constant, its words,
+// a case in Run.StopReason that says when it holds, and one in afterStop for what follows.
 type StopReason int
 
 // The reasons. Where several hold, the first of them is the task's.
@@ -23,6 +23,14 @@ const (
 	// It is judged by that container, as if it had stopped by itself.
 	StopMainExited
 )
+
+var stopWords = map[StopReason]string{
+	StopSurplus:    "its role was made smaller",
+	StopStuck:      "it did not start within launchTimeout",
+	StopFellBack:   "it was not placed in time, so the run tries its fallback",
+	StopWithdrawn:  "it was not placed yet, and the run waits in ecsq again",
+	StopMainExited: "its main container has stopped",
+}
 
 // StopReason returns why a slot's task is to be stopped. It is read off the record,
 // so a reason lapses if the task is placed or starts before it has been stopped.

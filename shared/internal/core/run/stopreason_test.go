@@ -24,5 +24,10 @@ func TestATaskIsStoppedForOneReason(t *testing.T) {
 		if got := r.StopReason(0); got != c.want || (len(r.ToStop()) == 1) != (c.want != NoStop) {
 			t.Errorf("%s: got reason %d and stops %q, want reason %d", name, got, r.ToStop(), c.want)
 		}
+		for _, stop := range r.ToStop() {
+			if stop.Why == "" {
+				t.Errorf("%s: ECS is told no reason", name)
+			}
+		}
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"ecsq/shared/internal/aws/ecsapi"
@@ -60,14 +59,10 @@ func (e *Engine) stopTasks(ctx context.Context, record *store.Record) ([]run.Eff
 			return effects, err
 		}
 	}
-	reason := "exchanged for another task, or no longer needed"
-	if ending := record.Run.Ending; ending != nil {
-		reason = fmt.Sprintf("the run is %s %s", ending.Status, ending.Reason)
-	}
 	cluster := record.Run.ClusterName(record.Plan)
 	replies := make([]*run.Task, len(tasks))
 	err := e.Parallel(len(tasks), Width, func(i int) (err error) {
-		replies[i], err = e.ECS.Stop(ctx, cluster, tasks[i], reason)
+		replies[i], err = e.ECS.Stop(ctx, cluster, tasks[i].ARN, tasks[i].Why)
 		return err
 	})
 	var stopping run.Observe

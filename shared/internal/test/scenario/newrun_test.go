@@ -55,6 +55,19 @@ func TestALoneRunWhoseNameIsInUseLeavesThePoolUnlocked(t *testing.T) {
 	s.hasTasks("refused", 0)
 }
 
+func TestARunRefusedForItsNameDoesNotDelayTheNextOfItsSize(t *testing.T) {
+	s := newStack(t)
+	s.withOneWaiting()
+	s.send(job("holder", `"cpu":4096`, `"name":"nightly"`))
+	s.Pass(10 * time.Second)
+	s.send(job("refused", `"name":"nightly"`), job("refused-too", `"name":"nightly"`))
+	s.Pass(10 * time.Second)
+	s.is("refused", "FAILED NameInUse")
+	s.send(job("next"))
+	s.Pass(2 * time.Second)
+	s.hasTasks("next", 1)
+}
+
 func TestLoneRunsSurviveAFaultAtEachCall(t *testing.T) {
 	faults := map[string]localaws.Fault{"failing": {Error: serverError}}
 	for name, fault := range crashes {
