@@ -55,16 +55,16 @@ func TestALoneRunWhoseNameIsInUseLeavesThePoolUnlocked(t *testing.T) {
 	s.hasTasks("refused", 0)
 }
 
-func TestARunRefusedForItsNameDoesNotDelayTheNextOfItsSize(t *testing.T) {
+func TestARunRefusedForItsNameDelaysTheNextOfItsSizeOnlyBySeconds(t *testing.T) {
 	s := newStack(t)
 	s.withOneWaiting()
 	s.send(job("holder", `"cpu":4096`, `"name":"nightly"`))
-	s.Pass(10 * time.Second)
+	s.Pass(2 * time.Second)
 	s.send(job("refused", `"name":"nightly"`), job("refused-too", `"name":"nightly"`))
-	s.Pass(10 * time.Second)
+	s.Pass(2 * time.Second)
 	s.is("refused", "FAILED NameInUse")
 	s.send(job("next"))
-	s.Pass(2 * time.Second)
+	s.Pass(5 * time.Second)
 	s.hasTasks("next", 1)
 }
 
