@@ -1,6 +1,9 @@
 package run
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // Use is what a run takes of one pool, or has asked ECS for there.
 type Use struct {
@@ -112,8 +115,10 @@ func (r *Run) useOf(p *Plan, onFargate bool) Use {
 	if leader.Intent.Demand && leader.Task != nil {
 		use.Since = max(use.Since, leader.Task.PlacedAt)
 	}
-	if p.Timeout > 0 && r.StartedAt != 0 {
-		use.EndsBy = r.StartedAt.Add(p.Timeout)
+	// While it starts, an end that is a little early is better than none, for which a hold would move away.
+	timedFrom := cmp.Or(r.StartedAt, use.Since)
+	if p.Timeout > 0 && timedFrom != 0 {
+		use.EndsBy = timedFrom.Add(p.Timeout)
 	}
 	use.Unplaced = r.unplaced(p)
 	return use

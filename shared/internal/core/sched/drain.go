@@ -284,15 +284,21 @@ func (p *plan) moveIfAccepted(h *hold) {
 }
 
 // moveIfSooner moves a hold to where timeouts show that its run would start sooner.
+// That must be seen twice, since a task that has just ended can hide one that is not ours.
 func (p *plan) moveIfSooner(h *hold) {
-	const worthIt = time.Minute
+	const (
+		worthIt      = time.Minute
+		confirmAfter = 5 * time.Second
+	)
 	placed, found := p.chooseDrain(h.waiter, p.candidatesToMove(h), nil)
-	if !found {
-		return
-	}
 	there := p.readyAt(placed)
 	here := cmp.Or(h.StartsBy, p.Now.Add(unknownEnd))
-	if there != 0 && here.Since(there) >= worthIt {
+	if !found || there == 0 || here.Since(there) < worthIt {
+		h.SoonerSince = 0
+		return
+	}
+	h.SoonerSince = cmp.Or(h.SoonerSince, p.Now)
+	if p.Now.Since(h.SoonerSince) >= confirmAfter {
 		p.moveTo(h, placed)
 	}
 }
@@ -301,6 +307,7 @@ func (p *plan) moveTo(h *hold, placed []placement) {
 	p.setPlaces(h, placesOf(placed))
 	h.Since = p.Now
 	h.UnfitSince = 0
+	h.SoonerSince = 0
 	h.StartsBy = p.readyAt(placed)
 }
 

@@ -41,6 +41,10 @@ func (p *plan) seekHold(w *waiter) {
 	if p.ReserveAfter == 0 || hasWhatItNeeds || w.queue.Assembling {
 		return
 	}
+	mayBeBackfilled := !w.atCap && p.laterRunMayBackfill(w)
+	if mayBeBackfilled { // how long it has waited decides when the later runs get their turn
+		p.order.use(w)
+	}
 	mayGetOne := w.atCap || p.mayGetHold(w)
 	if mayGetOne && (p.overdue(w.entry) || w.hold != nil) {
 		p.order.add(&w.share.holding, w)
@@ -49,7 +53,7 @@ func (p *plan) seekHold(w *waiter) {
 	if mayGetOne {
 		w.share.young = append(w.share.young, w)
 	}
-	if !w.atCap && p.laterRunMayBackfill(w) {
+	if mayBeBackfilled {
 		p.order.skip(w)
 	}
 }

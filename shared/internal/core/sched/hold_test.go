@@ -142,6 +142,9 @@ func TestHowLongAHoldLasts(t *testing.T) {
 	gone := holdFor(overdue, "gone", time.Hour)
 	longGone := gone
 	longGone.UnfitSince = now.Add(-unfitPatience)
+	seenSooner := holdFor(overdue, "a", time.Hour)
+	seenSooner.SoonerSince = now.Add(-time.Minute)
+	soonerOnB := runningOnly(running("a", "", slots(3), 5*time.Hour), running("b", "", slots(2), 4*time.Hour))
 	older := job{id: "older", size: slots(3), waited: 2 * time.Hour}
 	urgent := job{id: "urgent", size: slots(4), priority: 1}
 	check(t, []rule{{
@@ -179,9 +182,11 @@ func TestHowLongAHoldLasts(t *testing.T) {
 	}, {
 		name: "after a move it stays twice as long", pool: behind(overdue).with(holding(moved)), launches: "s1@b s2@b", holds: "large@a",
 	}, {
-		name:     "it moves to where timeouts show that the run would start sooner",
-		pool:     behind(overdue).with(onA(time.Hour), runningOnly(running("a", "", slots(3), 5*time.Hour), running("b", "", slots(2), 4*time.Hour))),
-		launches: "s1@a", holds: "large@b",
+		name: "it moves to where timeouts show that the run would start sooner",
+		pool: behind(overdue).with(holding(seenSooner), soonerOnB), launches: "s1@a", holds: "large@b",
+	}, {
+		name: "but not at the first sight of that",
+		pool: behind(overdue).with(onA(time.Hour), soonerOnB), launches: "s1@b s2@b", holds: "large@a",
 	}, {
 		name: "it rides out an instance that is away for a moment", pool: on(full(1), overdue).with(holding(gone)), holds: "large@gone",
 	}, {

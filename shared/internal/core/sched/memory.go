@@ -61,6 +61,8 @@ type Hold struct {
 	Tried []string `json:"tried,omitempty"`
 	// UnfitSince is when a place was first found not to suit the run.
 	UnfitSince run.Instant `json:"unfitSince,omitempty"`
+	// SoonerSince is when other places were first seen to come free sooner.
+	SoonerSince run.Instant `json:"soonerSince,omitempty"`
 	// ReviewedAt is when its places were last compared with the running runs.
 	ReviewedAt run.Instant `json:"reviewedAt,omitempty"`
 	// Unsure is set if some of our tasks were then not located, so that others' could pass for them.

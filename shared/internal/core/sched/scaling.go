@@ -24,6 +24,8 @@ const (
 	growthPause = 10 * time.Minute
 	// maximumLife is how long a provider is taken to be at its maximum without being asked.
 	maximumLife = time.Hour
+	// maximumMemory is how long that outlasts the last run that waits for it. A short backlog comes and goes.
+	maximumMemory = 2 * time.Minute
 	// placingTime is how long ECS gets to place a task for which there seems to be room.
 	placingTime = 20 * time.Second
 )
@@ -35,6 +37,17 @@ type Growth struct {
 	GrewAt      run.Instant `json:"grewAt,omitempty"`
 	// AskedAt is when it was last seen to have a task to place.
 	AskedAt run.Instant `json:"askedAt,omitempty"`
+	// UnwantedSince is set while no run waits for it.
+	UnwantedSince run.Instant `json:"unwantedSince,omitempty"`
+}
+
+func (g Growth) hasStopped(now run.Instant) bool {
+	return now.Since(max(g.WantedSince, g.GrewAt)) >= growthPause
+}
+
+func (g Growth) isOutdated(now run.Instant) bool {
+	isUnwanted := g.UnwantedSince != 0 && now.Since(g.UnwantedSince) > maximumMemory
+	return isUnwanted || now.Since(max(g.AskedAt, g.WantedSince)) > maximumLife
 }
 
 // window is the tasks that wait in ECS for one capacity provider, or for one strategy of several.
@@ -107,7 +120,7 @@ func (p *plan) windowOfRole(r *role) *window {
 	win.managed = overlap(providers, p.cluster.providers.Managed)
 	win.Growth = grown(p.Memory.Growth[win.name], r.filter, p.Now)
 	win.growing = win.GrewAt != 0 && p.Now.Since(win.GrewAt) < growthPause
-	win.atMaximum = !win.managed && p.Now.Since(max(win.WantedSince, win.GrewAt)) >= growthPause
+	win.atMaximum = !win.managed && win.hasStopped(p.Now)
 	p.windows = append(p.windows, win)
 	return win
 }
@@ -116,7 +129,7 @@ func (p *plan) windowOfRole(r *role) *window {
 func grown(g Growth, f *filter, now run.Instant) Growth {
 	instances := f.offered
 	hasScaledIn := instances < g.Instances-g.Instances/10
-	if g.WantedSince == 0 || hasScaledIn || now.Since(max(g.AskedAt, g.WantedSince)) > maximumLife {
+	if g.WantedSince == 0 || hasScaledIn || g.isOutdated(now) {
 		return Growth{WantedSince: now, Instances: instances}
 	}
 	if instances > g.Instances {
@@ -310,14 +323,21 @@ func (p *plan) withdraw(w *waiter) {
 	}
 }
 
-// rememberGrowth forgets a provider once no run waits for it.
+// rememberGrowth forgets a provider once no run waits for it, or a little later if it had stopped growing.
 func (p *plan) rememberGrowth() {
 	if !p.cluster.seen {
 		return
 	}
 	var growth map[string]Growth
+	for name, g := range p.Memory.Growth {
+		g.UnwantedSince = cmp.Or(g.UnwantedSince, p.Now)
+		if g.hasStopped(g.UnwantedSince) && !g.isOutdated(p.Now) {
+			growth = withEntry(growth, name, g)
+		}
+	}
 	for _, win := range p.windows {
 		if win.wanted || win.handed > 0 || p.out.Again || !win.known {
+			win.UnwantedSince = 0
 			growth = withEntry(growth, win.name, win.Growth)
 		}
 	}

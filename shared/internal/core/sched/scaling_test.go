@@ -78,6 +78,26 @@ func TestAProviderThatHasStoppedGrowingIsPlannedAsFixed(t *testing.T) {
 	}})
 }
 
+func TestAProvidersMaximumOutlastsAShortBreakInTheBacklog(t *testing.T) {
+	for name, c := range map[string]struct {
+		wantedFor, breakFor time.Duration
+		remembered          bool
+	}{
+		"a short break":     {growthPause, maximumMemory, true},
+		"a long one":        {growthPause, maximumMemory + time.Second, false},
+		"it may still grow": {growthPause - time.Second, time.Second, false},
+	} {
+		idle := on(full(1)).with(scaling(c.wantedFor))
+		first, _ := idle.decide()
+		idle.Memory = first.Memory
+		idle.Now = now.Add(c.breakFor)
+		second, _ := idle.decide()
+		if _, remembered := second.Memory.Growth["asg"]; remembered != c.remembered {
+			t.Errorf("%s: it remembers %+v", name, second.Memory.Growth)
+		}
+	}
+}
+
 func TestTheWindowIsWideOnlyWhileTheProviderGrows(t *testing.T) {
 	for had, want := range map[int]int{1: 390, 2: 0} {
 		p := on(full(2), many(600, job{id: "r", size: slots(1)})...).with(scaling(time.Hour, many(10, job{id: "handed", size: slots(1), waited: time.Minute})...))

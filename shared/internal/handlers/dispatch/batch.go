@@ -45,7 +45,8 @@ type startResult struct {
 	running []sched.Running
 }
 
-// startsOf groups launches by run, as far as the permits go.
+// startsOf groups launches by run, as far as the permits go. While the index lags
+// a run is listed in two queues, and those stay apart.
 func startsOf(launches []sched.Launch, permits []time.Time) []start {
 	var starts []start
 	for _, launch := range launches {
@@ -53,7 +54,7 @@ func startsOf(launches []sched.Launch, permits []time.Time) []start {
 		if len(tasks) == 0 {
 			break
 		}
-		at := slices.IndexFunc(starts, func(st start) bool { return st.Run == launch.Run })
+		at := slices.IndexFunc(starts, func(st start) bool { return st.Run == launch.Run && st.Queue == launch.Queue })
 		if at < 0 {
 			at = len(starts)
 			launch.Tasks = nil

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"ecsq/shared/internal/core/run"
@@ -57,6 +58,8 @@ type crowd struct {
 	// usedOnce is the part of that which went to runs of no backlog.
 	used     map[string]float64
 	usedOnce float64
+	// counted is the time of those looks.
+	counted time.Duration
 	// reported has the rules that were broken. One fault breaks a rule many times, so it is told once.
 	reported map[string]bool
 }
@@ -160,16 +163,14 @@ func (c *crowd) calmSince() time.Time {
 	return later(c.faults.clearsAt.Add(wearOff), c.lastUnnoticed.Add(onePass))
 }
 
-// noteUnnoticed looks for a run whose end the faults have hidden. Until the stack
+// endedUnnoticed reports whether the faults have hidden a run's end. Until the stack
 // asks ECS, it counts against its share's caps and seems to take room.
-func (c *crowd) noteUnnoticed(r *crowdRun) {
+func (c *crowd) endedUnnoticed(r *crowdRun) bool {
 	if len(r.tasks) == 0 || c.hasEnded(r) || c.Clock.Now().After(c.faults.clearsAt.Add(noticesWithin)) {
-		return
+		return false
 	}
 	last := c.lastLeader(run.Report{ID: r.job.id, Attempt: 1})
-	if !last.StoppedAt.IsZero() && last.StoppedAt.Before(c.faults.clearsAt) {
-		c.lastUnnoticed = c.Clock.Now()
-	}
+	return !last.StoppedAt.IsZero() && last.StoppedAt.Before(c.faults.clearsAt)
 }
 
 func (c *crowd) isCalm() bool { return !c.Clock.Now().Before(c.calmSince()) }
@@ -199,8 +200,8 @@ func (c *crowd) taskChanged(task *localecs.Task) {
 // look checks the cluster as it is now.
 func (c *crowd) look() {
 	plan := c.readPlan()
-	for _, r := range c.runs {
-		c.noteUnnoticed(r)
+	if slices.ContainsFunc(c.runs, c.endedUnnoticed) {
+		c.lastUnnoticed = c.Clock.Now()
 	}
 	hosts := c.hosts()
 	c.checkHolds(plan, hosts)

@@ -149,12 +149,13 @@ func (c *crowd) fixedSince() time.Time {
 }
 
 // wholeSince returns from when a multi-role run must start whole. Whether a
-// provider can grow shows only while runs wait for it.
+// provider can grow shows only while runs wait for it, and faults can hold those up.
 func (c *crowd) wholeSince(r *crowdRun) time.Time {
 	if c.providers != scalingProviders {
 		return c.settledSince()
 	}
-	return later(c.settledSince(), c.ranDry[r.provider].Add(growthTime))
+	wantedSince := later(c.ranDry[r.provider], c.calmSince())
+	return later(c.settledSince(), wantedSince.Add(growthTime))
 }
 
 // settledSince returns from when neither faults nor growth excuse anything. It may be in the future.

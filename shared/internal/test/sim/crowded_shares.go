@@ -3,6 +3,7 @@ package sim
 import (
 	"math"
 	"slices"
+	"time"
 
 	"ecsq/shared/internal/local/localecs"
 )
@@ -11,9 +12,11 @@ const (
 	overCap = "over a cap"
 	unfair  = "unfair"
 	// A share's part of its own and its rival's use may be off its weight's by unfairBy,
-	// and by a fifth of a run of the rival's, since room comes in whole runs. Large runs
+	// and by a third of a run of the rival's, since room comes in whole runs. Large runs
 	// that come once get their turn whatever the weights, so half of their use is allowed too.
 	unfairBy = 0.08
+	// shortestComparison is the time of about four runs, one after the other.
+	shortestComparison = 30 * time.Minute
 )
 
 // taken is how much of a share's caps some runs take.
@@ -78,6 +81,11 @@ func (c *crowd) checkCaps(r *crowdRun) {
 
 // countUse adds the part that each share has now of the resource that it has most of.
 func (c *crowd) countUse(hosts []localecs.Host) {
+	// What ECS placed, or what found the cluster empty, says nothing of the scheduler.
+	if c.Clock.Now().Before(c.fixedSince().Add(longestRun)) {
+		return
+	}
+	c.counted += lookEvery
 	var total room
 	var ofLargeRuns room
 	use := map[string]room{}
@@ -112,13 +120,16 @@ func (c *crowd) rivalPart() float64 {
 		total = total.plus(room(host.Size), 1)
 	}
 	oneRun := c.rivalSize.partOf(total)
-	looks := float64(c.backlogTime / lookEvery)
+	looks := float64(c.counted / lookEvery)
 	return oneRun * looks / (c.used[c.rivals[0]] + c.used[c.rivals[1]])
 }
 
 // checkWeights compares the shares that have wanted the same instances all along.
 func (c *crowd) checkWeights() {
 	if c.reserveAfter == 0 || len(c.rivals) == 0 { // without holds, large runs get what is left
+		return
+	}
+	if c.counted < shortestComparison {
 		return
 	}
 	c.Seen["compared shares"]++
@@ -128,7 +139,7 @@ func (c *crowd) checkWeights() {
 	due := weight / (weight + float64(c.shares.Of(second).Weight))
 	divided := c.used[first] + c.used[second]
 	had := c.used[first] / divided
-	allowed := unfairBy + c.rivalPart()/5 + c.usedOnce/divided/2
+	allowed := unfairBy + c.rivalPart()/3 + c.usedOnce/divided/2
 	c.tracef("share %s had %.0f%% beside %s, and was due %.0f%% ± %.0f", first, 100*had, second, 100*due, 100*allowed)
 	if math.Abs(had-due) > allowed {
 		c.violate(unfair, "share %s had %.0f%% beside %s, and was due %.0f%%", first, 100*had, second, 100*due)

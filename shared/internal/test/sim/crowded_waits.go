@@ -36,10 +36,13 @@ func (c *crowd) checkStartsWhole(r *crowdRun, task *localecs.Task) {
 
 // checkAssembled checks that the room of a run's workers was kept while its leader started.
 func (c *crowd) checkAssembled(r *crowdRun) {
-	if r.workers == 0 || r.placedAt.Before(c.wholeSince(r)) {
+	if r.workers == 0 || len(r.tasks) == 0 {
 		return
 	}
 	leader := r.tasks[0]
+	if leader.CreatedAt.Before(c.wholeSince(r)) {
+		return
+	}
 	if leader.StartedAt.IsZero() || !c.passedSince(leader.StartedAt) {
 		return
 	}
@@ -120,7 +123,8 @@ func (c *crowd) checkNotStarved(r *crowdRun, hosts []localecs.Host) {
 		return
 	}
 	wentFirst := func(other *crowdRun) bool { return now.Sub(other.placedAt) <= patience && other.mayGoBefore(r) }
-	if !slices.ContainsFunc(c.runs, wentFirst) {
+	holdsAhead := func(other *crowdRun) bool { return other.hold != nil && other.outranks(r) }
+	if !slices.ContainsFunc(c.runs, wentFirst) && !slices.ContainsFunc(c.runs, holdsAhead) {
 		c.violateOnce(starved, r.String(), "has been entitled for %v, and for %v nothing has started that may go first", now.Sub(entitledAt).Round(time.Second), patience)
 	}
 }
@@ -129,6 +133,9 @@ func (c *crowd) checkNotStarved(r *crowdRun, hosts []localecs.Host) {
 func (r *crowdRun) mayGoBefore(other *crowdRun) bool {
 	if r.share != other.share {
 		return !r.isSmall()
+	}
+	if r.wasHeld { // of several holds, the one that drains first starts first
+		return true
 	}
 	if r.priority != other.priority {
 		return r.priority > other.priority || !r.isSmall() && r.sentAt.Before(other.sentAt)

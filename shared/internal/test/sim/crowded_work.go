@@ -309,7 +309,7 @@ func (c *crowd) placed(r *crowdRun) {
 
 // noteReturn has a run wait again that has had no task for a while, and has not ended.
 func (c *crowd) noteReturn(r *crowdRun) {
-	if r.placedAt.IsZero() || c.hasEnded(r) {
+	if r.placedAt.IsZero() || c.hasEnded(r) || c.endedUnnoticed(r) {
 		return
 	}
 	isRecent := func(task *localecs.Task) bool {
