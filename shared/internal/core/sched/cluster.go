@@ -12,7 +12,7 @@ var FargateProviders = []string{"FARGATE", "FARGATE_SPOT"}
 
 // cluster is the copy of the instances that a plan changes.
 type cluster struct {
-	// seen is false if there is no picture of the room.
+	// seen is false if the instances could not be read, or the pool has none to read.
 	seen      bool
 	providers Providers
 	hosts     []*host

@@ -15,7 +15,7 @@ const (
 	drainPatience = 2 * time.Hour
 	// unknownEnd is how far away an end without a timeout is taken to be, beside one that has.
 	unknownEnd = 30 * time.Minute
-	// unfitPatience rides out an agent that reconnects, and a picture that is out of date.
+	// unfitPatience rides out an agent that reconnects, and a listing that is out of date.
 	unfitPatience = time.Minute
 	// Holds are compared with the running runs this often, and more often if those have timeouts.
 	reviewEvery        = 15 * time.Minute

@@ -192,7 +192,7 @@ func TestHowLongAHoldLasts(t *testing.T) {
 	}, {
 		name: "and then moves", pool: on(full(1), overdue).with(holding(longGone)), holds: "large@a",
 	}, {
-		name: "with no picture of the room it is left as it is",
+		name: "while the instances are unread it is left as it is",
 		pool: pool{Snapshot: Snapshot{ReserveAfter: reserveAfter}, jobs: []job{overdue}, misses: map[string]*Miss{"large": {Wait: run.WaitForRateLimit, RetryAt: now + 1}}}.
 			with(onA(3 * time.Hour)),
 		holds: "large@a",

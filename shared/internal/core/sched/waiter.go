@@ -10,7 +10,7 @@ type waiter struct {
 	queue *Queue
 	share *share
 	entry run.QueueEntry
-	// need is nil where there is no picture of the room.
+	// need is nil where the instances do not show its room.
 	need *need
 	// first is the need of its first task alone, if it is a gang that may assemble
 	// a task at a time.
@@ -54,7 +54,7 @@ func (p *plan) waitersOfQueues() []*waiter {
 // isGang reports whether the run is to start whole or not at all.
 func (w *waiter) isGang() bool { return w.queue.Gang != nil && w.need != w.first }
 
-// assemble has a gang start with its leader alone, as where there is no picture.
+// assemble has a gang start with its leader alone, as where the instances do not show its room.
 func (w *waiter) assemble() { w.need = w.first }
 
 // mayBeMisread reports whether a RunTask call could show that the run fits after all.

@@ -2,7 +2,7 @@
 //
 // A run may start in two ways. A new one that finds its pool empty starts at once
 // (first.go). Any other waits in its queue until a pass over its pool (pass.go)
-// reads a snapshot, has the scheduler decide, and carries that out (batch.go).
+// reads a snapshot, has the scheduler decide, and carries that out (start.go).
 // A new run that comes alone gets such a pass before it is stored (newrun.go).
 //
 // Both then take the same steps (launch.go): with a permit from the rate limit,
@@ -28,7 +28,7 @@ type Dispatcher struct {
 	engine         *engine.Engine
 	described      *ecsapi.DescribeCache
 	limiter        *rateLimiter
-	pictures       *pictures
+	reader         *instanceReader
 	registrar      *registrar
 	defaultCluster *defaultCluster
 }
@@ -40,7 +40,7 @@ func New(e *engine.Engine) *Dispatcher {
 		engine:         e,
 		described:      described,
 		limiter:        &rateLimiter{engine: e},
-		pictures:       &pictures{engine: e, followed: map[run.PoolID]*followedCluster{}},
+		reader:         &instanceReader{engine: e, followed: map[run.PoolID]*followedCluster{}},
 		registrar:      &registrar{engine: e},
 		defaultCluster: &defaultCluster{engine: e, described: described},
 	}
@@ -54,7 +54,7 @@ type Invocation struct {
 	engine         *engine.Engine
 	limiter        *rateLimiter
 	defaultCluster *defaultCluster
-	pictures       *pictures
+	reader         *instanceReader
 	launcher       *launcher
 	conditions     *conditionCache
 	// arrivals counts the batch's requests for each pool.
@@ -76,7 +76,7 @@ func (d *Dispatcher) Begin(ctx context.Context) *Invocation {
 		engine:         d.engine,
 		limiter:        d.limiter,
 		defaultCluster: d.defaultCluster,
-		pictures:       d.pictures,
+		reader:         d.reader,
 		launcher: &launcher{
 			engine:         d.engine,
 			described:      d.described,

@@ -56,7 +56,7 @@ func (d *Invocation) firstTry(ctx context.Context, record *store.Record, queue *
 	if seesInstances && miss.why.Reason == run.NoCapacity {
 		miss.task = &need
 	}
-	d.engine.Log.Fault(record.Run.ID, noteMisses(ctx, d.pictures, current.pool, 1, []queueMiss{miss}))
+	d.engine.Log.Fault(record.Run.ID, noteMisses(ctx, d.reader, current.pool, 1, []queueMiss{miss}))
 	return result, nil
 }
 

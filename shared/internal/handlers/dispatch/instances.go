@@ -22,12 +22,12 @@ const (
 	blindAfter = 5 * time.Minute
 )
 
-// errNoPicture means that a round was left out, so that a failed read changes no plan.
-var errNoPicture = errors.New("the instances could not be read")
+// errInstancesUnread means that a round was left out, so that a failed read changes no plan.
+var errInstancesUnread = errors.New("the instances could not be read")
 
-// pictures reads the instances of clusters. It asks ECS for those of a small one.
+// instanceReader reads the instances of clusters. It asks ECS for those of a small one.
 // For a large one it follows the table's listing and changes, which the finalizer keeps.
-type pictures struct {
+type instanceReader struct {
 	engine *engine.Engine
 
 	mu       sync.Mutex
@@ -36,83 +36,83 @@ type pictures struct {
 
 // followedCluster is what this process has read of a large cluster.
 type followedCluster struct {
-	picture          sched.Picture
+	known            sched.KnownInstances
 	listedAt, readAt run.Instant
 }
 
 // read returns a pool's instances as they are now.
-func (c *pictures) read(ctx context.Context, pool *store.Pool) ([]sched.Instance, error) {
-	if pool.State.HasListing(c.engine.Now()) {
-		return c.follow(ctx, pool)
+func (r *instanceReader) read(ctx context.Context, pool *store.Pool) ([]sched.Instance, error) {
+	if pool.State.HasListing(r.engine.Now()) {
+		return r.follow(ctx, pool)
 	}
-	began := c.engine.Now()
-	states, err := c.engine.ECS.ListInstances(ctx, pool.ID.Cluster(), ecsapi.Unpaced)
+	began := r.engine.Now()
+	states, err := r.engine.ECS.ListInstances(ctx, pool.ID.Cluster(), ecsapi.Unpaced)
 	if err != nil {
 		return nil, err
 	}
 	if len(states) > ecsapi.DescribeBatch {
-		c.engine.Log.Fault("", c.engine.Store.SaveListing(ctx, pool.ID, began, states))
+		r.engine.Log.Fault("", r.engine.Store.SaveListing(ctx, pool.ID, began, states))
 	}
 	return sched.Usable(states), nil
 }
 
-func (c *pictures) follow(ctx context.Context, pool *store.Pool) ([]sched.Instance, error) {
-	cluster := c.take(pool.ID)
+func (r *instanceReader) follow(ctx context.Context, pool *store.Pool) ([]sched.Instance, error) {
+	cluster := r.take(pool.ID)
 	if cluster == nil || cluster.listedAt != pool.State.ListedAt {
-		states, err := c.engine.Store.Listing(ctx, pool.ID, pool.State.ListedAt)
+		states, err := r.engine.Store.Listing(ctx, pool.ID, pool.State.ListedAt)
 		if err != nil {
 			return nil, err
 		}
 		cluster = &followedCluster{listedAt: pool.State.ListedAt, readAt: pool.State.ListedAt}
-		cluster.picture.Add(states)
+		cluster.known.Add(states)
 	}
-	defer c.put(pool.ID, cluster)
+	defer r.put(pool.ID, cluster)
 
-	began := c.engine.Now()
-	changes, err := c.engine.Store.InstanceChanges(ctx, pool.ID, cluster.readAt.Add(-changeSlack))
+	began := r.engine.Now()
+	changes, err := r.engine.Store.InstanceChanges(ctx, pool.ID, cluster.readAt.Add(-changeSlack))
 	if err != nil {
 		return nil, err
 	}
-	cluster.picture.Add(changes)
+	cluster.known.Add(changes)
 	cluster.readAt = began
-	return cluster.picture.Usable(), nil
+	return cluster.known.Usable(), nil
 }
 
 // take gives the caller sole use of what is known of a cluster, until it puts that back.
-func (c *pictures) take(pool run.PoolID) *followedCluster {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	cluster := c.followed[pool]
-	delete(c.followed, pool)
+func (r *instanceReader) take(pool run.PoolID) *followedCluster {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	cluster := r.followed[pool]
+	delete(r.followed, pool)
 	return cluster
 }
 
-func (c *pictures) put(pool run.PoolID, cluster *followedCluster) {
+func (r *instanceReader) put(pool run.PoolID, cluster *followedCluster) {
 	const most = 8 // of a few MB each
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if len(c.followed) >= most {
-		clear(c.followed)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.followed) >= most {
+		clear(r.followed)
 	}
-	c.followed[pool] = cluster
+	r.followed[pool] = cluster
 }
 
 // refresh stores how some instances of a large cluster are after launches on them.
 // Their events would come too late for the next round.
-func (c *pictures) refresh(ctx context.Context, pool *store.Pool, ids []string) error {
-	if len(ids) == 0 || !pool.State.HasListing(c.engine.Now()) {
+func (r *instanceReader) refresh(ctx context.Context, pool *store.Pool, ids []string) error {
+	if len(ids) == 0 || !pool.State.HasListing(r.engine.Now()) {
 		return nil
 	}
 	slices.Sort(ids)
-	states, err := c.engine.ECS.DescribeInstances(ctx, pool.ID.Cluster(), slices.Compact(ids))
+	states, err := r.engine.ECS.DescribeInstances(ctx, pool.ID.Cluster(), slices.Compact(ids))
 	if err != nil {
 		return err
 	}
-	return c.engine.Store.SaveInstanceChanges(ctx, pool.ID, states)
+	return r.engine.Store.SaveInstanceChanges(ctx, pool.ID, states)
 }
 
 // readCluster returns the room that the pool's queues may use, or nil if only ECS's
-// answers show that. It returns errNoPicture if the round is better left out.
+// answers show that. It returns errInstancesUnread if the round is better left out.
 func (p *pass) readCluster(ctx context.Context) (*sched.Cluster, error) {
 	needsInstances := func(q *store.Queue) bool { return q.Occupied() && !q.Fargate && q.LaunchType != "EXTERNAL" }
 	if !slices.ContainsFunc(p.pool.Queues, needsInstances) {
@@ -137,7 +137,7 @@ func (p *pass) readCluster(ctx context.Context) (*sched.Cluster, error) {
 		return nil, nil
 	}
 	p.lookAgainIn(min(max(blindFor, time.Second), 30*time.Second))
-	return nil, errNoPicture
+	return nil, errInstancesUnread
 }
 
 func (p *pass) describeCluster(ctx context.Context) (*sched.Cluster, error) {
@@ -145,6 +145,6 @@ func (p *pass) describeCluster(ctx context.Context) (*sched.Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	instances, err := p.pictures.read(ctx, p.pool)
+	instances, err := p.reader.read(ctx, p.pool)
 	return &sched.Cluster{Instances: instances, Providers: providers}, err
 }

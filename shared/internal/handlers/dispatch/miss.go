@@ -30,7 +30,7 @@ func (p *pass) learn(ctx context.Context, s *snapshot, starts []start, results [
 		}
 	}
 	misses := missesOf(s.Cluster, starts, results)
-	missErr := noteMisses(ctx, p.pictures, p.pool, missingQueues, misses)
+	missErr := noteMisses(ctx, p.reader, p.pool, missingQueues, misses)
 
 	probed := probedQueues(starts, results, misses)
 	probeErr := engine.Each(p.engine, probed, func(q *sched.Queue) error {
@@ -111,12 +111,12 @@ func indexOfMiss(misses []queueMiss, q *sched.Queue) int {
 
 // noteMisses keeps queues from asking again until something has changed. On
 // instances, a fresh look at them tells a refusal from a snapshot that was old.
-func noteMisses(ctx context.Context, pictures *pictures, pool *store.Pool, missingQueues int, misses []queueMiss) error {
-	e := pictures.engine
+func noteMisses(ctx context.Context, reader *instanceReader, pool *store.Pool, missingQueues int, misses []queueMiss) error {
+	e := reader.engine
 	var fresh []sched.Instance
 	var readErr error
 	if slices.ContainsFunc(misses, func(m queueMiss) bool { return m.task != nil }) {
-		fresh, readErr = pictures.read(ctx, pool)
+		fresh, readErr = reader.read(ctx, pool)
 	}
 	return engine.Each(e, misses, func(m queueMiss) error {
 		miss := m.queue.Miss.Again(m.why, missingQueues, e.Now())

@@ -28,7 +28,7 @@ type pass struct {
 	described *ecsapi.DescribeCache
 	limiter   *rateLimiter
 	launcher  *launcher
-	pictures  *pictures
+	reader    *instanceReader
 
 	poolID run.PoolID
 	// holder names this pass in the pool's lock.
@@ -72,7 +72,7 @@ func (d *Invocation) newPass(pool run.PoolID) *pass {
 		described: d.Described,
 		limiter:   d.limiter,
 		launcher:  d.launcher,
-		pictures:  d.pictures,
+		reader:    d.reader,
 		poolID:    pool,
 		holder:    run.NewNonce(d.engine.Random),
 		left:      map[run.QueueEntry]departure{},
@@ -173,7 +173,7 @@ func (p *pass) round(ctx context.Context) (again bool, err error) {
 		return false, err
 	}
 	snapshot, decision, err := p.decide(ctx)
-	if errors.Is(err, errNoPicture) {
+	if errors.Is(err, errInstancesUnread) {
 		p.outcome.Last.Launches = nil
 		p.newRun = nil // it is stored after the pass
 		return false, nil

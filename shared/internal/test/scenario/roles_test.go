@@ -152,7 +152,7 @@ func TestTwoRunsThatEachNeedMostOfAClusterBothFinish(t *testing.T) {
 	s.isClean()
 }
 
-// The instance has room for all, but interfaces for only four, which no picture shows.
+// The instance has room for all, but interfaces for only four, which ECS does not show.
 func TestARunThatCannotAssembleGivesItsTasksBackUntilMaxWait(t *testing.T) {
 	s := newStack(t)
 	s.ECS.Join("batch", localecs.Instance{Size: slots(8), Interfaces: 4})

@@ -104,7 +104,8 @@ func (c *crowd) checkHoldOf(r *crowdRun, before *hold, hosts []localecs.Host) {
 		return
 	case r.hold == nil:
 		c.tracef("%s has lost its hold", r.job.id)
-		if !c.mayLoseRoom(r) && !isHopeless(before, hosts) {
+		canFit := r.fits(hosts, roomForUs)
+		if canFit && !c.mayLoseRoom(r) && !isHopeless(before, hosts) {
 			c.violateOnce(droppedHold, r.String(), "still waits, and has lost its hold on %v", before.instances())
 		}
 		return

@@ -87,7 +87,7 @@ func (p *pass) launchAll(ctx context.Context, s *snapshot, decision sched.Decisi
 	starts := startsOf(decision.Launches, permits)
 	results, startErr := p.startAll(ctx, s, starts)
 	p.remember(starts, results)
-	p.engine.Log.Fault("", p.pictures.refresh(ctx, p.pool, instancesOf(starts, results)))
+	p.engine.Log.Fault("", p.reader.refresh(ctx, p.pool, instancesOf(starts, results)))
 
 	someLeft := decision.Again || len(permits) < tasks
 	again = someLeft || p.outdatesSnapshot(s, starts, results)
@@ -315,7 +315,8 @@ func (p *pass) outdatesSnapshot(s *snapshot, starts []start, results []startResu
 		if results[i].outcome != launched {
 			return true
 		}
-		othersMayFollow := st.Probe || st.Run.Tasks > 1 && st.Queue.Gang == nil || st.isMisjudged(results[i])
+		wantsMoreTasks := st.Run.Tasks > 1 && st.Queue.Gang == nil
+		othersMayFollow := st.Probe || wantsMoreTasks || st.isMisjudged(results[i])
 		if othersMayFollow || p.mayHaveUnlistedRuns(s, st.Queue) {
 			return true
 		}

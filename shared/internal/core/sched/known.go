@@ -11,33 +11,33 @@ type InstanceState struct {
 	Unusable bool `json:"unusable,omitempty"`
 }
 
-// Picture is the latest that is known of each of a cluster's instances.
-type Picture struct {
+// KnownInstances is the latest that is known of each of a cluster's instances.
+type KnownInstances struct {
 	states []InstanceState
 	byID   map[string]int
 }
 
 // Add takes in what was said of some instances, which may be old or said before.
-func (p *Picture) Add(states []InstanceState) {
-	if p.byID == nil {
-		p.byID = map[string]int{}
+func (k *KnownInstances) Add(states []InstanceState) {
+	if k.byID == nil {
+		k.byID = map[string]int{}
 	}
 	for _, state := range states {
-		at, known := p.byID[state.ID]
+		at, known := k.byID[state.ID]
 		switch {
 		case !known:
-			p.byID[state.ID] = len(p.states)
-			p.states = append(p.states, state)
-		case state.Version > p.states[at].Version:
+			k.byID[state.ID] = len(k.states)
+			k.states = append(k.states, state)
+		case state.Version > k.states[at].Version:
 			// AWS does not promise that an event names it.
-			state.Provider = cmp.Or(state.Provider, p.states[at].Provider)
-			p.states[at] = state
+			state.Provider = cmp.Or(state.Provider, k.states[at].Provider)
+			k.states[at] = state
 		}
 	}
 }
 
 // Usable returns the instances that can take a task.
-func (p *Picture) Usable() []Instance { return Usable(p.states) }
+func (k *KnownInstances) Usable() []Instance { return Usable(k.states) }
 
 // Usable returns those of some instances that can take a task.
 func Usable(states []InstanceState) []Instance {
