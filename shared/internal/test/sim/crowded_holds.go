@@ -181,12 +181,16 @@ func isHopeless(h *hold, hosts []localecs.Host) bool {
 }
 
 // lostToAnotherHold reports whether a run that was itself waited for has just
-// started on a hold's instances. It may last, so the hold is made anew.
+// started on a hold's instances. It may last, so the hold is made anew. A large
+// run's hold can come and go between two looks.
 func (c *crowd) lostToAnotherHold(h *hold) bool {
 	return slices.ContainsFunc(c.ECS.Tasks(), func(task *localecs.Task) bool {
 		_, isHeld := h.places[task.EC2InstanceID]
 		other := c.runOf(task)
-		return isHeld && other != nil && other.wasHeld && task.PlacedAt.After(h.since)
+		if !isHeld || other == nil || !task.PlacedAt.After(h.since) {
+			return false
+		}
+		return other.wasHeld || !other.isSmall()
 	})
 }
 

@@ -122,7 +122,13 @@ func (c *crowd) checkNotStarved(r *crowdRun, hosts []localecs.Host) {
 	if now.Sub(entitledAt) <= patience {
 		return
 	}
-	wentFirst := func(other *crowdRun) bool { return now.Sub(other.placedAt) <= patience && other.mayGoBefore(r) }
+	wentFirst := func(other *crowdRun) bool {
+		turnEndsAt := other.placedAt
+		if other.share == r.share { // while it runs, the share may have all that it is due
+			turnEndsAt = turnEndsAt.Add(other.runFor)
+		}
+		return now.Sub(turnEndsAt) <= patience && other.mayGoBefore(r)
+	}
 	holdsAhead := func(other *crowdRun) bool { return other.hold != nil && other.outranks(r) }
 	if !slices.ContainsFunc(c.runs, wentFirst) && !slices.ContainsFunc(c.runs, holdsAhead) {
 		c.violateOnce(starved, r.String(), "has been entitled for %v, and for %v nothing has started that may go first", now.Sub(entitledAt).Round(time.Second), patience)
