@@ -68,6 +68,8 @@ type filter struct {
 	newest run.Instant
 	// hosts are those of them that meet the constraints, and samples one of each kind and size.
 	hosts, samples []*host
+	// emptiestFirst has the same hosts, once that order has been needed.
+	emptiestFirst []*host
 	// excluded is nil if all hosts are allowed.
 	excluded map[*host]bool
 }

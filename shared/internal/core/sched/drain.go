@@ -314,8 +314,9 @@ func (p *plan) moveTo(h *hold, placed []placement) {
 // candidatesToMove takes no other run's hold, and adds none to a kind beyond the quarter.
 func (p *plan) candidatesToMove(h *hold) func(*role) []*host {
 	hasRoom := p.cluster.held-len(h.hosts) < p.cluster.quarter()
-	return p.candidates(h.waiter, func(at *host) bool {
+	allowed := func(at *host) bool {
 		sameKind := slices.ContainsFunc(h.hosts, func(own *host) bool { return own.kind == at.kind })
 		return (at.hold == nil || at.hold == h) && (hasRoom || sameKind || at.kind.held == 0)
-	})
+	}
+	return p.candidates(h.waiter, h.waiter.drainable(allowed))
 }

@@ -13,6 +13,10 @@ import (
 // events reads the item that has the holds.
 const mostHeld = 64
 
+// mostCompared bounds the instances that are compared for one task's hold, so that
+// a decision takes time in proportion to its cluster.
+const mostCompared = 200
+
 // Denial is that no room could be held for a queue's runs. Finding that out takes a
 // read of the running runs, so it is not tried again at once. It is stored.
 type Denial struct {
@@ -96,8 +100,7 @@ func (p *plan) holdRoom(w *waiter) {
 		w.need.noHold = true
 		return
 	}
-	candidates := p.candidates(w, allowed)
-	if _, fits := emptyRoom(candidates).pack(w.need); !fits {
+	if _, fits := emptyRoom(p.candidates(w, allowed)).pack(w.need); !fits {
 		// Other holds are in its way. Were each followed by a later run's, it would never get one.
 		w.need.noHold = w.queue.Miss == nil
 		p.speakFor(w)
@@ -112,7 +115,7 @@ func (p *plan) holdRoom(w *waiter) {
 	if !p.knowsTasks() {
 		return
 	}
-	placed, found := p.chooseDrain(w, candidates, nil)
+	placed, found := p.chooseDrain(w, p.candidates(w, w.drainable(allowed)), nil)
 	if !found {
 		p.deny(w)
 		return
@@ -231,11 +234,16 @@ func (p *plan) withinQuarter(w *waiter) func(*host) bool {
 	return func(h *host) bool { return h.kind.held == 0 || len(yielding) > 0 && h.kind.held == yielding[h.kind] }
 }
 
-// candidates returns, for each of a run's roles, the hosts on which room may be held for it.
+// candidates returns, for each of a run's roles, the hosts on which room may be held
+// for it. Of a large cluster, those are the ones with most room free.
 func (p *plan) candidates(w *waiter, allowed func(*host) bool) func(*role) []*host {
+	most := mostCompared + w.need.tasks()
 	byRole := map[*role][]*host{}
 	for _, r := range w.need.roles {
-		for _, h := range r.filter.hosts {
+		for _, h := range r.filter.toCompare() {
+			if len(byRole[r]) == most {
+				break
+			}
 			isHeld := h.hold != nil && h.hold != w.hold && !w.outranks(h.hold)
 			if !isHeld && !h.spokenFor && allowed(h) && w.need.suits(r, h) {
 				byRole[r] = append(byRole[r], h)
@@ -243,6 +251,27 @@ func (p *plan) candidates(w *waiter, allowed func(*host) bool) func(*role) []*ho
 		}
 	}
 	return func(r *role) []*host { return byRole[r] }
+}
+
+// drainable narrows some hosts to those that take one of a run's tasks once ours have ended.
+func (w *waiter) drainable(allowed func(*host) bool) func(*host) bool {
+	return func(h *host) bool {
+		fits := func(r *role) bool { return w.roomOnceDrained(h).Covers(r.sizeOn(h)) }
+		return allowed(h) && slices.ContainsFunc(w.need.roles, fits)
+	}
+}
+
+// toCompare returns a filter's hosts, the emptiest first if they are too many to compare all.
+func (f *filter) toCompare() []*host {
+	if len(f.hosts) <= mostCompared {
+		return f.hosts
+	}
+	if f.emptiestFirst == nil {
+		f.emptiestFirst = slices.SortedStableFunc(slices.Values(f.hosts), func(a, b *host) int {
+			return cmp.Compare(a.part(a.Registered.Plus(a.free, -1)), b.part(b.Registered.Plus(b.free, -1)))
+		})
+	}
+	return f.emptiestFirst
 }
 
 func (n *need) tasks() int {

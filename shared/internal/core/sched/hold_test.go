@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -132,6 +133,16 @@ func TestWhatIsHeld(t *testing.T) {
 		name: "where timeouts make room soonest",
 		pool: on(ofTwo, overdue).with(runningOnly(running("a", "", slots(3), 20*time.Minute), running("b", "", slots(4), 10*time.Minute))), holds: "large@b",
 	}})
+}
+
+func TestAHoldOnALargeClusterLooksPastTheInstancesThatOthersTake(t *testing.T) {
+	var instances []Instance
+	for i := range 2 * mostCompared {
+		instances = append(instances, instance(fmt.Sprint("theirs-", i), 3, 4))
+	}
+	instances = append(instances, instance("full", 0, 4), instance("half", 2, 4))
+	ours := runningOnly(running("full", "", slots(4), 0), running("half", "", slots(2), 0))
+	check(t, []rule{{name: "the emptier of ours", pool: on(instances, overdue).with(ours), holds: "large@half"}})
 }
 
 func TestHowLongAHoldLasts(t *testing.T) {

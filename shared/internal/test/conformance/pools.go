@@ -78,9 +78,18 @@ func poolIsLockedOrMarked(t *table) {
 	t.equal("the marks and stops", []int{marked.Marks, marked.Stops}, []int{1, 2})
 	marked.State.WakeOnStop = true
 	t.ok(t.store.UnlockPool(t.ctx, marked, "a", false))
-	t.equal("the released pool", t.pool(id), marked)
+	released := t.pool(id)
+	t.equal("the released pool's state", released.State, marked.State)
+	t.equal("its marks and stops", []int{released.Marks, released.Stops}, []int{1, 2})
 
-	lock("b", true)
+	lockAsRead := func(holder string, want bool) {
+		t.Helper()
+		locked, err := t.store.LockPoolAsRead(t.ctx, released, holder, t.now().Add(time.Minute))
+		t.ok(err)
+		t.equal("whether "+holder+" got the lock with what it had read", locked, want)
+	}
+	lockAsRead("b", true)
+	lockAsRead("c", false)
 	t.pass(time.Minute)
 	lock("c", true)
 	t.fails(t.store.UnlockPool(t.ctx, marked, "b", true), store.ErrChanged)

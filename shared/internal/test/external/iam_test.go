@@ -191,22 +191,21 @@ func followLargeCluster(t *testing.T, seen recording) {
 	box.Pass(5 * time.Minute)
 }
 
-// searchWhenWoken has the submitter settle a launch, which the sweep mostly does first.
-func searchWhenWoken(t *testing.T, seen recording) {
-	box, died := newSandbox(t, sim.Parameters), false
+// searchForTask has one function settle a launch whose outcome repeating it can't tell.
+func searchForTask(t *testing.T, seen recording, function string) {
+	box := newSandbox(t, sim.Parameters)
 	seen.watch(t, box, "")
 	box.ECS.AddCluster(localecs.Cluster{Name: "batch"})
-	box.Intercept = func(call *localaws.Call) (fault localaws.Fault) {
-		if call.Operation == "RunTask" && !died {
-			died, fault.DieBefore = true, true
-		} else if call.Operation == "ListTasks" && call.Function == "Finalizer" {
-			fault.Error = &wire.Error{Status: http.StatusInternalServerError, Code: "ServerException"}
+	box.Intercept = func(call *localaws.Call) localaws.Fault {
+		othersSearch := call.Operation == "ListTasks" && call.Function != function
+		if call.Operation == "RunTask" || othersSearch {
+			return localaws.Fault{Error: &wire.Error{Status: http.StatusInternalServerError, Code: "ServerException"}}
 		}
-		return fault
+		return localaws.Fault{}
 	}
 	_, err := box.Send(`{"image": "busybox", "cluster": "batch", "launchType": "EC2", "maxWait": "2m"}`)
 	must(t, err)
-	box.Pass(30 * time.Minute)
+	box.Pass(time.Hour + 10*time.Minute)
 }
 
 func TestRolesFitWhatTheFunctionsDo(t *testing.T) {
@@ -216,8 +215,8 @@ func TestRolesFitWhatTheFunctionsDo(t *testing.T) {
 	}
 	lookIntoClusters(t, seen)
 	followLargeCluster(t, seen)
-	searchWhenWoken(t, seen)
 	for _, id := range functions {
+		searchForTask(t, seen, id)
 		seen.add(lambdaRequests(t, stack, id)...)
 		permissionsOf(t, stack).fit(t, id, seen)
 	}

@@ -11,7 +11,9 @@ import (
 // failDaskStart returns what wrap and the script printed.
 func (l *local) failDaskStart(flags []string, args ...string) string {
 	l.t.Helper()
-	command := append([]string{"ecsq", "--local", "wrap"}, flags...)
+	// The script's parent is wrap's supervisor, so it is told which process wrap is.
+	command := []string{"sh", "-c", `WRAP_PID=$$ exec "$@"`, "sh", "ecsq", "--local", "wrap"}
+	command = append(command, flags...)
 	command = append(command, "--", "python", "testdata/launchers/dask_failed_start.py")
 	_, output, code := l.try(2*time.Minute, append(command, args...)...)
 	if code == 0 {
@@ -47,10 +49,10 @@ func TestAKilledWrapLeavesNoClusterOnceItsLeaseHasLapsed(t *testing.T) {
 	l := startLocal(t)
 	l.run("aws", "ecs", "create-cluster", "--cluster-name", "before")
 	for _, name := range []string{"before", "dask-new"} {
-		l.failDaskStart([]string{"--clean-up-on-exit", "--set", "lease.for=1m"}, name, "kill")
-	}
-	if !l.hasCluster("dask-new") {
-		t.Fatal("the killed wrap had no cluster to leave")
+		output := l.failDaskStart([]string{"--clean-up-on-exit", "--set", "lease.for=1m"}, name, "kill")
+		if !l.hasCluster(name) {
+			t.Fatalf("the killed wrap had no cluster to leave:\n%s", output)
+		}
 	}
 	for deadline := time.Now().Add(6 * time.Minute); l.hasCluster("dask-new"); time.Sleep(15 * time.Second) {
 		if time.Now().After(deadline) {
