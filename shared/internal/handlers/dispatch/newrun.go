@@ -55,8 +55,8 @@ func (n *newRun) poolWithIt() *store.Pool {
 		Joins: 1,
 		Miss:  pool.Queue(n.queue.ID).Miss,
 	}
-	others := slices.DeleteFunc(slices.Clone(pool.Queues), func(q *store.Queue) bool { return q.ID == n.queue.ID })
-	pool.Queues = append(others, joined)
+	pool.Queues = slices.DeleteFunc(slices.Clone(pool.Queues), func(q *store.Queue) bool { return q.ID == n.queue.ID })
+	pool.Queues = append(pool.Queues, joined)
 	return &pool
 }
 

@@ -61,8 +61,6 @@ type kind struct {
 	count int
 }
 
-func (k kind) slots() int { return k.size.CPU / sandbox.Slot.CPU }
-
 // drawCluster makes "batch" of two or three kinds of instance. The first is the commonest.
 func (c *crowd) drawCluster() {
 	general := kind{name: "general", size: slotsOf(4), count: 2 + c.random.IntN(3)}
