@@ -1,11 +1,8 @@
 """A FargateCluster whose workers have a size that Fargate refuses, in the cluster that is named.
 
 Dask has made its cluster and its scheduler's definition by then, and removes neither.
-With "kill" the script first kills wrap, whose process id is in WRAP_PID.
 """
 
-import os
-import signal
 import sys
 
 import boto3
@@ -29,6 +26,4 @@ def register(kind, cpu, memory):
 
 ecs.create_cluster(clusterName=NAME, tags=TAGS, capacityProviders=["FARGATE", "FARGATE_SPOT"])
 register("scheduler", 1024, 4096)
-if "kill" in sys.argv:
-    os.kill(int(os.environ["WRAP_PID"]), signal.SIGKILL)
 register("worker", 4096, 1024)
